@@ -1,0 +1,120 @@
+"""How an object of each class is recorded: as an object, a list, or another value.
+
+Only the protocols named here are used. `repr` and `str` of an unknown object never are: they
+can run a query, wait for a lock that the caller holds, or print a credential.
+"""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections import deque
+from collections.abc import Mapping, MappingView, Set
+from enum import Enum
+from functools import lru_cache
+from types import SimpleNamespace
+
+from ._frameworks import is_injected
+from ._guard import describe_error
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Shape = tuple[int, Callable[[Any], Any]]
+
+# What a shape's function returns: a mapping, an iterable, a stand-in value, a description.
+OBJECT, ARRAY, VALUE, OPAQUE = range(4)
+
+_BYTES_SHOWN = 64
+
+
+def _shape_of(cls: type) -> Shape:
+    """Return the kind of JSON that instances become, and the function that gets its content."""
+    if is_injected(cls):
+        return OPAQUE, describe
+    if issubclass(cls, Enum):
+        return VALUE, lambda member: member._value_
+    for base, exact in ((str, str.__str__), (int, int.__index__), (float, float.__float__)):
+        if issubclass(cls, base):
+            return VALUE, exact
+    return _structure(cls) or _text(cls) or (OPAQUE, _describer(cls))
+
+
+shape_of: Callable[[type], Shape] = lru_cache(maxsize=512)(_shape_of)
+
+
+def _structure(cls: Any) -> Shape | None:
+    if callable(getattr(cls, "model_dump", None)):
+        # Pydantic would otherwise warn the host about a field that holds another type.
+        options = {"warnings": False} if hasattr(cls, "__pydantic_serializer__") else {}
+        return VALUE, lambda model: model.model_dump(**options)
+    if hasattr(cls, "__dataclass_fields__"):
+        names = [field.name for field in sys.modules["dataclasses"].fields(cls)]
+        return OBJECT, lambda value: _attributes(value, names)
+    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
+        return OBJECT, lambda value: dict(zip(cls._fields, value, strict=False))
+    if issubclass(cls, Mapping):
+        return OBJECT, lambda mapping: mapping
+    if issubclass(cls, SimpleNamespace):
+        return OBJECT, vars
+    if issubclass(cls, (list, tuple)):
+        return ARRAY, iter
+    if issubclass(cls, (deque, MappingView)):
+        return ARRAY, list
+    if issubclass(cls, Set):
+        return ARRAY, _in_order
+    return None
+
+
+def _text(cls: Any) -> Shape | None:
+    if _is(cls, "datetime", "date") or _is(cls, "datetime", "time"):
+        return VALUE, cls.isoformat
+    if _is(cls, "decimal", "Decimal") or _is(cls, "uuid", "UUID"):
+        return VALUE, str
+    if issubclass(cls, os.PathLike):
+        return VALUE, os.fsdecode
+    if _is(cls, "numpy", "number") or _is(cls, "numpy", "bool_"):
+        return VALUE, cls.item
+    return None
+
+
+def _describer(cls: type) -> Callable[[Any], str]:
+    if issubclass(cls, (bytes, bytearray)):
+        return lambda data: f"<{len(data)} bytes: {bytes(data[:_BYTES_SHOWN])!r}>"
+    if issubclass(cls, BaseException):
+        return describe_error
+    if cls in (complex, range) or cls.__module__ in ("datetime", "fractions", "ipaddress"):
+        return lambda value: f"<{cls.__name__} {value}>"
+    return describe
+
+
+def describe(value: object) -> str:
+    """Name a value's class without running any of its code."""
+    return f"<{type(value).__qualname__}>"
+
+
+def _is(cls: type, module: str, name: str) -> bool:
+    """Test for a class of a module that we do not import: unloaded, it has no instances."""
+    return issubclass(cls, getattr(sys.modules.get(module), name, ()))
+
+
+def _attributes(value: object, names: list[str]) -> dict[str, object]:
+    return {name: getattr(value, name, _UNSET) for name in names}
+
+
+class Unset:
+    """Stands for a dataclass field that was never assigned."""
+
+
+_UNSET = Unset()
+
+
+def _in_order(members: Set[Any]) -> list[Any]:
+    """List a set, sorted where that runs none of the host's code."""
+    items = list(members)
+    kinds = set(map(type, items))
+    if kinds <= {int, float, bool} or kinds == {str}:
+        items.sort()
+    return items

@@ -1,0 +1,238 @@
+"""The records of one call: begun once, ended once, and marked unfinished if it is left open."""
+
+from __future__ import annotations
+
+import atexit
+from os import getpid
+from time import time
+
+from . import _records
+from ._context import FINDERS
+from ._frameworks import is_interrupt
+from ._guard import guard, report
+from ._plain import quote
+from ._records import NOTHING, id_prefix, line, next_number
+from ._values import Values
+from ._writer import write_lost_counts
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from ._destination import Sink
+    from ._records import Fields
+    from ._turns import Turn
+
+    # The `result` member, the `error` member, and whether the call was interrupted.
+    Outcome = tuple[Fields, Fields, bool]
+
+
+class Missing:
+    """The type of a result that was never given."""
+
+    def __repr__(self) -> str:
+        return "<not given>"
+
+
+MISSING: Any = Missing()
+
+_open: dict[Span, None] = {}
+
+
+class Span:
+    """One call. `head` holds its name and arguments, `tags` its context and turn."""
+
+    __slots__ = (
+        "_ended",
+        "_links",
+        "_pid",
+        "head",
+        "id",
+        "number",
+        "sink",
+        "started",
+        "tags",
+        "turn",
+        "values",
+    )
+
+    def __init__(
+        self,
+        sink: Sink,
+        values: Values,
+        head: Fields,
+        tags: Fields,
+        turn: Turn | None,
+        parent_id: str | None,
+    ) -> None:
+        self.sink = sink
+        self.values = values
+        self.head = head
+        self.tags = tags
+        self.turn = turn
+        self._pid = pid = getpid()
+        self.number = number = next_number()
+        self.id = id = f"{id_prefix(pid)}-{number}"
+        self._links = (
+            f',"id":"{id}"' if parent_id is None else f',"id":"{id}","parent_id":{quote(parent_id)}'
+        )
+        self._ended = False
+        self.started = f"{time():.6f}"
+
+    def start(self) -> None:
+        """Write `tool_start`, and count as open until the end."""
+        _open[self] = None
+        turn = self.turn
+        while turn is not None:
+            turn._open[self] = None
+            turn = turn._outer
+        head, tags = self.head, self.tags
+        fields = f"{head[0]}{self._links}{tags[0]}"
+        self.sink.append(line("tool_start", fields, head[1] + tags[1], self.started))
+
+    def returned(self, result: object) -> None:
+        try:
+            text, degraded = self.values.snapshot(result, "/result")
+            self.finish(((f',"result":{text}', degraded), NOTHING, False))
+        except Exception as error:
+            lose(self.sink, error)
+
+    def raised(self, error: BaseException) -> None:
+        try:
+            self.finish(outcome_of(self.values, MISSING, error))
+        except Exception as failure:
+            lose(self.sink, failure)
+
+    def finish(self, outcome: Outcome, ended: str | None = None) -> None:
+        """Write the `tool` record, once, and only in the process that began the call."""
+        already, self._ended = self._ended, True
+        if already or self._pid != getpid():
+            return
+        result, error, interrupted = outcome
+        if interrupted:
+            self._write(',"interrupted":true', (), ended)
+        else:
+            self._write(result[0] + error[0], result[1] + error[1], ended)
+        self._close()  # last, so that a turn which ends meanwhile cannot miss the call
+
+    def abandon(self, when: str) -> None:
+        """Write the call down as unfinished, once. Its real end may still follow."""
+        if self._close() and self._pid == getpid():
+            self._write(f',"unfinished":true,"error":"Unfinished: still running {when}"', ())
+
+    def claim(self, name: str, sink: Sink, values: Values) -> bool:
+        """Whether a decorated function or `hb.record` that runs directly inside is this call."""
+        return False
+
+    def _write(self, outcome: str, degraded: tuple[str, ...], ended: str | None = None) -> None:
+        head, tags, ts = self.head, self.tags, f"{time():.6f}"
+        fields = (
+            f'{head[0]}{outcome},"started_at":{self.started},"ended_at":{ended or ts}'
+            f"{self._links}{tags[0]}"
+        )
+        self.sink.append(line("tool", fields, head[1] + degraded + tags[1], ts))
+
+    def _close(self) -> bool:
+        """Stop counting as open. Return whether the call was."""
+        turn = self.turn
+        while turn is not None:
+            turn._open.pop(self, None)
+            turn = turn._outer
+        return _open.pop(self, False) is None
+
+
+class AdapterSpan(Span):
+    """A call that an adapter began, and that the tool's own decorator may see as well.
+
+    The record waits for both, so that it has the exact values and the adapter's verdict.
+    """
+
+    __slots__ = ("_claimed", "_exact", "_name", "_named", "_reported", "alias")
+
+    def describe(self, name: str, named: Fields) -> None:
+        """Keep the members that stay when a claim replaces the arguments."""
+        self._name = name
+        self._named = named
+        self._claimed = False
+        self._exact: tuple[Outcome, str | None] | None = None
+        self._reported: Outcome | None = None
+        self.alias: str | None = None
+
+    def claim(self, name: str, sink: Sink, values: Values) -> bool:
+        if name not in (self._name, self.alias) or sink.path != self.sink.path:
+            return False
+        if self._reported is not None or self._pid != getpid():
+            return False
+        already, self._claimed = self._claimed, True
+        if already:
+            return False
+        if values is not self.values:
+            limit = min(values.limit, self.values.limit)
+            self.values = Values(values.redact | self.values.redact, limit)
+        if name != self._name:
+            self._named = _records.join(self._named, (f',"alias":{quote(name)}', ()))
+        return True
+
+    def use_arguments(self, arguments: Fields) -> None:
+        self.head = _records.join(self._named, arguments)
+
+    def finish(self, outcome: Outcome, ended: str | None = None) -> None:
+        """Take the claimant's outcome. If the adapter gave up waiting, it is the last word."""
+        self._exact = (outcome, ended)
+        if self._reported is not None:
+            super().finish(outcome, ended)
+
+    def close(self, outcome: Outcome) -> None:
+        """Take the adapter's outcome."""
+        if self._reported is not None:
+            return
+        self._reported = outcome
+        if not self._claimed:
+            super().finish(outcome)
+        elif self._exact is None:
+            super().abandon("when its caller stopped waiting")
+        else:
+            (result, error, interrupted), ended = self._exact
+            if result is NOTHING and error is NOTHING:
+                result = outcome[0]
+            error = outcome[1] if error is NOTHING else error
+            super().finish((result, error, interrupted or outcome[2]), ended)
+
+    def abandon(self, when: str) -> None:
+        if self._exact is None:
+            super().abandon(when)
+        else:
+            super().finish(*self._exact)
+
+
+def outcome_of(values: Values, result: object, error: object, interrupted: bool = False) -> Outcome:
+    if interrupted or (error is not None and is_interrupt(error)):
+        return NOTHING, NOTHING, True
+    failure = _records.failure(values, error)
+    if result is MISSING or (result is None and failure is not NOTHING):
+        return NOTHING, failure, False
+    return _records.member(values, "result", result), failure, False
+
+
+def innermost(span: Span | None) -> Span | None:
+    """Return the latest to begin of the scope's call and those that adapters can find."""
+    for find in FINDERS:
+        with guard("find an adapter's open call"):
+            found = find()
+            if found is not None and (span is None or found.number > span.number):
+                span = found
+    return span
+
+
+def lose(sink: Sink, error: Exception) -> None:
+    """Account for a record that could not be put together."""
+    sink.lose()
+    report("could not make a record", error)
+
+
+@atexit.register
+def _at_exit() -> None:
+    with guard("record what was open at exit"):
+        for span in list(_open):
+            span.abandon("when the interpreter exited")
+        write_lost_counts()

@@ -1,0 +1,161 @@
+"""Appending to a trace file that threads, processes and log rotation all share.
+
+A writer keeps no descriptor and no lock, so nothing can deadlock or go stale. For each record it
+opens the file and checks that it still ends in the bytes that it wrote last. That one read
+notices truncation, rotation, torn lines and other writers.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from os import close, lseek, write
+from stat import S_ISREG
+
+from . import _records
+from ._guard import report
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._records import Declarations
+
+_APPEND = os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
+_READ_APPEND = _APPEND | os.O_RDWR
+_MARK_BYTES = 48
+_MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is cheaper than looking
+
+_writers: dict[str, Writer] = {}
+
+
+class Writer:
+    """This process's view of one path, shared by every `Highbar` that writes there."""
+
+    __slots__ = ("_greeted_stream", "_lost", "_mark", "_raw_path", "_tools", "path")
+
+    def __init__(self, path: str) -> None:
+        self.path: str | None = path
+        self._raw_path = os.fsencode(path)
+        self._tools: dict[str, tuple[str, ...] | None] = {}
+        self._lost = 0
+        self._greeted_stream = False
+        # An offset, and the bytes that end there. Every `hello` before it has been answered.
+        # Threads replace it whole, and an older mark is as true as a newer one.
+        self._mark: tuple[int, bytes] | None = None
+
+    def declare(self, tools: Declarations) -> None:
+        """Add tools, and see that the file has our `hello` and all of our declarations."""
+        news = _records.merge(self._tools, tools)
+        self.append(_records.declaration(news), 0)
+
+    def lose(self) -> None:
+        """Count a record that could not even be put together."""
+        self._lost += 1
+
+    def append(self, line: str, records: int = 1) -> None:
+        """Append a record. It is counted as lost if that fails."""
+        lost, self._lost = self._lost, 0
+        try:
+            if lost:
+                line = _records.line("lost", f',"count":{lost}') + line
+            data = line.encode()
+            try:
+                fd = os.open(self._raw_path, _READ_APPEND, 0o600)
+            except FileNotFoundError:
+                os.makedirs(os.path.dirname(self._raw_path), exist_ok=True)
+                fd = os.open(self._raw_path, _READ_APPEND, 0o600)
+            try:
+                mark = self._mark
+                if mark is not None and data:
+                    end, tail = mark
+                    if os.pread(fd, _MARK_BYTES + 1, end - _MARK_BYTES) == tail:
+                        return self._write(fd, end, data)
+                if self._catch_up(fd, data, bool(records or lost)):
+                    return None
+            finally:
+                close(fd)
+            self._stream(data)
+        except BaseException as error:
+            self._lost += lost + records
+            self._mark = None
+            self._greeted_stream = False
+            if not isinstance(error, Exception):
+                raise
+            report(f"could not write to {self.path!r}", error)
+
+    def _write(self, fd: int, end: int, data: bytes) -> None:
+        """Append to a file that is believed to end at `end`."""
+        size = len(data)
+        if write(fd, data) != size:
+            raise OSError("only part of a record was written: is the disk full?")
+        start = lseek(fd, 0, 1) - size
+        if start != end:  # another writer came between our look and our write
+            if start < end:
+                return self._write(fd, start + size, self._hello())
+            again = self._answer(fd, end, start)
+            if data[0] != 10 and os.pread(fd, 1, start - 1) != b"\n":
+                again += data[: data.index(b"\n") + 1]  # our first line ended its torn one
+            if again:
+                return self._write(fd, start + size, again)
+        self._mark = (start + size, data[-_MARK_BYTES:])
+        return None
+
+    def _catch_up(self, fd: int, data: bytes, is_record: bool) -> bool:
+        """Append to a file that changed behind our back. Return False if it is no file."""
+        mark = self._mark  # before the size, so that no thread's mark lies beyond that
+        status = os.fstat(fd)
+        if not S_ISREG(status.st_mode):
+            return False
+        size = status.st_size
+        if mark is not None and os.pread(fd, _MARK_BYTES, mark[0] - _MARK_BYTES) == mark[1]:
+            data = self._answer(fd, mark[0], size) + data
+        else:
+            data = self._hello() + (data if is_record else b"")
+        if data:
+            torn = size > 0 and os.pread(fd, 1, size - 1) != b"\n"
+            self._write(fd, size, b"\n" + data if torn else data)
+        return True
+
+    def _answer(self, fd: int, start: int, stop: int) -> bytes:
+        """Return our declarations if a `hello` in this part of the file has voided them."""
+        if not self._tools or stop <= start:
+            return b""
+        if stop - start <= _MAX_SCAN:
+            theirs = os.pread(fd, stop - start, start)
+            if b'"hello"' not in theirs or not re.search(rb'"type"\s*:\s*"hello"', theirs):
+                return b""
+        return _records.declaration(self._tools.copy()).encode()
+
+    def _hello(self) -> bytes:
+        return _records.hello(self._tools.copy()).encode()
+
+    def _stream(self, data: bytes) -> None:
+        """Write to a pipe or a device. Opened write-only, a pipe that nobody reads refuses."""
+        if not self._greeted_stream:
+            data = b"\n" + self._hello() + data  # a failed write may have left half a line
+        fd = os.open(self._raw_path, _APPEND | os.O_WRONLY, 0o600)
+        try:
+            if write(fd, data) != len(data):
+                raise OSError("only part of a record was written: is the reader keeping up?")
+        finally:
+            close(fd)
+        self._greeted_stream = True
+
+
+def writer_for(path: str) -> Writer:
+    return _writers.get(path) or _writers.setdefault(path, Writer(path))
+
+
+def write_lost_counts() -> None:
+    """Make a last try at saying what was lost."""
+    for writer in list(_writers.values()):
+        if writer._lost and os.path.isfile(writer._raw_path):
+            writer.append("", 0)
+
+
+def _leave_losses_to_parent() -> None:
+    for writer in list(_writers.values()):
+        writer._lost = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_losses_to_parent)

@@ -1,0 +1,35 @@
+"""Helpers for the authors of tool adapters. Middleware builds on `highbar.http`."""
+
+from __future__ import annotations
+
+from ._context import FINDERS
+from ._guard import describe_error, guard
+from ._signature import Signature
+from ._values import Values
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from ._calls import Call
+
+__all__ = ["Signature", "add_call_finder", "describe_error", "guard", "to_json"]
+
+_FOR_A_MODEL = Values(limit=64_000_000, fallback=str)
+
+
+def add_call_finder(find: Callable[[], Call | None]) -> None:
+    """Tell core how to find an adapter's open call, where it cannot be a `with` block.
+
+    `find` returns the call that the running code is inside, or None. Add it once in a process.
+    """
+    FINDERS.append(lambda: call._span if (call := find()) is not None else None)
+
+
+def to_json(value: object) -> str:
+    """Return any value as strict JSON for a model to read. This never raises.
+
+    Values are converted as in a trace, but nothing is redacted, the limit is 64 MB, and an
+    object of an unknown class is given as its `str`.
+    """
+    return _FOR_A_MODEL.snapshot(value, "")[0]

@@ -1,0 +1,1 @@
+"""WSGI middleware and Flask extension for highbar."""

@@ -1,0 +1,1 @@
+"""Record every LangChain and LangGraph tool call with highbar."""

@@ -1,0 +1,1 @@
+"""Traced tool dispatch for the OpenAI client."""

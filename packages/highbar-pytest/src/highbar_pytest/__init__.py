@@ -1,0 +1,1 @@
+"""Assert on an agent's tool calls in pytest."""
