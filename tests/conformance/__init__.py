@@ -1,0 +1,1 @@
+"""The same cases for every stack. docs/architecture.md says how to add a driver."""

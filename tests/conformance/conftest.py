@@ -1,0 +1,29 @@
+import importlib
+import pkgutil
+
+import pytest
+
+
+def _drivers(config, kind):
+    """Import the drivers of the stacks asked for. One that is not installed is an error."""
+    package = importlib.import_module(f"conformance.{kind}s")
+    stacks = config.getoption("stack")
+    for module in pkgutil.iter_modules(package.__path__):
+        if not module.name.startswith("_") and (not stacks or module.name in stacks):
+            yield from importlib.import_module(f"{package.__name__}.{module.name}").DRIVERS
+
+
+def pytest_generate_tests(metafunc):
+    for kind in ("tool_driver", "http_driver"):
+        if kind in metafunc.fixturenames:
+            cases = []
+            for driver in _drivers(metafunc.config, kind):
+                reason = driver.xfail.get(metafunc.function.__name__)
+                marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
+                cases.append(pytest.param(driver, id=driver.name, marks=marks))
+            metafunc.parametrize(kind, cases, scope="session")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A stack with no driver of one kind has none of its cases, rather than skipped ones."""
+    items[:] = [item for item in items if "NOTSET" not in item.name]
