@@ -40,7 +40,7 @@ class Values:
         self.redact = frozenset(whole(key).casefold() for key in redact)
         self.limit = limit
         self.fallback = fallback
-        self._needles = tuple(f"{quote(key)}:".casefold() for key in self.redact)
+        self._needles = tuple(f"{quote(key)[1:]}:".casefold() for key in self.redact)
 
     def snapshot(self, value: object, pointer: str, room: int | None = None) -> Snapshot:
         """Encode one value, to be found at `pointer` in its record."""
@@ -65,6 +65,13 @@ class Values:
             reraise_if_from_host(error)
             return None
 
+    def is_secret(self, key: str) -> bool:
+        """Whether a key is redacted, also behind a dot, as a keyword that clashed is."""
+        if not self.redact:
+            return False
+        folded = key.casefold()
+        return folded in self.redact or folded.rpartition(".")[2] in self.redact
+
     def may_hold_secret(self, text: str) -> bool:
         if not self._needles:
             return False
@@ -85,7 +92,7 @@ class Values:
             if is_injected(type(item)):
                 continue
             place = f"{pointer}/{escape(name)}"
-            secret = name.casefold() in self.redact
+            secret = self.is_secret(name)
             text, pointers = (REDACTED, (place,)) if secret else self.snapshot(item, place)
             parts.append(f"{quote(name)}:{text}")
             degraded += pointers
@@ -127,7 +134,7 @@ class _Walk:
         named: dict[str, Any] = {}
         for position, (key, item) in enumerate(pairs):
             name = self._key(key)
-            if name.casefold() in self._values.redact:
+            if self._values.is_secret(name):
                 item = "[redacted]"  # a renamed key would no longer match
             while name in named or (name in reserved and not (type(key) is str and key == name)):
                 name = f"{name}#{position}"
@@ -224,7 +231,7 @@ class _Walk:
                 parts.append(self._any(child))
             else:
                 label = self._spend(f"{quote(step)}:")
-                secret = step.casefold() in self._values.redact
+                secret = self._values.is_secret(step)
                 parts.append(label + (self._instead("[redacted]") if secret else self._any(child)))
             self._path.pop()
             if self._room >= half:

@@ -1,0 +1,230 @@
+"""Kills, forks, signals, full disks and load, in real processes."""
+
+import collections
+import json
+import os
+import signal
+import textwrap
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from support.processes import run_python
+
+PRELUDE = """
+import os, signal, sys, threading, time
+import highbar
+hb = highbar.Highbar(sys.argv[1])
+refund = hb.tool(lambda n, then=None: then() if then else n, name="refund", omit="then")
+"""
+
+
+@pytest.fixture
+def run(file):
+    def run(source, *args, path=file.path, **options):
+        return run_python(PRELUDE + textwrap.dedent(source), path, *args, **options)
+
+    return run
+
+
+def test_import_is_small_and_starts_nothing(file):
+    done = run_python(
+        """
+        import json, os, sys
+        before, fds = set(sys.modules), os.listdir("/proc/self/fd")
+        import highbar
+        highbar.asgi.Middleware, highbar.Highbar(sys.argv[1]).record("f", {"n": 1})
+        assert os.listdir("/proc/self/fd") == fds and len(os.listdir("/proc/self/task")) == 1
+        print(*set(sys.modules) - before)
+        """,
+        file.path,
+    )
+    loaded = set(done.stdout.split())
+    assert not loaded & {"asyncio", "importlib.metadata", "inspect", "logging", "typing"}
+    assert not loaded & {"highbar.archive", "highbar.testing", "highbar._reader", "highbar._cli"}
+
+
+def test_kill_leaves_the_start(run, file):
+    done = run("refund(7, lambda: os.kill(os.getpid(), signal.SIGKILL))", check=False)
+    assert done.returncode == -signal.SIGKILL
+    assert file.records()[-1] == file.one("tool_start")
+    assert file.one("tool_start")["args"] == {"n": 7}
+
+
+def test_call_open_at_exit_is_unfinished(run, file):
+    run("""
+        entered = threading.Event()
+        hang = lambda: entered.set() or time.sleep(600)
+        threading.Thread(target=refund, args=(7, hang), daemon=True).start()
+        entered.wait()
+    """)
+    assert (file.one()["unfinished"], file.one()["args"]) == (True, {"n": 7})
+
+
+def test_fork_with_threads_writing(run, file):
+    run("""
+        stop = threading.Event()
+        def work():
+            while not stop.is_set():
+                refund(-1)
+        threads = [threading.Thread(target=work) for _ in range(3)]
+        for thread in threads:
+            thread.start()
+        for n in range(15):
+            if (pid := os.fork()) == 0:
+                refund(n)
+                os._exit(0)
+            assert os.waitpid(pid, 0)[1] == 0
+        stop.set()
+    """)
+    calls = file.records("tool")
+    assert [call["args"]["n"] for call in calls if call["args"]["n"] >= 0] == list(range(15))
+    assert len({call["id"] for call in calls}) == len(calls)
+
+
+def test_forked_child_does_not_end_what_its_parent_began(run, file):
+    run("""
+        def fork():
+            if os.fork() == 0:
+                refund(2)
+                sys.exit()
+            os.wait()
+        with hb.turn(test="t"):
+            refund(1, fork)
+    """)
+    child, parent = file.records("tool")
+    assert (child["parent_id"], child["turn_id"]) == (parent["id"], file.one("turn")["turn_id"])
+    assert "error" not in parent
+
+
+def test_daemon_that_closes_every_descriptor(run, file, tmp_path):
+    run(
+        """
+        refund(1)
+        os.closerange(3, 1024)
+        strangers = [open(sys.argv[2], "a") for _ in range(10)]
+        refund(2)
+        """,
+        tmp_path / "stranger",
+    )
+    assert (tmp_path / "stranger").read_text() == ""
+    assert len(file.records("tool")) == 2
+
+
+def test_recording_in_a_signal_handler(run, file):
+    done = run("""
+        handled = []
+        def handler(*_):
+            handled.append(refund(-1))
+            signal.setitimer(signal.ITIMER_REAL, 0.0003)
+        signal.signal(signal.SIGALRM, handler)
+        handler()
+        n = 0
+        while len(handled) < 200:
+            n += refund(1)
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        print(n, len(handled))
+    """)
+    counts = collections.Counter(call["result"] for call in file.records("tool"))
+    assert done.stdout.split() == [str(counts[1]), str(counts[-1])]
+
+
+def test_timeout_raised_by_a_signal_handler_reaches_the_host(run):
+    done = run(
+        """
+        def time_out(*_):
+            raise TimeoutError
+        signal.signal(signal.SIGALRM, time_out)
+        for n in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.0002 + n / 1e6)
+                while True:  # ends only if no timeout is ever swallowed
+                    refund([{1, 2}, float("nan"), {"k": [1]}])
+            except TimeoutError:
+                pass
+        print("all arrived")
+        """,
+        timeout=60,
+    )
+    assert done.stdout == "all arrived\n"
+
+
+def test_fifo_that_nobody_reads(run, tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    done = run(
+        """
+        refund(1)
+        idle = os.open(sys.argv[1], os.O_RDONLY | os.O_NONBLOCK)
+        print(sum(refund(1) for _ in range(2000)), len(refund("x" * 200_000)))
+        """,
+        path=tmp_path / "pipe",
+    )
+    assert done.stdout == "2000 200000\n"
+    assert "No such device or address" in done.stderr
+
+
+def test_full_device(run):
+    done = run("print(sum(refund(1) for _ in range(100)))", path="/dev/full")
+    assert done.stdout == "100\n"
+    assert done.stderr.count("No space left on device") == 1
+
+
+@pytest.mark.parametrize("afterwards", ["refund(2)", "pass  # the count goes out at exit"])
+def test_disk_that_fills_in_mid_record(run, file, afterwards):
+    run(f"""
+        import resource
+        _, hard = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (os.path.getsize(sys.argv[1]) + 20, hard))
+        assert [refund(1), refund(1)] == [1, 1]
+        resource.setrlimit(resource.RLIMIT_FSIZE, (hard, hard))
+        {afterwards}
+    """)
+    lines = file.path.read_text().splitlines()
+    assert len(lines.pop(2)) == 20
+    file.path.write_text("\n".join(lines) + "\n")
+    assert file.one("lost")["count"] == 4
+    assert len(file.records("tool")) == afterwards.count("refund")
+    assert file.declared() == {"refund"}
+
+
+def test_8_processes_of_4_threads_lose_nothing(run, file):
+    source = """
+        hb.declare("only_" + sys.argv[2])
+        def work(who):
+            with hb.turn(test=who):
+                for n in range(3125):
+                    refund(f"{who}/{n}")
+        threads = [threading.Thread(target=work, args=[f"{sys.argv[2]}.{t}"]) for t in range(4)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+    """
+    with ThreadPoolExecutor(8) as pool:
+        assert {done.stderr for done in pool.map(lambda p: run(source, p), range(8))} == {""}
+    seen = {"tool": [], "tool_start": []}
+    with file.path.open() as lines:
+        for record in map(json.loads, filter(str.strip, lines)):
+            if record["type"] in seen:
+                assert record["args"]["n"].startswith(record["context"]["test"] + "/")
+                seen[record["type"]].append((record["args"]["n"], record["id"]))
+    assert sorted(seen["tool"]) == sorted(seen["tool_start"])
+    assert len(seen["tool"]) == 100_000
+    assert [len(set(column)) for column in zip(*seen["tool"], strict=True)] == [100_000] * 2
+
+
+def test_memory_is_flat_over_a_million_calls(run):
+    done = run(
+        """
+        with hb.turn(test="t"):
+            for batch in range(100):
+                for n in range(10_000):
+                    refund(n)
+                os.truncate(sys.argv[1], 0)
+                if batch in (0, 99):
+                    print(sys.getallocatedblocks())
+        """,
+        timeout=600,
+    )
+    first, last = map(int, done.stdout.split())
+    assert last - first < 100
