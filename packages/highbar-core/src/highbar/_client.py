@@ -5,7 +5,6 @@ from __future__ import annotations
 from . import _calls, _models, _records
 from ._calls import Call
 from ._context import SCOPE
-from ._decorator import decorate
 from ._destination import Destination
 from ._guard import guard, report
 from ._plain import whole
@@ -91,6 +90,8 @@ class Highbar:
         if fn is None or isinstance(fn, str):
             return lambda function: self._tool(function, name or fn, omitted)
         with guard("trace a function, and left it as it is"):
+            from ._decorator import decorate
+
             text = None if name is None else _records.tool_name(name)[0]
             return decorate(fn, self._destination, self._values, text, omitted)
         return fn

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from weakref import ref
+from _weakref import ref  # always loaded, which `weakref` is not
 
 from . import _records
 from ._context import LISTENERS

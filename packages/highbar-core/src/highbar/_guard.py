@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # always loaded, which `signal` is not
 from time import monotonic
 
 TYPE_CHECKING = False  # importing `typing` would double the cost of `import highbar`
@@ -18,10 +19,11 @@ def reraise_if_from_host(error: BaseException) -> None:
 
     Swallowing it would defeat the host's `signal.alarm` timeout.
     """
-    import signal
-
-    handlers = [getattr(signal.getsignal(n), "__code__", None) for n in signal.valid_signals()]
-    traceback = error.__traceback__
+    traceback = error.__traceback__ and error.__traceback__.tb_next  # the first frame caught it
+    if traceback is None:
+        return
+    installed = filter(callable, map(_signal.getsignal, range(1, _signal.NSIG)))
+    handlers = [getattr(handler, "__code__", None) for handler in installed]
     while traceback is not None:
         code = traceback.tb_frame.f_code
         if any(code is handler for handler in handlers):

@@ -5,9 +5,9 @@ Records are put together from JSON text, so that a value is encoded once for all
 
 from __future__ import annotations
 
+import os
 from itertools import count
 from json import loads
-from os import getpid, urandom
 from time import time
 
 from ._guard import describe_error, report
@@ -30,26 +30,41 @@ _MAX_NAME = 1_000
 _NAMES = Values(limit=_MAX_NAME)
 
 next_number = count(1).__next__
-_prefixes: dict[int, str] = {}
 
 
-def id_prefix(pid: int) -> str:
-    """Return what this process's ids start with.
+class _Process:
+    """Holds what this process's ids start with: random, and new after a fork."""
 
-    It is keyed by pid, because a server that forks from C runs no `register_at_fork` hook.
+    __slots__ = ("_prefixes", "prefix")
+
+    def __init__(self) -> None:
+        self._prefixes: dict[int, str] = {}
+        self.check()
+
+    def check(self) -> str:
+        """Look at the pid: a server that forks from C runs no `register_at_fork` hook."""
+        pid, known = os.getpid(), self._prefixes
+        self.prefix: str = known.get(pid) or known.setdefault(pid, os.urandom(8).hex())
+        return self.prefix
+
+
+PROCESS = _Process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=PROCESS.check)
+
+
+def line(kind: str, fields: str, degraded: Iterable[str] = ()) -> str:
+    """Return one record. It ends in `ts`, by which a writer knows its own last bytes.
+
+    `Span` spells this out for the two records of a call, where each function call counts.
     """
-    return _prefixes.get(pid) or _prefixes.setdefault(pid, urandom(8).hex())
-
-
-def now() -> str:
-    return f"{time():.6f}"
-
-
-def line(kind: str, fields: str, degraded: Iterable[str] = (), ts: str | None = None) -> str:
-    """Return one record. It ends in `ts`, by which a writer knows its own last bytes."""
     if degraded:
-        fields += f',"degraded":{_texts(degraded)}'
-    return f'{{"v":1,"type":"{kind}"{fields},"ts":{ts or now()}}}\n'
+        fields += degraded_member(degraded)
+    return f'{{"v":1,"type":"{kind}"{fields},"ts":{time():.6f}}}\n'
+
+
+def degraded_member(pointers: Iterable[str]) -> str:
+    return f',"degraded":{_texts(pointers)}'
 
 
 def join(*parts: Fields) -> Fields:
@@ -58,7 +73,7 @@ def join(*parts: Fields) -> Fields:
 
 def hello(tools: Declarations) -> str:
     sdk = f"highbar-core/{VERSION}"
-    greeting = line("hello", f',"sdk":"{sdk}","pid":{getpid()},"tools":{_texts(tools)}')
+    greeting = line("hello", f',"sdk":"{sdk}","pid":{os.getpid()},"tools":{_texts(tools)}')
     return greeting + declaration(tools)
 
 

@@ -15,7 +15,8 @@ from functools import lru_cache
 from types import SimpleNamespace
 
 from ._frameworks import is_injected
-from ._guard import describe_error
+from ._guard import describe_error, reraise_if_from_host
+from ._plain import SCALARS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 OBJECT, ARRAY, VALUE, OPAQUE = range(4)
 
 _BYTES_SHOWN = 64
+_SIMPLE_DEPTH = 16
 
 
 def _shape_of(cls: type) -> Shape:
@@ -43,6 +45,44 @@ def _shape_of(cls: type) -> Shape:
 
 
 shape_of: Callable[[type], Shape] = lru_cache(maxsize=512)(_shape_of)
+
+
+def simplified(value: Any, most: int) -> Any:
+    """Copy a value with its dataclasses, models, dates and the like turned into plain data.
+
+    Whatever needs more care is left in place. If there are over `most` items, or many levels,
+    or something raises, the value itself is returned.
+    """
+
+    def simplify(value: Any, depth: int) -> Any:
+        nonlocal most
+        if depth > _SIMPLE_DEPTH:
+            raise RecursionError
+        cls = type(value)
+        if cls is not dict and cls is not list and cls is not tuple:
+            kind, read = shape_of(cls)
+            if kind == VALUE:
+                value = read(value)
+                return value if type(value) in SCALARS else simplify(value, depth + 1)
+            if kind != OBJECT or type(value := read(value)) is not dict:
+                return value
+            cls = dict
+        most -= len(value)
+        if most < 0:
+            raise OverflowError
+        if cls is not dict:
+            return [item if type(item) in SCALARS else simplify(item, depth + 1) for item in value]
+        value = value.copy()
+        for key, item in value.items():
+            if type(item) not in SCALARS:
+                value[key] = simplify(item, depth + 1)
+        return value
+
+    try:
+        return simplify(value, 0)
+    except Exception as error:
+        reraise_if_from_host(error)
+        return value
 
 
 def _structure(cls: Any) -> Shape | None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-from os import getpid
 from time import time
 
 from . import _records
@@ -11,7 +10,7 @@ from ._context import FINDERS
 from ._frameworks import is_interrupt
 from ._guard import guard, report
 from ._plain import quote
-from ._records import NOTHING, id_prefix, line, next_number
+from ._records import NOTHING, PROCESS, degraded_member, next_number
 from ._values import Values
 from ._writer import write_lost_counts
 
@@ -45,9 +44,8 @@ class Span:
     __slots__ = (
         "_ended",
         "_links",
-        "_pid",
+        "_prefix",
         "head",
-        "id",
         "number",
         "sink",
         "started",
@@ -70,14 +68,20 @@ class Span:
         self.head = head
         self.tags = tags
         self.turn = turn
-        self._pid = pid = getpid()
         self.number = number = next_number()
-        self.id = id = f"{id_prefix(pid)}-{number}"
+        # A turn has looked at the pid already, and a fork from Python tells us itself.
+        self._prefix = prefix = PROCESS.prefix if turn else PROCESS.check()
         self._links = (
-            f',"id":"{id}"' if parent_id is None else f',"id":"{id}","parent_id":{quote(parent_id)}'
+            f',"id":"{prefix}-{number}"'
+            if parent_id is None
+            else f',"id":"{prefix}-{number}","parent_id":{quote(parent_id)}'
         )
         self._ended = False
         self.started = f"{time():.6f}"
+
+    @property
+    def id(self) -> str:
+        return f"{self._prefix}-{self.number}"
 
     def start(self) -> None:
         """Write `tool_start`, and count as open until the end."""
@@ -86,9 +90,13 @@ class Span:
         while turn is not None:
             turn._open[self] = None
             turn = turn._outer
-        head, tags = self.head, self.tags
-        fields = f"{head[0]}{self._links}{tags[0]}"
-        self.sink.append(line("tool_start", fields, head[1] + tags[1], self.started))
+        head, degraded = self.head
+        tags, more = self.tags
+        if degraded or more:
+            tags += degraded_member(degraded + more)
+        self.sink.append(
+            f'{{"v":1,"type":"tool_start"{head}{self._links}{tags},"ts":{self.started}}}\n'
+        )
 
     def returned(self, result: object) -> None:
         try:
@@ -106,7 +114,7 @@ class Span:
     def finish(self, outcome: Outcome, ended: str | None = None) -> None:
         """Write the `tool` record, once, and only in the process that began the call."""
         already, self._ended = self._ended, True
-        if already or self._pid != getpid():
+        if already or self._prefix is not PROCESS.prefix:
             return
         result, error, interrupted = outcome
         if interrupted:
@@ -117,7 +125,7 @@ class Span:
 
     def abandon(self, when: str) -> None:
         """Write the call down as unfinished, once. Its real end may still follow."""
-        if self._close() and self._pid == getpid():
+        if self._close() and self._prefix is PROCESS.prefix:
             self._write(f',"unfinished":true,"error":"Unfinished: still running {when}"', ())
 
     def claim(self, name: str, sink: Sink, values: Values) -> bool:
@@ -125,12 +133,15 @@ class Span:
         return False
 
     def _write(self, outcome: str, degraded: tuple[str, ...], ended: str | None = None) -> None:
-        head, tags, ts = self.head, self.tags, f"{time():.6f}"
-        fields = (
-            f'{head[0]}{outcome},"started_at":{self.started},"ended_at":{ended or ts}'
-            f"{self._links}{tags[0]}"
+        head, before = self.head
+        tags, after = self.tags
+        if before or degraded or after:
+            tags += degraded_member(before + degraded + after)
+        ts = f"{time():.6f}"
+        self.sink.append(
+            f'{{"v":1,"type":"tool"{head}{outcome},"started_at":{self.started},'
+            f'"ended_at":{ended or ts}{self._links}{tags},"ts":{ts}}}\n'
         )
-        self.sink.append(line("tool", fields, head[1] + degraded + tags[1], ts))
 
     def _close(self) -> bool:
         """Stop counting as open. Return whether the call was."""
@@ -161,7 +172,7 @@ class AdapterSpan(Span):
     def claim(self, name: str, sink: Sink, values: Values) -> bool:
         if name not in (self._name, self.alias) or sink.path != self.sink.path:
             return False
-        if self._reported is not None or self._pid != getpid():
+        if self._reported is not None or self._prefix is not PROCESS.prefix:
             return False
         already, self._claimed = self._claimed, True
         if already:

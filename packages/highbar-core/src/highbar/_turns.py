@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from os import getpid
-
 from . import _records
 from ._context import SCOPE, enter, leave
 from ._guard import report
 from ._models import Usage
-from ._records import NOTHING, id_prefix, next_number
+from ._records import NOTHING, PROCESS, next_number
 from ._spans import lose
 
 TYPE_CHECKING = False
@@ -60,8 +58,8 @@ class Turn:
             self._end(error)
 
     def _begin(self, outer: Turn | None) -> None:
-        self._pid = getpid()
-        self._id = f"{id_prefix(self._pid)}-{next_number()}"
+        self._prefix = PROCESS.check()
+        self._id = f"{self._prefix}-{next_number()}"
         inherited = outer._context if outer else {}
         self._context: dict[str, Any] = _overridden(inherited, self._own_context)
         self._outer = outer if outer is not None and outer._running and outer is not self else None
@@ -80,7 +78,7 @@ class Turn:
 
     def _end(self, error: object = None, status: int | None = None) -> None:
         running, self._running = self._running, False
-        if not running or self._pid != getpid():
+        if not running or self._prefix is not PROCESS.prefix:
             return
         sink, values = self._sink or self._destination.sink(), self._values
         try:

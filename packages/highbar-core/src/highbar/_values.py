@@ -8,7 +8,7 @@ from json import loads
 from ._frameworks import is_injected
 from ._guard import reraise_if_from_host
 from ._plain import MAX_DEPTH, plain_json, quote, whole
-from ._shapes import ARRAY, OBJECT, VALUE, describe, shape_of
+from ._shapes import ARRAY, OBJECT, VALUE, describe, shape_of, simplified
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,6 +47,9 @@ class Values:
         if room is None:
             room = self.limit
         text = plain_json(value, room)
+        if text is None:
+            value = simplified(value, room // 8)
+            text = plain_json(value, room)
         if text is not None and not (self._needles and self.may_hold_secret(text)):
             return text, ()
         return _Walk(self, pointer, room).run(value)

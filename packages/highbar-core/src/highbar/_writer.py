@@ -19,7 +19,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ._records import Declarations
 
-_APPEND = os.O_APPEND | os.O_CREAT | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
+_APPEND = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
 _READ_APPEND = _APPEND | os.O_RDWR
 _MARK_BYTES = 48
 _MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is cheaper than looking
@@ -59,10 +59,10 @@ class Writer:
                 line = _records.line("lost", f',"count":{lost}') + line
             data = line.encode()
             try:
-                fd = os.open(self._raw_path, _READ_APPEND, 0o600)
+                fd = os.open(self._raw_path, _READ_APPEND)
             except FileNotFoundError:
                 os.makedirs(os.path.dirname(self._raw_path), exist_ok=True)
-                fd = os.open(self._raw_path, _READ_APPEND, 0o600)
+                fd = os.open(self._raw_path, _READ_APPEND | os.O_CREAT, 0o600)
             try:
                 mark = self._mark
                 if mark is not None and data:
@@ -132,7 +132,7 @@ class Writer:
         """Write to a pipe or a device. Opened write-only, a pipe that nobody reads refuses."""
         if not self._greeted_stream:
             data = b"\n" + self._hello() + data  # a failed write may have left half a line
-        fd = os.open(self._raw_path, _APPEND | os.O_WRONLY, 0o600)
+        fd = os.open(self._raw_path, _APPEND | os.O_WRONLY)
         try:
             if write(fd, data) != len(data):
                 raise OSError("only part of a record was written: is the reader keeping up?")
