@@ -174,14 +174,24 @@ def cut_in(monkeypatch):
     return arrange
 
 
-def test_hello_that_cuts_in(hb, file, cut_in):
+def test_hello_that_cuts_in_is_answered_by_the_next_record(hb, file, cut_in):
     hb.declare("f")
+    cut_in(lambda: append(file, STRANGER))
+    hb.record("f")
+    hb.record("f")
+    assert file.types() == ["hello", "tools", "hello", "tool", "tools", "tool"]
+
+
+def test_hello_that_cuts_in_on_a_busy_file_is_answered_at_once(hb, file, cut_in):
+    hb.declare("f")
+    append(file, b"\n")
     cut_in(lambda: append(file, STRANGER))
     hb.record("f")
     assert (file.one()["fn"], file.declared()) == ("f", {"f", "x"})
 
 
-def test_torn_line_that_cuts_in(hb, file, cut_in):
+def test_torn_line_that_cuts_in_on_a_busy_file(hb, file, cut_in):
+    append(file, b"\n")
     cut_in(lambda: append(file, b'{"v":1,"type":"to'))
     hb.record("f")
     assert last_record(file)["fn"] == "f"
@@ -191,7 +201,8 @@ def test_truncation_that_cuts_in(hb, file, cut_in):
     hb.declare("f")
     cut_in(lambda: file.path.write_bytes(b""))
     hb.record("f")
-    assert (file.one()["fn"], file.declared()) == ("f", {"f"})
+    hb.record("f")
+    assert (file.types(), file.declared()) == (["tool", "hello", "tools", "tool"], {"f"})
 
 
 def test_what_could_not_be_written_is_counted(tmp_path, complaints):

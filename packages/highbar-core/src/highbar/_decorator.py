@@ -8,6 +8,7 @@ from types import CoroutineType
 from . import _records
 from ._context import FINDERS, SCOPE, reset
 from ._generators import wrap_async_generator, wrap_generator
+from ._plain import plain_json
 from ._signature import MARK, Signature, body_of
 from ._spans import AdapterSpan, Span, innermost, lose
 from ._turns import tags_of
@@ -97,8 +98,11 @@ def _beginning(signature: Signature, destination: Destination, values: Values) -
                     _records.join(_records.arguments(outer.values, bound), ("", unsure))
                 )
                 return outer
-            text, degraded = values.fields(bound, "/args") or ("{}", ("/args",))
-            head = (f'{named},"args":{text}', degraded + unsure)
+            text = None if values.redact else plain_json(bound, values.limit)
+            if text is None:
+                text, degraded = values.fields(bound, "/args") or ("{}", ("/args",))
+                unsure += degraded
+            head = (f'{named},"args":{text}', unsure)
             span = Span(
                 sink, values, head, tags_of(turn, values), turn, outer.id if outer else None
             )

@@ -36,13 +36,14 @@ def plain_json(value: Any, room: int, depth: int = MAX_DEPTH) -> str | None:
     try:
         if type(value) is dict and len(value) <= _SMALL and depth:
             size = 0
-            for key, item in value.items():
+            items = get_referents(value)
+            if len(items) != len(value):
+                return None
+            for item in items:
                 kind = type(item)
-                if type(key) is not str:
-                    return None
                 if kind is str:
                     size += len(item)
-                elif kind not in _NUMBERS:
+                elif not (kind is int or kind is float or kind is bool or item is None):
                     size = _least_size(value, room, depth)
                     break
         else:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import os
 from itertools import count
 from json import loads
-from time import time
+from time import time_ns
 
 from ._guard import describe_error, report
 from ._plain import quote, whole
@@ -53,6 +53,12 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=PROCESS.check)
 
 
+def now() -> str:
+    """Return the time as a JSON number of seconds. Cutting digits beats formatting a float."""
+    digits = f"{time_ns()}"
+    return f"{digits[:-9] or 0}.{digits[-9:-3] or 0}"
+
+
 def line(kind: str, fields: str, degraded: Iterable[str] = ()) -> str:
     """Return one record. It ends in `ts`, by which a writer knows its own last bytes.
 
@@ -60,7 +66,7 @@ def line(kind: str, fields: str, degraded: Iterable[str] = ()) -> str:
     """
     if degraded:
         fields += degraded_member(degraded)
-    return f'{{"v":1,"type":"{kind}"{fields},"ts":{time():.6f}}}\n'
+    return f'{{"v":1,"type":"{kind}"{fields},"ts":{now()}}}\n'
 
 
 def degraded_member(pointers: Iterable[str]) -> str:

@@ -8,8 +8,8 @@ from __future__ import annotations
 
 import os
 import sys
+from _collections_abc import Mapping, MappingView, Set  # collections.abc, already loaded
 from collections import deque
-from collections.abc import Mapping, MappingView, Set
 from enum import Enum
 from functools import lru_cache
 from types import SimpleNamespace

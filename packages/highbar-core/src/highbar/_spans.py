@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import atexit
-from time import time
 
 from . import _records
 from ._context import FINDERS
 from ._frameworks import is_interrupt
 from ._guard import guard, report
 from ._plain import quote
-from ._records import NOTHING, PROCESS, degraded_member, next_number
+from ._records import NOTHING, PROCESS, degraded_member, next_number, now
 from ._values import Values
 from ._writer import write_lost_counts
 
@@ -77,7 +76,7 @@ class Span:
             else f',"id":"{prefix}-{number}","parent_id":{quote(parent_id)}'
         )
         self._ended = False
-        self.started = f"{time():.6f}"
+        self.started = now()
 
     @property
     def id(self) -> str:
@@ -101,7 +100,7 @@ class Span:
     def returned(self, result: object) -> None:
         try:
             text, degraded = self.values.snapshot(result, "/result")
-            self.finish(((f',"result":{text}', degraded), NOTHING, False))
+            self.write_end(f',"result":{text}', degraded)
         except Exception as error:
             lose(self.sink, error)
 
@@ -112,44 +111,39 @@ class Span:
             lose(self.sink, failure)
 
     def finish(self, outcome: Outcome, ended: str | None = None) -> None:
-        """Write the `tool` record, once, and only in the process that began the call."""
+        """Write the `tool` record, once."""
         already, self._ended = self._ended, True
-        if already or self._prefix is not PROCESS.prefix:
-            return
         result, error, interrupted = outcome
+        if already:
+            return
         if interrupted:
-            self._write(',"interrupted":true', (), ended)
+            self.write_end(',"interrupted":true', (), ended)
         else:
-            self._write(result[0] + error[0], result[1] + error[1], ended)
-        self._close()  # last, so that a turn which ends meanwhile cannot miss the call
+            self.write_end(result[0] + error[0], result[1] + error[1], ended)
 
     def abandon(self, when: str) -> None:
         """Write the call down as unfinished, once. Its real end may still follow."""
-        if self._close() and self._prefix is PROCESS.prefix:
-            self._write(f',"unfinished":true,"error":"Unfinished: still running {when}"', ())
+        if _open.pop(self, False) is None:
+            self.write_end(f',"unfinished":true,"error":"Unfinished: still running {when}"', ())
 
-    def claim(self, name: str, sink: Sink, values: Values) -> bool:
-        """Whether a decorated function or `hb.record` that runs directly inside is this call."""
-        return False
-
-    def _write(self, outcome: str, degraded: tuple[str, ...], ended: str | None = None) -> None:
+    def write_end(self, outcome: str, degraded: tuple[str, ...], ended: str | None = None) -> None:
+        """Write a `tool` record, unless this is a fork of the process that began the call."""
+        if self._prefix is not PROCESS.prefix:
+            return
         head, before = self.head
         tags, after = self.tags
         if before or degraded or after:
             tags += degraded_member(before + degraded + after)
-        ts = f"{time():.6f}"
+        ts = now()
         self.sink.append(
             f'{{"v":1,"type":"tool"{head}{outcome},"started_at":{self.started},'
             f'"ended_at":{ended or ts}{self._links}{tags},"ts":{ts}}}\n'
         )
-
-    def _close(self) -> bool:
-        """Stop counting as open. Return whether the call was."""
+        _open.pop(self, None)  # last, so that a turn which ends meanwhile cannot miss the call
         turn = self.turn
         while turn is not None:
             turn._open.pop(self, None)
             turn = turn._outer
-        return _open.pop(self, False) is None
 
 
 class AdapterSpan(Span):
@@ -170,6 +164,7 @@ class AdapterSpan(Span):
         self.alias: str | None = None
 
     def claim(self, name: str, sink: Sink, values: Values) -> bool:
+        """Whether a decorated function or `hb.record` that runs directly inside is this call."""
         if name not in (self._name, self.alias) or sink.path != self.sink.path:
             return False
         if self._reported is not None or self._prefix is not PROCESS.prefix:
@@ -186,6 +181,12 @@ class AdapterSpan(Span):
 
     def use_arguments(self, arguments: Fields) -> None:
         self.head = _records.join(self._named, arguments)
+
+    def returned(self, result: object) -> None:
+        try:
+            self.finish(outcome_of(self.values, result, None))
+        except Exception as error:
+            lose(self.sink, error)
 
     def finish(self, outcome: Outcome, ended: str | None = None) -> None:
         """Take the claimant's outcome. If the adapter gave up waiting, it is the last word."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import re
-from os import close, lseek, write
+from os import close, write
 from stat import S_ISREG
 
 from . import _records
@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 
 _APPEND = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
 _READ_APPEND = _APPEND | os.O_RDWR
-_MARK_BYTES = 48
+_MARK = 48  # bytes; no record is shorter
+_MARK_AND_ONE = _MARK + 1
+_NO_MARKS = (0, b"", 0, b"")
+_SHORT = "only part of a record was written: the disk or the pipe is full"
 _MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is cheaper than looking
 
 _writers: dict[str, Writer] = {}
@@ -30,7 +33,7 @@ _writers: dict[str, Writer] = {}
 class Writer:
     """This process's view of one path, shared by every `Highbar` that writes there."""
 
-    __slots__ = ("_greeted_stream", "_lost", "_mark", "_raw_path", "_tools", "path")
+    __slots__ = ("_greeted_stream", "_lost", "_marks", "_raw_path", "_tools", "path")
 
     def __init__(self, path: str) -> None:
         self.path: str | None = path
@@ -38,9 +41,10 @@ class Writer:
         self._tools: dict[str, tuple[str, ...] | None] = {}
         self._lost = 0
         self._greeted_stream = False
-        # An offset, and the bytes that end there. Every `hello` before it has been answered.
-        # Threads replace it whole, and an older mark is as true as a newer one.
-        self._mark: tuple[int, bytes] | None = None
+        # Where our last bytes should be, and what they are; then the same for the record before,
+        # in case another writer cut in. Every `hello` ahead of a mark that is still in its place
+        # has been answered. Threads replace the tuple whole, and an old one is as true as a new.
+        self._marks = _NO_MARKS
 
     def declare(self, tools: Declarations) -> None:
         """Add tools, and see that the file has our `hello` and all of our declarations."""
@@ -53,9 +57,10 @@ class Writer:
 
     def append(self, line: str, records: int = 1) -> None:
         """Append a record. It is counted as lost if that fails."""
-        lost, self._lost = self._lost, 0
+        lost = self._lost
         try:
             if lost:
+                self._lost = 0
                 line = _records.line("lost", f',"count":{lost}') + line
             data = line.encode()
             try:
@@ -64,56 +69,57 @@ class Writer:
                 os.makedirs(os.path.dirname(self._raw_path), exist_ok=True)
                 fd = os.open(self._raw_path, _READ_APPEND | os.O_CREAT, 0o600)
             try:
-                mark = self._mark
-                if mark is not None and data:
-                    end, tail = mark
-                    if os.pread(fd, _MARK_BYTES + 1, end - _MARK_BYTES) == tail:
-                        return self._write(fd, end, data)
+                start, tail, _, _ = self._marks
+                if tail and data and os.pread(fd, _MARK_AND_ONE, start) == tail:
+                    size = write(fd, data)
+                    if size != len(data):
+                        raise OSError(_SHORT)
+                    self._marks = (start + size, data[-_MARK:], start, tail)
+                    return
                 if self._catch_up(fd, data, bool(records or lost)):
-                    return None
+                    return
             finally:
                 close(fd)
             self._stream(data)
         except BaseException as error:
             self._lost += lost + records
-            self._mark = None
+            self._marks = _NO_MARKS
             self._greeted_stream = False
             if not isinstance(error, Exception):
                 raise
             report(f"could not write to {self.path!r}", error)
 
-    def _write(self, fd: int, end: int, data: bytes) -> None:
-        """Append to a file that is believed to end at `end`."""
-        size = len(data)
-        if write(fd, data) != size:
-            raise OSError("only part of a record was written: is the disk full?")
-        start = lseek(fd, 0, 1) - size
-        if start != end:  # another writer came between our look and our write
-            if start < end:
-                return self._write(fd, start + size, self._hello())
-            again = self._answer(fd, end, start)
-            if data[0] != 10 and os.pread(fd, 1, start - 1) != b"\n":
-                again += data[: data.index(b"\n") + 1]  # our first line ended its torn one
-            if again:
-                return self._write(fd, start + size, again)
-        self._mark = (start + size, data[-_MARK_BYTES:])
-        return None
-
     def _catch_up(self, fd: int, data: bytes, is_record: bool) -> bool:
         """Append to a file that changed behind our back. Return False if it is no file."""
-        mark = self._mark  # before the size, so that no thread's mark lies beyond that
+        marks = self._marks  # before the size, so that no thread's mark lies beyond that
         status = os.fstat(fd)
         if not S_ISREG(status.st_mode):
             return False
         size = status.st_size
-        if mark is not None and os.pread(fd, _MARK_BYTES, mark[0] - _MARK_BYTES) == mark[1]:
-            data = self._answer(fd, mark[0], size) + data
+        for start, tail in (marks[:2], marks[2:]):
+            if tail and os.pread(fd, _MARK, start) == tail:
+                data = self._answer(fd, start + _MARK, size) + data
+                break
         else:
             data = self._hello() + (data if is_record else b"")
         if data:
             torn = size > 0 and os.pread(fd, 1, size - 1) != b"\n"
             self._write(fd, size, b"\n" + data if torn else data)
         return True
+
+    def _write(self, fd: int, end: int, data: bytes) -> None:
+        """Append to a busy file that ended at `end`, and deal with whoever cut in since."""
+        if write(fd, data) != len(data):
+            raise OSError(_SHORT)
+        stop = os.lseek(fd, 0, os.SEEK_CUR)
+        start = stop - len(data)
+        again = self._hello() if start < end else self._answer(fd, end, start)
+        if start > end and data[:1] != b"\n" and os.pread(fd, 1, start - 1) != b"\n":
+            again += data[: data.index(b"\n") + 1]  # our first line ended their torn one
+        if again:
+            self._write(fd, stop, again)
+        else:
+            self._marks = (stop - _MARK, data[-_MARK:], 0, b"")
 
     def _answer(self, fd: int, start: int, stop: int) -> bytes:
         """Return our declarations if a `hello` in this part of the file has voided them."""
@@ -135,7 +141,7 @@ class Writer:
         fd = os.open(self._raw_path, _APPEND | os.O_WRONLY)
         try:
             if write(fd, data) != len(data):
-                raise OSError("only part of a record was written: is the reader keeping up?")
+                raise OSError(_SHORT)
         finally:
             close(fd)
         self._greeted_stream = True
