@@ -14,6 +14,11 @@ def _drivers(config, kind):
 
 
 def pytest_generate_tests(metafunc):
+    if "workers" in metafunc.fixturenames:
+        drivers = _drivers(metafunc.config, "http_driver")
+        cases = [pytest.param(d, w, id=f"{d.name} {w}") for d in drivers for w in d.workers]
+        metafunc.parametrize("http_driver,workers", cases)
+        return
     for kind in ("tool_driver", "http_driver"):
         if kind in metafunc.fixturenames:
             cases = []

@@ -82,7 +82,7 @@ def broken():
 
 def endless():
     def body():
-        for _ in range(3000):
+        for _ in range(500):
             yield b"x" * 1000
             time.sleep(0.01)
 

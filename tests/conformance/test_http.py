@@ -2,6 +2,7 @@
 
 import contextlib
 import http.client
+import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -94,14 +95,22 @@ def test_turn_is_there_at_the_last_byte_of_a_sized_stream(client, gate):
     assert len(client.records("tool")) == 1
 
 
+@pytest.fixture
+def slow_close(gate, http_driver):
+    """Waitress sends the headers of an empty response only after `close()`, so let that end."""
+    if "waitress" in http_driver.name:
+        threading.Timer(0.2, gate.touch).start()
+    return gate
+
+
 @pytest.mark.parametrize("status", [200, 204, 304])
-def test_turn_is_there_with_the_headers_of_an_empty_response(client, gate, status):
-    assert client.fetch(f"/empty?status={status}&gate={gate}")[0] == status
+def test_turn_is_there_with_the_headers_of_an_empty_response(client, slow_close, status):
+    assert client.fetch(f"/empty?status={status}&gate={slow_close}")[0] == status
     assert client.turn()["status"] == status
 
 
-def test_turn_is_there_with_the_headers_of_a_head_response(client, gate):
-    assert client.fetch(f"/background?gate={gate}", "HEAD")[0] == 200
+def test_turn_is_there_with_the_headers_of_a_head_response(client, slow_close):
+    assert client.fetch(f"/background?gate={slow_close}", "HEAD")[0] == 200
     assert client.turn()["status"] == 200
 
 
@@ -171,3 +180,29 @@ def test_concurrent_requests_keep_their_own_tags(server):
         ids = set(pool.map(request, range(40)))
     calls = [r for r in server.file.records("tool") if r["result"] in ids]
     assert sorted(call["context"]["test"] for call in calls) == sorted(ids)
+
+
+def test_load_over_two_workers(http_driver, workers, file):
+    def request(number):
+        with contextlib.closing(Client(running)) as client:
+            headers = {"X-Highbar-Test": str(number)}
+            assert client.fetch(f"/plain?text={number}", headers=headers)[0] == 200
+
+    def both_workers_answer():
+        list(pool.map(request, range(32)))
+        return len({turn["turn_id"].partition("-")[0] for turn in file.records("turn")}) == 2
+
+    command = f"{http_driver.command} {workers}"
+    with serve(command, HIGHBAR_TRACES_URL=file.path) as running, ThreadPoolExecutor(16) as pool:
+        wait_for(both_workers_answer, 90)
+        before = len(file.records())
+        list(pool.map(request, range(2000)))
+        records = file.records()[before:]
+        assert file.declared() == {"note"}
+    turns = {r["turn_id"]: r for r in records if r["type"] == "turn"}
+    calls = [r for r in records if r["type"] == "tool"]
+    assert len(calls) == len(turns) == sum(r["type"] == "turn" for r in records) == 2000
+    for call in calls:
+        turn = turns[call["turn_id"]]
+        assert call["context"]["test"] == turn["context"]["test"] == call["args"]["text"]
+        assert turn["message"] == call["args"]["text"]

@@ -6,7 +6,7 @@ from starlette.routing import Route
 
 import highbar
 from conformance import scenarios
-from conformance.http_drivers import UVICORN, HttpDriver
+from conformance.http_drivers import on_uvicorn
 
 
 async def endpoint(request):
@@ -21,4 +21,4 @@ app = Starlette(routes=[Route("/{name}", endpoint, methods=["GET", "POST"])])
 if not scenarios.BARE:
     app.add_middleware(highbar.asgi.Middleware, hb=scenarios.hb)
 
-DRIVERS = [HttpDriver("starlette-uvicorn", f"{UVICORN} {__name__}:app")]
+DRIVERS = [on_uvicorn("starlette", f"{__name__}:app")]

@@ -11,15 +11,16 @@ from ._guard import guard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable, MutableMapping
+    from collections.abc import Iterable, Iterator, MutableMapping
     from types import TracebackType
     from typing import Any
 
     from ._client import Highbar
 
-__all__ = ["HEADER", "Exchange", "begin"]
+__all__ = ["ENVIRON_KEY", "HEADER", "Exchange", "begin"]
 
 HEADER = "X-Highbar-Test"
+ENVIRON_KEY = "HTTP_X_HIGHBAR_TEST"  # the same header in a WSGI environ
 _MAX_TEST_ID = 256
 _MARK = "highbar.exchange"
 _BODILESS = (204, 304)
@@ -74,6 +75,50 @@ class Exchange:
         """End the turn. Only the first end counts."""
         self._turn._end(error, self._status)
 
+    def stream(self, body: Iterable[bytes]) -> Iterable[bytes]:
+        """Wrap a body that is produced as it is sent. Its `close()` ends the turn at the latest."""
+        return (_SizedBody if hasattr(body, "__len__") else _Body)(self, body)
+
+
+class _Body:
+    """No generator: one that was never started would not pass `close()` on."""
+
+    def __init__(self, exchange: Exchange, body: Any) -> None:
+        self._exchange = exchange
+        self._body = body
+        self._chunks: Iterator[bytes] | None = None
+
+    def __iter__(self) -> Iterator[bytes]:
+        return self
+
+    def __next__(self) -> bytes:
+        with self._exchange:
+            if self._chunks is None:
+                self._chunks = iter(self._body)
+            chunk = next(self._chunks)
+        with guard("measure a chunk of a response"):
+            self._exchange.sending(len(chunk))
+        return chunk
+
+    def close(self) -> None:
+        self._exchange.end()
+        if hasattr(self._body, "close"):
+            with self._exchange:
+                self._body.close()
+
+
+class _SizedBody(_Body):
+    """A WSGI server may work out Content-Length for a body of one chunk."""
+
+    def __len__(self) -> int:
+        return len(self._body)
+
+    def __next__(self) -> bytes:
+        chunk = super().__next__()
+        if len(self) == 1:
+            self._exchange.end()
+        return chunk
+
 
 def begin(
     hb: Highbar, request: MutableMapping[str, Any], method: str, test: str | None
@@ -92,6 +137,8 @@ def begin(
 
 
 def _length(headers: Iterable[Any]) -> int | None:
+    if iter(headers) is headers:  # reading it would leave the server none
+        return None
     for name, value in headers:
         if name.lower() in ("content-length", b"content-length") and value.strip().isdigit():
             return int(value)

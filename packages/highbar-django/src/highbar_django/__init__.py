@@ -1,1 +1,5 @@
 """Django middleware for highbar."""
+
+from ._middleware import Middleware
+
+__all__ = ["Middleware"]

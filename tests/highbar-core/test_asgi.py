@@ -1,0 +1,127 @@
+"""What is particular to ASGI. The conformance suite has the rest, on a real server."""
+
+import asyncio
+import contextlib
+import contextvars
+
+import pytest
+from fastapi import FastAPI, WebSocket
+from fastapi.responses import PlainTextResponse
+from fastapi.testclient import TestClient
+
+import highbar
+
+START = {"type": "http.response.start", "status": 200}
+
+
+def shop(hb):
+    @contextlib.asynccontextmanager
+    async def lifespan(app):
+        hb.record("warm_up")
+        yield
+
+    app = FastAPI(lifespan=lifespan)
+
+    @app.get("/orders/{order_id}")
+    @hb.tool
+    def get_order(order_id: int):
+        return {"share": 1 / order_id}
+
+    @app.websocket("/chat")
+    async def chat(socket: WebSocket):
+        await socket.accept()
+        with hb.turn(message=await socket.receive_text()):
+            hb.record("search")
+        await socket.send_text("done")
+
+    @app.exception_handler(500)
+    async def apologise(request, error):
+        hb.record("page_someone")
+        return PlainTextResponse("sorry", 500)
+
+    return app
+
+
+def call(app, send, headers=()):
+    scope = {"type": "http", "method": "GET", "headers": headers}
+    asyncio.run(app(scope, None, send))
+
+
+def test_installed_twice_is_one_turn(hb, file):
+    app = shop(hb)
+    app.add_middleware(highbar.asgi.Middleware, hb=hb)
+    client = TestClient(highbar.asgi.Middleware(app, hb))
+    assert client.get("/orders/4", headers={"X-Highbar-Test": "t"}).json() == {"share": 0.25}
+    assert file.types(test="t") == ["turn_start", "tool_start", "tool", "turn"]
+    assert file.one()["args"] == {"order_id": 4}
+
+
+def test_wrapping_the_whole_app_tags_the_500_handler(hb, file):
+    client = TestClient(highbar.asgi.Middleware(shop(hb), hb), raise_server_exceptions=False)
+    assert client.get("/orders/0", headers={"X-Highbar-Test": "t"}).text == "sorry"
+    assert [r["fn"] for r in file.records("tool", test="t")] == ["get_order", "page_someone"]
+    assert file.one("turn")["status"] == 500
+
+
+def test_exception_propagates_and_fails_the_turn(hb, file):
+    app = shop(hb)
+    app.add_middleware(highbar.asgi.Middleware, hb=hb)
+    with pytest.raises(ZeroDivisionError):
+        TestClient(app).get("/orders/0")
+    assert file.one("turn")["error"].startswith("ZeroDivisionError")
+
+
+def test_websocket_and_lifespan_pass_through(hb, file):
+    app = highbar.asgi.Middleware(shop(hb), hb)
+    with TestClient(app) as client, client.websocket_connect("/chat") as socket:
+        socket.send_text("hi")
+        assert socket.receive_text() == "done"
+    warm_up, search = file.records("tool")
+    assert "turn_id" not in warm_up
+    assert (file.one("turn")["message"], file.one("turn")["turn_id"]) == ("hi", search["turn_id"])
+
+
+@pytest.mark.parametrize(
+    "last",
+    [
+        {"type": "http.response.body"},
+        {"type": "http.response.pathsend", "path": "/a"},
+        {"type": "http.response.zerocopysend", "file": 0},
+    ],
+)
+def test_turn_ends_before_the_last_message(hb, file, last):
+    seen = []
+
+    async def app(scope, receive, send):
+        await send(START)
+        await send(last)
+
+    async def send(message):
+        seen.append((message, len(file.records("turn"))))
+
+    call(highbar.asgi.Middleware(app, hb), send)
+    assert seen == [(START, 0), (last, 1)]
+
+
+def test_request_inherits_no_turn_but_keeps_other_variables(hb, file):
+    user = contextvars.ContextVar("user")
+
+    async def app(scope, receive, send):
+        hb.record("refund", {"by": user.get(), "headers": len(list(scope["headers"]))})
+
+    user.set("ann")
+    with hb.turn(test="earlier"), hb.start_call("earlier"):
+        call(highbar.asgi.Middleware(app, hb), None, iter([(b"host", b"shop")]))
+    refund = file.records("tool")[0]
+    assert refund["args"] == {"by": "ann", "headers": 1}
+    assert not {"context", "parent_id"} & refund.keys()
+
+
+def test_off_passes_straight_through():
+    seen = []
+
+    async def app(scope, receive, send):
+        seen.append((list(scope), send))
+
+    call(highbar.asgi.Middleware(app, highbar.Highbar()), print)
+    assert seen == [(["type", "method", "headers"], print)]
