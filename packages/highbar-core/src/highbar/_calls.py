@@ -40,7 +40,7 @@ class Call:
     def also_named(self, name: str) -> None:
         """Let a function that is decorated under another name be this call."""
         if self._span is not None:
-            self._span.alias = name
+            self._span.aliases += (name,)
 
     def end(self, result: Any = MISSING, error: Any = None, interrupted: bool = False) -> None:
         """Write the call's record. Only the first end counts."""

@@ -87,7 +87,7 @@ def _beginning(signature: Signature, destination: Destination, values: Values) -
             try:
                 bound = bind(*args, **kwargs) if bind else signature.bind(args, kwargs)
             except TypeError:
-                bound = signature._as_passed(args, kwargs)
+                bound = signature.as_passed(args, kwargs)
                 if args and signature._borrowed:  # another decorator may shift the positions
                     unsure = ("/args",)
             turn, outer, _ = SCOPE.get()

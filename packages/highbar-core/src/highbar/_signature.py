@@ -60,8 +60,8 @@ class Signature:
                 self._add(bound, extra, self._rest)
         return bound
 
-    def _as_passed(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """Name arguments that do not fit the signature, losing none."""
+    def as_passed(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments by name, whether or not they fit, and with no defaults."""
         pairs = zip(self._positional, args, strict=False)
         bound = {name: value for name, value in pairs if name not in self._hidden}
         if extra := args[len(self._positional) :]:

@@ -152,7 +152,7 @@ class AdapterSpan(Span):
     The record waits for both, so that it has the exact values and the adapter's verdict.
     """
 
-    __slots__ = ("_claimed", "_exact", "_name", "_named", "_reported", "alias")
+    __slots__ = ("_claimed", "_exact", "_name", "_named", "_reported", "aliases")
 
     def describe(self, name: str, named: Fields) -> None:
         """Keep the members that stay when a claim replaces the arguments."""
@@ -161,11 +161,11 @@ class AdapterSpan(Span):
         self._claimed = False
         self._exact: tuple[Outcome, str | None] | None = None
         self._reported: Outcome | None = None
-        self.alias: str | None = None
+        self.aliases: tuple[str, ...] = ()
 
     def claim(self, name: str, sink: Sink, values: Values) -> bool:
         """Whether a decorated function or `hb.record` that runs directly inside is this call."""
-        if name not in (self._name, self.alias) or sink.path != self.sink.path:
+        if name not in (self._name, *self.aliases) or sink.path != self.sink.path:
             return False
         if self._reported is not None or self._prefix is not PROCESS.prefix:
             return False

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+
 from ._context import FINDERS
+from ._definitions import Definition, read_definition
 from ._guard import describe_error, guard
 from ._signature import Signature
 from ._values import Values
@@ -13,9 +16,19 @@ if TYPE_CHECKING:
 
     from ._calls import Call
 
-__all__ = ["Signature", "add_call_finder", "describe_error", "guard", "to_json"]
+__all__ = [
+    "Definition",
+    "Signature",
+    "add_call_finder",
+    "describe_error",
+    "guard",
+    "read_definition",
+    "structured",
+    "to_json",
+]
 
 _FOR_A_MODEL = Values(limit=64_000_000, fallback=str)
+_MAX_PARSED = 16_000_000  # characters
 
 
 def add_call_finder(find: Callable[[], Call | None]) -> None:
@@ -24,6 +37,16 @@ def add_call_finder(find: Callable[[], Call | None]) -> None:
     `find` returns the call that the running code is inside, or None. Add it once in a process.
     """
     FINDERS.append(lambda: call._span if (call := find()) is not None else None)
+
+
+def structured(result: object) -> object:
+    """Return text that is a JSON object or array as that, and anything else as it is."""
+    if type(result) is str and len(result) <= _MAX_PARSED and result.lstrip()[:1] in ("{", "["):
+        try:
+            return json.loads(result)
+        except (ValueError, RecursionError):
+            pass
+    return result
 
 
 def to_json(value: object) -> str:

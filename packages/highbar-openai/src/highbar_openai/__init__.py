@@ -1,1 +1,6 @@
-"""Traced tool dispatch for the OpenAI client."""
+"""Traced tool dispatch for OpenAI's Chat Completions and Responses APIs."""
+
+from ._dispatcher import Dispatcher
+from ._funnel import trace_dispatch
+
+__all__ = ["Dispatcher", "trace_dispatch"]

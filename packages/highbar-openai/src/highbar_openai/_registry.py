@@ -1,0 +1,72 @@
+"""The tools that a model may reach, checked against their definitions at set-up."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from highbar import Highbar
+from highbar.adapter import Definition, Signature, read_definition
+
+Schemas = Iterable[Mapping[str, Any]]
+Function = Callable[..., Any]
+TRACED = "__highbar_funnel__"  # on the wrapper from `trace_dispatch`: that wrapper, in a tuple
+
+
+@dataclass(frozen=True)
+class Tool:
+    function: Function
+    signature: Signature
+    is_funnel: bool = False
+
+
+def read_schemas(hb: object, schemas: Schemas | None) -> dict[str, Definition]:
+    if not isinstance(hb, Highbar):
+        raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
+    if isinstance(schemas, (str, Mapping)):
+        raise TypeError("schemas= takes the list that is passed to the model as tools=")
+    return {each.name: each for entry in schemas or () for each in read_definition(entry)}
+
+
+def declare(hb: Highbar, params: Mapping[str, Iterable[str] | None]) -> None:
+    hb.declare(*params, params={name: p for name, p in params.items() if p is not None})
+
+
+def canonical(name: str, declared: Container[str]) -> str:
+    """Undo the `functions.` that some models put before a name."""
+    bare = name.removeprefix("functions.")
+    return bare if name not in declared and bare in declared else name
+
+
+def funnel_of(function: Function) -> Tool:
+    if getattr(function, TRACED, (None,))[0] is function:
+        function = function.__wrapped__
+    signature = Signature(function)
+    try:
+        signature.bind(("name", {}), {})
+    except TypeError:
+        raise TypeError(
+            f"a funnel takes (name, args), and {signature.name} does not. Put a tool in a list"
+        ) from None
+    return Tool(function, signature, is_funnel=True)
+
+
+def tools_by_name(
+    functions: Mapping[str, Function] | Iterable[Function], definitions: Collection[str]
+) -> dict[str, Tool]:
+    tools: dict[str, Tool] = {}
+    pairs = functions.items() if isinstance(functions, Mapping) else ((None, f) for f in functions)
+    for key, function in pairs:
+        if not callable(function):
+            raise TypeError(f"a tool is a function, not a {type(function).__name__}")
+        tool = Tool(function, Signature(function))
+        name = key or tool.signature.name
+        if name not in definitions:  # it may be in one namespace, and is then known by that name
+            inside = [full for full in definitions if full.partition(".")[2] == name]
+            name = inside[0] if len(inside) == 1 else name
+        if tools.setdefault(name, tool) is not tool:
+            raise ValueError(f"two tools are named {name!r}")
+    if missing := [name for name in definitions if name not in tools]:
+        raise ValueError(f"schemas= defines {missing}, but the functions given are {list(tools)}")
+    return tools
