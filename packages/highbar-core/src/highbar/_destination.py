@@ -98,6 +98,8 @@ class Destination:
                 text = os.fsdecode(setting).strip()  # type: ignore[arg-type]
             if text and (path := _path_of(text)):
                 writer = writer_for(path)
+        if self._writer is not None and self._writer is not writer:
+            self._writer.departures += 1
         self.text, self._writer = text if writer else None, writer
         if writer is not None:
             writer.declare(self.tools.copy())

@@ -1,1 +1,5 @@
-"""Assert on an agent's tool calls in pytest."""
+"""The pytest plugin for highbar: the `trace` fixture, the `trials` marker, and their reports."""
+
+from ._plugin import pytest_addoption, pytest_configure, trace
+
+__all__ = ["pytest_addoption", "pytest_configure", "trace"]

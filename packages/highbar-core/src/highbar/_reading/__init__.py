@@ -1,0 +1,1 @@
+"""Reading what was recorded, for assertions and the viewer. Unlike the SDK, this raises."""

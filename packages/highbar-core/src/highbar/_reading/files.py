@@ -1,0 +1,57 @@
+"""Reading a finished file, which is a trace or an envelope."""
+
+from __future__ import annotations
+
+import re
+from codecs import BOM_UTF8
+from collections.abc import Iterator
+from itertools import chain
+from typing import IO
+
+from .envelopes import Envelope, parse_envelope
+from .lines import Damage, Record, blocks, checked, parse, size_of, split
+from .search import Search
+
+_ENVELOPE_START = re.compile(
+    rb'\{\s*(?:\n|"(?:configuration|format|privacy|producer|recording|run)"\s*:)'
+)
+
+
+class Source:
+    """An open file. Raises `ValueError` if it is neither a trace nor a whole envelope."""
+
+    def __init__(self, file: IO[bytes], path: str) -> None:
+        self.path = path
+        self.envelope: Envelope | None = None
+        self._file = file
+        rest = blocks(file)
+        first = next(rest, b"")
+        self._blocks: Iterator[bytes] = chain([first], rest)
+        start = first.removeprefix(BOM_UTF8).lstrip()
+        if b"\0" in start[:1024] and not start.startswith(b'{"'):
+            raise ValueError(f"{path}: a binary file, not UTF-8 text")
+        if _ENVELOPE_START.match(start) and not _is_record(start.partition(b"\n")[0]):
+            if size_of(first) > len(first):
+                raise ValueError(f"{path}: a line is over 64 MB; save the envelope indented")
+            self.envelope = parse_envelope(first + file.read(), path)
+
+    def items(self, test: str | None = None) -> Iterator[Record | Damage]:
+        """Yield every record, or with `test` at least those that may concern that test."""
+        if self.envelope is not None:
+            recording = self.envelope["recording"]
+            structure = recording["structure"]
+            yield from map(checked, recording["events"])
+            names, params = structure.get("tools"), structure.get("params")
+            yield {"v": 1, "type": "tools", "names": names, "params": params}
+        elif test is not None:
+            search = Search(test)
+            yield from search.scan(self._blocks, self.path, search.last_mention(self._file))
+        else:
+            for number, line in enumerate(chain.from_iterable(map(split, self._blocks)), 1):
+                if item := parse(line, self.path, number):
+                    yield item
+
+
+def _is_record(line: bytes) -> bool:
+    """A version-0 call can begin with any key, an envelope's too."""
+    return isinstance(parse(line, "", 1), dict)

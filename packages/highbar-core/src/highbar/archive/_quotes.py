@@ -1,0 +1,49 @@
+"""Finding where texts quote any of many secrets, in time that their number does not change."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
+
+_PREFIX = 4  # a secret shorter than this counts only as a word of its own
+
+
+class Quotes:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._forms = {form for secret in secrets for form in _spellings(secret) if form}
+        self._lengths: dict[str, set[int]] = defaultdict(set)
+        short = []
+        for form in self._forms:
+            if len(form) < _PREFIX:
+                short.append(re.escape(form))
+            else:
+                self._lengths[form[:_PREFIX]].add(len(form))
+        words = "|".join(sorted(short, key=len, reverse=True))
+        self._short = re.compile(rf"(?<![^\W_])(?:{words})(?![^\W_])") if short else None
+
+    def spans(self, text: str) -> Iterator[tuple[int, int]]:
+        if self._short is not None:
+            yield from (match.span() for match in self._short.finditer(text))
+        for start in range(len(text) if self._lengths else 0):
+            for length in self._lengths.get(text[start : start + _PREFIX], ()):
+                if start + length <= len(text) and text[start : start + length] in self._forms:
+                    yield start, start + length
+
+
+def _spellings(secret: str) -> set[str]:
+    """Return a secret as it is, and as an error message, JSON text or a URL would hold it."""
+    quoted = (
+        repr(secret),
+        ascii(secret),
+        json.dumps(secret),
+        json.dumps(secret, ensure_ascii=False),
+    )
+    raw = secret.encode(errors="replace")
+    return {
+        *(secret, secret.strip(), repr(f'"{secret}')[2:-1]),
+        *(text[1:-1] for text in quoted),
+        *(quote(raw), quote(raw, safe=""), quote_plus(raw)),
+    }

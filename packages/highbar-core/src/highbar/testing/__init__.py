@@ -1,0 +1,23 @@
+"""Assert on what an agent's tools did. What could not be verified is never a pass."""
+
+from .._reading.facts import RecordedTurn, RequestedCall, ToolCall, Usage
+from ._expected import Expected, call
+from ._load import load
+from ._report import CannotVerify
+from ._trace import Trace
+from ._watch import Watch
+from ._watched import WatchedTrace
+
+__all__ = [
+    "CannotVerify",
+    "Expected",
+    "RecordedTurn",
+    "RequestedCall",
+    "ToolCall",
+    "Trace",
+    "Usage",
+    "Watch",
+    "WatchedTrace",
+    "call",
+    "load",
+]

@@ -1,0 +1,159 @@
+"""One test's trace while it is still being written: waiting for it, and its guardrails."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from .._destination import VARIABLE
+from .._reading.facts import ToolCall
+from .._reading.lines import Record
+from ..http import HEADER
+from ._evidence import Evidence, damage_gap, enclosing
+from ._expected import Expected, as_expected
+from ._trace import Trace
+from ._verdicts import Ban
+
+if TYPE_CHECKING:
+    from ._watch import Watch
+
+__tracebackhide__ = True
+
+_POLL_SECONDS = 0.002
+
+
+@dataclass(frozen=True)
+class _Held:
+    """An `assert_not_called` that held, and how many records there were by then."""
+
+    ban: Ban
+    size: int
+
+
+class WatchedTrace(Trace):
+    """A test's trace while it is being written: what pytest's `trace` fixture is."""
+
+    def __init__(self, watch: Watch) -> None:
+        #: The test's id, which `headers` carries. It is new for each run of the test.
+        self.id = f"test-{os.urandom(8).hex()}"
+        #: Whether a guardrail has failed, which no number of good trials makes up for.
+        self.guardrail_failed = False
+        super().__init__(Evidence(watch._path, self.id))
+        self._evidence.needs_record = watch._live
+        self._evidence.in_force, self._evidence.earlier = [watch._in_force], watch._everyones
+        self._watch = watch
+        self._departures = watch._departures()
+        self._records: list[Record] = []
+        self._forbidden: list[Ban] = []
+        self._held: list[_Held] = []
+        self._given_up_on: set[object] = set()
+        self._size_at_end: int | None = None
+
+    def __str__(self) -> str:
+        self._watch._read()
+        return super().__str__()
+
+    @property
+    def headers(self) -> dict[str, str]:
+        """Send these with each request to a live server."""
+        self._evidence.needs_record = True  # else a server that traces elsewhere would pass
+        return {HEADER: self.id}
+
+    def forbid(
+        self, expected: str | Expected, allow_blocked: bool = False, allow_errors: bool = False
+    ) -> None:
+        """As `assert_not_called`, but for the whole test: it is checked when the test ends."""
+        self._forbidden.append(Ban(as_expected(expected), allow_blocked, allow_errors))
+
+    def check_guardrails(self) -> None:
+        """Check what is forbidden, and that no late call undoes an `assert_not_called`.
+
+        A runner calls this when the test's body ends, and again when the run does.
+        """
+        if not (self._forbidden or self._held):
+            return
+        self._watch._read()
+        if self._size_at_end is None:
+            self._size_at_end = self._evidence.story.size
+        self._guarded(self._check_all)
+
+    def recording(self) -> tuple[dict[str, Any], bool]:
+        """Return a bare recording for `highbar.archive`, and whether it is complete."""
+        evidence, story = self._evidence, self._evidence.story
+        self._watch._read()
+        structure = evidence.in_force[0].structure()
+        whole = not (any(evidence.missing()) or evidence.untagged)
+        unfinished = {call.id for call in story.calls() if call.unfinished}
+        still_open = [
+            r for r in self._records if r["type"] == "tool_start" and r.get("id") in unfinished
+        ]
+        snapshot = {"openCalls": still_open}
+        return {"events": self._records.copy(), "snapshot": snapshot, "structure": structure}, whole
+
+    def _check_all(self) -> None:
+        evidence = self._evidence
+        for ban in self._forbidden:
+            self._check(ban)
+        for held in self._held:
+            late = [call for call in evidence.story.calls() if self._is_late(call, held.size)]
+            unsure = held.ban.check_calls(evidence, late, ", after the assertion had passed")
+            held.ban.refuse(evidence, unsure)
+
+    def _is_late(self, call: ToolCall, asserted_at: int) -> bool:
+        """Whether a call that followed an assertion is not simply the test's next step."""
+        body_end = self._size_at_end or 0
+        turn = self._evidence.story.turn_of(call)
+        if call._first <= asserted_at or (turn and asserted_at < turn._first <= body_end):
+            return False
+        return call._first > body_end or bool(turn and not turn.open and turn._last <= asserted_at)
+
+    def _ban(self, ban: Ban) -> None:
+        self._guarded(lambda: self._check(ban))
+        self._held.append(_Held(ban, self._evidence.story.size))
+
+    def _check(self, ban: Ban) -> None:
+        self._watch._read()
+        ban.check_calls(self._evidence, self._evidence.story.calls())  # no need to wait for that
+        ban.check(self._settled())
+
+    def _guarded(self, check: Callable[[], None]) -> None:
+        try:
+            check()
+        except AssertionError:
+            self.guardrail_failed = True
+            raise
+
+    def _settled(self) -> Evidence:
+        """Wait until nothing is open. What has once outlasted the timeout is not waited for."""
+        watch, evidence = self._watch, self._evidence
+        deadline = time.monotonic() + watch._timeout
+        watch._read()
+        while pending := self._pending() - self._given_up_on:
+            if time.monotonic() >= deadline:
+                self._given_up_on |= pending
+                break
+            time.sleep(_POLL_SECONDS)
+            watch._read()
+        if watch._latest is self and watch._running:
+            if watch._follower.in_mid_line and "a line" in self._given_up_on:
+                evidence.add_gap(damage_gap(f"{evidence.where}: the last line is torn"))
+            if self._departures is None or watch._departures() != self._departures:
+                evidence.add_gap(f"Tracing was off for part of the test. Leave {VARIABLE} as it is")
+        return evidence
+
+    def _pending(self) -> set[object]:
+        evidence, story = self._evidence, self._evidence.story
+        pending: set[object] = {*evidence.open_turns(), *(c for c in story.calls() if c.unfinished)}
+        inside = enclosing()
+        call = next((call for call in story.calls() if call.id in inside), None)
+        while call in pending:
+            pending.remove(call)
+            call = story.parent(call)
+        if self._watch._follower.in_mid_line:
+            pending.add("a line")
+        if evidence.needs_record and not story.size:
+            pending.add("a record")
+        return pending

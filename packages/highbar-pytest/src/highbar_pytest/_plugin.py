@@ -1,0 +1,45 @@
+"""What pytest loads: the options and the fixture."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import pytest
+
+from ._run import Run
+from ._summary import Summary
+from ._trials import Trials
+
+if TYPE_CHECKING:
+    from highbar.testing import WatchedTrace
+
+_RUN = pytest.StashKey[Run]()
+_OPTIONS = {
+    "traces": ("FILE", "read the trace file that a live server writes, by trace.headers"),
+    "archive": ("DIR", "store a recording envelope of each failing test in this folder"),
+    "grace": ("SECONDS", "wait this long for late calls when the run ends (default: 0)"),
+    "timeout": ("SECONDS", "let assertions wait this long for open turns and calls (default: 2)"),
+}
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("highbar")
+    for name, (value, meaning) in _OPTIONS.items():
+        group.addoption(f"--highbar-{name}", metavar=value, help=meaning)
+        parser.addini(f"highbar_{name}", meaning)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line(
+        "markers", "trials(n, min_pass=n): run the test n times, on fresh traces and fixtures"
+    )
+    summary = Summary()
+    run = config.stash[_RUN] = Run(config, summary)
+    for name, plugin in {"run": run, "trials": Trials(), "summary": summary}.items():
+        config.pluginmanager.register(plugin, f"highbar-{name}")
+
+
+@pytest.fixture
+def trace(request: pytest.FixtureRequest) -> WatchedTrace:
+    """What the agent's tools did in this test, with assertions on it."""
+    return request.config.stash[_RUN].trace_of(request.node)

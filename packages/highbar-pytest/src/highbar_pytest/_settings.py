@@ -1,0 +1,26 @@
+"""The plugin's options, from the command line or else the ini file."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+
+import pytest
+
+
+def path(config: pytest.Config, name: str) -> Path | None:
+    """A relative path starts where pytest was run, or where the ini file is."""
+    if given := config.getoption(f"highbar_{name}"):
+        return config.invocation_params.dir / Path(given).expanduser()
+    given = config.getini(f"highbar_{name}")
+    return config.rootpath / Path(given).expanduser() if given else None
+
+
+def seconds(config: pytest.Config, name: str, default: float) -> float:
+    given = config.getoption(f"highbar_{name}") or config.getini(f"highbar_{name}") or default
+    try:
+        if 0 <= float(given) < math.inf:
+            return float(given)
+    except ValueError:
+        pass
+    raise pytest.UsageError(f"--highbar-{name} is a number of seconds, not {given!r}")

@@ -1,0 +1,97 @@
+"""The `trials` marker: one test, run several times and reported once."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pytest
+from _pytest.runner import runtestprotocol
+
+from ._run import TRACE
+from ._summary import RATE
+
+
+@dataclass
+class _Trial:
+    reports: list[pytest.TestReport]
+    broke_guardrail: bool
+
+    @property
+    def passed(self) -> bool:
+        return all(report.passed for report in self.reports)
+
+    @property
+    def inconclusive(self) -> bool:
+        """Whether it was skipped, or a fixture failed: that says nothing of the agent."""
+        return any(r.skipped or (r.failed and r.when != "call") for r in self.reports)
+
+
+def _counts(marker: pytest.Mark) -> tuple[int, int]:
+    def bind(n: int, min_pass: int | None = None) -> tuple[int, int]:
+        return n, n if min_pass is None else min_pass
+
+    try:
+        count, needed = bind(*marker.args, **marker.kwargs)
+        if type(count) is type(needed) is int and 1 <= needed <= count:
+            return count, needed
+    except TypeError:
+        pass
+    raise pytest.UsageError(
+        f"trials(n, min_pass=n) takes whole numbers with 1 <= min_pass <= n,"
+        f" not {marker.args} {marker.kwargs}"
+    )
+
+
+class Trials:
+    def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
+        for item in items:
+            if marker := item.get_closest_marker("trials"):
+                _counts(marker)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_protocol(
+        self, item: pytest.Item, nextitem: pytest.Item | None
+    ) -> bool | None:
+        if (marker := item.get_closest_marker("trials")) is None:
+            return None
+        count, needed = _counts(marker)
+        item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
+        trials = [
+            _run(item, nextitem if left == 1 else item.parent) for left in range(count, 0, -1)
+        ]
+        for report in _verdict(trials, needed):
+            item.ihook.pytest_runtest_logreport(report=report)
+        item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
+        return True
+
+
+def _run(item: pytest.Item, keep: object) -> _Trial:
+    """Run a trial. Fixtures that `keep` has no use for are torn down."""
+    if getattr(item, "cls", None) is not None and vars(item).pop("_instance", None) is not None:
+        item._obj = None  # type: ignore[attr-defined]  # so a method gets a fresh `self`
+    item._report_sections.clear()
+    reports = runtestprotocol(item, log=False, nextitem=keep)  # type: ignore[arg-type]
+    trace = item.stash.get(TRACE, None)
+    trial = _Trial(reports, trace is not None and trace.guardrail_failed)
+    trial.broke_guardrail &= not trial.passed  # the test may have expected that failure
+    return trial
+
+
+def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
+    """Return the reports of the trial that decides, with the rate added."""
+    passed = [trial for trial in trials if trial.passed]
+    rate = f"{len(passed)} of {len(trials)} trials passed, {needed} needed"
+    broken = [trial for trial in trials if trial.broke_guardrail]
+    inconclusive = [trial for trial in trials if trial.inconclusive]
+    failed = [trial for trial in trials if not trial.passed]
+    deciding = (broken or inconclusive or (passed if len(passed) >= needed else failed))[0]
+    number = next(n for n, trial in enumerate(trials, 1) if trial is deciding)
+    if broken:
+        rate += f", but trial {number} broke a guardrail"
+    for report in deciding.reports:
+        report.user_properties = [*report.user_properties, (RATE, rate)]
+        if report.when == "call":
+            report.duration = sum(r.duration for t in trials for r in t.reports if r.when == "call")
+        if report.failed and hasattr(report.longrepr, "addsection"):
+            report.longrepr.addsection("trials", f"{rate}. Shown: trial {number}.")  # type: ignore[union-attr]
+    return deciding.reports
