@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 import nox
@@ -22,10 +23,16 @@ LIBRARIES = {
     "flask": ["flask", "gevent", "gunicorn", "waitress"],
     "langchain": ["langchain", "langchain-openai", "langgraph"],
     "openai": ["openai", "openai-agents"],
-    "pytest": [],
+    "pytest": ["uvicorn"],
 }
 # The same with the oldest framework that each adapter claims.
-OLDEST = {}
+OLDEST = {
+    "django": ["django==4.2", "gunicorn", "uvicorn"],
+    "flask": ["flask==3.0.0", "gevent", "gunicorn", "waitress"],
+    "langchain": ["langchain-core==1.2.0", *LIBRARIES["langchain"]],
+    "openai": ["openai==1.55.3"],
+    "pytest": ["pytest==8.0.0", "uvicorn"],
+}
 EVERYTHING = sorted({*TEST_TOOLS, *(name for names in LIBRARIES.values() for name in names)})
 
 # A pyenv shim answers only for the selected version, so put the real interpreters first.
@@ -34,7 +41,7 @@ _interpreters = [path for v in PYTHONS for path in sorted(_pyenv.glob(f"versions
 os.environ["PATH"] = os.pathsep.join([*map(str, _interpreters), os.environ["PATH"]])
 
 
-def install(session: nox.Session, *libraries: str, stacks: object = LIBRARIES) -> None:
+def install(session: nox.Session, *libraries: str, stacks: Iterable[str] = LIBRARIES) -> None:
     editables = [f"--editable=packages/highbar-{stack}" for stack in stacks]
     session.install("--compile-bytecode", *editables, *libraries)
 
@@ -66,7 +73,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Check the packages' source with strict mypy."""
-    install(session, "mypy", "django-stubs", "flask", "langgraph", "openai")
+    install(session, "mypy", "django-stubs", "flask", "langgraph", "openai", "pytest")
     session.run("mypy")
 
 
@@ -75,6 +82,8 @@ def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
     install(session, *EVERYTHING)
     session.run("pytest", *(session.posargs or ["-q", "-n2"]))
+    if not session.posargs:
+        session.run("pytest", "-q", "examples")
 
 
 @nox.session

@@ -32,12 +32,6 @@ def complaints():
     assert not handler.messages, handler.take()
 
 
-@pytest.fixture(autouse=True)
-def _tracing_starts_off(monkeypatch):
-    """The examples' tests switch recording on for the whole process; these tests choose."""
-    monkeypatch.delenv("HIGHBAR_TRACES_URL", raising=False)
-
-
 @pytest.fixture
 def file(tmp_path):
     return TraceFile(tmp_path / "trace.jsonl")

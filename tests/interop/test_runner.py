@@ -16,6 +16,10 @@ UVICORN = "uvicorn --host 127.0.0.1 --port {port}"
 GUNICORN = "gunicorn --bind 127.0.0.1:{port} --workers 2 --threads 2"
 SHOPS = {
     "starlette": f"{UVICORN} shop.starlette_app:app",
+    "flask": f"{GUNICORN} shop.flask_app:app",
+    "django": f"{GUNICORN} shop.django_app:app",
+    "langchain": f"{GUNICORN} shop.langchain_app:app",
+    "openai": f"{GUNICORN} shop.openai_app:app",
 }
 
 

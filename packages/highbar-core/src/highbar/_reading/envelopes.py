@@ -12,7 +12,7 @@ from .lines import checked, refuse_constant
 Envelope = dict[str, Any]
 
 FORMAT = "highbar.recording.v1"
-_REQUIRED = {
+_REQUIRED: dict[str, dict[str, type]] = {
     "producer": {"highbarVersion": str, "pythonVersion": str},
     "run": {"runId": str, "startedAt": str, "complete": bool, "droppedEvents": int},
     "privacy": {"mode": str, "policyId": str},
@@ -35,9 +35,8 @@ def parse_envelope(data: bytes, path: str) -> Envelope:
     if not isinstance(envelope, dict) or "format" not in envelope:
         raise ValueError(f"{path}: not a recording envelope: it has no `format`")
     if envelope["format"] != FORMAT:
-        raise ValueError(
-            f"{path}: unknown format {str(envelope['format'])[:80]!r}; this highbar reads {FORMAT!r}"
-        )
+        found = str(envelope["format"])[:80]
+        raise ValueError(f"{path}: unknown format {found!r}; this highbar reads {FORMAT!r}")
     try:
         for section, fields in _REQUIRED.items():
             part = envelope.get(section)

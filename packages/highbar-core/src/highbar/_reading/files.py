@@ -23,6 +23,8 @@ class Source:
     def __init__(self, file: IO[bytes], path: str) -> None:
         self.path = path
         self.envelope: Envelope | None = None
+        #: Of a whole trace: the bytes in the last line read, and in all so far.
+        self.line_size = self.position = 0
         self._file = file
         rest = blocks(file)
         first = next(rest, b"")
@@ -48,6 +50,8 @@ class Source:
             yield from search.scan(self._blocks, self.path, search.last_mention(self._file))
         else:
             for number, line in enumerate(chain.from_iterable(map(split, self._blocks)), 1):
+                self.line_size = len(line)
+                self.position += size_of(line) + 1
                 if item := parse(line, self.path, number):
                     yield item
 

@@ -24,7 +24,7 @@ class Follower:
     def __init__(self, path: str) -> None:
         self.path = path
         self.in_mid_line = False
-        self._offset = self._lines = 0
+        self.line_size = self._offset = self._lines = 0
         self._mark = b""
 
     def read(self, *, skim: bool = False) -> Iterator[Record | Damage | Restart]:
@@ -45,6 +45,7 @@ class Follower:
                 return
             for block in self._whole_lines(file):
                 for number, line in enumerate(split(block), self._lines + 1):
+                    self.line_size = len(line)
                     if item := parse(line, self.path, number):
                         yield item
 

@@ -30,9 +30,8 @@ class _Listener:
         self._numbers = count()
 
     def hear(self, line: str) -> None:
-        self.events.extend(
-            zip([line], self._numbers, strict=False)
-        )  # one C call: no thread cuts in
+        # Numbered and added in one C call, so no thread cuts in.
+        self.events.extend(zip([line], self._numbers, strict=False))
         record = json.loads(line)
         kind = record["type"]
         if kind == "tool_start":

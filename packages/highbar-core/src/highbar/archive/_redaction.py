@@ -145,7 +145,8 @@ class _Remover:
 
     def _text(self, text: str) -> str:
         matched = (m.span() for pattern in self._policy.patterns for m in pattern.finditer(text))
-        parts, done = [], 0
+        parts: list[str] = []
+        done = 0
         for start, end in sorted([*matched, *self._quotes.spans(text)]):
             if start < end and (start >= done or not parts):
                 parts += [text[done:start], _GONE]

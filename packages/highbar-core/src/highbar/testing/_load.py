@@ -22,7 +22,7 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
     """
     if not paths:
         raise TypeError("load() needs the path of a trace file or an envelope")
-    names = list(dict.fromkeys(map(os.fspath, paths)))
+    names = list(dict.fromkeys(os.fspath(path) for path in paths))
     evidence = Evidence(" ".join(names), None if test is None else str(test))
     for name in names:
         with open(name, "rb") as file:

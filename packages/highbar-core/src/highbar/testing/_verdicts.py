@@ -190,5 +190,5 @@ def _nearest(expected: Expected, calls: list[ToolCall]) -> dict[ToolCall, str]:
     call = min(own, key=lambda c: sum(map(bool, expected._misses(c, False))), default=None)
     if call is None:
         return {}
-    misses = list(filter(None, expected._misses(call, False))) or [expected._success_miss(call)]
-    return {call: "; ".join(str(miss) for miss in misses[:3] if miss)}
+    misses = [str(miss) for miss in expected._misses(call, False) if miss]
+    return {call: "; ".join(misses[:3]) or str(expected._success_miss(call) or "")}

@@ -149,7 +149,7 @@ class WatchedTrace(Trace):
         pending: set[object] = {*evidence.open_turns(), *(c for c in story.calls() if c.unfinished)}
         inside = enclosing()
         call = next((call for call in story.calls() if call.id in inside), None)
-        while call in pending:
+        while call is not None and call in pending:
             pending.remove(call)
             call = story.parent(call)
         if self._watch._follower.in_mid_line:

@@ -1,0 +1,1 @@
+"""The viewer: records become scenes, which a terminal, JSON lines or a page shows."""
