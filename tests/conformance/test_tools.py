@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import highbar
+from highbar.archive import record_run
 
 
 def get_order(order_id: str, verbose: bool = False) -> dict:
@@ -249,3 +250,19 @@ def test_unwritable_file(agent_with, counted, tmp_path, complaints):
     agent_with(refund, hb=highbar.Highbar(tmp_path)).call("refund", order_id="7")
     assert runs == ["7"]
     assert "Is a directory" in complaints.take()
+
+
+@pytest.mark.parametrize("to_file", [True, False])
+def test_live_recorder_hears_the_call(tool_driver, file, to_file):
+    def look(at: str):
+        """Look."""
+        return {"saw": at}
+
+    hb = highbar.Highbar(file.path if to_file else None)
+    with contextlib.closing(tool_driver(hb, [look])) as driver, record_run(hb) as recorder:
+        driver.run(("look", {"at": "sky"}))
+    recording = recorder.recording()
+    calls = [event for event in recording["events"] if event["type"] == "tool"]
+    assert [(call["args"], call["result"]) for call in calls] == [({"at": "sky"}, {"saw": "sky"})]
+    assert "look" in recording["structure"]["tools"]
+    assert len(file.records("tool")) == to_file

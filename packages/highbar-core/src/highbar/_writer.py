@@ -33,14 +33,14 @@ _writers: dict[str, Writer] = {}
 class Writer:
     """This process's view of one path, shared by every `Highbar` that writes there."""
 
-    __slots__ = ("_greeted_stream", "_lost", "_marks", "_raw_path", "_tools", "departures", "path")
+    __slots__ = ("_greeted_stream", "_marks", "_raw_path", "_tools", "departures", "lost", "path")
 
     def __init__(self, path: str) -> None:
         self.path: str | None = path
         self._raw_path = os.fsencode(path)
         self._tools: dict[str, tuple[str, ...] | None] = {}
         self.departures = 0  # how often a `Highbar` that wrote here was pointed elsewhere
-        self._lost = 0
+        self.lost = 0
         self._greeted_stream = False
         # Where our last bytes should be, and what they are; then the same for the record before,
         # in case another writer cut in. Every `hello` ahead of a mark that is still in its place
@@ -54,14 +54,14 @@ class Writer:
 
     def lose(self) -> None:
         """Count a record that could not even be put together."""
-        self._lost += 1
+        self.lost += 1
 
     def append(self, line: str, records: int = 1) -> None:
         """Append a record. It is counted as lost if that fails."""
-        lost = self._lost
+        lost = self.lost
         try:
             if lost:
-                self._lost = 0
+                self.lost = 0
                 line = _records.line("lost", f',"count":{lost}') + line
             data = line.encode()
             try:
@@ -83,7 +83,7 @@ class Writer:
                 close(fd)
             self._stream(data)
         except BaseException as error:
-            self._lost += lost + records
+            self.lost += lost + records
             self._marks = _NO_MARKS
             self._greeted_stream = False
             if not isinstance(error, Exception):
@@ -152,16 +152,21 @@ def writer_for(path: str) -> Writer:
     return _writers.get(path) or _writers.setdefault(path, Writer(path))
 
 
+def positions() -> dict[str, object]:
+    """Return for each path a value that changes whenever this process writes there, or fails to."""
+    return {path: (writer._marks, writer.lost) for path, writer in list(_writers.items())}
+
+
 def write_lost_counts() -> None:
     """Make a last try at saying what was lost."""
     for writer in list(_writers.values()):
-        if writer._lost and os.path.isfile(writer._raw_path):
+        if writer.lost and os.path.isfile(writer._raw_path):
             writer.append("", 0)
 
 
 def _leave_losses_to_parent() -> None:
     for writer in list(_writers.values()):
-        writer._lost = 0
+        writer.lost = 0
 
 
 if hasattr(os, "register_at_fork"):

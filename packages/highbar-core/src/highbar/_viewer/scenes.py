@@ -36,6 +36,11 @@ class Scene:
     continued: bool
     continues: bool
 
+    def new_calls(self) -> list[ToolCall]:
+        """Leave out those that outlasted their turn, which showed them as unfinished."""
+        end = self.turn.ended_at if self.late and self.turn else None
+        return [call for call in self.calls if end is None or (call.started_at or end) >= end]
+
 
 class _Group:
     def __init__(self, turn_id: str | None, ended: Record | None) -> None:
@@ -164,7 +169,8 @@ class Scenes:
     def _remember(self, turn_id: str | None, end: Record) -> None:
         if turn_id is not None:
             message = None if end.get("message") is None else prose(end["message"], 200)
-            self._ended[turn_id] = {"type": "turn", "turn_id": turn_id, "message": message}
+            kept = {"turn_id": turn_id, "message": message, "ts": number(end.get("ts"))}
+            self._ended[turn_id] = {"type": "turn", **kept}
             if len(self._ended) > _REMEMBERED_TURNS:
                 self._ended.popitem(last=False)
 

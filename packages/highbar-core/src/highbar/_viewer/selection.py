@@ -49,8 +49,8 @@ class Selection:
             self._empty += scene.turn is not None
             return None
         self._turns += scene.turn is not None and not (scene.late or scene.continued)
-        self._calls += len(scene.calls)
-        self._failures += sum(map(has_failed, scene.calls))
+        self._calls += len(scene.new_calls())
+        self._failures += sum(map(has_failed, scene.new_calls()))
         return scene
 
     def _wants(self, call: ToolCall) -> bool:

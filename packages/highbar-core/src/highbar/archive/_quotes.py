@@ -13,7 +13,9 @@ _PREFIX = 4  # a secret shorter than this counts only as a word of its own
 
 class Quotes:
     def __init__(self, secrets: Iterable[str]) -> None:
-        self._forms = {form for secret in secrets for form in _spellings(secret) if form}
+        once = {form for secret in secrets for form in _spellings(secret)}
+        # Twice, as in an error that quotes JSON text.
+        self._forms = {form for each in once for form in _spellings(each) if form}
         self._lengths: dict[str, set[int]] = defaultdict(set)
         short = []
         for form in self._forms:

@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 from threading import RLock
 
-from .._client import Highbar
-from .._destination import VARIABLE, follow_environment
 from .._reading.facts import text
 from .._reading.follow import Follower, Restart
 from .._reading.lines import CALL_TYPES, Damage, Record, tag_of
 from .._reading.search import owner_of
 from .._reading.story import Declarations
-from .._writer import writer_for
 from ._evidence import damage_gap, enclosing, lost_gap, tools_named_in
+from ._process import ProcessRecording
 from ._watched import WatchedTrace
 
 
@@ -36,16 +34,14 @@ class Watch:
         self._owners: dict[str | None, WatchedTrace | None] = {}  # by test, turn or call id
         self._latest: WatchedTrace | None = None
         self._running = False
-        self._setting = os.environ.get(VARIABLE)
-        if not live:
-            os.environ[VARIABLE] = self._path
-            Highbar()  # its `hello` lets us notice the file being emptied
-            follow_environment()
+        self._process = None if live else ProcessRecording(self._path)
         self._read(skim=True)
 
     def begin(self) -> WatchedTrace:
         """Begin a test, before its fixtures are set up."""
         with self._lock:
+            if self._process is not None:
+                self._process.begin_test()
             self.end()
             self._latest = trace = WatchedTrace(self)
             self._running = True
@@ -67,15 +63,8 @@ class Watch:
 
     def close(self) -> None:
         """Put recording back as it was."""
-        if not self._live:
-            os.environ.pop(VARIABLE, None)
-            os.environ.update({} if self._setting is None else {VARIABLE: self._setting})
-
-    def _departures(self) -> int | None:
-        """Count the times that recording left the file. Return None while it is away."""
-        if self._live:
-            return 0
-        return writer_for(self._path).departures if os.environ.get(VARIABLE) == self._path else None
+        if self._process is not None:
+            self._process.close()
 
     def _read(self, skim: bool = False) -> None:
         with self._lock:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from .._destination import VARIABLE
 from .._reading.facts import ToolCall
 from .._reading.lines import Record
 from ..http import HEADER
@@ -45,7 +44,6 @@ class WatchedTrace(Trace):
         self._evidence.needs_record = watch._live
         self._evidence.in_force, self._evidence.earlier = [watch._in_force], watch._everyones
         self._watch = watch
-        self._departures = watch._departures()
         self._records: list[Record] = []
         self._forbidden: list[Ban] = []
         self._held: list[_Held] = []
@@ -140,8 +138,8 @@ class WatchedTrace(Trace):
         if watch._latest is self and watch._running:
             if watch._follower.in_mid_line and "a line" in self._given_up_on:
                 evidence.add_gap(damage_gap(f"{evidence.where}: the last line is torn"))
-            if self._departures is None or watch._departures() != self._departures:
-                evidence.add_gap(f"Tracing was off for part of the test. Leave {VARIABLE} as it is")
+            for gap in watch._process.gaps() if watch._process else ():
+                evidence.add_gap(gap)
         return evidence
 
     def _pending(self) -> set[object]:

@@ -1,0 +1,89 @@
+import pytest
+
+from support.handmade import record, tool, write
+
+
+@pytest.mark.parametrize(
+    ("content", "code", "cause"),
+    [
+        (None, 2, "No such file or directory"),
+        ("a folder", 2, "Is a directory"),
+        (b"\x89PNG\r\n\x1a\n\0\0", 1, "a binary file, not UTF-8 text"),
+        (b'{\n "format": "highbar.recording.v1",\n "run', 1, "cut short"),
+        (b'{"format": "highbar.recording.v9"}', 1, "unknown format"),
+    ],
+)
+def test_an_unusable_path_gets_one_line_and_the_others_are_shown(show, path, content, code, cause):
+    good = write(path.with_name("good.jsonl"), tool("look"))
+    if content is not None:
+        path.mkdir() if isinstance(content, str) else path.write_bytes(content)
+    done = show(path, good)
+    (line,) = done.err.splitlines()
+    assert line.startswith(f"highbar-trace: {path}: ")
+    assert cause in line
+    assert done.code == code
+    assert "look()" in done.out
+
+
+def test_damage_is_reported_by_line_and_the_rest_is_shown(show, path):
+    deep = b'{"v":1,"type":"tool","fn":"a","result":' + b"[" * 200_000
+    done = show(write(path, tool("look"), b"{oops", deep, record("lost", count=3), tool("pay")))
+    causes = [line.removeprefix(f"highbar-trace: {path}:") for line in done.err.splitlines()]
+    assert [cause[:11] for cause in causes] == ["2: not JSON", "3: nested t", " a writer l"]
+    assert done.code == 1
+    assert "2 calls" in done.out
+
+
+def test_a_line_over_64_mb_is_damage(show, path):
+    done = show(write(path, tool("big", result="x" * 2**26), tool("pay")))
+    assert (done.code, done.err) == (1, f"highbar-trace: {path}:1: the line is over 64 MB\n")
+    assert "pay()" in done.out
+
+
+def test_a_flood_of_damage_is_counted(show, path):
+    lines = show(write(path, *[b"prose"] * 1000)).err.splitlines()
+    assert (len(lines), lines[-1]) == (21, "highbar-trace: and 980 more problems")
+
+
+@pytest.mark.parametrize("output", [[], ["--json"], ["--html", "page.html"]])
+def test_fields_of_any_type_cause_no_traceback(show, path, monkeypatch, output):
+    monkeypatch.chdir(path.parent)
+    fields = (
+        "ts started_at ended_at id parent_id turn_id call_id error result degraded requested usage"
+        " status message response model input_tokens raw_args unfinished names params tools alias"
+    )
+    values = [None, True, -1, 1e17, 10**400, "", "\ud83d", [], [None], [[{}]], {}, {"model": []}]
+    kinds = ["hello", "tools", "turn_start", "llm", "tool_start", "tool", "turn"]
+    lines = (
+        record(kind, fn="f", turn_id=f"{field}{number}", id="1") | {field: value}
+        for field in fields.split()
+        for number, value in enumerate(values)
+        for kind in kinds
+    )
+    assert show(write(path, *lines), *output).code == 0
+
+
+@pytest.mark.parametrize(
+    "args",
+    [
+        ["--html", "p.html", "--json"],
+        ["--html", "p.html", "--follow"],
+        ["--html", "o.jsonl"],
+        ["-x"],
+    ],
+)
+def test_usage_errors(show, path, args):
+    assert show(write(path, tool("look")), *args).code == 2
+
+
+def test_the_page_never_replaces_an_input(show, tmp_path):
+    trace = write(tmp_path / "trace", tool("look"))
+    (tmp_path / "link").symlink_to(trace)
+    assert show(trace, "--html", tmp_path / "link").code == 2
+    assert b'"look"' in trace.read_bytes()
+
+
+def test_a_page_that_cannot_be_written(show, path):
+    done = show(write(path, tool("look")), "--html", path.parent / "no" / "p.html")
+    assert done.code == 2
+    assert done.err == f"highbar-trace: {path.parent}/no/p.html: No such file or directory\n"
