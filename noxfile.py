@@ -33,6 +33,7 @@ OLDEST = {
     "openai": ["openai==1.55.3"],
     "pytest": ["pytest==8.0.0", "uvicorn"],
 }
+NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 EVERYTHING = sorted({*TEST_TOOLS, *(name for names in LIBRARIES.values() for name in names)})
 
 # A pyenv shim answers only for the selected version, so put the real interpreters first.
@@ -123,7 +124,8 @@ def matrix(session: nox.Session, stack: str | None, age: str) -> None:
         return tests(session)
     libraries = OLDEST[stack] if age == "oldest" else LIBRARIES[stack]
     install(session, *TEST_TOOLS, *libraries, stacks=["core", stack])
-    session.run("pytest", "-q", "-n2", f"--stack={stack}")
+    ignored = [f"--ignore={path}" for path in NEEDS_LATEST if age == "oldest"]
+    session.run("pytest", "-q", "-n2", f"--stack={stack}", *ignored)
 
 
 @nox.session(python=PYTHONS[1])

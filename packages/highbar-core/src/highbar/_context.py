@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextvars import ContextVar
+from _contextvars import ContextVar  # `contextvars`, less the import of one more file
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import json
+import re
 import unicodedata
 from collections.abc import Iterator
 
 _JOINERS = "\u200c\u200d"  # invisible, but several scripts and emoji are spelt with them
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
+_LITERALS = {"None": "null", "True": "true", "False": "false"}
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
@@ -28,14 +31,19 @@ def _columns(character: str) -> int:
     return 2 if unicodedata.east_asian_width(character) in "WF" else 1
 
 
+def _unusual(text: str) -> list[str]:
+    """Return the characters that are not one column wide."""
+    return [] if text.isascii() else [c for c in _BEYOND_ASCII.findall(text) if _columns(c) != 1]
+
+
 def width(text: str) -> int:
     """Return how many columns of a terminal safe text takes."""
-    return len(text) if text.isascii() else sum(map(_columns, text))
+    return len(text) + sum(_columns(each) - 1 for each in _unusual(text))
 
 
 def _fitting(text: str, room: int) -> int:
     """Return how many characters fit."""
-    if text.isascii():
+    if not _unusual(text[: max(room, 0) + 1]):
         return min(len(text), max(room, 0))
     for count, character in enumerate(text):
         room -= _columns(character)
@@ -82,7 +90,7 @@ def _parts(value: object, depth: int, longest: int) -> Iterator[str]:
     if isinstance(value, str):
         yield json.encoder.encode_basestring(value[:longest])
     elif not isinstance(value, (dict, list)):
-        yield json.dumps(value)
+        yield _LITERALS.get(shown := repr(value), shown)
     elif depth <= 0:
         yield "…"
     else:

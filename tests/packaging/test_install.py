@@ -1,0 +1,128 @@
+"""Each way of installing each package, into a clean environment. `nox -s package` runs these."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from support.processes import ROOT
+
+CALL = """
+import highbar
+hb = highbar.Highbar("trace.jsonl")
+def look(at: str):
+    "Look."
+    return at
+"""
+# How a call is traced with each package.
+USES = {
+    "core": "hb.tool(look)('sky')",
+    "flask": """
+import highbar_flask
+app = lambda environ, start: (start("200 OK", []), [hb.tool(look)("sky").encode()])[1]
+highbar_flask.Middleware(app, hb=hb)({}, lambda status, headers: None)
+""",
+    "django": """
+import django.conf, django.http, django.test, django.urls
+urlpatterns = [django.urls.path("", lambda request: django.http.HttpResponse(hb.tool(look)("sky")))]
+django.conf.settings.configure(
+    MIDDLEWARE=["highbar_django.Middleware"], HIGHBAR="__main__.hb", ROOT_URLCONF="__main__"
+)
+django.test.Client().get("/")
+""",
+    "langchain": """
+import highbar_langchain, langchain_core.tools
+highbar_langchain.instrument(hb)
+langchain_core.tools.tool(look).invoke({"at": "sky"})
+""",
+    "openai": """
+import highbar_openai
+call = {"id": "1", "function": {"name": "look", "arguments": '{"at": "sky"}'}}
+highbar_openai.Dispatcher(hb, [look]).dispatch(call)
+""",
+    "pytest": """
+def test_it(trace):
+    with hb.turn(test=trace.id):
+        hb.tool(look)("sky")
+    trace.assert_calls("look")
+if __name__ == "__main__":
+    import pytest
+    raise SystemExit(pytest.main([__file__, "--highbar-traces=trace.jsonl"]))
+""",
+}
+
+
+def run(*command, cwd):
+    env = {
+        key: value for key, value in os.environ.items() if key not in ("PYTHONPATH", "VIRTUAL_ENV")
+    }
+    done = subprocess.run([*map(str, command)], cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="session")
+def repository(tmp_path_factory):
+    """The packages as they are now, committed or not, in a git repository of their own."""
+    folder = tmp_path_factory.mktemp("repository")
+    shutil.copytree(ROOT / "packages", folder / "packages")
+    for name in ("pyproject.toml", ".gitignore"):
+        shutil.copy(ROOT / name, folder)
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "."], ["commit", "--no-gpg-sign", "-m", "Packages"]):
+        run(*git, *step, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def dist(repository):
+    """Each wheel is built from its sdist, so that both are tried."""
+    for name in USES:
+        run("uv", "build", "--out-dir=dist", f"packages/highbar-{name}", cwd=repository)
+    return repository / "dist"
+
+
+@pytest.mark.parametrize("name", USES)
+def test_a_wheel_holds_its_whole_package_and_no_more(dist, name):
+    (wheel,), (_,) = dist.glob(f"highbar_{name}-*.whl"), dist.glob(f"highbar_{name}-*.tar.gz")
+    source = ROOT / f"packages/highbar-{name}/src"
+    files = [path for path in source.rglob("*.*") if "__pycache__" not in path.parts]
+    with zipfile.ZipFile(wheel) as archive:
+        held = archive.namelist()
+    assert {each for each in held if ".dist-info" not in each} == {
+        str(path.relative_to(source)) for path in files
+    }
+    assert {"py.typed", "LICENSE"} <= {each.rpartition("/")[2] for each in held}
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+@pytest.mark.parametrize("origin", ["wheels", "git"])
+@pytest.mark.parametrize("name", USES)
+def test_installed_it_traces_a_call_and_shows_it(request, tmp_path, name, origin, installer):
+    names = dict.fromkeys(["core", name])
+    if origin == "wheels":
+        dist = request.getfixturevalue("dist")
+        wanted = [next(dist.glob(f"highbar_{each}-*.whl")) for each in names]
+    else:
+        url = f"git+{request.getfixturevalue('repository').as_uri()}"
+        wanted = [f"highbar-{each} @ {url}#subdirectory=packages/highbar-{each}" for each in names]
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
+    python = tmp_path / "env/bin/python"
+    if installer == "pip":
+        run(sys.executable, "-m", "pip", f"--python={python}", "install", *wanted, cwd=tmp_path)
+    else:
+        run("uv", "pip", "install", f"--python={python}", *wanted, cwd=tmp_path)
+
+    (tmp_path / "test_use.py").write_text(CALL + USES[name])
+    run(python, "test_use.py", cwd=tmp_path)
+    show = [python.with_name("highbar-trace"), "show", "trace.jsonl"]
+    assert 'look(at="sky") → "sky"' in run(*show, cwd=tmp_path)
+    run(*show, "--html=page.html", cwd=tmp_path)
+    assert '"name":"look"' in (tmp_path / "page.html").read_text()
+    if name in ("core", "flask", "openai"):
+        listed = run("uv", "pip", "list", "--format=json", f"--python={python}", cwd=tmp_path)
+        assert {each["name"] for each in json.loads(listed)} == {f"highbar-{n}" for n in names}

@@ -1,0 +1,69 @@
+"""Each page's examples, run in a new project as a reader would type them.
+
+A Python block that begins with a file's name is that file. The others are one script. `console`
+blocks are commands.
+"""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.model_server import chat, chat_call, model_server, response, response_call, streamed
+from support.processes import ROOT, environment
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ORDER = '{"order_id": "1042"}'
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def scripted(request):
+    """Look the order up, and then answer."""
+    if "input" in request:
+        reply = response(response_call("get_order", ORDER))
+    else:
+        asked = request["messages"][-1]["role"] == "user"
+        reply = chat(*[chat_call("get_order", ORDER) | {"index": 0}] * asked)
+    return streamed(reply) if request.get("stream") else reply
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
+def test_examples_run(page, tmp_path):
+    for block in blocks(page, "python"):
+        named = re.match(r"# (\w+\.py)\n", block)
+        with (tmp_path / (named[1] if named else "script.py")).open("a") as file:
+            file.write(block)
+    commands = [
+        "HIGHBAR_TRACES_URL=script.jsonl python script.py" for _ in tmp_path.glob("script.py")
+    ]
+    commands += ["pytest"] * any(tmp_path.glob("test_*.py"))
+    commands += re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.MULTILINE)
+    assert commands
+    with model_server() as model:
+        model.next = lambda: scripted(model.requests[-1])
+        env = environment(OPENAI_BASE_URL=model.url, OPENAI_API_KEY="none", PYTHONPATH="")
+        env["PATH"] = f"{Path(sys.executable).parent}:{env['PATH']}"
+        for command in commands:
+            done = subprocess.run(
+                command, shell=True, cwd=tmp_path, env=env, capture_output=True, text=True
+            )
+            assert done.returncode == 0, done.stdout + done.stderr
+            assert "highbar could not" not in done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_and_install_paths_lead_somewhere(page):
+    text = page.read_text()
+    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
+        assert (page.parent / target).exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+    for folder in re.findall(r"\./(packages/[\w-]+)", text):
+        assert (ROOT / folder).is_dir()
+    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
