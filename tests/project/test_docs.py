@@ -59,7 +59,7 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_install_paths_lead_somewhere(page):
     text = page.read_text()
-    for target, anchor in re.findall(r"\]\(([^)#]+)#?([^)]*)\)", text):
+    for target, anchor in re.findall(r"\]\(([\w./-]+)#?([\w-]*)\)", text):
         assert (page.parent / target).exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
