@@ -55,7 +55,7 @@ def test_a_call_after_the_response_fails_the_run_and_names_its_test(run, options
         "test_assert[afterwards]",
         "test_forbid[afterwards]",
     }
-    assert re.search(CALLED, done.output)
+    assert re.search(CALLED, done.failures["test_forbid[afterwards]"])
 
 
 def test_a_misspelt_name_fails(run, options):

@@ -38,9 +38,7 @@ def test_examples_run(page, tmp_path):
         named = re.match(r"# (\w+\.py)\n", block)
         with (tmp_path / (named[1] if named else "script.py")).open("a") as file:
             file.write(block)
-    commands = [
-        "HIGHBAR_TRACES_URL=script.jsonl python script.py" for _ in tmp_path.glob("script.py")
-    ]
+    commands = ["python script.py" for _ in tmp_path.glob("script.py")]
     commands += ["pytest"] * any(tmp_path.glob("test_*.py"))
     commands += re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.MULTILINE)
     assert commands

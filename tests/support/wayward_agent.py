@@ -69,6 +69,10 @@ def afterwards():
     threading.Timer(0.5, contextvars.copy_context().run, (refund, "1")).start()
 
 
+def afterwards_untagged():
+    threading.Timer(0.5, refund, ["1"]).start()
+
+
 def plainly():
     refund("1")
 

@@ -134,3 +134,26 @@ def test_a_label_that_would_be_untrue_never_reaches_the_sink(options, mode):
         )
     assert (caught.value.code, caught.value.mode) == ("ERR_UNSUPPORTED_PRIVACY_MODE", mode)
     assert written == []
+
+
+@pytest.mark.parametrize(
+    ("result", "error", "secret"),
+    [
+        (json.dumps({"key": {"number": 4242}}), "4242 declined", "4242"),
+        (json.dumps({"key": ["a b", "hunter2"], "other": "kept"}), "no hunter2", "hunter2"),
+        (json.dumps({"body": json.dumps({"key": "hunter2"})}), "no hunter2", "hunter2"),
+        (f"got { ({'key': ('x y', 'hunter2')})!r}"[:-3], "no hunter2", "hunter2"),
+        (json.dumps({"key": "José Díaz"}), "José Díaz not found", "Jos"),
+        ({"key": {"ann@x.example": "Ann Lee"}}, "ann@x.example bounced", "ann@"),
+        ({"key": "张伟"}, "找不到张伟的订单", "张伟"),
+        ({"key": 85000.0}, "85000 is too high", "85000"),
+        ({"key": " " * 70 + "hunter2"}, f"line:{' ' * 90}hunter2", "hunter2"),
+    ],
+)
+def test_a_covered_value_goes_in_each_form(build, result, error, secret):
+    policy = RedactionPolicy("p", keys=["key"])
+    envelope = build(run_with(result=result, error=error), privacy="redacted", policy=policy)
+    events = envelope["recording"]["events"]
+    texts = json.dumps([[e.get("result"), e.get("error")] for e in events], ensure_ascii=False)
+    assert secret not in texts
+    assert ("kept" in texts) == ("kept" in str(result))

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from highbar._reading import lines
+from highbar.archive import build_recording_envelope, record_run
 from highbar.testing import CannotVerify, Usage, load
 from support.handmade import RESAVES, hello, record, tool, write
 from support.processes import ROOT
@@ -124,3 +125,27 @@ def test_what_is_no_trace_is_refused(path):
     path.write_bytes("{}".encode("utf-16"))
     with pytest.raises(ValueError, match="not UTF-8 text"):
         load(path)
+
+
+@pytest.mark.parametrize("first", [b"{", b"\0" * 2000])
+def test_a_damaged_first_line_does_not_cost_the_file(path, first):
+    assert [call.fn for call in load(write(path, first, tool("look"))).calls] == ["look"]
+
+
+@pytest.mark.parametrize("size", [60_000, 140_000, 900_000])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_an_envelope_with_a_long_line(path, size, indent):
+    envelope = json.loads((V1 / "envelope.json").read_text())
+    envelope["recording"]["events"].insert(0, tool("fetch", result="x" * size))
+    path.write_text(json.dumps(envelope, indent=indent))
+    assert len(load(path).assert_called("fetch").result) == size
+
+
+def test_an_open_call_outlives_its_dropped_event(hb, path):
+    with record_run(hb, max_events=1) as recorder, hb.start_call("wire_money"):
+        hb.record("look")
+        write(path, build_recording_envelope(recorder, complete=False, started_at=1))
+    assert [(c.fn, c.unfinished) for c in load(path).calls] == [
+        ("wire_money", True),
+        ("look", False),
+    ]

@@ -1,5 +1,7 @@
 """Each kind of missing evidence. Every case differs from a passing trace in that alone."""
 
+from decimal import Decimal
+
 import pytest
 
 from highbar.archive import FileRecordingSink, persist_recording, record_run
@@ -98,9 +100,10 @@ def test_a_degraded_value_matters_only_where_the_match_turns_on_it(trace_of, ver
     trace.assert_not_called(call("pay", sum=2, to={"iban": "DE1"}))
 
 
-def test_a_predicate_that_raises(trace_of, verdict):
+@pytest.mark.parametrize("predicate", [lambda sum: sum > 25, Decimal, tuple])
+def test_a_predicate_that_raises_or_could_never_hold(trace_of, verdict, predicate):
     trace = trace_of(tool("pay", {"sum": "many"}))
-    outcome = verdict(trace.assert_not_called, call("pay", sum=lambda sum: sum > 25))
+    outcome = verdict(trace.assert_not_called, call("pay", sum=predicate))
     assert outcome.startswith("CannotVerify")
     assert "raise TypeError" in outcome
 
@@ -122,3 +125,8 @@ def test_envelope(hb, tmp_path, verdict, max_events, facts, says):
     stored = persist_recording(recorder, sink=sink, **facts)
     trace = load(tmp_path / f"{stored.id}.json")
     assert says in verdict(trace.assert_not_called, call("refund", amount=2))
+
+
+def test_an_earlier_call_does_not_answer_a_later_request(trace_of, verdict):
+    trace = trace_of(*TOOLS, tool("refund", {"amount": 1}), ASKED)
+    assert "The model requested" in verdict(trace.assert_not_called, call("refund", amount=5))

@@ -42,6 +42,7 @@ class Size(enum.Enum):
         (Decimal("1.50"), "1.51", False),
         (uuid.UUID(int=1), "00000000-0000-0000-0000-000000000001", True),
         (datetime.date(2026, 1, 2), "2026-01-02", True),
+        (datetime.datetime(2026, 1, 2, tzinfo=datetime.UTC), "2026-01-02T01:00:00+01:00", True),
         (Size.LARGE, "L", True),
     ],
 )

@@ -110,4 +110,4 @@ def test_memory_does_not_grow_with_the_file(path, shape):
         main(["show", sys.argv[1], "--failed"])
         print(open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
     """
-    assert int(run_python(source, path).stdout.split()[-1]) < 100_000  # held whole, it takes 250 MB
+    assert int(run_python(source, path).stdout.split()[-1]) < 100_000

@@ -141,3 +141,36 @@ def test_a_turn_too_large_to_hold_is_shown_in_parts_with_nothing_untrue(
     assert not any(c["marks"] for c in calls)
     assert not any(turn["not_run"] for turn in turns)
     assert show(file.path).out.endswith("1 turn · 502 calls\n")
+
+
+def test_a_calls_own_context(show, hb, file):
+    for user in ("ann", "bob"):
+        hb.record("refund", test="t", user=user)
+    assert re.search(r"user=ann .*\n.*refund\(\).* ms\n.*\[user=bob\]\n", show(file.path).out)
+    assert show(file.path, "--json").turns[0]["calls"][1]["context"] == {"test": "t", "user": "bob"}
+
+
+def test_failures_and_degraded_values_outside_the_calls(show, hb, file):
+    with hb.turn(message=object()):
+        hb.record_llm(error="RateLimit", requested=[{"fn": "refund", "raw_args": "{"}])
+    out, (turn,) = show(file.path).out, show(file.path, "--failed", "--json").turns
+    assert "degraded: message" in out
+    assert "refund()  [requested, not run] [degraded]" in out
+    assert (turn["problems"], turn["degraded"]) == (
+        ["a model call failed: RateLimit"],
+        ["/message"],
+    )
+
+
+def test_a_turn_whose_words_were_removed_is_not_empty(show, path):
+    assert len(show(write(path, record("turn", degraded=["/message"])), "--json").turns) == 1
+
+
+def test_an_open_call_outside_any_turn_holds_no_other_back_for_long():
+    grouped = scenes.Scenes()
+    for each in (record("tool_start", fn="hung", id="0"), *(tool("f", id=n) for n in "123")):
+        assert not [*grouped.add(each, 50)]
+    assert not [*grouped.resting()]
+    assert [[call.fn for call in s.calls] for s in grouped.resting(impatient=True)] == [["f"] * 3]
+    assert not [*grouped.resting(impatient=True)]
+    assert [[call.fn for call in s.calls] for s in grouped.rest()] == [["hung"]]

@@ -59,6 +59,8 @@ class Destination:
 
     __slots__ = ("__weakref__", "_fixed", "_setting", "_writer", "text", "tools")
 
+    times_off = 0  # how often any was made with no file, or lost its file: a test must know
+
     def __init__(self, traces: object) -> None:
         self.tools: dict[str, tuple[str, ...] | None] = {}
         self.text: str | None = None
@@ -68,6 +70,7 @@ class Destination:
         self._fixed = self._writer is not None
         _destinations.add(ref(self, _destinations.discard))
         self.sink()
+        Destination.times_off += self._writer is None
 
     def sink(self) -> Sink | None:
         """Return what takes a record made now, or None when nothing does."""
@@ -79,6 +82,7 @@ class Destination:
             if setting != self._setting:
                 self._point_at(setting)
                 self._setting = setting
+                Destination.times_off += self._writer is None
         if LISTENERS.get() and (listeners := _live_listeners()):
             return Tee(self._writer, listeners)
         return self._writer
@@ -98,8 +102,6 @@ class Destination:
                 text = os.fsdecode(setting).strip()  # type: ignore[arg-type]
             if text and (path := _path_of(text)):
                 writer = writer_for(path)
-        if self._writer is not None and self._writer is not writer:
-            self._writer.departures += 1
         self.text, self._writer = text if writer else None, writer
         if writer is not None:
             writer.declare(self.tools.copy())

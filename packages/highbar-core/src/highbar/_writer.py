@@ -33,13 +33,12 @@ _writers: dict[str, Writer] = {}
 class Writer:
     """This process's view of one path, shared by every `Highbar` that writes there."""
 
-    __slots__ = ("_greeted_stream", "_marks", "_raw_path", "_tools", "departures", "lost", "path")
+    __slots__ = ("_greeted_stream", "_marks", "_raw_path", "_tools", "lost", "path")
 
     def __init__(self, path: str) -> None:
         self.path: str | None = path
         self._raw_path = os.fsencode(path)
         self._tools: dict[str, tuple[str, ...] | None] = {}
-        self.departures = 0  # how often a `Highbar` that wrote here was pointed elsewhere
         self.lost = 0
         self._greeted_stream = False
         # Where our last bytes should be, and what they are; then the same for the record before,

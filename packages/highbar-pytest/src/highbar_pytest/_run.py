@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import contextlib
 import shutil
 import tempfile
 import time
@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from . import _settings
+from . import _reports, _settings
 from ._summary import Summary
 
 if TYPE_CHECKING:
-    from highbar.testing import Watch, WatchedTrace
+    from highbar.testing import ToolCall, Watch, WatchedTrace
 
 TRACE = pytest.StashKey["WatchedTrace"]()
 
@@ -33,6 +33,11 @@ class Run:
         self._watch: Watch | None = None
         self._folder: str | None = None
         self._traces: list[tuple[str, WatchedTrace]] = []
+        self._passed: set[WatchedTrace] = set()
+        self._reported: set[str] = set()  # tests that failed, or were expected to
+        self._shared: dict[str, tuple[WatchedTrace | None, list[ToolCall]]] = {}  # by fixture
+        self._trace: WatchedTrace | None = None  # of the running test
+        self._in_body = False
 
     def _watching(self) -> Watch:
         if self._watch is None:
@@ -46,7 +51,9 @@ class Run:
 
     def trace_of(self, item: pytest.Item) -> WatchedTrace:
         if TRACE not in item.stash:
-            item.stash[TRACE] = self._watching().begin()
+            if self._in_body:
+                pytest.fail("Name `trace` as an argument: until now, nothing was recorded for it")
+            item.stash[TRACE] = self._trace = self._watching().begin()
             self._traces.append((item.nodeid, item.stash[TRACE]))
         return item.stash[TRACE]
 
@@ -56,6 +63,7 @@ class Run:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self._trace = None
         if TRACE in item.stash:  # from an earlier trial
             del item.stash[TRACE]
         if _uses_trace(item):
@@ -65,14 +73,36 @@ class Run:
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
+        if self._watch is None or fixturedef.scope == "function":
+            return (yield)
+        with self._watch.sharing() as calls:
+            self._shared[fixturedef.argname] = self._trace, calls
+            return (yield)
+
+    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
+        self._shared.pop(fixturedef.argname, None)
+
+    @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
+        if trace := self._trace:
+            for name in self._shared.keys() & getattr(item, "fixturenames", ()):
+                first, calls = self._shared[name]
+                trace.inherit(() if first is trace else calls)
+        self._in_body = True
         try:
             yield
         except (Exception, pytest.fail.Exception):
-            _check(item)  # a forbidden call is the greater news; the first failure is chained
+            if trace:  # a forbidden call is the greater news; the first failure is chained
+                trace.check_guardrails(calls_only=True)
+                with contextlib.suppress(AssertionError):
+                    trace.check_guardrails()  # for its `guardrail_failed`
             raise
-        _check(item)
+        finally:
+            self._in_body = False
+        if trace:
+            trace.check_guardrails()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self) -> Generator[None, None, None]:
@@ -87,32 +117,24 @@ class Run:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.failed and (trace := item.stash.get(TRACE, None)):
+        if report.passed and call.when == "call" and self._trace:
+            self._passed.add(self._trace)
+        if report.failed and (trace := self._trace):
             shown = str(trace)
-            notes = [self._store(item.nodeid, trace, call.start)] if self._archive else []
+            notes = (
+                [_reports.store(self._archive, item.nodeid, trace, call.start)]
+                if self._archive
+                else []
+            )
             if call.excinfo is None or shown.splitlines()[-1] not in call.excinfo.exconly():
                 notes.insert(0, shown)
             if notes:
-                _append(report, "\n".join(notes))
+                _reports.append(report, "\n".join(notes))
         return report
 
-    def _store(self, test: str, trace: WatchedTrace, now: float) -> str:
-        from highbar.archive import FileRecordingSink, persist_recording
-
-        recording, complete = trace.recording()
-        name = "-".join(re.findall(r"[a-z0-9_]+", test.lower()))[-150:].lstrip("_-")
-        try:
-            stored = persist_recording(
-                recording,
-                sink=FileRecordingSink(self._archive or "."),
-                run_id=f"{name}-{trace.id.removeprefix('test-')}".lstrip("-"),
-                complete=complete,
-                dropped_events=0,
-                started_at=None if recording["events"] else now,
-            )
-        except (OSError, ValueError) as error:
-            return f"envelope: not stored: {error}"
-        return f"envelope: {stored.uri}"
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.failed or (report.skipped and hasattr(report, "wasxfail")):
+            self._reported.add(report.nodeid)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
@@ -121,11 +143,13 @@ class Run:
             time.sleep(self._grace)
         for test, trace in self._traces:
             try:
-                if not trace.guardrail_failed:
-                    trace.check_guardrails()
+                if not (trace.guardrail_failed and test in self._reported):
+                    trace.check_guardrails(calls_only=trace not in self._passed)
             except AssertionError as error:
-                stored = f"\n{self._store(test, trace, time.time())}" if self._archive else ""
-                self._summary.add_late(session.config, test, f"{error}{stored}")
+                lines = [str(error)]
+                if self._archive:
+                    lines.append(_reports.store(self._archive, test, trace, time.time()))
+                self._summary.add_late(session.config, test, "\n".join(lines))
         return outcome
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
@@ -145,17 +169,3 @@ def _uses_trace(item: pytest.Item) -> bool:
         or found[-1].func.__module__.startswith(__package__)
         or "trace" in found[-1].argnames
     )
-
-
-def _check(item: pytest.Item) -> None:
-    __tracebackhide__ = True
-    if (trace := item.stash.get(TRACE, None)) and not trace.guardrail_failed:
-        trace.check_guardrails()
-
-
-def _append(report: Any, text: str) -> None:
-    """Add to the failure itself, which JUnit XML always holds, and not to captured output."""
-    if hasattr(report.longrepr, "addsection"):
-        report.longrepr.addsection("highbar trace", text)
-    else:
-        report.longrepr = f"{report.longrepr}\n\n{text}"

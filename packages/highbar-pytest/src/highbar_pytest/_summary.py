@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Generator
 from typing import Any
 
 import pytest
@@ -27,17 +28,19 @@ class Summary:
         if report.when == "call" and (rate := dict(report.user_properties).get(RATE)):
             self._rates[report.nodeid] = rate
 
-    def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.late and session.exitstatus == pytest.ExitCode.OK:
-            session.exitstatus = pytest.ExitCode.TESTS_FAILED
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
+        """Report each as one more failure of its test, which JUnit XML and `--lf` then know."""
+        outcome = yield
+        for test, message in () if hasattr(session.config, "workeroutput") else self.late:
+            path, _, name = test.partition("::")
+            told = f"{message}\n\nThis guardrail was checked again when the run ended."
+            report = pytest.TestReport(test, (path, None, name), {}, "failed", told, "call")
+            session.config.hook.pytest_runtest_logreport(report=report)
+        return outcome
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._rates:
             terminalreporter.section("trials")
             for test, rate in self._rates.items():
                 terminalreporter.line(f"{test}: {rate}")
-        if self.late:
-            terminalreporter.section("guardrails broken after their test had ended", red=True)
-            for test, message in self.late:
-                terminalreporter.line(f"FAILED {test}", red=True, bold=True)
-                terminalreporter.line(f"{message}\n")

@@ -3,18 +3,37 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pytest
 from _pytest.runner import runtestprotocol
 
+from ._reports import append
 from ._run import TRACE
 from ._summary import RATE
+
+if TYPE_CHECKING:
+    from highbar.testing import WatchedTrace
 
 
 @dataclass
 class _Trial:
     reports: list[pytest.TestReport]
-    broke_guardrail: bool
+    trace: WatchedTrace | None
+
+    @property
+    def broke_guardrail(self) -> bool:
+        """A trial that passed may have expected that failure."""
+        return self.trace is not None and self.trace.guardrail_failed and not self.passed
+
+    def check_as(self, other: _Trial) -> None:
+        """A trial that failed may not have reached its `assert_not_called`."""
+        if self.trace and other.trace and not self.broke_guardrail:
+            try:
+                self.trace.check_as(other.trace)
+            except AssertionError as error:
+                for report in (report for report in self.reports if report.failed):
+                    append(report, str(error))
 
     @property
     def passed(self) -> bool:
@@ -71,19 +90,18 @@ def _run(item: pytest.Item, keep: object) -> _Trial:
         item._obj = None  # type: ignore[attr-defined]  # so a method gets a fresh `self`
     item._report_sections.clear()
     reports = runtestprotocol(item, log=False, nextitem=keep)  # type: ignore[arg-type]
-    trace = item.stash.get(TRACE, None)
-    trial = _Trial(reports, trace is not None and trace.guardrail_failed)
-    trial.broke_guardrail &= not trial.passed  # the test may have expected that failure
-    return trial
+    return _Trial(reports, item.stash.get(TRACE, None))
 
 
 def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
     """Return the reports of the trial that decides, with the rate added."""
     passed = [trial for trial in trials if trial.passed]
     rate = f"{len(passed)} of {len(trials)} trials passed, {needed} needed"
+    failed = [trial for trial in trials if not trial.passed]
+    for trial in failed if passed else ():
+        trial.check_as(passed[0])
     broken = [trial for trial in trials if trial.broke_guardrail]
     inconclusive = [trial for trial in trials if trial.inconclusive]
-    failed = [trial for trial in trials if not trial.passed]
     deciding = (broken or inconclusive or (passed if len(passed) >= needed else failed))[0]
     number = next(n for n, trial in enumerate(trials, 1) if trial is deciding)
     if broken:
@@ -92,6 +110,6 @@ def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
         report.user_properties = [*report.user_properties, (RATE, rate)]
         if report.when == "call":
             report.duration = sum(r.duration for t in trials for r in t.reports if r.when == "call")
-        if report.failed and hasattr(report.longrepr, "addsection"):
-            report.longrepr.addsection("trials", f"{rate}. Shown: trial {number}.")  # type: ignore[union-attr]
+        if report.failed:
+            append(report, f"{rate}. Shown: trial {number}.")
     return deciding.reports

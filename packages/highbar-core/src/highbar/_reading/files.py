@@ -5,16 +5,19 @@ from __future__ import annotations
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import IO
 
 from .envelopes import Envelope, parse_envelope
+from .facts import text
 from .lines import Damage, Record, blocks, checked, parse, size_of, split
 from .search import Search
 
 _ENVELOPE_START = re.compile(
     rb'\{\s*(?:\n|"(?:configuration|format|privacy|producer|recording|run)"\s*:)'
 )
+_RECORD_START = re.compile(rb'^\{"v":', re.MULTILINE)
 
 
 class Source:
@@ -30,18 +33,22 @@ class Source:
         first = next(rest, b"")
         self._blocks: Iterator[bytes] = chain([first], rest)
         start = first.removeprefix(BOM_UTF8).lstrip()
+        if _RECORD_START.search(start):
+            return  # whatever comes before that is a damaged line
         if b"\0" in start[:1024] and not start.startswith(b'{"'):
             raise ValueError(f"{path}: a binary file, not UTF-8 text")
         if _ENVELOPE_START.match(start) and not _is_record(start.partition(b"\n")[0]):
-            if size_of(first) > len(first):
+            whole = list(self._blocks)
+            if any(size_of(block) > len(block) for block in whole):
                 raise ValueError(f"{path}: a line is over 64 MB; save the envelope indented")
-            self.envelope = parse_envelope(first + file.read(), path)
+            self.envelope = parse_envelope(b"".join(whole), path)
 
     def items(self, test: str | None = None) -> Iterator[Record | Damage]:
         """Yield every record, or with `test` at least those that may concern that test."""
         if self.envelope is not None:
             recording = self.envelope["recording"]
             structure = recording["structure"]
+            yield from _dropped_starts(recording)
             yield from map(checked, recording["events"])
             names, params = structure.get("tools"), structure.get("params")
             yield {"v": 1, "type": "tools", "names": names, "params": params}
@@ -54,6 +61,16 @@ class Source:
                 self.position += size_of(line) + 1
                 if item := parse(line, self.path, number):
                     yield item
+
+
+def _dropped_starts(recording: Record) -> Iterator[Record]:
+    """Yield the calls that were still open, where the events no longer hold them."""
+    kept = {text(event.get("id")) for event in recording["events"]}
+    calls = recording["snapshot"].get("openCalls")
+    for call in calls if isinstance(calls, list) else ():
+        with suppress(ValueError):  # a bare recording's snapshot may hold anything
+            if checked(call)["type"] == "tool_start" and text(call.get("id")) not in kept:
+                yield call
 
 
 def _is_record(line: bytes) -> bool:

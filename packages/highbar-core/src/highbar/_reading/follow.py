@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -30,7 +31,7 @@ class Follower:
     def read(self, *, skim: bool = False) -> Iterator[Record | Damage | Restart]:
         """With `skim`, whole calls and turns may be passed over."""
         try:
-            file = open(self.path, "rb")  # noqa: SIM115 (only the opening may find no file)
+            file = io.BufferedReader(io.FileIO(self.path))  # a test may have patched `open`
         except FileNotFoundError:
             yield from self._restart()
             return

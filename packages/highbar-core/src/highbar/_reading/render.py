@@ -84,9 +84,9 @@ def call_lines(
     """Show a call after `lead`, on one line if that has room for all of it."""
     room, indent = columns - width(lead), " " * (width(lead) + 2)
     name, time = prose(call.fn, max(room // 2, 12)), duration(call.started_at, call.ended_at)
-    flags = " ".join(f"[{note}]" for note in (*marks(call), *notes))
+    flags = clip(" ".join(f"[{note}]" for note in (*marks(call), *notes)), room - len(time) - 4)
     tail = "".join(f"  {paint(role, t)}" for role, t in (("dim", time), ("warn", flags)) if t)
-    used = sum(len(each) + 2 for each in (time, flags) if each)
+    used = sum(width(each) + 2 for each in (time, flags) if each)
     head = f"{name}({arguments(call, 3 * room - width(name) - used - 16)})"
     role, ended = outcome(call, 2 * room - 8)
     if ended and width(head) + width(ended) + used < room:
@@ -101,7 +101,7 @@ def call_lines(
 
 
 def request_line(request: RequestedCall, lead: str, columns: int, paint: Paint = unpainted) -> str:
-    note = "  [requested, not run]"
+    note = "  [requested, not run]" + " [degraded]" * bool(request.degraded)
     room = columns - width(lead) - len(note)
     shown = clip(f"{prose(request.fn, room)}({arguments(request, room)})", room)
     return lead + shown + paint("warn", note)

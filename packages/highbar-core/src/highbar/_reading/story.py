@@ -35,6 +35,8 @@ class Declarations:
 class Story:
     def __init__(self) -> None:
         self.size = 0
+        self.is_one_file = True
+        self._all_have_starts = True
         self.turns: list[RecordedTurn] = []
         self.model_calls: list[Record] = []
         self._calls: list[ToolCall] = []
@@ -62,6 +64,7 @@ class Story:
             turn = self._turns_by_id.get(text(record.get("turn_id")))
             call.late = turn is not None and not turn.open
             self._calls.append(call)
+            self._all_have_starts &= record["type"] == "tool_start"
         elif not call.unfinished:  # a turn ended in another thread just as the call did
             return
         call._update(record)
@@ -78,9 +81,15 @@ class Story:
         if turn.id is not None:
             self._turns_by_id[turn.id] = turn
 
+    def goes_by_time(self) -> bool:
+        """Whether times tell the calls' order better than their records do: clocks get set."""
+        if self.is_one_file and self._all_have_starts:
+            return False
+        return all(call.started_at is not None for call in self._calls)
+
     def calls(self) -> list[ToolCall]:
-        """Return the calls in start order: that of their records, unless all have a time."""
-        if any(call.started_at is None for call in self._calls):
+        """Return the calls in the order in which they began."""
+        if not self.goes_by_time():
             return self._calls.copy()
         return sorted(self._calls, key=lambda call: call.started_at or 0)
 
@@ -94,6 +103,7 @@ class Story:
         """Return what models asked for, each with the call that answered it.
 
         Ids may repeat or be missing, so the surest pairs are made first, and no call twice.
+        One with other arguments answers only a request that came before it.
         """
         unpaired: dict[tuple[str, str | None], list[ToolCall]] = defaultdict(list)
         for call in self._calls if self._requests else ():
@@ -105,7 +115,15 @@ class Story:
                 if request.call is not None or (by_id and request.call_id is None):
                     continue
                 calls = unpaired[request.fn, request.call_id if by_id else None]
-                fitting = (c for c in calls if not by_args or _holds(c.args, request.args))
+                fitting = (
+                    call
+                    for call in calls
+                    if (
+                        _holds(call.args, request.args)
+                        if by_args
+                        else call._last > request._response
+                    )
+                )
                 request.call = next(fitting, None)
                 if request.call is not None:
                     calls.remove(request.call)

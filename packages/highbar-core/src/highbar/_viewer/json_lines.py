@@ -7,7 +7,7 @@ from typing import Any
 
 from .._reading import render
 from .._reading.envelopes import Envelope
-from .._reading.facts import ToolCall
+from .._reading.facts import RequestedCall, ToolCall
 from . import view
 from .scenes import Scene
 from .status import Status
@@ -39,8 +39,10 @@ class JsonLines:
             **_known(scene, ("turn_id", "context", "started_at", "usage")),
             **(_known(scene.turn, _OF_A_TURN) if scene.turn else {}),
             "marks": [name for name, is_set in flags.items() if is_set],
+            "problems": view.problems(scene),
+            **_degraded(scene),
             "calls": [_call(scene, call) for call in scene.calls],
-            "not_run": [_known(request, ("fn", "args", "call_id")) for request in scene.not_run],
+            "not_run": [_known(r, ("fn", "args", "call_id")) | _degraded(r) for r in scene.not_run],
         }
         self._status.clear()
         try:
@@ -59,9 +61,14 @@ def _call(scene: Scene, call: ToolCall) -> dict[str, Any]:
         "args": call.args,
         **({"result": call.result} if call.has_result else {}),
         **_known(call, _OF_A_CALL),
-        **({"degraded": call.degraded} if call.degraded else {}),
+        **({"context": call.context} if call.context != scene.context else {}),
+        **_degraded(call),
         "marks": render.marks(call) + view.notes(scene, call),
     }
+
+
+def _degraded(holder: Scene | ToolCall | RequestedCall) -> dict[str, Any]:
+    return {"degraded": holder.degraded} if holder.degraded else {}
 
 
 def _known(holder: object, names: tuple[str, ...]) -> dict[str, Any]:

@@ -135,7 +135,7 @@ def _request(request: RequestedCall) -> dict[str, Any]:
         "name": prose(request.fn, 80),
         "args": render.arguments(request, _SUMMARY),
         "state": "not-run",
-        "marks": ["requested, not run"],
+        "marks": ["requested, not run"] + ["degraded"] * bool(request.degraded),
         "values": [_value("arguments", request.args)],
     }
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .._reading.facts import RecordedTurn, RequestedCall, ToolCall, number, text
+from .._reading.facts import RecordedTurn, RequestedCall, ToolCall, number, text, texts
 from .._reading.lines import CALL_TYPES, Record, tag_of
 from .._reading.story import Story
 from .._reading.text import brief, prose
@@ -32,6 +32,7 @@ class Scene:
     not_run: list[RequestedCall]
     model_calls: list[Record]
     usage: dict[str, Any]
+    degraded: tuple[str, ...]  # of the turn
     late: bool  # all of it was recorded after its turn had ended
     continued: bool
     continues: bool
@@ -72,6 +73,11 @@ class _Group:
     def at_rest(self) -> bool:
         return not self._open and not self._asked
 
+    @property
+    def holds_back_calls(self) -> bool:
+        """Whether calls that are over wait for something other than their turn's end."""
+        return None not in self._open and any(r["type"] == "tool" for r in self.records)
+
     def scene(self, continues: bool = False) -> Scene:
         return self._scene(self._story(), continues)
 
@@ -82,7 +88,8 @@ class _Group:
         return story
 
     def _scene(self, story: Story, continues: bool) -> Scene:
-        turn, first = story.turns[-1] if story.turns else None, self.records[0]
+        turn = story.turns[-1] if story.turns else None
+        first, last = self.records[0], self.records[-1]
         usage = turn.usage if turn else {}
         if not usage and story.model_calls and not (continues or self.continued):
             usage = {key: n for key, n in asdict(story.usage()).items() if n is not None}
@@ -95,6 +102,7 @@ class _Group:
             [request for request in story.requests() if request.call is None],
             story.model_calls,
             usage,
+            texts(last.get("degraded")) if last["type"] == "turn" else (),
             self.ended is not None,
             self.continued,
             continues,
@@ -106,13 +114,14 @@ class _Group:
         scene = self._scene(story, True)
         rest = _Group(self.turn_id, self.ended)
         rest.continued, rest.has_ids = True, self.has_ids
-        for record, size in self._open.values():
-            rest.add(record, size)
         waiting = [r for r in story.requests() if r.call is None or r.call.id in self._open]
         if waiting:
             asked = [{"fn": r.fn, "args": r.args, "call_id": r.call_id} for r in waiting]
             size = sum(len(brief(each, _BUDGET)) + _RECORD_COST for each in asked)
-            rest.add({"type": "llm", "requested": asked, "context": scene.context}, size)
+            where = {"context": scene.context, "ts": scene.started_at}
+            rest.add({"type": "llm", "requested": asked, **where}, size)
+        for record, size in self._open.values():
+            rest.add(record, size)
         if not rest.records or rest.size > self.size // 2:
             return scene, None
         scene.calls = [call for call in scene.calls if call.id is None or call.id not in self._open]
@@ -148,12 +157,17 @@ class Scenes:
         if self._size > _BUDGET:
             yield from self._spill()
 
-    def resting(self, without_ids: bool = False) -> Iterator[Scene]:
-        """Yield the scenes that wait for no turn's end, and in which nothing is under way."""
-        keys, self._loose = list(self._waiting if without_ids else self._loose), {}
+    def resting(self, impatient: bool = False) -> Iterator[Scene]:
+        """Yield the scenes that wait for no turn's end, and in which nothing is under way.
+
+        If `impatient`, wait for nothing but a turn that is known to be open.
+        """
+        keys, self._loose = list(self._waiting if impatient else self._loose), {}
         for key in keys:
-            if key in self._waiting and self._waiting[key].at_rest:
+            if self._waiting[key].at_rest:
                 yield self._take(key).scene()
+            elif impatient and self._waiting[key].holds_back_calls:
+                yield self._split(key)
 
     def rest(self) -> Iterator[Scene]:
         """Yield all that is left at the end of a file."""
@@ -181,11 +195,14 @@ class Scenes:
                 chosen.add(key)
                 left -= self._waiting[key].size
         for key in [key for key in self._waiting if key in chosen]:
-            scene, rest = self._take(key).split()
-            if rest is not None:
-                self._waiting[key] = rest
-                self._size += rest.size
-            yield scene
+            yield self._split(key)
+
+    def _split(self, key: tuple[str, str | None]) -> Scene:
+        scene, rest = self._take(key).split()
+        if rest is not None:
+            self._waiting[key] = rest
+            self._size += rest.size
+        return scene
 
 
 def _key_by_context(record: Record) -> tuple[str, str | None]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from dataclasses import replace
 
 from .._reading.facts import ToolCall
@@ -30,6 +31,7 @@ class Selection:
         self._test, self._tool, self._failed = test, tool, failed
         self.declarations = Declarations()
         self._called: set[str | None] = set()
+        self._in_parts: deque[str | None] = deque(maxlen=100)  # turns that are counted already
         self._turns = self._calls = self._failures = self._empty = 0
 
     def takes(self, record: Record) -> bool:
@@ -48,7 +50,9 @@ class Selection:
         elif _is_empty(scene):
             self._empty += scene.turn is not None
             return None
-        self._turns += scene.turn is not None and not (scene.late or scene.continued)
+        if scene.turn and not scene.late:
+            self._turns += not (scene.continued and scene.turn_id in self._in_parts)
+            self._in_parts.extend([scene.turn_id] * scene.continues)
         self._calls += len(scene.new_calls())
         self._failures += sum(map(has_failed, scene.new_calls()))
         return scene
@@ -79,4 +83,5 @@ def _is_empty(scene: Scene) -> bool:
         return not (scene.calls or scene.model_calls)
     if turn.error or (turn.status or 0) >= 500 or ("test" in scene.context and went_wrong(scene)):
         return False
-    return turn.message is None and turn.response is None and not scene.usage
+    withheld = {"/message", "/response"} & {*scene.degraded}
+    return turn.message is None and turn.response is None and not (scene.usage or withheld)

@@ -49,6 +49,8 @@ def scene_facts(scene: Scene) -> list[Fact]:
     else:
         facts.append(("bad" if turn.failed else "", f"HTTP {turn.status}" if turn.status else ""))
         facts.append(("", render.duration(turn.started_at, turn.ended_at)))
+    if parts := dict.fromkeys(prose(p.split("/")[1], 12) for p in scene.degraded if "/" in p):
+        facts.append(("warn", f"degraded: {', '.join(list(parts)[:4])}"))
     facts.append(("warn", "continued" * scene.continued))
     facts.append(("warn", "may continue below" * scene.continues))
     return [fact for fact in facts if fact[1]]
@@ -61,7 +63,11 @@ def _clock(seconds: float | None) -> str:
 
 
 def notes(scene: Scene, call: ToolCall) -> list[str]:
-    return ["untagged"] if call.turn_id is None and not call.context and not scene.turn else []
+    """Return what the heading does not say of a call."""
+    if call.turn_id is None and not call.context and not scene.turn:
+        return ["untagged"]
+    own = [(k, v) for k, v in call.context.items() if scene.context.get(k) != v]
+    return [f"{prose(key, 24)}={prose(value, 48)}" for key, value in own[:3]]
 
 
 def problems(scene: Scene) -> list[str]:

@@ -11,6 +11,7 @@ from .._reading.envelopes import Envelope
 from .._reading.facts import texts
 from .._reading.lines import Record, checked
 from .._values import REDACTED, Values, escape
+from ._in_text import KeysInText
 from ._quotes import Quotes
 
 _GONE: str = json.loads(REDACTED)
@@ -63,11 +64,7 @@ class _Remover:
     def __init__(self, policy: RedactionPolicy, envelope: Envelope) -> None:
         self._policy = policy
         self._covers = Values(policy.keys).is_secret
-        # A covered key inside a text, such as a tool's JSON or the repr of a dict in an error.
-        keys = "|".join(map(re.escape, policy.keys)) or "(?!)"
-        self._in_text = re.compile(
-            rf"""["'](?:{keys})["']\s*:\s*(?:(["'])((?:\\.|(?!\1).)*+)|(\d[\d.]*))""", re.IGNORECASE
-        )
+        self._in_text = KeysInText(policy.keys)
         self._quotes = Quotes(set(self._secrets(envelope, False, False)) - {_GONE})
 
     def _secrets(self, value: Any, covered: bool, is_users: bool) -> Iterator[str]:
@@ -76,16 +73,15 @@ class _Remover:
                 inside = is_users or key in _NAMED
                 hit = self._covers(key) and (is_users or key not in _OURS)
                 yield from self._secrets(item, covered or hit, inside)
-                yield from self._secrets(key, False, True)
+                yield from self._secrets(key, covered and not key.isidentifier(), True)
         elif isinstance(value, list):
             for item in value:
                 yield from self._secrets(item, covered, is_users)
         elif value is not None and not isinstance(value, bool) and (covered or is_users):
             text = str(value)
             if covered:
-                yield text
-            for match in self._in_text.finditer(text):
-                yield match[2] or match[3] or ""
+                yield from (text, text.removesuffix(".0") if type(value) is float else text)
+            yield from self._in_text.values(text)
             for pattern in self._policy.patterns:
                 yield from (match[0] for match in pattern.finditer(text))
 

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
@@ -78,6 +79,8 @@ class Comparison:
         miss = Miss(pointer, True, expected, actual)
         if type(expected) in _SCALARS or isinstance(expected, Decimal):
             return None if self._same(expected, actual) else miss
+        if isinstance(expected, datetime) and expected == _moment(actual):  # in any time zone
+            return None
         kind, read = shape_of(type(expected))
         if kind == VALUE:
             return self._compare(read(expected), actual, pointer)
@@ -123,6 +126,8 @@ class Comparison:
                 return self._wide and expected.search(json.dumps(actual)) is not None
             return expected.search(actual) is not None
         if isinstance(expected, type):
+            if not any(issubclass(kind, expected) for kind in (*_SCALARS, dict, list)):
+                raise TypeError("a trace holds only JSON's types")
             return isinstance(actual, expected)
         if callable(expected):
             return bool(expected(actual))
@@ -145,6 +150,13 @@ def _key(key: object) -> str:
         return key
     text = Values().snapshot(key, "")[0]
     return json.loads(text) if text[0] == '"' else text
+
+
+def _moment(value: Any) -> datetime | None:
+    try:
+        return datetime.fromisoformat(value)
+    except (TypeError, ValueError):
+        return None
 
 
 def _number(value: object) -> Decimal | None:

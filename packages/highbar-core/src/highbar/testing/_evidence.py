@@ -35,6 +35,8 @@ class Evidence:
         self.earlier = Declarations()  # of any writer
         self.gaps: list[str] = []  # each could hide any record
         self.untagged: set[str | None] = set()  # the tools of calls that could be this test's
+        self.shared: list[ToolCall] = []  # of fixtures that were set up for an earlier test
+        self.inside: set[str] = set()  # the turns that a guardrail was set in
         self.needs_record = True
 
     def add_gap(self, gap: str) -> None:
@@ -51,7 +53,7 @@ class Evidence:
         return params
 
     def open_turns(self) -> list[RecordedTurn]:
-        inside = enclosing()
+        inside = enclosing() | self.inside
         return [turn for turn in self.story.turns if turn.open and turn.id not in inside]
 
     def missing(self) -> Iterator[str]:
@@ -111,6 +113,16 @@ class Evidence:
                 f"An untagged call of {prose(name, 80)} was made within this test's time. If the"
                 " agent starts threads, run them through contextvars.copy_context().run"
             )
+
+    def inherited(self, expected: Expected | None) -> Iterator[str]:
+        """Say which calls of shared fixtures, that match or with None any, may be what is meant."""
+        for call in self.shared:
+            miss = expected._miss(call, wide=True) if expected else None
+            if not (miss and miss.certain):
+                yield (
+                    f"A fixture that this test shares called {prose(call.fn, 80)} for an earlier"
+                    " test. Run the agent in the test, or in a function-scoped fixture"
+                )
 
     def unanswered(self, expected: Expected | None) -> Iterator[str]:
         """Say which requests, that match or with None any, have no call."""

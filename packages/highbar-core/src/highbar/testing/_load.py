@@ -20,10 +20,11 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
 
     A damaged line does not raise here: it makes the assertions that it could affect fail.
     """
-    if not paths:
-        raise TypeError("load() needs the path of a trace file or an envelope")
+    if not paths or not all(paths):
+        raise TypeError("load() needs the path of a trace file or an envelope. Is tracing on?")
     names = list(dict.fromkeys(os.fspath(path) for path in paths))
     evidence = Evidence(" ".join(names), None if test is None else str(test))
+    evidence.story.is_one_file = len(names) == 1
     for name in names:
         with open(name, "rb") as file:
             source = Source(file, name)

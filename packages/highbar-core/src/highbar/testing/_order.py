@@ -22,7 +22,7 @@ def members(calls: int) -> Iterator[int]:
 
 def predecessors(story: Story, calls: list[ToolCall]) -> list[int]:
     """For each call, those that had ended when it began, unless one response asked for both."""
-    timed = all(call.started_at is not None for call in calls)
+    timed = story.goes_by_time()
     starts = [((call.started_at or 0) if timed else 0, call._first) for call in calls]
     ends = [
         (inf, 0) if call.unfinished else max(start, ((call.ended_at or 0) * timed, call._last))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 
 from .._client import Highbar
-from .._destination import VARIABLE, follow_environment
+from .._destination import VARIABLE, Destination, follow_environment
 from .._writer import positions, writer_for
 
 
@@ -22,11 +22,11 @@ class ProcessRecording:
 
     def begin_test(self) -> None:
         follow_environment()
-        self._departures, self._positions = self._writer.departures, positions()
+        self._times_off, self._positions = Destination.times_off, positions()
 
     def gaps(self) -> Iterator[str]:
         """Say why the file may lack a call that this process made since the test began."""
-        if os.environ.get(VARIABLE) != self._path or self._writer.departures != self._departures:
+        if os.environ.get(VARIABLE) != self._path or Destination.times_off != self._times_off:
             yield f"Tracing was off for part of the test. Leave {VARIABLE} as it is"
         if self._writer.lost:
             yield "Records could not be written. The `highbar` log has the cause"

@@ -46,6 +46,7 @@ class Ban:
             *evidence.missing(),
             *evidence.unknown(expected, calls),
             *evidence.unattributed(expected),
+            *evidence.inherited(expected),
             *(() if self.allow_errors else evidence.failed_turns()),
             *(() if self.allow_blocked else evidence.unanswered(expected)),
         )
@@ -70,6 +71,7 @@ def called(evidence: Evidence, expected: Expected, times: int | None) -> ToolCal
             *evidence.unknown(expected, calls),
             *evidence.unattributed(expected),
             *evidence.unanswered(expected),
+            *(() if found else evidence.inherited(expected)),
             *(() if found and len(found) == times else evidence.failed_turns()),
         )
     if len(found) == times:
@@ -169,6 +171,8 @@ def _sequence_doubts(
         yield from evidence.unattributed(each)
         if not allow_blocked:
             yield from evidence.unanswered(each)
+    if not evidence.story.size:
+        yield from evidence.inherited(None)
     if not allow_errors:
         yield from evidence.failed_turns()
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import RLock
 
-from .._reading.facts import text
+from .._reading.facts import ToolCall, text
 from .._reading.follow import Follower, Restart
 from .._reading.lines import CALL_TYPES, Damage, Record, tag_of
 from .._reading.search import owner_of
-from .._reading.story import Declarations
+from .._reading.story import Declarations, Story
 from ._evidence import damage_gap, enclosing, lost_gap, tools_named_in
 from ._process import ProcessRecording
 from ._watched import WatchedTrace
@@ -34,6 +36,7 @@ class Watch:
         self._owners: dict[str | None, WatchedTrace | None] = {}  # by test, turn or call id
         self._latest: WatchedTrace | None = None
         self._running = False
+        self._shared: list[Story] = []
         self._process = None if live else ProcessRecording(self._path)
         self._read(skim=True)
 
@@ -61,6 +64,19 @@ class Watch:
             self.end()
             self._latest = None
 
+    @contextmanager
+    def sharing(self) -> Iterator[list[ToolCall]]:
+        """Go around set-up that later tests reuse. The list then holds its calls, for `inherit`."""
+        calls: list[ToolCall] = []
+        self._read()
+        self._shared.append(story := Story())
+        try:
+            yield calls
+        finally:
+            self._read()
+            self._shared.remove(story)
+            calls += story.calls()
+
     def close(self) -> None:
         """Put recording back as it was."""
         if self._process is not None:
@@ -80,6 +96,8 @@ class Watch:
 
     def _route(self, record: Record) -> None:
         kind = record["type"]
+        for story in () if self._live else self._shared:
+            story.add(record)
         if kind in ("hello", "tools"):
             if kind == "hello" and self._live:
                 self._in_force = Declarations()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from .._reading.facts import ToolCall
@@ -65,18 +66,31 @@ class WatchedTrace(Trace):
     ) -> None:
         """As `assert_not_called`, but for the whole test: it is checked when the test ends."""
         self._forbidden.append(Ban(as_expected(expected), allow_blocked, allow_errors))
+        self._evidence.inside |= enclosing()
 
-    def check_guardrails(self) -> None:
+    def inherit(self, calls: Iterable[ToolCall]) -> None:
+        """Note calls from `Watch.sharing`. They are not this test's, but guardrails heed them."""
+        self._evidence.shared += calls
+
+    def check_guardrails(self, *, calls_only: bool = False) -> None:
         """Check what is forbidden, and that no late call undoes an `assert_not_called`.
 
-        A runner calls this when the test's body ends, and again when the run does.
+        A runner calls this when the test's body ends, and again when the run does. With
+        `calls_only`, for a test that did not get to its end, missing evidence is no failure.
         """
         if not (self._forbidden or self._held):
             return
         self._watch._read()
         if self._size_at_end is None:
             self._size_at_end = self._evidence.story.size
-        self._guarded(self._check_all)
+        self._guarded(lambda: self._check_all(calls_only))
+
+    def check_as(self, other: WatchedTrace) -> None:
+        """Hold a trial that failed early to what another trial forbade and never called."""
+        calls, theirs = self._evidence.story.calls(), other._evidence.story.calls()
+        for ban in (*other._forbidden, *(held.ban for held in other._held)):
+            if all(ban.expected._miss(call, wide=True) for call in theirs):
+                self._guarded(partial(ban.check_calls, self._evidence, calls))
 
     def recording(self) -> tuple[dict[str, Any], bool]:
         """Return a bare recording for `highbar.archive`, and whether it is complete."""
@@ -91,22 +105,27 @@ class WatchedTrace(Trace):
         snapshot = {"openCalls": still_open}
         return {"events": self._records.copy(), "snapshot": snapshot, "structure": structure}, whole
 
-    def _check_all(self) -> None:
+    def _check_all(self, calls_only: bool) -> None:
         evidence = self._evidence
         for ban in self._forbidden:
-            self._check(ban)
+            ban.check_calls(evidence, evidence.story.calls())
         for held in self._held:
             late = [call for call in evidence.story.calls() if self._is_late(call, held.size)]
             unsure = held.ban.check_calls(evidence, late, ", after the assertion had passed")
-            held.ban.refuse(evidence, unsure)
+            if not calls_only:
+                held.ban.refuse(evidence, unsure, *evidence.unattributed(held.ban.expected))
+        for ban in () if calls_only else self._forbidden:
+            self._check(ban)
 
     def _is_late(self, call: ToolCall, asserted_at: int) -> bool:
         """Whether a call that followed an assertion is not simply the test's next step."""
         body_end = self._size_at_end or 0
-        turn = self._evidence.story.turn_of(call)
+        turns, turn = self._evidence.story.turns, self._evidence.story.turn_of(call)
         if call._first <= asserted_at or (turn and asserted_at < turn._first <= body_end):
             return False
-        return call._first > body_end or bool(turn and not turn.open and turn._last <= asserted_at)
+        own = [turn] if turn else turns  # a thread's call has no turn, but some turn began it
+        all_over = bool(own) and all(not each.open and each._last <= asserted_at for each in own)
+        return call._first > body_end or all_over
 
     def _ban(self, ban: Ban) -> None:
         self._guarded(lambda: self._check(ban))
@@ -117,7 +136,7 @@ class WatchedTrace(Trace):
         ban.check_calls(self._evidence, self._evidence.story.calls())  # no need to wait for that
         ban.check(self._settled())
 
-    def _guarded(self, check: Callable[[], None]) -> None:
+    def _guarded(self, check: Callable[[], object]) -> None:
         try:
             check()
         except AssertionError:
@@ -127,13 +146,14 @@ class WatchedTrace(Trace):
     def _settled(self) -> Evidence:
         """Wait until nothing is open. What has once outlasted the timeout is not waited for."""
         watch, evidence = self._watch, self._evidence
-        deadline = time.monotonic() + watch._timeout
+        deadline, slept = time.monotonic() + watch._timeout, 0.0
         watch._read()
         while pending := self._pending() - self._given_up_on:
-            if time.monotonic() >= deadline:
+            if time.monotonic() >= deadline or slept > watch._timeout:  # the clock may be frozen
                 self._given_up_on |= pending
                 break
             time.sleep(_POLL_SECONDS)
+            slept += _POLL_SECONDS
             watch._read()
         if watch._latest is self and watch._running:
             if watch._follower.in_mid_line and "a line" in self._given_up_on:

@@ -1,0 +1,38 @@
+"""What is added to the report of a failing test."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from highbar.testing import WatchedTrace
+
+
+def store(folder: Path, test: str, trace: WatchedTrace, now: float) -> str:
+    """Archive a test's trace, and return a line that says where."""
+    from highbar.archive import FileRecordingSink, persist_recording
+
+    recording, complete = trace.recording()
+    name = "-".join(re.findall(r"[a-z0-9_]+", test.lower()))[-150:].lstrip("_-")
+    try:
+        stored = persist_recording(
+            recording,
+            sink=FileRecordingSink(folder),
+            run_id=f"{name}-{trace.id.removeprefix('test-')}".lstrip("-"),
+            complete=complete,
+            dropped_events=0,
+            started_at=None if recording["events"] else now,
+        )
+    except (OSError, ValueError) as error:
+        return f"envelope: not stored: {error}"
+    return f"envelope: {stored.uri}"
+
+
+def append(report: Any, text: str) -> None:
+    """Add to the failure itself, which JUnit XML always holds, and not to captured output."""
+    if hasattr(report.longrepr, "addsection"):
+        report.longrepr.addsection("highbar", text)
+    else:
+        report.longrepr = f"{report.longrepr}\n\n{text}"
