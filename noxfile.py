@@ -29,7 +29,10 @@ LIBRARIES = {
 OLDEST = {
     "django": ["django==4.2", "gunicorn", "uvicorn"],
     "flask": ["flask==3.0.0", "gevent", "gunicorn", "waitress"],
-    "langchain": ["langchain-core==1.2.0", *LIBRARIES["langchain"]],
+    "langchain": [  # LangGraph's parts declare wider ranges than they work with
+        *("langchain-core==1.2.0", "langchain", "langchain-openai"),
+        *("langgraph==1.0.5", "langgraph-checkpoint<4", "langgraph-prebuilt==1.0.5"),
+    ],
     "openai": ["openai==1.55.3"],
     "pytest": ["pytest==8.0.0", "uvicorn"],
 }

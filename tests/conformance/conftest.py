@@ -31,4 +31,4 @@ def pytest_generate_tests(metafunc):
 
 def pytest_collection_modifyitems(config, items):
     """A stack with no driver of one kind has none of its cases, rather than skipped ones."""
-    items[:] = [item for item in items if "NOTSET" not in item.name]
+    items[:] = [i for i in items if "empty parameter set" not in str(i.get_closest_marker("skip"))]

@@ -213,7 +213,7 @@ def test_everything_on_is_one_record_with_nothing_injected(hb, as_tool, file, or
     @as_tool
     def refund(
         order_id: str,
-        runtime: ToolRuntime,
+        runtime: ToolRuntime[str],
         config: RunnableConfig,
         state: Annotated[dict, InjectedState],
         call_id: Annotated[str, InjectedToolCallId],

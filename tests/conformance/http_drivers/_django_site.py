@@ -53,4 +53,5 @@ settings.configure(
         "django.middleware.common.CommonMiddleware",
     ],
     ROOT_URLCONF=__name__,
+    SECRET_KEY="test",  # Django 4.2 reads it to report a crash
 )

@@ -86,7 +86,8 @@ class Trials:
 
 def _run(item: pytest.Item, keep: object) -> _Trial:
     """Run a trial. Fixtures that `keep` has no use for are torn down."""
-    if getattr(item, "cls", None) is not None and vars(item).pop("_instance", None) is not None:
+    if getattr(item, "cls", None) is not None:
+        vars(item).pop("_instance", None)
         item._obj = None  # type: ignore[attr-defined]  # so a method gets a fresh `self`
     item._report_sections.clear()
     reports = runtestprotocol(item, log=False, nextitem=keep)  # type: ignore[arg-type]
