@@ -72,15 +72,15 @@ def decide(trace: Trace, pattern: list[Any], holds: bool) -> None:
 def fixture(folder: Path) -> Iterator[Row]:
     """Compare with the same tests without the fixture, in which recording is off too."""
     (folder / "conftest.py").write_text(TIMER)
-    times = {}
-    for name, argument, assertion in (("plain", "", ""), ("trace", "trace", CHECK)):
+    runs: dict[str, list[list[float]]] = {"": [], "trace": []}
+    for argument, assertion in [("", ""), ("trace", CHECK)] * 5:
         (folder / "test_it.py").write_text(SUITE.format(fixture=argument, assertion=assertion))
         pytest = [sys.executable, "-B", "-m", "pytest", "-q"]
         subprocess.run(pytest, cwd=folder, check=True, capture_output=True)
-        times[name] = json.loads((folder / "times.json").read_text())
+        runs[argument].append(json.loads((folder / "times.json").read_text()))
     for label, part in (("first", slice(100)), ("last", slice(-100, None))):
-        added = statistics.median(times["trace"][part]) - statistics.median(times["plain"][part])
-        yield f"the fixture and one assertion, {label} 100 of 1,000 tests: ms added", added, 5
+        bare, used = (min(statistics.median(run[part]) for run in each) for each in runs.values())
+        yield f"the fixture and one assertion, {label} 100 of 1,000 tests: ms added", used - bare, 5
 
 
 def searching(folder: Path) -> Iterator[Row]:
