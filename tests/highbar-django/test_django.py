@@ -124,7 +124,7 @@ def test_async_stream_under_wsgi(run, file):
     assert story(file) == ["a", "b", "finally", "turn"]
 
 
-def test_abandoned_async_stream_cleans_up_in_its_context(run, file):
+def test_abandoned_async_stream_ends_its_turn_and_its_clean_up_is_recorded(run, file):
     run("""
         async def main():
             response = await AsyncClient().get("/async", headers=HEADERS)

@@ -41,7 +41,7 @@ def test_import_is_small_and_starts_nothing(file):
     )
     loaded = set(done.stdout.split())
     assert not loaded & {"asyncio", "importlib.metadata", "inspect", "logging", "typing"}
-    assert not loaded & {"highbar.archive", "highbar.testing", "highbar._reader", "highbar._cli"}
+    assert not loaded & {"highbar.archive", "highbar.testing", "highbar._reading", "highbar._cli"}
 
 
 def test_kill_leaves_the_start(run, file):

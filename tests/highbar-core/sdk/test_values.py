@@ -16,11 +16,12 @@ import uuid
 
 import pydantic
 import pytest
-from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import highbar
 from highbar.adapter import to_json
+from support.handmade import SEEDED
 
 
 class Colour(enum.Enum):
@@ -283,14 +284,7 @@ json_values = st.recursive(
     lambda inner: st.lists(inner | st.text()) | st.dictionaries(st.text(), inner | st.text()),
     max_leaves=12,
 )
-seeded = settings(
-    derandomize=True,
-    phases=[Phase.generate],
-    database=None,
-    deadline=None,
-    max_examples=150,
-    suppress_health_check=list(HealthCheck),
-)
+seeded = settings(SEEDED, max_examples=150, suppress_health_check=list(HealthCheck))
 
 
 def resolve(record, pointer):

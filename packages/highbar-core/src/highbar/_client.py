@@ -96,7 +96,9 @@ class Highbar:
             return decorate(fn, self._destination, self._values, text, omitted)
         return fn
 
-    def declare(self, *names: str, params: Mapping[str, Iterable[str]] | None = None) -> None:
+    def declare(
+        self, *names: str, params: Mapping[str, Iterable[str] | None] | None = None
+    ) -> None:
         """Announce the tools that a funnel can dispatch, with `params` by tool where known."""
         with guard("declare tools"):
             tools: dict[str, tuple[str, ...] | None] = {}

@@ -83,7 +83,7 @@ class Destination:
                 self._point_at(setting)
                 self._setting = setting
                 Destination.times_off += self._writer is None
-        if LISTENERS.get() and (listeners := _live_listeners()):
+        if LISTENERS.get() and (listeners := live_listeners()):
             return Tee(self._writer, listeners)
         return self._writer
 
@@ -93,7 +93,7 @@ class Destination:
         if self._writer is not None and news:
             self._writer.declare(news)
         if news:
-            Tee(None, _live_listeners()).append(_records.declaration(news))
+            Tee(None, live_listeners()).append(_records.declaration(news))
 
     def _point_at(self, setting: object) -> None:
         text, writer = None, None
@@ -114,7 +114,7 @@ def follow_environment() -> None:
             destination.sink()
 
 
-def _live_listeners() -> list[Listener]:
+def live_listeners() -> list[Listener]:
     return [listener for listener in LISTENERS.get() if listener.live]
 
 

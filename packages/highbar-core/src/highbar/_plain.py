@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 MAX_DEPTH = 64
 _CYCLE_CHECK_BELOW = MAX_DEPTH - 4
 _SMALL = 16
-_NUMBERS = frozenset({int, float, bool, type(None)})
-SCALARS = _NUMBERS | {str}
+_NUMBERS: frozenset[type] = frozenset({int, float, bool, type(None)})
+SCALARS: frozenset[type] = _NUMBERS | {str}
 
 
 # JSONEncoder.encode() would build this object anew on every call. It has no `default`, so no

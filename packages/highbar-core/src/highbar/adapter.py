@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 
+from ._client import Highbar
 from ._context import FINDERS
 from ._definitions import Definition, read_definition
 from ._guard import describe_error, guard
@@ -20,6 +21,7 @@ __all__ = [
     "Definition",
     "Signature",
     "add_call_finder",
+    "check_highbar",
     "describe_error",
     "guard",
     "read_definition",
@@ -37,6 +39,12 @@ def add_call_finder(find: Callable[[], Call | None]) -> None:
     `find` returns the call that the running code is inside, or None. Add it once in a process.
     """
     FINDERS.append(lambda: call._span if (call := find()) is not None else None)
+
+
+def check_highbar(hb: object) -> None:
+    """Raise `TypeError` at set-up if an adapter's first argument is no `Highbar`."""
+    if not isinstance(hb, Highbar):
+        raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
 
 
 def structured(result: object) -> object:

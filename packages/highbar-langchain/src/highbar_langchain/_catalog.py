@@ -19,10 +19,8 @@ class Catalog:
 
     def add(self, tools: list[KnownTool]) -> None:
         self._tools |= {tool.definition.name: tool for tool in tools}
-        params = {
-            tool.definition.name: tool.definition.params for tool in tools if tool.definition.params
-        }
-        self.hb.declare(*(tool.definition.name for tool in tools), params=params)
+        params = {tool.definition.name: tool.definition.params for tool in tools}
+        self.hb.declare(*params, params=params)
 
     def add_bound(self, entries: Any) -> None:
         """Learn of the function tools that are bound to a model."""

@@ -9,16 +9,11 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 
 from highbar import Highbar
-from highbar.adapter import guard
+from highbar.adapter import check_highbar, guard
 
 from . import _models, _outcomes, _runs
 from ._catalog import Catalog, completed
 from ._tools import read_tools
-
-
-def check_highbar(hb: object) -> None:
-    if not isinstance(hb, Highbar):
-        raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
 
 
 class CallbackHandler(BaseCallbackHandler):

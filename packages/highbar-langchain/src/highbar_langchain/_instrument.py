@@ -9,9 +9,10 @@ from typing import Any
 from langchain_core.tracers.context import register_configure_hook
 
 from highbar import Highbar
+from highbar.adapter import check_highbar
 
 from ._catalog import Catalog
-from ._handler import CallbackHandler, check_highbar
+from ._handler import CallbackHandler
 from ._tools import read_tools
 
 

@@ -54,7 +54,7 @@ class Dispatcher:
             self._tools = _registry.tools_by_name(tools, definitions)
         params = {name: tool.signature.params for name, tool in self._tools.items()}
         params |= {n: d.params for n, d in definitions.items() if d.free_text or callable(tools)}
-        _registry.declare(hb, params)
+        hb.declare(*params, params=params)
 
     def dispatch(self, response: Any) -> list[Reply]:
         """Run the calls one after another. With none in `response`, return an empty list."""

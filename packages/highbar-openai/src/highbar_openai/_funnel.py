@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from highbar import Call, Highbar
 from highbar.adapter import Signature, guard, structured
 
-from ._registry import TRACED, Schemas, canonical, declare, read_schemas
+from ._registry import TRACED, Schemas, canonical, read_schemas
 from ._requests import Request
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -38,7 +38,7 @@ def trace_dispatch(
         signature = Signature(funnel)
         if signature.params is not None and len(signature.params) < 2:
             raise TypeError(f"a funnel takes (name, args), and {signature.name} does not")
-        declare(hb, {name: each.params for name, each in definitions.items()})
+        hb.declare(*definitions, params={name: each.params for name, each in definitions.items()})
 
         def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
             with guard("read the name and the arguments that a funnel was given"):

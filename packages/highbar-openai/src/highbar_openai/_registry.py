@@ -6,8 +6,7 @@ from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from highbar import Highbar
-from highbar.adapter import Definition, Signature, read_definition
+from highbar.adapter import Definition, Signature, check_highbar, read_definition
 
 Schemas = Iterable[Mapping[str, Any]]
 Function = Callable[..., Any]
@@ -22,15 +21,10 @@ class Tool:
 
 
 def read_schemas(hb: object, schemas: Schemas | None) -> dict[str, Definition]:
-    if not isinstance(hb, Highbar):
-        raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
+    check_highbar(hb)
     if isinstance(schemas, (str, Mapping)):
         raise TypeError("schemas= takes the list that is passed to the model as tools=")
     return {each.name: each for entry in schemas or () for each in read_definition(entry)}
-
-
-def declare(hb: Highbar, params: Mapping[str, Iterable[str] | None]) -> None:
-    hb.declare(*params, params={name: p for name, p in params.items() if p is not None})
 
 
 def canonical(name: str, declared: Container[str]) -> str:

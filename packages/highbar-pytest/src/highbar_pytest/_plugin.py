@@ -35,7 +35,7 @@ def pytest_configure(config: pytest.Config) -> None:
     )
     summary = Summary()
     run = config.stash[_RUN] = Run(config, summary)
-    for name, plugin in {"run": run, "trials": Trials(), "summary": summary}.items():
+    for name, plugin in {"run": run, "trials": Trials(run), "summary": summary}.items():
         config.pluginmanager.register(plugin, f"highbar-{name}")
 
 

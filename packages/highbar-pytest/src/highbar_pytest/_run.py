@@ -18,8 +18,6 @@ from ._summary import Summary
 if TYPE_CHECKING:
     from highbar.testing import ToolCall, Watch, WatchedTrace
 
-TRACE = pytest.StashKey["WatchedTrace"]()
-
 
 class Run:
     def __init__(self, config: pytest.Config, summary: Summary) -> None:
@@ -36,7 +34,7 @@ class Run:
         self._passed: set[WatchedTrace] = set()
         self._reported: set[str] = set()  # tests that failed, or were expected to
         self._shared: dict[str, tuple[WatchedTrace | None, list[ToolCall]]] = {}  # by fixture
-        self._trace: WatchedTrace | None = None  # of the running test
+        self.trace: WatchedTrace | None = None  # of the running test
         self._in_body = False
 
     def _watching(self) -> Watch:
@@ -50,12 +48,12 @@ class Run:
         return self._watch
 
     def trace_of(self, item: pytest.Item) -> WatchedTrace:
-        if TRACE not in item.stash:
+        if self.trace is None:
             if self._in_body:
                 pytest.fail("Name `trace` as an argument: until now, nothing was recorded for it")
-            item.stash[TRACE] = self._trace = self._watching().begin()
-            self._traces.append((item.nodeid, item.stash[TRACE]))
-        return item.stash[TRACE]
+            self.trace = self._watching().begin()
+            self._traces.append((item.nodeid, self.trace))
+        return self.trace
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if any(map(_uses_trace, session.items)) and not session.config.option.collectonly:
@@ -63,9 +61,7 @@ class Run:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self._trace = None
-        if TRACE in item.stash:  # from an earlier trial
-            del item.stash[TRACE]
+        self.trace = None
         if _uses_trace(item):
             self.trace_of(item)  # now, since another fixture may run the agent before it
         elif self._watch is not None:
@@ -77,7 +73,7 @@ class Run:
         if self._watch is None or fixturedef.scope == "function":
             return (yield)
         with self._watch.sharing() as calls:
-            self._shared[fixturedef.argname] = self._trace, calls
+            self._shared[fixturedef.argname] = self.trace, calls
             return (yield)
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
@@ -86,7 +82,7 @@ class Run:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        if trace := self._trace:
+        if trace := self.trace:
             for name in self._shared.keys() & getattr(item, "fixturenames", ()):
                 first, calls = self._shared[name]
                 trace.inherit(() if first is trace else calls)
@@ -117,9 +113,9 @@ class Run:
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.passed and call.when == "call" and self._trace:
-            self._passed.add(self._trace)
-        if report.failed and (trace := self._trace):
+        if report.passed and call.when == "call" and self.trace:
+            self._passed.add(self.trace)
+        if report.failed and (trace := self.trace):
             shown = str(trace)
             notes = (
                 [_reports.store(self._archive, item.nodeid, trace, call.start)]

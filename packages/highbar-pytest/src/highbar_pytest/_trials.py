@@ -9,7 +9,7 @@ import pytest
 from _pytest.runner import runtestprotocol
 
 from ._reports import append
-from ._run import TRACE
+from ._run import Run
 from ._summary import RATE
 
 if TYPE_CHECKING:
@@ -62,6 +62,9 @@ def _counts(marker: pytest.Mark) -> tuple[int, int]:
 
 
 class Trials:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         for item in items:
             if marker := item.get_closest_marker("trials"):
@@ -75,23 +78,23 @@ class Trials:
             return None
         count, needed = _counts(marker)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
-        trials = [
-            _run(item, nextitem if left == 1 else item.parent) for left in range(count, 0, -1)
-        ]
+        trials = []
+        for left in range(count, 0, -1):
+            reports = _run_once(item, nextitem if left == 1 else item.parent)
+            trials.append(_Trial(reports, self._run.trace))
         for report in _verdict(trials, needed):
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
 
-def _run(item: pytest.Item, keep: object) -> _Trial:
+def _run_once(item: pytest.Item, keep: object) -> list[pytest.TestReport]:
     """Run a trial. Fixtures that `keep` has no use for are torn down."""
     if getattr(item, "cls", None) is not None:
         vars(item).pop("_instance", None)
         item._obj = None  # type: ignore[attr-defined]  # so a method gets a fresh `self`
     item._report_sections.clear()
-    reports = runtestprotocol(item, log=False, nextitem=keep)  # type: ignore[arg-type]
-    return _Trial(reports, item.stash.get(TRACE, None))
+    return runtestprotocol(item, log=False, nextitem=keep)  # type: ignore[arg-type]
 
 
 def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:

@@ -13,6 +13,7 @@ Record = dict[str, Any]
 MAX_LINE = 64 * 2**20
 BLOCK = 2**16
 CALL_TYPES = ("tool", "tool_start")
+STORY_TYPES = (*CALL_TYPES, "llm", "turn", "turn_start")
 _VERSION_0 = ("fn", "args", "result", "error", "ts", "started_at", "ended_at")
 
 

@@ -119,4 +119,4 @@ def speech(lead: str, value: object, columns: int) -> list[str]:
 def turn_problem(turn: RecordedTurn) -> str:
     if turn.error:
         return "failed" if turn.error is True else f"raised {prose(turn.error, 200)}"
-    return f"answered {turn.status}" if turn.failed else "never ended" if turn.open else ""
+    return f"answered {turn.status}" if turn.failed else ""

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from .._reading.files import Source
 from .._reading.follow import Follower, Restart
-from .._reading.lines import CALL_TYPES, Damage, Record
+from .._reading.lines import STORY_TYPES, Damage, Record
 from .._reading.text import brief
 from .scenes import Scene, Scenes
 from .selection import Selection
@@ -18,7 +18,6 @@ from .view import View
 
 _POLL_SECONDS = 0.1
 _PATIENCE_SECONDS = 3  # for the turn of a writer that gives no ids
-_OF_A_SCENE = (*CALL_TYPES, "llm", "turn", "turn_start")
 
 
 class Feed:
@@ -89,7 +88,7 @@ class Feed:
             self._status.fail(str(item))
         elif isinstance(item, Restart):
             self._status.say(f"{path}: emptied or replaced; reading it from its start")
-        elif item["type"] in _OF_A_SCENE:
+        elif item["type"] in STORY_TYPES:
             return scenes.add(item, size) if self._selection.takes(item) else ()
         elif item["type"] in ("hello", "tools"):
             self._selection.declarations.add(item)

@@ -78,8 +78,8 @@ class _Group:
         """Whether calls that are over wait for something other than their turn's end."""
         return None not in self._open and any(r["type"] == "tool" for r in self.records)
 
-    def scene(self, continues: bool = False) -> Scene:
-        return self._scene(self._story(), continues)
+    def scene(self) -> Scene:
+        return self._scene(self._story(), False)
 
     def _story(self) -> Story:
         story = Story()

@@ -53,8 +53,9 @@ class Selection:
         if scene.turn and not scene.late:
             self._turns += not (scene.continued and scene.turn_id in self._in_parts)
             self._in_parts.extend([scene.turn_id] * scene.continues)
-        self._calls += len(scene.new_calls())
-        self._failures += sum(map(has_failed, scene.new_calls()))
+        new = scene.new_calls()
+        self._calls += len(new)
+        self._failures += sum(map(has_failed, new))
         return scene
 
     def _wants(self, call: ToolCall) -> bool:

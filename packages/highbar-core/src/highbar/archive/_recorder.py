@@ -12,7 +12,9 @@ from typing import Any, Self
 from .. import _records
 from .._client import Highbar
 from .._context import LISTENERS
+from .._destination import live_listeners
 from .._reading.story import Declarations
+from ..adapter import check_highbar
 from ._facts import IDENTITY, stated_text
 
 Recording = dict[str, Any]
@@ -59,7 +61,7 @@ class Recorder:
         if agent_id is not None:
             first["agentId"] = agent_id
         self._listener.hear(json.dumps(first | {"manifest": {"tools": list(self._tools)}}))
-        LISTENERS.set((*(each for each in LISTENERS.get() if each.live), self._listener))
+        LISTENERS.set((*live_listeners(), self._listener))
 
     def __enter__(self) -> Self:
         return self
@@ -72,7 +74,7 @@ class Recorder:
         if self._listener.live:
             self._listener.live = False
             self._tools = self._tools.copy()
-        LISTENERS.set(tuple(each for each in LISTENERS.get() if each.live))
+        LISTENERS.set(tuple(live_listeners()))
 
     def recording(self) -> Recording:
         """Return `{events, snapshot, structure}` as they are now, in a copy."""
@@ -110,8 +112,7 @@ def record_run(
 
     Past `max_events`, the oldest are dropped and counted.
     """
-    if not isinstance(hb, Highbar):
-        raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
+    check_highbar(hb)
     if type(max_events) is not int or max_events < 1:
         raise ValueError(f"max_events is a whole number from 1 up, not {max_events!r}")
     named = {"session_id": session_id, "principal": principal, "tenant": tenant}

@@ -144,9 +144,11 @@ class _Remover:
         parts: list[str] = []
         done = 0
         for start, end in sorted([*matched, *self._quotes.spans(text)]):
-            if start < end and (start >= done or not parts):
+            if start == end:  # a pattern can match nothing
+                continue
+            if start >= done:
                 parts += [text[done:start], _GONE]
-            done = max(done, end) if start < end else done
+            done = max(done, end)
         return "".join(parts) + text[done:]
 
     def _pointer(self, pointer: str) -> str:

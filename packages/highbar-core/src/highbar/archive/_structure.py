@@ -7,9 +7,10 @@ from typing import Any
 from .._reading.envelopes import Envelope
 from .._reading.facts import texts
 from .._reading.lines import CALL_TYPES, Record, checked
+from ._facts import IDENTITY
 
 _TEXT = ("type", "fn", "alias", "id", "parent_id", "call_id", "turn_id", "agentId")
-_STAMP = ("runId", "sessionId", "principal", "tenant")
+_STAMP = ("runId", *IDENTITY.values())
 _NUMBERS = (
     *("v", "ts", "started_at", "ended_at", "latency_ms", "status", "count", "pid", "llm_calls"),
     *("input_tokens", "output_tokens", "cache_tokens", "cached_input_tokens"),

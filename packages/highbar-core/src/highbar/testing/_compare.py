@@ -11,12 +11,12 @@ from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from .._plain import SCALARS
 from .._reading.text import brief, clip, prose, safe
 from .._shapes import ARRAY, OBJECT, VALUE, shape_of
 from .._values import Values, escape
 
 ABSENT: Any = object()
-_SCALARS = (str, int, float, bool, type(None))
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Miss:
 
 
 def shown(expected: Any) -> str:
-    if type(expected) in _SCALARS:
+    if type(expected) in SCALARS:
         return brief(expected, 120)
     name = getattr(expected, "__name__", None) if callable(expected) else None
     return clip(safe(str(name or repr(expected))), 120)
@@ -77,7 +77,7 @@ class Comparison:
 
     def _compare(self, expected: Any, actual: Any, pointer: str) -> Miss | None:
         miss = Miss(pointer, True, expected, actual)
-        if type(expected) in _SCALARS or isinstance(expected, Decimal):
+        if type(expected) in SCALARS or isinstance(expected, Decimal):
             return None if self._same(expected, actual) else miss
         if isinstance(expected, datetime) and expected == _moment(actual):  # in any time zone
             return None
@@ -126,7 +126,7 @@ class Comparison:
                 return self._wide and expected.search(json.dumps(actual)) is not None
             return expected.search(actual) is not None
         if isinstance(expected, type):
-            if not any(issubclass(kind, expected) for kind in (*_SCALARS, dict, list)):
+            if not any(issubclass(kind, expected) for kind in (*SCALARS, dict, list)):
                 raise TypeError("a trace holds only JSON's types")
             return isinstance(actual, expected)
         if callable(expected):

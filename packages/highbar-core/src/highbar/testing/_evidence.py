@@ -117,8 +117,7 @@ class Evidence:
     def inherited(self, expected: Expected | None) -> Iterator[str]:
         """Say which calls of shared fixtures, that match or with None any, may be what is meant."""
         for call in self.shared:
-            miss = expected._miss(call, wide=True) if expected else None
-            if not (miss and miss.certain):
+            if expected is None or expected._may_match(call):
                 yield (
                     f"A fixture that this test shares called {prose(call.fn, 80)} for an earlier"
                     " test. Run the agent in the test, or in a function-scoped fixture"
@@ -127,8 +126,7 @@ class Evidence:
     def unanswered(self, expected: Expected | None) -> Iterator[str]:
         """Say which requests, that match or with None any, have no call."""
         for request in self.story.requests():
-            miss = expected._miss(request, wide=True) if expected else None
-            if request.call is None and not (miss and miss.certain):
+            if request.call is None and (expected is None or expected._may_match(request)):
                 yield (
                     f"The model requested {prose(request.fn, 80)} with {brief(request.args, 120)}"
                     " and no call was recorded: it was blocked, or it ran untraced."

@@ -48,6 +48,11 @@ class Expected:
     def _miss(self, call: ToolCall | RequestedCall, wide: bool = False) -> Miss | None:
         return worst(self._misses(call, wide)) if self._names(call) else _OTHER_TOOL
 
+    def _may_match(self, call: ToolCall | RequestedCall) -> bool:
+        """Whether a guardrail could not rule this call out."""
+        miss = self._miss(call, wide=True)
+        return miss is None or not miss.certain
+
     def _misses(self, call: ToolCall | RequestedCall, wide: bool) -> list[Miss | None]:
         compare = Comparison(call.degraded, wide).of
         misses = [

@@ -6,13 +6,13 @@ import os
 
 from .._reading.envelopes import Envelope
 from .._reading.files import Source
-from .._reading.lines import CALL_TYPES, Damage, tag_of
+from .._reading.lines import CALL_TYPES, STORY_TYPES, Damage, tag_of
 from .._reading.search import owner_of
 from .._reading.story import Declarations
 from ._evidence import Evidence, damage_gap, lost_gap, tools_named_in
 from ._trace import Trace
 
-_OF_A_RUN = (*CALL_TYPES, "llm", "turn", "turn_start", "run_configured")
+_OF_A_RUN = (*STORY_TYPES, "run_configured")
 
 
 def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace:

@@ -64,8 +64,8 @@ def _turn_lines(turn: RecordedTurn, calls: Iterable[str]) -> Iterator[str]:
     yield from render.speech("message: ", turn.message, _COLUMNS)
     yield from calls
     yield from render.speech("reply: ", turn.response, _COLUMNS)
-    if problem := render.turn_problem(turn):
-        yield f"the turn {'is open' if turn.open else problem}"
+    if problem := "is open" if turn.open else render.turn_problem(turn):
+        yield f"the turn {problem}"
 
 
 def _call_lines(

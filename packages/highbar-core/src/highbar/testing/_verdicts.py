@@ -96,31 +96,31 @@ def sequence(
     order = predecessors(evidence.story, calls) if ordered else None
     rows = [None if item is None else [item._miss(call) for call in calls] for item in items]
     listed = ", ".join("..." if item is None else repr(item) for item in items)
-    claim = (
-        f"the calls {'' if ordered else 'in any order '}to be: {listed}" if items else "no calls"
-    )
+    subject = "the calls" if ordered else "the calls in any order"
+    claim = f"{subject} to be: {listed}" if items else "no calls"
+    fact = f"that {subject} were {listed}" if items else "that there were no calls"
     doubts = list(_sequence_doubts(evidence, items, calls, allow_errors, allow_blocked))
     sure, possible = _pattern(rows, False), _pattern(rows, True)
     try:
         if fits(sure, len(calls), order):
             if not _more_calls_fit(items, ordered):
-                _refuse(evidence, _as_fact(claim), {}, *doubts)
+                _refuse(evidence, fact, {}, *doubts)
             return
         if possible != sure and fits(possible, len(calls), order):
             pairs = (
                 (call, miss) for row in rows for call, miss in zip(calls, row or (), strict=False)
             )
             unsure: Misses = {call: miss for call, miss in pairs if miss and not miss.certain}
-            _refuse(evidence, _as_fact(claim), unsure)
+            _refuse(evidence, fact, unsure)
     except TooAmbiguous:
         advice = "The calls can be matched in too many ways. Name more of their arguments"
-        _refuse(evidence, _as_fact(claim), {}, advice)
+        _refuse(evidence, fact, {}, advice)
     expectations = [item for item in items if item is not None]
     holder = pair_up([each for each in possible if each is not None])
     spare = [call for index, call in enumerate(calls) if index not in holder]
     if unmet := sorted(set(range(len(expectations))) - set(holder.values())):
         first = expectations[unmet[0]]
-        _refuse(evidence, _as_fact(claim), {}, *doubts)
+        _refuse(evidence, fact, {}, *doubts)
         reason, marks = f"No call is left to match {first!r}.", _nearest(first, spare)
     elif spare and None not in items:
         reason, marks = "Those marked were not expected.", dict.fromkeys(spare, "")
@@ -128,14 +128,6 @@ def sequence(
         reason = "Each was made, but in another order, or with a call where there is no `...`."
         marks = {calls[i]: f"expected as number {n + 1}" for i, n in sorted(holder.items())}
     raise failure(evidence, f"Expected {claim}\n{reason}", marks)
-
-
-def _as_fact(claim: str) -> str:
-    return (
-        "that there were no calls"
-        if claim == "no calls"
-        else f"that {claim.replace('to be:', 'were', 1)}"
-    )
 
 
 def _pattern(rows: list[list[Miss | None] | None], unsure_too: bool) -> Pattern:

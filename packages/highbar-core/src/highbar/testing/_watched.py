@@ -106,16 +106,16 @@ class WatchedTrace(Trace):
         return {"events": self._records.copy(), "snapshot": snapshot, "structure": structure}, whole
 
     def _check_all(self, calls_only: bool) -> None:
-        evidence = self._evidence
+        evidence, calls = self._evidence, self._evidence.story.calls()
         for ban in self._forbidden:
-            ban.check_calls(evidence, evidence.story.calls())
+            ban.check_calls(evidence, calls)  # no need to wait for that
         for held in self._held:
-            late = [call for call in evidence.story.calls() if self._is_late(call, held.size)]
+            late = [call for call in calls if self._is_late(call, held.size)]
             unsure = held.ban.check_calls(evidence, late, ", after the assertion had passed")
             if not calls_only:
                 held.ban.refuse(evidence, unsure, *evidence.unattributed(held.ban.expected))
         for ban in () if calls_only else self._forbidden:
-            self._check(ban)
+            ban.check(self._settled())
 
     def _is_late(self, call: ToolCall, asserted_at: int) -> bool:
         """Whether a call that followed an assertion is not simply the test's next step."""
