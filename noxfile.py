@@ -18,7 +18,7 @@ RUNNER = "highbar==0.1.0rc3"  # someone else's test runner, which also imports a
 TEST_TOOLS = ["hypothesis", "pytest", "pytest-asyncio", "pytest-xdist"]
 # What each package's tests need, at the latest versions.
 LIBRARIES = {
-    "core": ["fastapi", "httpx", "jsonschema", "starlette", "uvicorn"],
+    "core": ["cloudpickle", "fastapi", "httpx", "jsonschema", "sqlmodel", "starlette", "uvicorn"],
     "django": ["django", "gunicorn", "uvicorn"],
     "flask": ["flask", "gevent", "gunicorn", "waitress"],
     "langchain": ["langchain", "langchain-openai", "langgraph"],

@@ -58,6 +58,7 @@ def test_short_circuit(file):
 
 
 def test_invalid_tool_call_is_a_failed_call(file):
+    """langchain#33504: no tool event comes, and the run just ends."""
     with model_server(captured("chat-cut-short.json")) as server:
         chat_model(server).bind_tools([get_weather]).invoke("Weather in Paris?")
     record = file.one()
@@ -128,4 +129,36 @@ def test_tools_that_the_provider_ran(file):
         ("web_search", search, None, None),
         ("refund", {"n": 1}, {"ok": True}, None),
         ("refund", {"n": 1}, None, "denied"),
+    ]
+
+
+@pytest.mark.parametrize("output_version", ["responses/v1", "v1"])
+def test_provider_calls_of_other_kinds_and_other_ends(file, output_version):
+    mcp = {"name": "refund", "server_label": "shop", "arguments": '{"n": 1}'}
+    search, click = {"type": "search", "query": "mugs"}, {"type": "screenshot"}
+    reply = response(
+        {"type": "web_search_call", "id": "ws", "status": "searching", "action": search},
+        mcp | {"type": "mcp_call", "id": "m1", "status": "incomplete"},
+        mcp | {"type": "mcp_call", "id": "m2", "status": "failed"},
+        {"type": "image_generation_call", "id": "ig_1", "status": "completed", "result": "AAAA"},
+        {"type": "image_generation_call", "id": "ig_2", "status": "failed"},
+        {"type": "computer_call", "id": "cu", "call_id": "c", "action": click},
+        mcp | {"type": "mcp_approval_request", "id": "ask"},
+    )
+    with model_server(reply) as server:
+        chat_model(server, use_responses_api=True, output_version=output_version).invoke("Go.")
+    failure = "The provider reports a failure"
+    assert [
+        (r["fn"], r.get("unfinished") or r.get("error") or r["result"])
+        for r in file.records("tool")
+    ] == [
+        ("web_search", True),
+        ("refund", True),
+        ("refund", failure),
+        ("image_generation", "AAAA"),
+        ("image_generation", failure),
+    ]
+    assert file.one("llm")["requested"] == [
+        {"fn": "computer", "args": click, "call_id": "c"},
+        {"fn": "refund", "args": {"n": 1}, "call_id": "ask"},
     ]

@@ -92,6 +92,7 @@ def test_instrument_twice_reaches_other_threads_and_nested_runs(hb, file):
 
 
 def test_several_handlers_make_one_record_in_each_file(hb, file, tmp_path):
+    """sentry-python#4443: each handler fires."""
     other = TraceFile(tmp_path / "other.jsonl")
     handlers = [CallbackHandler(each) for each in (hb, hb, highbar.Highbar(other.path))]
     agent([refund]).invoke(asking(CALL), {"callbacks": handlers})

@@ -28,6 +28,7 @@ FAILS, WORKS = chat_call("refund", '{"amount": 0}', "a"), chat_call("refund", "{
         ([], SCHEMAS, r"schemas= defines \['refund'\], but the functions given are \[\]"),
         ([refund, refund], None, "two tools are named 'refund'"),
         (["refund"], None, "a tool is a function, not a str"),
+        ([lambda: (yield)], None, "is a generator"),
         (refund, None, "Put a tool in a list"),
         ([refund], SCHEMAS[0], "takes the list"),
         ([refund], [{"type": "function"}], "has no name"),
@@ -67,9 +68,14 @@ def test_funnel_gets_only_the_defined_names_and_is_recorded_once(hb, file):
     ]
 
 
-def test_model_cannot_replace_what_a_partial_bound(hb):
-    (reply,) = Dispatcher(hb, [functools.partial(refund, amount=2)]).dispatch(FAILS)
-    assert "'amount' cannot be passed" in reply["content"]
+@pytest.mark.parametrize("decorated", [False, True])
+def test_what_a_partial_bound_is_neither_replaced_nor_recorded(hb, file, decorated):
+    bound = functools.partial(refund, amount=2)
+    dispatcher = Dispatcher(hb, [hb.tool(bound) if decorated else bound])
+    refused, done = dispatcher.dispatch([FAILS, WORKS])
+    assert "'amount' cannot be passed" in refused["content"]
+    assert done["content"] == '{"share":0.5}'
+    assert file.records("tool")[1]["args"] == {}
 
 
 def test_decorated_tool_under_another_name(hb, file):
@@ -146,3 +152,72 @@ def test_trace_dispatch_leaves_a_funnel_unchanged(hb, file):
         ({"input": "select 1"}, None, "select 1"),
     ]
     assert file.one("tools")["params"] == {"refund": ["amount"], "sql": ["input"]}
+
+
+@pytest.mark.parametrize("parameters", ["name", "name, **args", "args, name"])
+def test_trace_dispatch_refuses_what_it_would_misread(hb, parameters):
+    with pytest.raises(TypeError, match=r"a funnel takes \(name, args\)"):
+        trace_dispatch(hb)(eval(f"lambda {parameters}: None"))
+
+
+def test_funnel_with_a_leading_parameter(hb, file):
+    trace_dispatch(hb)(lambda user, tool_name, arguments: None)("ann", "refund", {"amount": 2})
+    assert (file.one()["fn"], file.one()["args"]) == ("refund", {"amount": 2})
+
+
+def test_sync_funnel_that_returns_a_coroutine(hb, file):
+    @hb.tool(name="refund")
+    async def later(amount):
+        return refund(amount)
+
+    running = trace_dispatch(hb)(lambda name, args: later(**args))("refund", {"amount": 0})
+    assert not file.records("tool")
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(running)
+    assert file.one()["error"] == "ZeroDivisionError: division by zero"
+
+
+def test_traced_method_as_a_funnel_is_recorded_once(hb, file):
+    class Agent:
+        @trace_dispatch(hb)
+        def run(self, name, args):
+            return type(self).__name__
+
+    Dispatcher(hb, Agent().run).dispatch(WORKS)
+    assert file.one()["result"] == "Agent"
+
+
+def test_json_text_is_judged_and_redacted_as_structure(file):
+    hb, text = highbar.Highbar(file.path, redact="pin"), '{"failed": true, "pin": 1}'
+    dispatcher = Dispatcher(hb, {"refund": lambda: text}, is_error=lambda r: r["failed"])
+    assert dispatcher.dispatch(WORKS)[0]["content"] == text
+    assert file.one()["result"] == file.one()["error"] == {"failed": True, "pin": "[redacted]"}
+
+
+def test_result_that_is_error_cannot_judge_is_no_success(hb, file):
+    (reply,) = Dispatcher(hb, [refund], is_error=lambda r: r["failed"]).dispatch(WORKS)
+    assert reply["content"] == '{"share":1.0}'
+    assert file.one()["error"] == "is_error could not judge the result: KeyError: 'failed'"
+
+
+def test_stop_iteration_in_a_thread_does_not_hang(hb, file):
+    dispatcher = Dispatcher(hb, {"refund": lambda: next(iter([]))})
+    with pytest.raises(RuntimeError, match="the tool raised StopIteration"):
+        asyncio.run(asyncio.wait_for(dispatcher.adispatch(WORKS), 30))
+    assert file.one()["error"] == "StopIteration"
+
+
+def test_sync_tool_outlives_its_cancelled_dispatch(hb, file):
+    entered, release = threading.Event(), threading.Event()
+    dispatcher = Dispatcher(hb, {"refund": lambda: entered.set() or release.wait(30)})
+
+    async def main():
+        task = asyncio.create_task(dispatcher.adispatch(WORKS))
+        await asyncio.to_thread(entered.wait, 30)
+        task.cancel()
+        await asyncio.wait([task])
+        release.set()
+
+    asyncio.run(main())
+    first, last = file.records("tool")
+    assert (first["unfinished"], last["result"], "error" in last) == (True, True, False)

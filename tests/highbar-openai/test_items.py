@@ -114,3 +114,14 @@ def test_provider_call_that_failed_or_did_not_end(dispatch, file):
     failed, running = file.records("tool")
     assert failed["error"] == "The provider reports a failure"
     assert running["unfinished"] is True
+
+
+@pytest.mark.parametrize("status", ["queued", "in_progress"])
+def test_background_response_that_has_not_ended(dispatch, status):
+    with pytest.raises(ValueError, match=f"still {status}"):
+        dispatch(response() | {"status": status})
+
+
+def test_reply_names_the_program_that_made_the_call(dispatch):
+    caller = {"type": "program", "caller_id": "call_0"}
+    assert dispatch(response_call("read", caller=caller))[0]["caller"] == caller

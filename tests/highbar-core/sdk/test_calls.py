@@ -244,3 +244,12 @@ def test_guard_logs_an_exception_once_and_lets_an_exit_through(complaints):
     assert complaints.take().count("highbar could not do it: ValueError: why") == 1
     with pytest.raises(KeyboardInterrupt), adapter.guard("do it"):
         raise KeyboardInterrupt
+
+
+def test_arguments_that_only_the_adapter_names_are_kept(hb, file):
+    tool = hb.tool(lambda id, db: None, name="refund")
+    with hb.start_call("refund", {"order_id": "7", "note": b"x"}) as call:
+        call.also_named("refund", omit=["db"])
+        tool(7, "postgres://")
+    assert file.one()["args"] == {"id": 7, "order_id": "7", "note": "<1 bytes: b'x'>"}
+    assert file.one()["degraded"] == ["/args/note", "/args/db"]

@@ -209,7 +209,7 @@ def test_positions_that_another_decorator_shifts_are_not_vouched_for(hb, file):
     def query(db, sql): ...
 
     hb.tool(functools.wraps(query)(lambda sql: query("db", sql)))("select 1")
-    assert file.one()["degraded"] == ["/args"]
+    assert (file.one()["args"], file.one()["degraded"]) == ({"*args": ["select 1"]}, ["/args"])
 
 
 def test_wrapper_looks_like_the_function(hb):
@@ -247,3 +247,51 @@ def test_what_is_not_callable_is_left_alone_and_not_vouched_for(hb, file, compla
     assert hb.tool(thing) is thing
     assert "not callable" in complaints.take()
     assert not file.declared()
+
+
+def test_decorated_method_that_is_decorated_again_is_recorded_once(hb, file):
+    class Shop:
+        @hb.tool
+        def refund(self, n):
+            return self, n
+
+    assert hb.tool((shop := Shop()).refund)(1) == (shop, 1)
+    assert file.one()["args"] == {"n": 1}
+
+
+def test_wrapper_keeps_the_methods_of_what_it_wraps(hb):
+    cached = hb.tool(functools.lru_cache(price))
+    cached("a")
+    assert cached.cache_info().currsize == 1
+    cached.cache_clear()
+    assert cached.cache_info().currsize == 0
+
+
+def test_generator_behind_a_plain_decorator_is_followed_to_its_end(hb, file):
+    @hb.tool
+    @plain_decorator
+    def rows():
+        yield 1
+        raise KeyError
+
+    @hb.tool
+    @plain_decorator
+    async def later():
+        yield 1
+        raise KeyError
+
+    async def drain():
+        return [row async for row in later()]
+
+    for run in (lambda: list(rows()), lambda: asyncio.run(drain())):
+        with pytest.raises(KeyError):
+            run()
+    assert [(r["result"], r["error"]) for r in file.records("tool")] == [([1], "KeyError")] * 2
+
+
+def test_generator_that_a_decorator_has_started_is_left_alone(hb):
+    def echo():
+        yield (yield)
+
+    started = functools.wraps(echo)(lambda: next(running := echo()) or running)
+    assert hb.tool(started)().send(5) == 5

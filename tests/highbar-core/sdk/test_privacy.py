@@ -1,6 +1,7 @@
 """What must never reach the file. The adapters' suites cover the real frameworks' objects."""
 
 import dataclasses
+import functools
 
 import pytest
 from starlette.requests import Request
@@ -93,3 +94,31 @@ def test_annotation_that_cannot_be_resolved_still_hides_its_parameter(hb, file):
 
     look_up(1, {"configurable": {"token": "hunter2"}})
     assert file.one()["args"] == {"n": 1}
+
+
+def test_keys_that_are_bytes_or_in_a_view(hb, file):
+    hb.record("f", {"raw": {b"Password": "hunter2"}, "view": {"password": "hunter2"}.items()})
+    assert [[*each.values()] for each in file.one()["args"].values()] == [["[redacted]"]] * 2
+
+
+def test_omitted_parameter_is_withheld_whoever_reports_the_call(hb, file):
+    pay, args = hb.tool(lambda card, n: n, name="pay", omit="card"), {"card": "hunter2", "n": 1}
+    hb.record_llm(requested=[{"fn": "pay", "args": args}])
+    with hb.start_call("pay", args):
+        pay(**args)
+    assert file.one()["args"] == file.one("tool_start")["args"] == {"n": 1}
+    assert file.one("llm")["degraded"] == ["/requested/0/args/card"]
+
+
+@pytest.mark.parametrize("secret", ["password", "card"])
+def test_position_that_another_decorator_shifts_is_not_leaked(hb, file, secret):
+    def pay(db, password, card): ...
+
+    shifted = functools.wraps(pay)(lambda *args: pay("db", *args))
+    hb.tool(shifted, omit="card")(*("hunter2" if k == secret else 1 for k in ("password", "card")))
+    assert (file.one()["args"], file.one()["degraded"]) == ({}, ["/args"])
+
+
+def test_misspelt_omit_is_logged(hb, complaints):
+    hb.tool(lambda card: None, name="pay", omit="crad")
+    assert "cannot omit ['crad'] from pay" in complaints.take()

@@ -129,17 +129,21 @@ def test_recording_in_a_signal_handler(run, file):
     assert done.stdout.split() == [str(counts[1]), str(counts[-1])]
 
 
-def test_timeout_raised_by_a_signal_handler_reaches_the_host(run):
+@pytest.mark.parametrize("handler", ["time_out", "functools.partial(time_out, 1)", "Alarm()"])
+def test_timeout_raised_by_a_signal_handler_reaches_the_host(run, handler):
     done = run(
-        """
+        f"""
+        import functools
         def time_out(*_):
             raise TimeoutError
-        signal.signal(signal.SIGALRM, time_out)
+        class Alarm:
+            __call__ = time_out
+        signal.signal(signal.SIGALRM, {handler})
         for n in range(300):
             try:
                 signal.setitimer(signal.ITIMER_REAL, 0.0002 + n / 1e6)
                 while True:  # ends only if no timeout is ever swallowed
-                    refund([{1, 2}, float("nan"), {"k": [1]}])
+                    refund([set("ab"), float("nan"), dict(k=[1])])
             except TimeoutError:
                 pass
         print("all arrived")
@@ -228,3 +232,13 @@ def test_memory_is_flat_over_a_million_calls(run):
     )
     first, last = map(int, done.stdout.split())
     assert last - first < 100
+
+
+def test_scripts_tool_can_be_sent_to_a_worker(run, file):
+    run("""
+        import cloudpickle, subprocess
+        worker = "import pickle, sys; assert pickle.load(sys.stdin.buffer)(5) == 5"
+        subprocess.run([sys.executable, "-c", worker], input=cloudpickle.dumps(refund), check=True)
+    """)
+    assert file.one()["result"] == 5
+    assert "refund" in file.declared()

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 import highbar
+from highbar import http
 
 
 def test_turn(hb, file):
@@ -139,3 +140,24 @@ def test_bad_facts_of_a_model_call_are_left_out_or_marked(hb, file, complaints):
     assert first["degraded"] == ["/requested/0/args", "/requested/1/fn", "/requested/1/args"]
     assert second["degraded"] == ["/requested"]
     assert "input_tokens as a count" in complaints.take()
+
+
+def test_threads_that_enter_a_turn_each_leave_their_own_block(hb, file):
+    workers = [contextvars.Context(), contextvars.Context()]
+    with hb.turn(test="t") as turn:
+        for worker in workers:
+            worker.run(turn.__enter__)
+        workers[0].run(turn.__exit__, None, None, None)
+        for worker in workers:
+            worker.run(hb.record, "f")
+    hb.record("f")
+    assert [r.get("context") for r in file.records("tool")] == [None, {"test": "t"}, None]
+    assert file.one("turn")
+
+
+def test_entering_a_requests_turn_does_not_end_it(hb, file):
+    with (exchange := http.begin(hb, {}, "GET", "t")), hb.current_turn:
+        pass
+    assert not file.records("turn")
+    exchange.end()
+    assert file.one("turn")

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from types import CoroutineType
+
 from . import _records
+from ._claims import AdapterSpan
 from ._context import SCOPE, enter, leave
 from ._guard import guard, report
-from ._spans import MISSING, AdapterSpan, Span, innermost, lose, outcome_of
+from ._spans import MISSING, Span, innermost, lose, outcome_of
 from ._turns import tags_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from types import TracebackType
     from typing import Any
 
-    from ._context import Scope
+    from ._context import Blocks
     from ._destination import Sink
     from ._values import Values
 
@@ -22,25 +26,29 @@ class Call:
     """An open call, from `hb.start_call()`. With tracing off it works and records nothing.
 
     Use it as a `with` block that sets `result` or `error`, or call `end()` from any thread.
+    A block whose `result` is a coroutine leaves the call open, for another block to await that.
     """
 
-    __slots__ = ("_scopes", "_span", "error", "result")
+    __slots__ = ("_blocks", "_span", "error", "result")
 
     def __init__(self, span: AdapterSpan | None) -> None:
         self.result: Any = MISSING
         self.error: Any = None
         self._span = span
-        self._scopes: list[Scope] = []
+        self._blocks: Blocks = {}
 
     @property
     def id(self) -> str | None:
         """The `id` of its records, or None when it is not recorded."""
         return self._span.id if self._span else None
 
-    def also_named(self, name: str) -> None:
-        """Let a function that is decorated under another name be this call."""
+    def also_named(self, name: str, *, omit: Iterable[str] = ()) -> None:
+        """Let a function that is decorated under another name be this call.
+
+        `omit` names its parameters that the host fills in, which are not to be recorded.
+        """
         if self._span is not None:
-            self._span.aliases += (name,)
+            self._span.aliases[name] = frozenset(omit)
 
     def end(self, result: Any = MISSING, error: Any = None, interrupted: bool = False) -> None:
         """Write the call's record. Only the first end counts."""
@@ -61,7 +69,7 @@ class Call:
 
     def __enter__(self) -> Call:
         if self._span is not None:
-            self._scopes.append(enter(self._span.turn or SCOPE.get()[0], self._span))
+            enter(self._blocks, self._span.turn or SCOPE.get()[0], self._span)
         return self
 
     def __exit__(
@@ -70,8 +78,11 @@ class Call:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if self._scopes:
-            leave(self._scopes.pop())
+        leave(self._blocks)
+        if type(self.result) is CoroutineType:
+            self.result = MISSING
+            if error is None:
+                return
         self.end(error=error)
 
 
@@ -98,8 +109,7 @@ def start(
     name, named = _records.named(fn)
     named = _records.join(named, _records.call_id(call_id))
     span = AdapterSpan(sink, values, named, tags_of(turn, values, context), turn, parent_id)
-    span.describe(name, named)
-    span.use_arguments(_records.arguments(values, args, raw_args))
+    span.describe(name, named, _records.arguments(values, name, args, raw_args))
     span.start()
     return Call(span)
 
@@ -120,11 +130,11 @@ def record(
     name, named = _records.named(fn)
     if isinstance(span, AdapterSpan) and span.claim(name, sink, values):
         if args is not None:
-            span.use_arguments(_records.arguments(span.values, args))
+            span.correct(args, values.omitted.get(name, ()))
         if context:
             span.tags = tags_of(span.turn, span.values, context)
     else:
-        head = _records.join(named, _records.arguments(values, args))
+        head = _records.join(named, _records.arguments(values, name, args))
         tags = tags_of(turn, values, context or None)
         span = Span(sink, values, head, tags, turn, outer.id if outer else None)
     span.started = _seconds("started_at", started_at) or span.started

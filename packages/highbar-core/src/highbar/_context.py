@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
     # The turn, the open call, and for a `with` block the scope to go back to.
     Scope = tuple[Turn | None, Span | None, "Scope | None"]
+    Blocks = dict[int, Scope]  # the open `with` blocks of one turn or call, by their `id`
 
     class Listener(Protocol):
         """Hears every record that is made in its context while it is `live`."""
@@ -32,23 +33,27 @@ LISTENERS: ContextVar[tuple[Listener, ...]] = ContextVar("highbar.listeners", de
 FINDERS: list[Callable[[], Span | None]] = []
 
 
-def enter(turn: Turn | None, span: Span | None) -> Scope:
+def enter(blocks: Blocks, turn: Turn | None, span: Span | None) -> Scope:
     """Begin a `with` block."""
     scope = (turn, span, SCOPE.get())
+    blocks[id(scope)] = scope
     SCOPE.set(scope)
     return scope
 
 
-def leave(scope: Scope) -> None:
-    """End a `with` block, unless this context is no longer inside it.
+def leave(blocks: Blocks) -> Scope | None:
+    """End and return the innermost of `blocks` that this context is in, or else the latest.
 
-    A block in a generator may end in another task, or long after the block around it.
+    Threads may each have a block of one turn. A block in a generator may end in another task, or
+    long after the block around it.
     """
-    current: Scope | None = SCOPE.get()
-    while current is not None and current is not scope:
-        current = current[2]
-    if current is not None and scope[2] is not None:
-        SCOPE.set(scope[2])
+    scope: Scope | None = SCOPE.get()
+    while scope is not None and id(scope) not in blocks:
+        scope = scope[2]
+    if scope is None or scope[2] is None:
+        return blocks.popitem()[1] if blocks else None
+    SCOPE.set(scope[2])
+    return blocks.pop(id(scope), None)
 
 
 def reset(token: Token[Scope]) -> None:

@@ -1,4 +1,4 @@
-"""Tool definitions as they are sent to a model, in the shapes that providers use."""
+"""Tool definitions and built-in tools' calls, in the shapes that providers use."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ from _collections_abc import Mapping  # collections.abc, already loaded
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+_OUTCOMES = ("error", "output", "outputs", "result", "results", "status")
+_NOT_ARGUMENTS = ("call_id", "id", "name", "type", *_OUTCOMES)
 
 
 class Definition:
@@ -52,3 +55,18 @@ def _read(entry: Any, prefix: str) -> list[Definition]:
     if kind == "namespace":
         return [tool for each in body.get("tools", ()) for tool in _read(each, f"{name}.")]
     return [Definition(prefix + name, body, kind == "custom" and "input_schema" not in body)]
+
+
+def read_item(item: Mapping[str, Any]) -> tuple[str, Any, Any]:
+    """Return the name, arguments and id of a call in a Responses output, whatever its type.
+
+    The arguments are an object, or the text that the model wrote.
+    """
+    nested = [item[key] for key in ("action", "operation") if isinstance(item.get(key), dict)]
+    args = item.get("arguments", nested[0] if nested else None)
+    if args is None:
+        args = {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS}
+    if isinstance(args, dict):  # the client fills in every absent field as None
+        args = {key: value for key, value in args.items() if value is not None}
+    name = item.get("name") or item["type"].removesuffix("_call")
+    return str(name), args, item.get("call_id") or item.get("id")

@@ -72,6 +72,14 @@ class Destination:
         self.sink()
         Destination.times_off += self._writer is None
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy, as in a worker process, has the same file and declares the same tools."""
+        path = self._writer.path if self._fixed and self._writer else None
+        return Destination, (path,), self.tools
+
+    def __setstate__(self, tools: Declarations) -> None:
+        self.declare(tools)
+
     def sink(self) -> Sink | None:
         """Return what takes a record made now, or None when nothing does."""
         if not self._fixed:

@@ -28,6 +28,7 @@ _INJECTED_IN_SOURCE = (
     r"|RunContextWrapper|ToolContext)\b"
 )
 _INTERRUPTS = frozenset({("langgraph", "GraphInterrupt"), ("langgraph", "ParentCommand")})
+_COMMANDS = frozenset({("langgraph", "Command")})
 
 
 def _descends_from(cls: type, classes: frozenset[tuple[str, str]]) -> bool:
@@ -39,6 +40,11 @@ def _descends_from(cls: type, classes: frozenset[tuple[str, str]]) -> bool:
 def is_injected(cls: type) -> bool:
     """Whether frameworks inject instances of this class. They hold credentials."""
     return _descends_from(cls, _INJECTED)
+
+
+def is_command(cls: type) -> bool:
+    """Whether a tool returns this class to steer a graph. It may hold the graph's whole state."""
+    return _descends_from(cls, _COMMANDS)
 
 
 def is_interrupt(error: object) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]  # always loaded, which `signal` is not
+from functools import partial
 from time import monotonic
 
 TYPE_CHECKING = False  # importing `typing` would double the cost of `import highbar`
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from types import TracebackType
 
 _QUIET_SECONDS = 60.0
@@ -23,12 +25,18 @@ def reraise_if_from_host(error: BaseException) -> None:
     if traceback is None:
         return
     installed = filter(callable, map(_signal.getsignal, range(1, _signal.NSIG)))
-    handlers = [getattr(handler, "__code__", None) for handler in installed]
+    handlers = [_code_of(handler) for handler in installed]
     while traceback is not None:
         code = traceback.tb_frame.f_code
         if any(code is handler for handler in handlers):
             raise error
         traceback = traceback.tb_next
+
+
+def _code_of(handler: Callable[..., object]) -> object:
+    while isinstance(handler, partial):
+        handler = handler.func
+    return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
 
 
 def report(problem: str, error: BaseException | None = None) -> None:

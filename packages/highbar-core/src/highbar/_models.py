@@ -96,8 +96,9 @@ def _request(values: Values, request: Any, base: str) -> Fields:
         report(f"needs each of requested as {{fn, args, call_id}}, not {type(request).__name__}")
         name = _records.named(request if isinstance(request, str) else "", base)[1]
         return _records.join(name, (',"args":{}', (f"{base}/args",)))
+    tool, named = _records.named(request.get("fn"), base)
     return _records.join(
-        _records.named(request.get("fn"), base)[1],
-        _records.arguments(values, request.get("args"), request.get("raw_args"), base),
+        named,
+        _records.arguments(values, tool, request.get("args"), request.get("raw_args"), base),
         _records.call_id(request.get("call_id"), base),
     )

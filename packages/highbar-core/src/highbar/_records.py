@@ -12,7 +12,7 @@ from time import time_ns
 
 from ._guard import describe_error, report
 from ._plain import quote, whole
-from ._values import REDACTED, Values
+from ._values import REDACTED, Values, pointers_to
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -144,8 +144,14 @@ def named(fn: object, base: str = "") -> tuple[str, Fields]:
     return name, (f',"fn":{quote(name)}', () if exact else (f"{base}/fn",))
 
 
-def arguments(values: Values, args: object, raw_args: object = None, base: str = "") -> Fields:
+def arguments(
+    values: Values, tool: str, args: object, raw_args: object = None, base: str = ""
+) -> Fields:
     """Return the `args` member, with `raw_args` for arguments that are not an object."""
+    omitted = values.omitted.get(tool)
+    if omitted and isinstance(args, dict) and (held := omitted & args.keys()):
+        rest = {key: value for key, value in args.items() if key not in held}
+        return join(arguments(values, tool, rest, raw_args, base), ("", pointers_to(held, base)))
     snapshot = ("{}", ()) if args is None else values.fields(args, f"{base}/args")
     if snapshot is None:
         report(f"needs arguments as an object, and got {type(args).__name__}: see raw_args")
@@ -155,7 +161,7 @@ def arguments(values: Values, args: object, raw_args: object = None, base: str =
     raw = (f',"raw_args":{REDACTED}', (f"{base}/raw_args",))
     return join(
         (f',"args":{snapshot[0]}', (f"{base}/args",)),
-        raw if values.redact else member(values, "raw_args", raw_args, base),
+        raw if values.redact or omitted else member(values, "raw_args", raw_args, base),
     )
 
 

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import os
 import sys
-from _collections_abc import Mapping, MappingView, Set  # collections.abc, already loaded
+from _collections_abc import ItemsView, Mapping, MappingView, Set  # already loaded
 from collections import deque
 from enum import Enum
 from functools import lru_cache
-from types import SimpleNamespace
+from types import MemberDescriptorType, SimpleNamespace
 
-from ._frameworks import is_injected
+from ._frameworks import is_command, is_injected
 from ._guard import describe_error, reraise_if_from_host
 from ._plain import SCALARS
 
@@ -24,15 +24,18 @@ if TYPE_CHECKING:
     from typing import Any
 
     Shape = tuple[int, Callable[[Any], Any]]
+    Shapes = Callable[[type], Shape]
 
 # What a shape's function returns: a mapping, an iterable, a stand-in value, a description.
 OBJECT, ARRAY, VALUE, OPAQUE = range(4)
 
 _BYTES_SHOWN = 64
 _SIMPLE_DEPTH = 16
+_remembered: Callable[[Shapes], Shapes] = lru_cache(maxsize=512)
 
 
-def _shape_of(cls: type) -> Shape:
+@_remembered
+def shape_of(cls: type) -> Shape:
     """Return the kind of JSON that instances become, and the function that gets its content."""
     if is_injected(cls):
         return OPAQUE, describe
@@ -44,10 +47,18 @@ def _shape_of(cls: type) -> Shape:
     return _structure(cls) or _text(cls) or (OPAQUE, _describer(cls))
 
 
-shape_of: Callable[[type], Shape] = lru_cache(maxsize=512)(_shape_of)
+@_remembered
+def full_shape_of(cls: type) -> Shape:
+    """The same with computed and lazy fields: a tool's reply, unlike its record, may run code."""
+    kind, read = shape_of(cls)
+    if read is _dump:
+        return VALUE, lambda model: model.model_dump(warnings=False)
+    if kind == OBJECT and hasattr(cls, "__dataclass_fields__"):
+        return OBJECT, lambda value: {name: getattr(value, name, _UNSET) for name in read(value)}
+    return kind, read
 
 
-def simplified(value: Any, most: int) -> Any:
+def simplified(value: Any, most: int, shapes: Shapes) -> Any:
     """Copy a value with its dataclasses, models, dates and the like turned into plain data.
 
     Whatever needs more care is left in place. If there are over `most` items, or many levels,
@@ -60,13 +71,13 @@ def simplified(value: Any, most: int) -> Any:
             raise RecursionError
         cls = type(value)
         if cls is not dict and cls is not list and cls is not tuple:
-            kind, read = shape_of(cls)
+            kind, read = shapes(cls)
             if kind == VALUE:
                 value = read(value)
                 return value if type(value) in SCALARS else simplify(value, depth + 1)
-            if kind != OBJECT or type(value := read(value)) is not dict:
+            if kind != OBJECT or type(content := read(value)) is not dict:
                 return value
-            cls = dict
+            cls, value = dict, content
         most -= len(value)
         if most < 0:
             raise OverflowError
@@ -87,16 +98,18 @@ def simplified(value: Any, most: int) -> Any:
 
 def _structure(cls: Any) -> Shape | None:
     if callable(getattr(cls, "model_dump", None)):
-        # Pydantic would otherwise warn the host about a field that holds another type.
-        options = {"warnings": False} if hasattr(cls, "__pydantic_serializer__") else {}
-        return VALUE, lambda model: model.model_dump(**options)
+        is_pydantic = hasattr(cls, "__pydantic_serializer__")
+        return VALUE, _dump if is_pydantic else lambda model: model.model_dump()
+    if is_command(cls):
+        return OBJECT, lambda command: {"goto": command.goto, "update": Withheld()}
     if hasattr(cls, "__dataclass_fields__"):
-        names = [field.name for field in sys.modules["dataclasses"].fields(cls)]
-        return OBJECT, lambda value: _attributes(value, names)
+        return OBJECT, _field_reader(cls)
     if issubclass(cls, tuple) and hasattr(cls, "_fields"):
         return OBJECT, lambda value: dict(zip(cls._fields, value, strict=False))
     if issubclass(cls, Mapping):
-        return OBJECT, lambda mapping: mapping
+        return OBJECT, _every_value if hasattr(cls, "getlist") else lambda mapping: mapping
+    if issubclass(cls, ItemsView):  # as an object, so that `redact` finds its keys
+        return OBJECT, lambda view: SimpleNamespace(items=view.__iter__)
     if issubclass(cls, SimpleNamespace):
         return OBJECT, vars
     if issubclass(cls, (list, tuple)):
@@ -140,15 +153,44 @@ def _is(cls: type, module: str, name: str) -> bool:
     return issubclass(cls, getattr(sys.modules.get(module), name, ()))
 
 
-def _attributes(value: object, names: list[str]) -> dict[str, object]:
-    return {name: getattr(value, name, _UNSET) for name in names}
-
-
 class Unset:
-    """Stands for a dataclass field that was never assigned."""
+    """Stands for a field that was never assigned, or that an ORM has not loaded."""
+
+
+class Withheld:
+    """Stands for a graph's state."""
 
 
 _UNSET = Unset()
+
+
+def _dump(model: Any) -> Any:
+    """Dump a Pydantic model with no warning to the host, and no computed field evaluated."""
+    data = model.model_dump(warnings=False, round_trip=True)
+    if type(data) is dict:
+        for name in type(model).model_fields.keys() - vars(model).keys():
+            data[name] = _UNSET
+    return data
+
+
+def _field_reader(cls: Any) -> Callable[[Any], dict[str, object]]:
+    """Read a dataclass. A field behind a descriptor is taken as stored: it may run a query."""
+    names = [field.name for field in sys.modules["dataclasses"].fields(cls)]
+    members = {key: type(item) for base in cls.__mro__[::-1] for key, item in vars(base).items()}
+    managed = {
+        name
+        for name in names
+        if hasattr(members.get(name), "__get__") and members[name] is not MemberDescriptorType
+    }
+    return lambda value: {
+        name: vars(value).get(name, _UNSET) if name in managed else getattr(value, name, _UNSET)
+        for name in names
+    }
+
+
+def _every_value(form: Any) -> dict[Any, Any]:
+    """Read a web framework's multi-dict, whose `items` gives one value of a repeated key."""
+    return {key: each[0] if len(each := form.getlist(key)) == 1 else each for key in form}
 
 
 def _in_order(members: Set[Any]) -> list[Any]:

@@ -28,12 +28,14 @@ class Signature:
     ) -> None:
         import inspect
 
-        body = body_of(fn)
+        body, omit = body_of(fn), [*omit]
         marked = getattr(body, MARK, None)
         known = marked if isinstance(marked, Signature) else None
         self.name: str = name or (known.name if known else _name_of(fn))
         self.is_async: bool = inspect.iscoroutinefunction(body)
         self._omit: frozenset[str] = frozenset([*omit, *(known._omit if known else ())])
+        #: The keywords that a `functools.partial` has bound.
+        self.fixed: frozenset[str] = _bound_keywords(fn).union(known.fixed if known else ())
         self._borrowed = hasattr(body, "__wrapped__")
         try:
             parameters = list(inspect.signature(fn).parameters.values())
@@ -46,7 +48,9 @@ class Signature:
         self._hidden = hidden | self._omit
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in parameters if p.kind == p.VAR_KEYWORD), None)
+        self._unknown = [] if self._rest else sorted({*omit} - {p.name for p in parameters})
         shown = [p.name for p in parameters if p.name not in self._hidden and p.name != self._rest]
+        self._shown = shown
         #: The recorded parameters' names, or None if the function takes any keyword.
         self.params: tuple[str, ...] | None = None if self._rest else tuple(shown)
         self._bind = _binder(parameters, [*shown, self._rest] if self._rest else shown)
@@ -66,6 +70,8 @@ class Signature:
         bound = {name: value for name, value in pairs if name not in self._hidden}
         if extra := args[len(self._positional) :]:
             bound["*args"] = extra
+        if self._rest in self._omit:
+            kwargs = {key: value for key, value in kwargs.items() if key in self._shown}
         self._add(bound, kwargs, "kwargs")
         return bound
 
@@ -86,6 +92,13 @@ def body_of(fn: Any) -> Any:
         return fn
     call = fn.__call__
     return call if hasattr(call, "__code__") else fn
+
+
+def _bound_keywords(fn: Any) -> frozenset[str]:
+    import inspect
+
+    fn = inspect.unwrap(fn, stop=lambda each: isinstance(each, partial))
+    return _bound_keywords(fn.func).union(fn.keywords) if isinstance(fn, partial) else frozenset()
 
 
 def _name_of(fn: Any) -> str:

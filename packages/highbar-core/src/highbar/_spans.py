@@ -10,7 +10,6 @@ from ._frameworks import is_interrupt
 from ._guard import guard, report
 from ._plain import quote
 from ._records import NOTHING, PROCESS, degraded_member, next_number, now
-from ._values import Values
 from ._writer import write_lost_counts
 
 TYPE_CHECKING = False
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
     from ._destination import Sink
     from ._records import Fields
     from ._turns import Turn
+    from ._values import Values
 
     # The `result` member, the `error` member, and whether the call was interrupted.
     Outcome = tuple[Fields, Fields, bool]
@@ -144,77 +144,6 @@ class Span:
         while turn is not None:
             turn._open.pop(self, None)
             turn = turn._outer
-
-
-class AdapterSpan(Span):
-    """A call that an adapter began, and that the tool's own decorator may see as well.
-
-    The record waits for both, so that it has the exact values and the adapter's verdict.
-    """
-
-    __slots__ = ("_claimed", "_exact", "_name", "_named", "_reported", "aliases")
-
-    def describe(self, name: str, named: Fields) -> None:
-        """Keep the members that stay when a claim replaces the arguments."""
-        self._name = name
-        self._named = named
-        self._claimed = False
-        self._exact: tuple[Outcome, str | None] | None = None
-        self._reported: Outcome | None = None
-        self.aliases: tuple[str, ...] = ()
-
-    def claim(self, name: str, sink: Sink, values: Values) -> bool:
-        """Whether a decorated function or `hb.record` that runs directly inside is this call."""
-        if name not in (self._name, *self.aliases) or sink.path != self.sink.path:
-            return False
-        if self._reported is not None or self._prefix is not PROCESS.prefix:
-            return False
-        already, self._claimed = self._claimed, True
-        if already:
-            return False
-        if values is not self.values:
-            limit = min(values.limit, self.values.limit)
-            self.values = Values(values.redact | self.values.redact, limit)
-        if name != self._name:
-            self._named = _records.join(self._named, (f',"alias":{quote(name)}', ()))
-        return True
-
-    def use_arguments(self, arguments: Fields) -> None:
-        self.head = _records.join(self._named, arguments)
-
-    def returned(self, result: object) -> None:
-        try:
-            self.finish(outcome_of(self.values, result, None))
-        except Exception as error:
-            lose(self.sink, error)
-
-    def finish(self, outcome: Outcome, ended: str | None = None) -> None:
-        """Take the claimant's outcome. If the adapter gave up waiting, it is the last word."""
-        self._exact = (outcome, ended)
-        if self._reported is not None:
-            super().finish(outcome, ended)
-
-    def close(self, outcome: Outcome) -> None:
-        """Take the adapter's outcome."""
-        if self._reported is not None:
-            return
-        self._reported = outcome
-        if not self._claimed:
-            super().finish(outcome)
-        elif self._exact is None:
-            super().abandon("when its caller stopped waiting")
-        else:
-            (result, error, interrupted), ended = self._exact
-            if result is NOTHING and error is NOTHING:
-                result = outcome[0]
-            error = outcome[1] if error is NOTHING else error
-            super().finish((result, error, interrupted or outcome[2]), ended)
-
-    def abandon(self, when: str) -> None:
-        if self._exact is None:
-            super().abandon(when)
-        else:
-            super().finish(*self._exact)
 
 
 def outcome_of(values: Values, result: object, error: object, interrupted: bool = False) -> Outcome:

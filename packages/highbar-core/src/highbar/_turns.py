@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from types import TracebackType
     from typing import Any
 
-    from ._context import Scope
+    from ._context import Blocks, Scope
     from ._destination import Destination, Sink
     from ._records import Fields
     from ._spans import Span
@@ -36,14 +36,17 @@ class Turn:
         self._destination = destination
         self._values = values
         self._own_context = context
-        self._scopes: list[Scope] = []
+        self._blocks: Blocks = {}
+        self._first: Scope | None = None  # the block that began it, and so ends it
         self._running = False
 
     def __enter__(self) -> Turn:
         turn, span, _ = SCOPE.get()
-        if not self._running:
+        if self._running:
+            enter(self._blocks, self, span)
+        else:
             self._begin(turn)
-        self._scopes.append(enter(self, span))
+            self._first = enter(self._blocks, self, span)
         return self
 
     def __exit__(
@@ -52,9 +55,8 @@ class Turn:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if self._scopes:
-            leave(self._scopes.pop())
-        if not self._scopes:
+        if leave(self._blocks) is self._first is not None:
+            self._first = None
             self._end(error)
 
     def _begin(self, outer: Turn | None) -> None:

@@ -8,7 +8,7 @@ from json import loads
 from ._frameworks import is_injected
 from ._guard import reraise_if_from_host
 from ._plain import MAX_DEPTH, plain_json, quote, whole
-from ._shapes import ARRAY, OBJECT, VALUE, describe, shape_of, simplified
+from ._shapes import ARRAY, OBJECT, VALUE, describe, full_shape_of, shape_of, simplified
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _MAX_INT_BITS = 14_000  # just under the 4,300 digits that Python's parser accep
 class Values:
     """Takes snapshots under one size limit and one set of redacted keys."""
 
-    __slots__ = ("_needles", "fallback", "limit", "redact")
+    __slots__ = ("_needles", "fallback", "limit", "omitted", "redact", "shapes")
 
     def __init__(
         self,
@@ -40,6 +40,8 @@ class Values:
         self.redact = frozenset(whole(key).casefold() for key in redact)
         self.limit = limit
         self.fallback = fallback
+        self.shapes = full_shape_of if fallback else shape_of
+        self.omitted: dict[str, frozenset[str]] = {}  # by tool, from `@hb.tool(omit=...)`
         self._needles = tuple(f"{quote(key)[1:]}:".casefold() for key in self.redact)
 
     def snapshot(self, value: object, pointer: str, room: int | None = None) -> Snapshot:
@@ -48,7 +50,7 @@ class Values:
             room = self.limit
         text = plain_json(value, room)
         if text is None:
-            value = simplified(value, room // 8)
+            value = simplified(value, room // 8, self.shapes)
             text = plain_json(value, room)
         if text is not None and not (self._needles and self.may_hold_secret(text)):
             return text, ()
@@ -137,7 +139,7 @@ class _Walk:
         named: dict[str, Any] = {}
         for position, (key, item) in enumerate(pairs):
             name = self._key(key)
-            if self._values.is_secret(name):
+            if self._values.is_secret(key.decode("latin-1") if type(key) is bytes else name):
                 item = "[redacted]"  # a renamed key would no longer match
             while name in named or (name in reserved and not (type(key) is str and key == name)):
                 name = f"{name}#{position}"
@@ -199,7 +201,7 @@ class _Walk:
             return self._instead("<cycle>")
         if len(self._above) >= MAX_DEPTH:
             return self._instead("<too deep>")
-        kind, read = shape_of(type(value))
+        kind, read = self._values.shapes(type(value))
         if kind not in (OBJECT, ARRAY, VALUE):
             fallback = self._values.fallback
             self._degrade()
@@ -265,6 +267,10 @@ class _Walk:
 def escape(key: str) -> str:
     """Return a key as one step of a JSON Pointer."""
     return key.replace("~", "~0").replace("/", "~1")
+
+
+def pointers_to(arguments: Iterable[str], base: str = "") -> tuple[str, ...]:
+    return tuple(f"{base}/args/{escape(name)}" for name in sorted(arguments))
 
 
 def _is_simple_key(key: object) -> bool:

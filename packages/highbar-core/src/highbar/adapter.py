@@ -6,7 +6,7 @@ import json
 
 from ._client import Highbar
 from ._context import FINDERS
-from ._definitions import Definition, read_definition
+from ._definitions import Definition, read_definition, read_item
 from ._guard import describe_error, guard
 from ._signature import Signature
 from ._values import Values
@@ -25,6 +25,7 @@ __all__ = [
     "describe_error",
     "guard",
     "read_definition",
+    "read_item",
     "structured",
     "to_json",
 ]
@@ -60,7 +61,7 @@ def structured(result: object) -> object:
 def to_json(value: object) -> str:
     """Return any value as strict JSON for a model to read. This never raises.
 
-    Values are converted as in a trace, but nothing is redacted, the limit is 64 MB, and an
-    object of an unknown class is given as its `str`.
+    Values are converted as in a trace, but nothing is redacted, the limit is 64 MB, computed
+    fields are included, and an object of an unknown class is given as its `str`.
     """
     return _FOR_A_MODEL.snapshot(value, "")[0]

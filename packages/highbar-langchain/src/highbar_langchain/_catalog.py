@@ -7,42 +7,51 @@ from typing import Any
 from highbar import Highbar
 from highbar.adapter import read_definition
 
-from ._tools import KnownTool
+from ._tools import UNKNOWN, KnownTool
+
+_MAX_NAMESAKES = 16  # a description may be made anew for each request
 
 
 class Catalog:
-    """Tools by name. Where two share one, the description tells which of them is running."""
+    """Tools by name. Where several share one, the description tells which of them is running."""
 
     def __init__(self, hb: Highbar) -> None:
         self.hb = hb
-        self._tools: dict[str, KnownTool] = {}
+        self._tools: dict[str, dict[str, KnownTool]] = {}
 
     def add(self, tools: list[KnownTool]) -> None:
-        self._tools |= {tool.definition.name: tool for tool in tools}
+        for tool in tools:
+            definition = tool.definition
+            namesakes = self._tools.setdefault(definition.name, {})
+            if twin := namesakes.get(definition.description):
+                ours, theirs = definition.defaults, twin.definition.defaults  # either may run
+                agreed = {k: v if theirs.get(k, v) == v else UNKNOWN for k, v in ours.items()}
+                definition.defaults = twin.definition.defaults = theirs | agreed
+            if tool.functions or (twin is None and len(namesakes) < _MAX_NAMESAKES):
+                namesakes[definition.description] = tool
         params = {tool.definition.name: tool.definition.params for tool in tools}
         self.hb.declare(*params, params=params)
 
     def add_bound(self, entries: Any) -> None:
         """Learn of the function tools that are bound to a model."""
-        news = []
+        tools = []
         for entry in entries or ():
             try:
-                news += [each for each in read_definition(entry) if each.name not in self._tools]
+                tools += [KnownTool(definition) for definition in read_definition(entry)]
             except TypeError:  # a provider's own shape, which stays undeclared
                 continue
-        if news:
-            self.add([KnownTool(definition) for definition in news])
+        if tools:
+            self.add(tools)
 
     def find(self, name: str, description: str | None) -> KnownTool | None:
-        tool = self._tools.get(name)
-        return tool if tool and tool.definition.description == (description or "") else None
+        return self._tools.get(name, {}).get(description or "")
 
     def visible(self, name: str, args: Any) -> Any:
         """Leave out what the tool's own `@hb.tool` omits, and what is injected into it."""
-        tool = self._tools.get(name)
-        if tool is None or not tool.functions or not isinstance(args, dict):
-            return args
-        return tool.functions[0].as_passed((), args)
+        for tool in list(self._tools.get(name, {}).values()):
+            if tool.functions and isinstance(args, dict):
+                args = tool.functions[0].as_passed((), args)
+        return args
 
 
 def completed(tool: KnownTool | None, inputs: dict[str, Any] | None, text: str) -> dict[str, Any]:

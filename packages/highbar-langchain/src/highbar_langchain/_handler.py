@@ -60,8 +60,9 @@ class CallbackHandler(BaseCallbackHandler):
             call = run.calls[hb.traces] = hb.start_call(
                 name, catalog.visible(name, args) if tool else args, call_id=call_id, parent=parent
             )
-            for function in tool.functions if tool else ():
-                call.also_named(function.name)
+            if tool is not None:
+                for function in tool.functions:
+                    call.also_named(function.name, omit=tool.injected)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         if run := _runs.tools.pop(run_id, None):

@@ -8,9 +8,9 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 
-from highbar import Highbar
-from highbar.adapter import guard, structured
+from highbar.adapter import guard
 
+from . import _hosted
 from ._catalog import Catalog
 from ._runs import ModelRun
 
@@ -30,6 +30,11 @@ def record(
     requested += [
         {"fn": c["name"] or "", "raw_args": c["args"] or "", "call_id": c["id"]} for c in invalid
     ]
+    blocks: list[Any] = []
+    with guard("read a message's content blocks"):
+        blocks += [b for m in messages if not isinstance(m.content, str) for b in m.content_blocks]
+        listed = {each["call_id"] for each in requested}
+        requested += [each for each in _hosted.requests(blocks) if each["call_id"] not in listed]
     served_by = messages[0].response_metadata.get("model_name") if messages else None
     hb.record_llm(
         model=served_by or run.metadata.get("ls_model_name"),
@@ -42,10 +47,8 @@ def record(
     for call in invalid if error is None else ():
         started = hb.start_call(call["name"] or "", raw_args=call["args"] or "", call_id=call["id"])
         started.end(error="InvalidToolCall: LangChain could not read the arguments")
-    for message in messages:
-        if not isinstance(message.content, str):
-            with guard("record the tools that the provider ran"):
-                _record_server_tools(hb, message.content_blocks)
+    with guard("record the tools that the provider ran"):
+        _hosted.record(hb, blocks)
 
 
 def _tokens(messages: list[AIMessage], response: LLMResult | None) -> dict[str, Any]:
@@ -63,20 +66,3 @@ def _tokens(messages: list[AIMessage], response: LLMResult | None) -> dict[str, 
         "input_tokens": totals.get("prompt_tokens"),
         "output_tokens": totals.get("completion_tokens"),
     }
-
-
-def _record_server_tools(hb: Highbar, blocks: list[Any]) -> None:
-    results = {b.get("tool_call_id"): b for b in blocks if b["type"] == "server_tool_result"}
-    for block in blocks:
-        if block["type"] not in ("server_tool_call", "server_tool_call_chunk"):
-            continue
-        extras = block.get("extras", {})  # has an MCP tool's name, and its unreadable arguments
-        name, args = extras.get("tool_name") or block.get("name"), structured(block.get("args"))
-        raw = extras.get("arguments") if args is None else None
-        call = hb.start_call(name, args, call_id=block.get("id"), raw_args=raw)
-        result = results.get(block.get("id"), {})
-        if result.get("status") == "error":
-            call.error = result.get("extras", {}).get("error") or result.get("output") or True
-        elif "output" in result:
-            call.result = structured(result["output"])
-        call.end()

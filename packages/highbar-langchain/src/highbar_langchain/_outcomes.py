@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from langchain_core.messages import ToolMessage
+from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.messages.tool import ToolOutputMixin
 from pydantic import ValidationError
 
@@ -34,12 +34,14 @@ def of_error(error: BaseException) -> dict[str, Any]:
     return {"error": f"ValidationError: {'; '.join(problems)}"}
 
 
-def _messages(output: Any) -> Iterator[ToolMessage]:
+def _messages(output: Any, in_update: bool = False) -> Iterator[ToolMessage]:
     """Find the tool messages in a `Command`, or in a list of commands and messages."""
     for part in output if type(output) is list else [output]:
         if isinstance(part, ToolMessage):
             yield part
+        elif isinstance(part, dict) and "tool_call_id" in part and in_update:
+            yield from (m for m in convert_to_messages([part]) if isinstance(m, ToolMessage))
         elif isinstance(part, ToolOutputMixin):
             update = getattr(part, "update", None)
             for value in update.values() if isinstance(update, dict) else [update]:
-                yield from _messages(value)
+                yield from _messages(value, in_update=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from inspect import isroutine
 from typing import Any
@@ -10,10 +11,18 @@ from typing import Any
 from langchain_core.tools import BaseTool
 from langchain_core.tools import tool as make_tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langchain_core.utils.pydantic import get_fields
 
 from highbar.adapter import Definition, Signature, read_definition
 
 _WANTED = "tools= takes a list of tools, a ToolNode, or an agent or graph that has a ToolNode"
+
+
+class Unknown:
+    """Stands for a default that cannot be known. Like any such object, it is marked degraded."""
+
+
+UNKNOWN = Unknown()
 
 
 @dataclass(frozen=True)
@@ -22,6 +31,7 @@ class KnownTool:
 
     definition: Definition
     functions: tuple[Signature, ...] = ()
+    injected: frozenset[str] = frozenset()  # by its `args_schema`, which a decorator cannot see
 
 
 def read_tools(tools: Any) -> list[KnownTool]:
@@ -57,10 +67,18 @@ def _inside(holder: Any, seen: set[int]) -> Iterator[BaseTool]:
 
 
 def _known(tool: BaseTool) -> KnownTool:
-    try:
+    parameters, fields = None, _fields(tool.args_schema)
+    shown = fields
+    with suppress(Exception):  # an argument of a type that JSON Schema cannot describe
+        shown = _fields(tool.tool_call_schema)
         parameters = convert_to_openai_tool(tool)["function"]["parameters"]
-    except Exception:  # an argument of a type that JSON Schema cannot describe
-        parameters = None
     body = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    functions = (getattr(tool, attribute, None) for attribute in ("func", "coroutine"))
-    return KnownTool(read_definition(body)[0], tuple(map(Signature, filter(None, functions))))
+    (definition,) = read_definition(body)
+    definition.defaults |= {name: UNKNOWN for name in shown if shown[name].default_factory}
+    names = ("func", "coroutine") if hasattr(tool, "func") else ("_run", "_arun")
+    functions = map(Signature, filter(None, (getattr(tool, name, None) for name in names)))
+    return KnownTool(definition, tuple(functions), frozenset(fields.keys() - shown.keys()))
+
+
+def _fields(schema: Any) -> Mapping[str, Any]:
+    return get_fields(schema) if isinstance(schema, type) else {}

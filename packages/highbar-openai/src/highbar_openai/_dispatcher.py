@@ -8,13 +8,13 @@ from functools import partial
 from typing import Any
 
 from highbar import Call, Highbar
-from highbar.adapter import guard, structured
+from highbar.adapter import guard
 
 from . import _hosted, _registry
-from ._funnel import IsError, note_result
 from ._reading import Reading, get, read
 from ._registry import Function, Schemas, Tool
 from ._requests import Request
+from ._running import IsError, await_in, run_in, run_in_thread
 
 Reply = dict[str, Any]
 
@@ -63,7 +63,7 @@ class Dispatcher:
         try:
             for request in waiting:
                 if (tool := self._tool(request)) and tool.signature.is_async:
-                    raise TypeError(f"{request.name} is async: use `await adispatch(...)`")
+                    raise _needs_adispatch(request)
             return [self._run(waiting.pop(0)) for _ in reading.requests]
         finally:
             self._note_unrun(reading, waiting)
@@ -74,7 +74,7 @@ class Dispatcher:
 
         reading = self._read(response)
         self._note_unrun(reading, [])
-        runs = (self._arun(request, asyncio.to_thread) for request in reading.requests)
+        runs = (self._arun(request) for request in reading.requests)
         replies = []
         for outcome in await asyncio.gather(*runs, return_exceptions=True):
             if isinstance(outcome, BaseException):
@@ -147,7 +147,7 @@ class Dispatcher:
             if request.free_text:
                 tool.signature.bind((args["input"],), {})
                 return tool, partial(tool.function, args["input"]), args
-            if fixed := args.keys() & getattr(tool.function, "keywords", {}).keys():
+            if fixed := args.keys() & tool.signature.fixed:
                 raise TypeError(f"{min(fixed)!r} cannot be passed")  # a partial has bound it
             return tool, partial(tool.function, **args), tool.signature.bind((), args)
         except TypeError as error:
@@ -156,7 +156,7 @@ class Dispatcher:
     def _start(self, request: Request, tool: Tool, args: dict[str, Any]) -> Call:
         call = self._hb.start_call(request.name, args, call_id=request.call_id)
         if not tool.is_funnel:
-            call.also_named(tool.signature.name)
+            call.also_named(tool.signature.name, omit=tool.signature.fixed)
         return call
 
     def _refuse(self, request: Request, mistake: _Mistake) -> Reply:
@@ -175,30 +175,34 @@ class Dispatcher:
             tool, run, args = self._bind(request)
         except _Mistake as mistake:
             return self._refuse(request, mistake)
-        result = None
+        call = self._start(request, tool, args)
         try:
-            with self._start(request, tool, args) as call:
-                if inspect.iscoroutine(result := run()):
-                    result.close()
-                    raise TypeError(f"{request.name} is async: use `await adispatch(...)`")
-                note_result(call, structured(result) if tool.is_funnel else result, self._is_error)
+            result = run_in(call, run, self._is_error)
         except Exception as error:
-            if inspect.iscoroutine(result):
-                raise
             return self._recover(request, error)
+        if inspect.iscoroutine(result):
+            result.close()
+            call.end(error=(refusal := _needs_adispatch(request)))
+            raise refusal
         return request.reply(result)
 
-    async def _arun(self, request: Request, in_thread: Callable[..., Any]) -> Reply:
+    async def _arun(self, request: Request) -> Reply:
         try:
             tool, run, args = self._bind(request)
         except _Mistake as mistake:
             return self._refuse(request, mistake)
+        call = self._start(request, tool, args)
         try:
-            with self._start(request, tool, args) as call:
-                result = run() if tool.signature.is_async else await in_thread(run)
-                if inspect.iscoroutine(result):
-                    result = await result
-                note_result(call, structured(result) if tool.is_funnel else result, self._is_error)
+            if tool.signature.is_async:
+                result = run_in(call, run, self._is_error)
+            else:
+                result = await run_in_thread(call, run, self._is_error)
+            if inspect.iscoroutine(result):
+                result = await await_in(call, result, self._is_error)
         except Exception as error:
             return self._recover(request, error)
         return request.reply(result)
+
+
+def _needs_adispatch(request: Request) -> TypeError:
+    return TypeError(f"{request.name} is async: use `await adispatch(...)`")

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from highbar import Call, Highbar
-from highbar.adapter import Signature, guard, structured
+from highbar.adapter import Signature, guard
 
 from ._registry import TRACED, Schemas, canonical, read_schemas
 from ._requests import Request
+from ._running import IsError, await_in, run_in
 
 F = TypeVar("F", bound=Callable[..., Any])
-IsError = Callable[[Any], object]
+_NAME = re.compile(r"name|(fn|func|function|tool)_?(name)?")
 
 
-def note_result(call: Call, result: object, is_error: IsError | None) -> None:
-    call.result = result
-    if is_error is not None and call.id is not None:
-        with guard("ask is_error about a result"):
-            if is_error(result):
-                call.error = result or True
+def _parameters(funnel: Callable[..., Any], signature: Signature) -> list[str]:
+    """Return the parameters that hold the tool's name and its arguments."""
+    parameters = inspect.signature(funnel).parameters.values()
+    named = {p.name: None for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+    names = list(signature.as_passed((), named))  # less `self`
+    first = next((index for index, name in enumerate(names) if _NAME.fullmatch(name)), 0)
+    if len(names) < first + 2:
+        raise TypeError(f"a funnel takes (name, args), and {signature.name} does not")
+    return names[first : first + 2]
 
 
 def trace_dispatch(
@@ -36,13 +42,12 @@ def trace_dispatch(
 
     def decorate(funnel: F) -> F:
         signature = Signature(funnel)
-        if signature.params is not None and len(signature.params) < 2:
-            raise TypeError(f"a funnel takes (name, args), and {signature.name} does not")
+        parameters = _parameters(funnel, signature)
         hb.declare(*definitions, params={name: each.params for name, each in definitions.items()})
 
         def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
             with guard("read the name and the arguments that a funnel was given"):
-                name, raw, *_ = signature.bind(args, kwargs).values()
+                name, raw = map(signature.bind(args, kwargs).__getitem__, parameters)
                 if isinstance(name, str):
                     name = canonical(name, definitions)
                 if isinstance(raw, dict):
@@ -55,21 +60,15 @@ def trace_dispatch(
         def wrapper(*args: Any, **kwargs: Any) -> Any:
             if not hb.active:
                 return funnel(*args, **kwargs)
-            with start(args, kwargs) as call:
-                result = funnel(*args, **kwargs)
-                note_result(call, structured(result), is_error)
-            return result
+            call = start(args, kwargs)
+            result = run_in(call, lambda: funnel(*args, **kwargs), is_error)
+            return await_in(call, result, is_error) if inspect.iscoroutine(result) else result
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not hb.active:
-                return await funnel(*args, **kwargs)
-            with start(args, kwargs) as call:
-                result = await funnel(*args, **kwargs)
-                note_result(call, structured(result), is_error)
-            return result
+            return await wrapper(*args, **kwargs)
 
         traced = functools.wraps(funnel)(async_wrapper if signature.is_async else wrapper)
-        setattr(traced, TRACED, (traced,))
+        setattr(traced, TRACED, (traced, funnel))
         return cast("F", traced)
 
     return decorate

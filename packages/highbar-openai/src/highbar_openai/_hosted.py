@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from highbar import Highbar
-from highbar.adapter import structured, to_json
+from highbar.adapter import read_item, structured, to_json
 
 from ._reading import get
 from ._requests import Request
@@ -20,7 +20,6 @@ _RESULTS = {
     "mcp": "output",
     "web_search": "results",
 }
-_NOT_ARGUMENTS = ("call_id", "error", "id", "name", "status", "type")
 
 
 def provider_tools(entry: Mapping[str, Any]) -> Iterator[str]:
@@ -39,18 +38,7 @@ def ran_at_provider(item: Any) -> bool:
 
 
 def as_request(item: Any) -> Request:
-    """Read an item's name and arguments, whatever its type."""
-    fields = json.loads(to_json(item))
-    kind = fields["type"].removesuffix("_call")
-    nested = [fields[key] for key in ("action", "operation") if isinstance(fields.get(key), dict)]
-    raw = fields.get("arguments", nested[0] if nested else None)
-    if raw is None:
-        hidden = (*_NOT_ARGUMENTS, _RESULTS.get(kind))
-        raw = {key: value for key, value in fields.items() if key not in hidden}
-    if isinstance(raw, dict):  # the client fills in every absent field as None
-        raw = {key: value for key, value in raw.items() if value is not None}
-    call_id = fields.get("call_id") or fields.get("id")
-    return Request("responses", str(fields.get("name") or kind), raw, call_id)
+    return Request("responses", *read_item(json.loads(to_json(item))))
 
 
 def record(hb: Highbar, item: Any) -> None:

@@ -43,6 +43,8 @@ def read(given: Any) -> Reading:
         _add(reading, choices[0])
         reading.facts = _facts(given, "prompt_tokens", "completion_tokens")
     elif isinstance(output := get(given, "output"), list) and not get(given, "type"):
+        if (status := get(given, "status")) in ("queued", "in_progress"):
+            raise ValueError(f"The response is still {status}. Pass it when it has ended")
         for item in output:
             if _is_call(item):
                 _add(reading, item, in_output=True)
@@ -129,7 +131,8 @@ def _responses_call(item: Any) -> Request:
     name = ".".join(filter(None, map(_text, (get(item, "namespace"), get(item, "name")))))
     raw = get(item, "input" if free_text else "arguments")
     cut_short = get(item, "status") in ("incomplete", "in_progress")
-    return Request("responses", name, raw, get(item, "call_id"), free_text, cut_short)
+    call_id, caller = get(item, "call_id"), get(item, "caller")
+    return Request("responses", name, raw, call_id, free_text, cut_short, caller)
 
 
 def _text(name: object) -> str:

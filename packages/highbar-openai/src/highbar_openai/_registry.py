@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
 from dataclasses import dataclass
+from inspect import isasyncgenfunction, isgeneratorfunction
+from types import MethodType
 from typing import Any
 
 from highbar.adapter import Definition, Signature, check_highbar, read_definition
 
 Schemas = Iterable[Mapping[str, Any]]
 Function = Callable[..., Any]
-TRACED = "__highbar_funnel__"  # on the wrapper from `trace_dispatch`: that wrapper, in a tuple
+TRACED = "__highbar_funnel__"  # on the wrapper from `trace_dispatch`: that, and the funnel
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,11 @@ def canonical(name: str, declared: Container[str]) -> str:
 
 
 def funnel_of(function: Function) -> Tool:
-    if getattr(function, TRACED, (None,))[0] is function:
-        function = function.__wrapped__
+    wrapper, bare = getattr(function, TRACED, (None, function))
+    if wrapper is function:
+        function = bare
+    elif isinstance(function, MethodType) and wrapper is function.__func__:
+        function = MethodType(bare, function.__self__)
     signature = Signature(function)
     try:
         signature.bind(("name", {}), {})
@@ -54,8 +59,10 @@ def tools_by_name(
     for key, function in pairs:
         if not callable(function):
             raise TypeError(f"a tool is a function, not a {type(function).__name__}")
-        tool = Tool(function, Signature(function))
+        tool = Tool(function, Signature(function, omit=Signature(function).fixed))
         name = key or tool.signature.name
+        if isgeneratorfunction(function) or isasyncgenfunction(function):
+            raise TypeError(f"{name} is a generator, and would never run: return a list instead")
         if name not in definitions:  # it may be in one namespace, and is then known by that name
             inside = [full for full in definitions if full.partition(".")[2] == name]
             name = inside[0] if len(inside) == 1 else name

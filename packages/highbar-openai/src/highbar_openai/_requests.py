@@ -21,6 +21,7 @@ class Request:
     call_id: Any = None
     free_text: bool = False
     cut_short: bool = False  # the model was stopped while it wrote this
+    caller: Any = None  # the program that made the call, if the model did not
     args: dict[str, Any] | None = field(init=False, default=None)
     mistake: str | None = field(init=False, default=None)
 
@@ -46,4 +47,5 @@ class Request:
         if self.api == "chat":
             return {"role": "tool", "tool_call_id": call_id, "content": text}
         kind = "custom_tool_call_output" if self.free_text else "function_call_output"
-        return {"type": kind, "call_id": call_id, "output": text}
+        caller = {} if self.caller is None else {"caller": json.loads(to_json(self.caller))}
+        return {"type": kind, "call_id": call_id, "output": text, **caller}
