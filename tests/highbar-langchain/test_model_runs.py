@@ -116,10 +116,11 @@ def test_failed_model_call(file):
 def test_tools_that_the_provider_ran(file):
     search = {"type": "search", "query": "mugs"}
     mcp = {"type": "mcp_call", "name": "refund", "server_label": "shop", "arguments": '{"n": 1}'}
+    denied = {"type": "mcp_tool_execution_error", "content": "denied"}
     reply = response(
         {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": search},
         mcp | {"id": "mcp_1", "output": '{"ok": true}'},
-        mcp | {"id": "mcp_2", "error": "denied"},
+        mcp | {"id": "mcp_2", "error": denied},
     )
     with model_server(reply) as server:
         chat_model(server, use_responses_api=True).invoke("Go.")
@@ -128,7 +129,7 @@ def test_tools_that_the_provider_ran(file):
     ] == [
         ("web_search", search, None, None),
         ("refund", {"n": 1}, {"ok": True}, None),
-        ("refund", {"n": 1}, None, "denied"),
+        ("refund", {"n": 1}, None, denied),
     ]
 
 
