@@ -74,7 +74,9 @@ def _known(tool: BaseTool) -> KnownTool:
         parameters = convert_to_openai_tool(tool)["function"]["parameters"]
     body = {"name": tool.name, "description": tool.description, "parameters": parameters}
     (definition,) = read_definition(body)
-    definition.defaults |= {name: UNKNOWN for name in shown if shown[name].default_factory}
+    for name, field in shown.items():
+        if fields.get(name, field).default_factory:  # langchain-core 1.2 drops it from `shown`
+            definition.defaults[name] = UNKNOWN
     names = ("func", "coroutine") if hasattr(tool, "func") else ("_run", "_arun")
     functions = map(Signature, filter(None, (getattr(tool, name, None) for name in names)))
     return KnownTool(definition, tuple(functions), frozenset(fields.keys() - shown.keys()))
