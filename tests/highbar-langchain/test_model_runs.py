@@ -113,10 +113,12 @@ def test_failed_model_call(file):
     assert "no reply" in file.one("llm")["error"]
 
 
-def test_tools_that_the_provider_ran(file):
+@pytest.mark.parametrize(
+    "denied", ["denied", {"type": "mcp_tool_execution_error", "content": "no"}]
+)
+def test_tools_that_the_provider_ran(file, denied):
     search = {"type": "search", "query": "mugs"}
     mcp = {"type": "mcp_call", "name": "refund", "server_label": "shop", "arguments": '{"n": 1}'}
-    denied = {"type": "mcp_tool_execution_error", "content": "denied"}
     reply = response(
         {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": search},
         mcp | {"id": "mcp_1", "output": '{"ok": true}'},
