@@ -63,13 +63,13 @@ class AdapterSpan(Span):
         """
         if isinstance(args, dict):
             text, degraded = self._given
-            supplied = self.aliases[self._claimant or self._name]
+            withheld = self.aliases[self._claimant or self._name].union(hidden)
             given = {} if "/args" in unsure else loads(f"{{{text[1:]}}}")["args"]
             kept = {k: v for k, v in given.items() if k not in args and k not in hidden}
             places = tuple(f"{pointer}/" for pointer in pointers_to(kept))
             unsure += tuple(pointer for pointer in degraded if f"{pointer}/".startswith(places))
-            unsure += pointers_to({*supplied, *hidden} & args.keys())
-            args = {k: v for k, v in args.items() if k not in supplied and k not in hidden} | kept
+            unsure += pointers_to(withheld & args.keys())
+            args = {k: v for k, v in args.items() if k not in withheld} | kept
         text, degraded = _records.arguments(self.values, self._name, args)
         self.head = _records.join(self._named, (text, tuple(dict.fromkeys(degraded + unsure))))
 

@@ -55,7 +55,8 @@ class Turn:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if leave(self._blocks) is self._first is not None:
+        left = leave(self._blocks)
+        if left is not None and left is self._first:
             self._first = None
             self._end(error)
 

@@ -13,8 +13,7 @@ _IMAGE = "image_generation_call"
 
 def requests(blocks: list[Any]) -> Iterator[dict[str, Any]]:
     """Return what LangChain has no standard form for, such as a computer action or an approval."""
-    for block in blocks:
-        item = block["value"] if block["type"] == "non_standard" else {}
+    for item in map(_provider_item, blocks):
         kind = str(item.get("type"))
         if kind.endswith(("_call", "_request")) and kind != _IMAGE:
             name, args, call_id = read_item(item)
@@ -47,12 +46,17 @@ def record(hb: Highbar, blocks: list[Any]) -> None:
             _end(call, image.get("status", "completed"))
 
 
+def _provider_item(block: Any) -> dict[str, Any]:
+    """Return what LangChain has passed on in the provider's own form, if anything."""
+    return block["value"] if block["type"] == "non_standard" else {}
+
+
 def _image_item(block: Any) -> dict[str, Any] | None:
     """Return the call behind a generated image: LangChain keeps only the picture."""
     if block["type"] == "image" and str(block.get("id")).startswith("ig_"):
         picture = {"id": block["id"], "result": block.get("base64")}
         return {**block.get("extras", {}), **picture, "type": _IMAGE}
-    item = block["value"] if block["type"] == "non_standard" else {}
+    item = _provider_item(block)
     return item if item.get("type") == _IMAGE else None
 
 

@@ -59,7 +59,10 @@ def tools_by_name(
     for key, function in pairs:
         if not callable(function):
             raise TypeError(f"a tool is a function, not a {type(function).__name__}")
-        tool = Tool(function, Signature(function, omit=Signature(function).fixed))
+        signature = Signature(function)
+        if signature.fixed:
+            signature = Signature(function, omit=signature.fixed)
+        tool = Tool(function, signature)
         name = key or tool.signature.name
         if isgeneratorfunction(function) or isasyncgenfunction(function):
             raise TypeError(f"{name} is a generator, and would never run: return a list instead")
