@@ -123,7 +123,7 @@ def test_what_is_no_reason_to_fail(run):
 
         def test_a_clock_that_is_set_back(trace):
             look("1")
-            with patch("highbar._records.time_ns", lambda: 10**18):
+            with patch("highbar._recording.lines.time_ns", lambda: 10**18):
                 refund("1")
             trace.assert_calls("look", "refund")
 

@@ -11,7 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import highbar
-from highbar import _context, adapter
+from highbar import adapter
+from highbar._recording.scope import CALL_FINDERS
 
 
 def test_record(hb, file):
@@ -223,7 +224,7 @@ def test_adapter_that_sets_no_context_is_found(hb, file):
     try:
         hb.tool(lambda: hb.record("helper"), name="refund")()
     finally:
-        _context.FINDERS.pop()
+        CALL_FINDERS.pop()
     call.end()
     helper, record = file.records("tool")
     assert helper["parent_id"] == record["id"] == call.id

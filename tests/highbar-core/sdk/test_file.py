@@ -7,7 +7,7 @@ import stat
 import pytest
 
 import highbar
-from highbar import _writer
+from highbar._recording import file as file_module
 from support.records import TraceFile
 
 VARIABLE = "HIGHBAR_TRACES_URL"
@@ -165,11 +165,11 @@ def cut_in(monkeypatch):
 
     def arrange(action):
         def write(fd, data):
-            monkeypatch.setattr(_writer, "write", os.write)
+            monkeypatch.setattr(file_module, "write", os.write)
             action()
             return os.write(fd, data)
 
-        monkeypatch.setattr(_writer, "write", write)
+        monkeypatch.setattr(file_module, "write", write)
 
     return arrange
 

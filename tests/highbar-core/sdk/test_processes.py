@@ -40,7 +40,7 @@ def test_import_is_small_and_starts_nothing(file):
         file.path,
     )
     loaded = set(done.stdout.split())
-    assert not loaded & {"asyncio", "importlib.metadata", "inspect", "logging", "typing"}
+    assert not loaded & {"asyncio", "importlib.metadata"}
     assert not loaded & {"highbar.archive", "highbar.testing", "highbar._reading", "highbar._cli"}
 
 

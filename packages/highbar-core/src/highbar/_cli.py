@@ -9,8 +9,8 @@ import os
 import sys
 from collections.abc import Sequence
 
-from ._reading.text import safe
-from ._records import VERSION
+from ._reading.text import escape_controls
+from ._version import VERSION
 from ._viewer.feed import Feed
 from ._viewer.json_lines import JsonLines
 from ._viewer.page import Page
@@ -43,7 +43,9 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             show.error("--html writes one finished page, so it cannot go with --follow")
         inputs = map(os.path.realpath, args.paths)
         if os.path.realpath(args.html) in inputs or args.html.endswith((".json", ".jsonl")):
-            show.error(f"--html names the page to write, and {safe(args.html)} may be a trace")
+            show.error(
+                f"--html names the page to write, and {escape_controls(args.html)} may be a trace"
+            )
     return args
 
 

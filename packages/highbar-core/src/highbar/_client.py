@@ -2,32 +2,39 @@
 
 from __future__ import annotations
 
-from . import _calls, _models, _records
-from ._calls import Call
-from ._context import SCOPE
-from ._destination import Destination
-from ._guard import guard, report
-from ._plain import whole
-from ._spans import MISSING, lose
-from ._turns import Turn, tags_of
-from ._values import DEFAULT_LIMIT, Values
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from datetime import datetime
+from os import PathLike
+from typing import Any, TypeVar, cast, overload
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable, Mapping
-    from datetime import datetime
-    from os import PathLike
-    from typing import Any, TypeVar, overload
+from ._call import Call, state_of
+from ._encoding.encoder import DEFAULT_MAX_BYTES, Encoder
+from ._encoding.text import replace_surrogates
+from ._guard import guard, log_problem
+from ._recording.call_state import NOT_GIVEN
+from ._recording.declarations import KnownTools
+from ._recording.destination import Destination, count_lost_record
+from ._recording.fields import tool_name
+from ._recording.model_call import record_model_call
+from ._recording.reported_calls import record_finished_call, start_call
+from ._recording.scope import SCOPE
+from ._tools.decorator import decorate
+from ._tools.parameters import body_of, parameters_if_decorated
+from ._turn import Turn
 
-    F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 
 
 class Highbar:
-    """Records tool calls, model calls and turns. No method raises: failures are logged.
+    """Records tool calls, model calls and turns. Its own failures are logged, never raised.
 
-    Records go to `traces`, a path or `file://` URL, or else to wherever `HIGHBAR_TRACES_URL`
-    points at the time. The values of the keys in `redact` are withheld, and an argument or
-    result over `max_value_bytes` is cut.
+    Args:
+        traces: The trace file, as a path or a `file://` URL. Without it, records go to wherever
+            `HIGHBAR_TRACES_URL` points at the time, and with neither, tracing is off.
+        redact: Keys whose values are withheld, in any letter case and at any depth.
+        max_value_bytes: An argument or a result that is larger than this is cut.
     """
 
     def __init__(
@@ -35,20 +42,25 @@ class Highbar:
         traces: str | PathLike[str] | None = None,
         *,
         redact: Iterable[str] = (),
-        max_value_bytes: int = DEFAULT_LIMIT,
+        max_value_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
-        limit = DEFAULT_LIMIT
+        max_bytes = DEFAULT_MAX_BYTES
         if isinstance(max_value_bytes, (int, float)) and max_value_bytes >= 1:
-            limit = int(min(max_value_bytes, 2**62))
+            max_bytes = int(min(max_value_bytes, 2**62))
         else:
-            report(f"needs max_value_bytes as a positive number, and uses {DEFAULT_LIMIT}")
-        self._values = Values(_names("redact", redact), limit)
+            log_problem(f"needs max_value_bytes as a positive number, and uses {max_bytes}")
+        self._encoder = Encoder(_read_names("redact", redact), max_bytes)
         self._destination = Destination(traces)
+
+    def __repr__(self) -> str:
+        where = "off" if self.traces is None else f"writing to {self.traces!r}"
+        count = len(self._destination.tools)
+        return f"<Highbar {where}, {count} {'tool' if count == 1 else 'tools'} declared>"
 
     @property
     def traces(self) -> str | None:
         """The destination as it was given, or None when there is none."""
-        self._destination.sink()
+        self._destination.sink()  # the environment may have changed
         return self._destination.text
 
     @property
@@ -63,78 +75,123 @@ class Highbar:
 
     @property
     def current_turn(self) -> Turn:
-        """The innermost turn. Outside any, an inert one."""
-        return SCOPE.get()[0] or self.turn()
+        """The innermost turn. Outside any, one that has not begun, so setting it does nothing."""
+        state = SCOPE.get().turn
+        if state is None:
+            return self.turn()
+        return cast("Turn", state.handle)
 
-    if TYPE_CHECKING:
+    @overload
+    def tool(self, fn: F, *, name: str | None = None, omit: Iterable[str] = ()) -> F: ...
 
-        @overload
-        def tool(self, fn: F, *, name: str | None = None, omit: Iterable[str] = ()) -> F: ...
-        @overload
-        def tool(
-            self, fn: str | None = None, *, name: str | None = None, omit: Iterable[str] = ()
-        ) -> Callable[[F], F]: ...
-        def tool(self, fn: Any = None, *, name: Any = None, omit: Any = ()) -> Any: ...
+    @overload
+    def tool(
+        self, fn: str | None = None, *, name: str | None = None, omit: Iterable[str] = ()
+    ) -> Callable[[F], F]: ...
 
-    else:
+    def tool(self, fn: Any = None, *, name: str | None = None, omit: Iterable[str] = ()) -> Any:
+        """Declare a function as a tool, and record each call of it. Use it as a decorator.
 
-        def tool(self, fn=None, *, name=None, omit=()):
-            """Declare a function as a tool, and record each call of it.
-
-            `name` replaces the function's own, and `omit` names parameters to leave out.
-            """
-            return self._tool(fn, name, omit)
-
-    def _tool(self, fn: Any, name: Any, omit: Any) -> Any:
-        omitted = _names("omit", omit)
+        Args:
+            fn: The function. Text in its place is taken as `name`.
+            name: The tool's name, in place of the function's own.
+            omit: Parameters to leave out of every record of this tool.
+        """
+        omitted = _read_names("omit", omit)
         if fn is None or isinstance(fn, str):
-            return lambda function: self._tool(function, name or fn, omitted)
+            return lambda function: self.tool(function, name=name or fn, omit=omitted)
         with guard("trace a function, and left it as it is"):
-            from ._decorator import decorate
-
-            text = None if name is None else _records.tool_name(name)[0]
-            return decorate(fn, self._destination, self._values, text, omitted)
+            if name is not None:
+                name = tool_name(name).text
+            return decorate(fn, self._destination, self._encoder, name, omitted)
         return fn
 
     def declare(
         self, *names: str, params: Mapping[str, Iterable[str] | None] | None = None
     ) -> None:
-        """Announce the tools that a funnel can dispatch, with `params` by tool where known."""
+        """Announce the tools that a funnel can run, so that a test can tell they are watched.
+
+        Args:
+            names: The tools' names.
+            params: The names of their parameters, by tool, where those are known.
+        """
         with guard("declare tools"):
-            tools: dict[str, tuple[str, ...] | None] = {}
-            for name in names:
-                for each in name if isinstance(name, (list, tuple, set, dict)) else [name]:
-                    tools[_records.tool_name(each)[0]] = None
+            tools: KnownTools = {}
+            for given in names:
+                several = given if isinstance(given, (list, tuple, set, dict)) else [given]
+                for name in several:
+                    tools[tool_name(name).text] = None
             with guard("read params as lists of names by tool"):
                 for name, known in (params or {}).items():
                     if known is not None:
-                        tools[_records.tool_name(name)[0]] = tuple(_names("params", known))
+                        tools[tool_name(name).text] = tuple(_read_names("params", known))
             self._destination.declare(tools)
 
     def turn(self, /, *, message: Any = None, **context: Any) -> Turn:
-        """Return a `with` block for one message, which tags what is recorded inside it."""
-        return Turn(self._destination, self._values, message, context)
+        """Return a `with` block for one message, which tags what is recorded inside it.
 
-    def record(
+        Args:
+            message: What the user said.
+            context: Tags for every record in the turn, such as `session_id` or `test`.
+        """
+        return Turn(self._destination, self._encoder, message, context)
+
+    def run_tool(
         self,
-        /,
-        fn: str,
-        args: Any = None,
+        name: str,
+        args: Mapping[str, Any] | None,
+        function: Callable[..., T],
         *,
-        result: Any = MISSING,
-        error: Any = None,
-        started_at: float | datetime | None = None,
-        ended_at: float | datetime | None = None,
-        **context: Any,
-    ) -> None:
-        """Record a finished call. Only `error` marks failure; other keywords are context."""
-        if (sink := self._destination.sink()) is not None:
-            try:
-                _calls.record(
-                    sink, self._values, fn, args, result, error, started_at, ended_at, context
-                )
-            except Exception as failure:
-                lose(sink, failure)
+        call_id: str | None = None,
+    ) -> T:
+        """Run `function(**args)` as a recorded call, and return or raise what it does.
+
+        Args:
+            name: The tool's name.
+            args: Its arguments by name, which are recorded as they are given.
+            function: The tool. If it is under `@hb.tool` too, there is still one record.
+            call_id: The model's id for its request.
+        """
+        call = self._start_tool(name, args, function, call_id)
+        return cast("T", call.run(lambda: function(**(args or {}))))
+
+    async def arun_tool(
+        self,
+        name: str,
+        args: Mapping[str, Any] | None,
+        function: Callable[..., Any],
+        *,
+        call_id: str | None = None,
+    ) -> Any:
+        """Run `await function(**args)` as a recorded call, and return or raise what it does.
+
+        Args:
+            name: The tool's name.
+            args: Its arguments by name, which are recorded as they are given.
+            function: The tool. One that is not async is simply called, in this thread.
+            call_id: The model's id for its request.
+        """
+
+        async def run() -> Any:
+            result = function(**(args or {}))
+            if inspect.isawaitable(result):
+                return await result
+            return result
+
+        return await self._start_tool(name, args, function, call_id).run(run)
+
+    def _start_tool(self, name: str, args: Any, function: object, call_id: str | None) -> Call:
+        """Start a call that the function's own decorator, under any name, will join."""
+        decorated = None
+        with guard("look for a tool's decorator"):
+            if callable(function) and self.active:
+                decorated = parameters_if_decorated(body_of(function))
+            if decorated is not None and isinstance(args, Mapping):
+                args = decorated.as_passed((), args)
+        call = self.start_call(name, args, call_id=call_id)
+        if decorated is not None:
+            call.also_named(decorated.name)
+        return call
 
     def start_call(
         self,
@@ -146,15 +203,60 @@ class Highbar:
         raw_args: Any = None,
         context: Mapping[str, Any] | None = None,
     ) -> Call:
-        """Record that a call begins, and return the handle that ends it."""
-        if (sink := self._destination.sink()) is not None:
-            try:
-                return _calls.start(
-                    sink, self._values, fn, args, call_id, parent, raw_args, context
-                )
-            except Exception as failure:
-                lose(sink, failure)
-        return Call(None)
+        """Record that a call begins, and return the handle that ends it.
+
+        Args:
+            fn: The tool's name.
+            args: Its arguments, as a dict or another object with named fields.
+            call_id: The model's id for its request.
+            parent: The call that this one runs inside, or its id. By default, the current one.
+            raw_args: Arguments that could not be read as an object, such as broken JSON.
+            context: Tags for this call, on top of its turn's.
+        """
+        sink = self._destination.sink()
+        if sink is None:
+            return Call(None)
+        try:
+            outer = state_of(parent) if isinstance(parent, Call) else parent
+            return Call(
+                start_call(sink, self._encoder, fn, args, call_id, outer, raw_args, context)
+            )
+        except Exception as failure:
+            count_lost_record(sink, failure)
+            return Call(None)
+
+    def record(
+        self,
+        /,
+        fn: str,
+        args: Any = None,
+        *,
+        result: Any = NOT_GIVEN,
+        error: Any = None,
+        started_at: float | datetime | None = None,
+        ended_at: float | datetime | None = None,
+        **context: Any,
+    ) -> None:
+        """Record a call that is already over.
+
+        Args:
+            fn: The tool's name.
+            args: Its arguments, as a dict or another object with named fields.
+            result: What it returned.
+            error: An exception, or any value that says why it failed. Only this marks failure.
+            started_at: When it began, in epoch seconds or as a `datetime`. By default, now.
+            ended_at: When it ended, likewise.
+            context: Tags for this call, on top of its turn's.
+        """
+        sink = self._destination.sink()
+        if sink is None:
+            return
+        try:
+            record_finished_call(
+                sink, self._encoder, fn, args, result, error, started_at, ended_at, context
+            )
+        except Exception as failure:
+            count_lost_record(sink, failure)
 
     def record_llm(
         self,
@@ -169,39 +271,50 @@ class Highbar:
         requested: Iterable[Mapping[str, Any]] = (),
         context: Mapping[str, Any] | None = None,
     ) -> None:
-        """Record one model call. `requested` holds `{fn, args, call_id}` per tool asked for."""
-        if (sink := self._destination.sink()) is None:
+        """Record one model call. Leave out whatever is not known.
+
+        Args:
+            model: The model's name.
+            provider: Who serves it.
+            input_tokens: The tokens sent, cached ones included.
+            output_tokens: The tokens received.
+            cache_tokens: How many of the input tokens were read from a cache.
+            latency_ms: How long the call took.
+            error: An exception, or any value that says why the call failed.
+            requested: A dict of `fn`, `args` and `call_id` for each tool that the model asked for.
+            context: Tags for this record, on top of its turn's.
+        """
+        sink = self._destination.sink()
+        if sink is None:
             return
+        facts = {
+            "model": model,
+            "provider": provider,
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cache_tokens": cache_tokens,
+            "latency_ms": latency_ms,
+        }
         try:
-            turn, values = SCOPE.get()[0], self._values
-            facts = _models.checked(
-                model=model,
-                provider=provider,
-                input_tokens=input_tokens,
-                output_tokens=output_tokens,
-                cache_tokens=cache_tokens,
-                latency_ms=latency_ms,
-            )
-            if turn is not None:
-                turn._usage.add(facts)
-            fields = _records.join(
-                _models.fact_fields(facts),
-                _records.failure(values, error),
-                _models.requested_fields(values, requested),
-                tags_of(turn, values, context),
-            )
-            sink.append(_records.line("llm", *fields))
+            record_model_call(sink, self._encoder, facts, error, requested, context)
         except Exception as failure:
-            lose(sink, failure)
+            count_lost_record(sink, failure)
 
 
-def _names(option: str, given: Any) -> list[str]:
+def destination_of(hb: Highbar) -> Destination:
+    """Return where a `Highbar` writes, for core's own use."""
+    return hb._destination
+
+
+def _read_names(option: str, given: Any) -> list[str]:
     """Read an option that lists names. One name alone is a list of one."""
+    if isinstance(given, str):
+        given = [given]
     names = []
     with guard(f"read {option} as a list of names"):
-        for name in [given] if isinstance(given, str) else given or ():
+        for name in given or ():
             if isinstance(name, str):
-                names.append(whole(str.__str__(name)))
+                names.append(replace_surrogates(str.__str__(name)))  # an Enum gives its value
             else:
-                report(f"needs the names in {option} as text, and got {type(name).__name__}")
+                log_problem(f"needs the names in {option} as text, and got {type(name).__name__}")
     return names

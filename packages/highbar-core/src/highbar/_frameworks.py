@@ -1,76 +1,87 @@
-"""What core must know of agent frameworks. Classes are matched by name, so none is imported."""
+"""What core must know of agent frameworks: what they inject into tools, and how they interrupt.
+
+The classes that core knows by itself are matched by name, so that no framework is imported.
+Adapters add their own with `highbar.adapter.register_framework`.
+"""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
+from typing import Any
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
 
-# (top-level package, class) of what frameworks pass to a tool beside the model's arguments.
-_INJECTED = frozenset(
+class ClassSet:
+    """Some classes, and all of their subclasses."""
+
+    def __init__(self, *paths: str) -> None:
+        """Each path is a top-level package and a class's name, such as `langgraph.Command`."""
+        self._paths = frozenset(paths)
+        self.registered: tuple[type, ...] = ()
+
+    def register(self, classes: Iterable[type]) -> None:
+        self.registered += tuple(cls for cls in classes if cls not in self.registered)
+
+    def __contains__(self, cls: type) -> bool:
+        for base in cls.__mro__:
+            package = str(base.__module__).partition(".")[0]
+            if f"{package}.{base.__name__}" in self._paths or base in self.registered:
+                return True
+        return False
+
+
+#: What frameworks pass to a tool beside the model's arguments. These objects hold credentials.
+INJECTED = ClassSet(
+    "agents.RunContextWrapper",
+    "langchain_core.BaseCallbackManager",
+    "langchain_core.BaseRunManager",
+    "langchain_core.InjectedToolArg",
+    "langchain_core.RunnableConfig",
+    "langchain_core._DirectlyInjectedToolArg",
+    "langgraph.BaseStore",
+    "langgraph.Runtime",
+    "langgraph.ToolRuntime",
+    "starlette.HTTPConnection",
+)
+#: Exceptions that pause for a human or hand over control, and so are no failure.
+INTERRUPTS = ClassSet("langgraph.GraphInterrupt", "langgraph.ParentCommand")
+#: What a tool returns to steer a graph. It may hold the graph's whole state.
+COMMANDS = ClassSet("langgraph.Command")
+
+# For an annotation that cannot be evaluated: the names that mean an injected parameter.
+_INJECTED_NAMES = frozenset(
     {
-        ("agents", "RunContextWrapper"),
-        ("langchain_core", "BaseCallbackManager"),
-        ("langchain_core", "BaseRunManager"),
-        ("langchain_core", "InjectedToolArg"),
-        ("langchain_core", "RunnableConfig"),
-        ("langchain_core", "_DirectlyInjectedToolArg"),
-        ("langgraph", "BaseStore"),
-        ("langgraph", "Runtime"),
-        ("langgraph", "ToolRuntime"),
-        ("starlette", "HTTPConnection"),
+        *("InjectedState", "InjectedStore", "InjectedToolArg", "InjectedToolCallId"),
+        *("RunnableConfig", "RunContextWrapper", "ToolContext", "ToolRuntime"),
     }
 )
-_INJECTED_IN_SOURCE = (
-    r"\b(Injected(State|Store|ToolArg|ToolCallId)|RunnableConfig|ToolRuntime"
-    r"|RunContextWrapper|ToolContext)\b"
-)
-_INTERRUPTS = frozenset({("langgraph", "GraphInterrupt"), ("langgraph", "ParentCommand")})
-_COMMANDS = frozenset({("langgraph", "Command")})
 
 
-def _descends_from(cls: type, classes: frozenset[tuple[str, str]]) -> bool:
-    return any(
-        (str(base.__module__).partition(".")[0], base.__name__) in classes for base in cls.__mro__
-    )
-
-
-def is_injected(cls: type) -> bool:
-    """Whether frameworks inject instances of this class. They hold credentials."""
-    return _descends_from(cls, _INJECTED)
-
-
-def is_command(cls: type) -> bool:
-    """Whether a tool returns this class to steer a graph. It may hold the graph's whole state."""
-    return _descends_from(cls, _COMMANDS)
-
-
-def is_interrupt(error: object) -> bool:
-    """Whether this exception pauses for a human or hands over control, and so is no failure."""
-    return _descends_from(type(error), _INTERRUPTS)
-
-
-def marks_injected(annotation: Any, namespace: dict[str, Any]) -> bool:
+def is_injected_annotation(annotation: Any, namespace: dict[str, Any]) -> bool:
     """Whether a parameter with this annotation is filled in by a framework."""
     source = getattr(annotation, "__forward_arg__", annotation)
     if isinstance(source, str):
         try:
             annotation = eval(source, dict(namespace))  # what typing.get_type_hints does
         except Exception:  # it names something local, or imported only for type checking
-            return re.search(_INJECTED_IN_SOURCE, source) is not None
+            return _names_injected_class(source)
         if isinstance(annotation, str):
-            return re.search(_INJECTED_IN_SOURCE, annotation) is not None
-    return _mentions_injected(annotation)
+            return _names_injected_class(annotation)
+    return _holds_injected_class(annotation)
 
 
-def _mentions_injected(annotation: Any) -> bool:
-    if is_injected(annotation if isinstance(annotation, type) else type(annotation)):
+def _names_injected_class(source: str) -> bool:
+    names = _INJECTED_NAMES.union(cls.__name__ for cls in INJECTED.registered)
+    return not names.isdisjoint(re.findall(r"\w+", source))
+
+
+def _holds_injected_class(annotation: Any) -> bool:
+    """Look inside unions, generics and `Annotated`, whose markers may be instances."""
+    if type(annotation) in INJECTED or (isinstance(annotation, type) and annotation in INJECTED):
         return True
     parts = (
         *getattr(annotation, "__metadata__", ()),
         *getattr(annotation, "__args__", ()),
         getattr(annotation, "__origin__", None),
     )
-    return any(_mentions_injected(part) for part in parts if part is not None)
+    return any(_holds_injected_class(part) for part in parts if part is not None)

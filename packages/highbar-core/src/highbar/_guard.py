@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]  # always loaded, which `signal` is not
+import logging
+import signal
+from collections.abc import Callable
 from functools import partial
 from time import monotonic
-
-TYPE_CHECKING = False  # importing `typing` would double the cost of `import highbar`
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from types import TracebackType
+from types import TracebackType
 
 _QUIET_SECONDS = 60.0
 _MAX_CAUSES = 256
+_SIGNALS = tuple(signal.valid_signals())
 _logged_at: dict[tuple[str, type], float] = {}
 
 
@@ -21,10 +20,12 @@ def reraise_if_from_host(error: BaseException) -> None:
 
     Swallowing it would defeat the host's `signal.alarm` timeout.
     """
-    traceback = error.__traceback__ and error.__traceback__.tb_next  # the first frame caught it
+    if error.__traceback__ is None:
+        return
+    traceback = error.__traceback__.tb_next  # the first frame is the one that caught it
     if traceback is None:
         return
-    installed = filter(callable, map(_signal.getsignal, range(1, _signal.NSIG)))
+    installed = filter(callable, map(signal.getsignal, _SIGNALS))
     handlers = [_code_of(handler) for handler in installed]
     while traceback is not None:
         code = traceback.tb_frame.f_code
@@ -39,43 +40,58 @@ def _code_of(handler: Callable[..., object]) -> object:
     return getattr(handler, "__code__", None) or getattr(type(handler).__call__, "__code__", None)
 
 
-def report(problem: str, error: BaseException | None = None) -> None:
-    """Log a problem on the `highbar` logger, at most once a minute for each cause."""
+def log_problem(problem: str, error: BaseException | None = None) -> None:
+    """Log "highbar <problem>" on the `highbar` logger, at most once a minute for each cause."""
     try:
         if error is not None:
             reraise_if_from_host(error)
-        cause, now = (problem, type(error)), monotonic()
-        if now - _logged_at.get(cause, -_QUIET_SECONDS) < _QUIET_SECONDS:
+        if _was_logged_lately((problem, type(error))):
             return
-        if len(_logged_at) >= _MAX_CAUSES:
-            _logged_at.clear()
-        _logged_at[cause] = now
-
-        import logging
-
-        detail = "" if error is None else f": {describe_error(error)}"
-        is_bug = error is not None and not isinstance(error, OSError)
-        logging.getLogger("highbar").warning(
-            "highbar %s%s", problem, detail, exc_info=error if is_bug else None
-        )
+        logger = logging.getLogger("highbar")
+        if error is None:
+            logger.warning("highbar %s", problem)
+        elif isinstance(error, OSError):  # no bug of ours, so a traceback would not help
+            logger.warning("highbar %s: %s", problem, describe_error(error))
+        else:
+            logger.warning("highbar %s: %s", problem, describe_error(error), exc_info=error)
     except Exception as failure:  # a broken log handler, or no stack left
         if failure is error:
             raise
 
 
+def _was_logged_lately(cause: tuple[str, type]) -> bool:
+    now = monotonic()
+    if now - _logged_at.get(cause, -_QUIET_SECONDS) < _QUIET_SECONDS:
+        return True
+    if len(_logged_at) >= _MAX_CAUSES:
+        _logged_at.clear()
+    _logged_at[cause] = now
+    return False
+
+
 def describe_error(error: BaseException) -> str:
-    """Return `TypeName: message`, or the name alone when there is no readable message."""
+    """Return `TypeName: message`, or the name alone when there is no readable message.
+
+    Args:
+        error: Any exception, also one whose `__str__` raises.
+    """
     name = type(error).__name__
     try:
         message = str(error)
     except Exception as failure:
         reraise_if_from_host(failure)
         return name
-    return f"{name}: {message}" if message else name
+    if not message:
+        return name
+    return f"{name}: {message}"
 
 
 class guard:
-    """A `with` block that logs an `Exception` as "highbar could not <action>" and goes on."""
+    """A `with` block that logs an `Exception` and goes on.
+
+    Args:
+        action: What the block does. The log says "highbar could not <action>".
+    """
 
     __slots__ = ("_action",)
 
@@ -93,5 +109,5 @@ class guard:
     ) -> bool:
         if not isinstance(error, Exception):
             return False
-        report(f"could not {self._action}", error)
+        log_problem(f"could not {self._action}", error)
         return True

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import json
+from collections.abc import Callable, Iterable
 
+from ._call import Call, state_of
 from ._client import Highbar
-from ._context import FINDERS
-from ._definitions import Definition, read_definition, read_item
+from ._encoding.converters import forget_converters
+from ._encoding.json_text import structured, to_json
+from ._frameworks import INJECTED, INTERRUPTS
 from ._guard import describe_error, guard
-from ._signature import Signature
-from ._values import Values
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-
-    from ._calls import Call
+from ._provider_calls import read_item, record_provider_call
+from ._recording.scope import CALL_FINDERS
+from ._tools.schemas import Definition, read_definition
+from ._tools.signature import Signature
 
 __all__ = [
     "Definition",
@@ -26,42 +24,51 @@ __all__ = [
     "guard",
     "read_definition",
     "read_item",
+    "record_provider_call",
+    "register_framework",
     "structured",
     "to_json",
 ]
-
-_FOR_A_MODEL = Values(limit=64_000_000, fallback=str)
-_MAX_PARSED = 16_000_000  # characters
 
 
 def add_call_finder(find: Callable[[], Call | None]) -> None:
     """Tell core how to find an adapter's open call, where it cannot be a `with` block.
 
-    `find` returns the call that the running code is inside, or None. Add it once in a process.
+    Args:
+        find: Returns the call that the running code is inside, or None. Add it once in a process.
     """
-    FINDERS.append(lambda: call._span if (call := find()) is not None else None)
+    CALL_FINDERS.append(lambda: state_of(find()))
+
+
+def register_framework(
+    *, injected: Iterable[type] = (), interrupts: Iterable[type[BaseException]] = ()
+) -> None:
+    """Tell core about a framework's classes and their subclasses, for the whole process.
+
+    Args:
+        injected: What the framework passes to a tool beside the model's arguments. An argument
+            of such a class is not recorded. Nor is a parameter that is annotated with one, in a
+            tool that is decorated from now on.
+        interrupts: Exceptions that pause for a human or hand over control. A call that raises
+            one is recorded as interrupted, and not as failed.
+    """
+    injected, interrupts = list(injected), list(interrupts)
+    for cls in injected:
+        if not isinstance(cls, type):
+            raise TypeError(f"injected= takes classes, not a {type(cls).__name__}")
+    for cls in interrupts:
+        if not (isinstance(cls, type) and issubclass(cls, BaseException)):
+            raise TypeError(f"interrupts= takes exception classes, not {cls!r}")
+    INJECTED.register(injected)
+    INTERRUPTS.register(interrupts)
+    forget_converters()
 
 
 def check_highbar(hb: object) -> None:
-    """Raise `TypeError` at set-up if an adapter's first argument is no `Highbar`."""
+    """Raise `TypeError` at set-up if an adapter's first argument is not a `Highbar`.
+
+    Args:
+        hb: What the user passed.
+    """
     if not isinstance(hb, Highbar):
         raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
-
-
-def structured(result: object) -> object:
-    """Return text that is a JSON object or array as that, and anything else as it is."""
-    if type(result) is str and len(result) <= _MAX_PARSED and result.lstrip()[:1] in ("{", "["):
-        try:
-            return json.loads(result)
-        except (ValueError, RecursionError):
-            pass
-    return result
-
-
-def to_json(value: object) -> str:
-    """Return any value as strict JSON for a model to read. This never raises.
-
-    Values are converted as in a trace, but nothing is redacted, the limit is 64 MB, computed
-    fields are included, and an object of an unknown class is given as its `str`.
-    """
-    return _FOR_A_MODEL.snapshot(value, "")[0]

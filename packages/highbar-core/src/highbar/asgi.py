@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Awaitable, Callable, MutableMapping
+from typing import Any
+
 from . import http
+from ._client import Highbar
 from ._guard import guard
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Awaitable, Callable, MutableMapping
-    from typing import Any
-
-    from ._client import Highbar
-
-    Message = MutableMapping[str, Any]
 
 __all__ = ["Middleware"]
 
+_Message = MutableMapping[str, Any]
 _HEADER = http.HEADER.lower().encode()
 
 
 class Middleware:
-    """Wrap any ASGI app, or pass this to `app.add_middleware` with `hb=hb`."""
+    """Wrap any ASGI app, or pass this to `app.add_middleware` with `hb=hb`.
+
+    Args:
+        app: The ASGI app.
+        hb: What records its requests.
+    """
 
     def __init__(self, app: Callable[..., Awaitable[None]], hb: Highbar) -> None:
         self.app = app
@@ -29,27 +30,28 @@ class Middleware:
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         exchange = self._begin(scope)
         if exchange is None:
-            return await self.app(scope, receive, send)
+            await self.app(scope, receive, send)
+            return
 
-        async def watched_send(message: Message) -> None:
+        async def watched_send(message: _Message) -> None:
             with guard("follow an ASGI response"):
-                _note(exchange, message)
+                _before_sending(exchange, message)
             await send(message)
 
         with exchange:
             await self.app(scope, receive, watched_send)
         exchange.end()
 
-    def _begin(self, scope: Message) -> http.Exchange | None:
+    def _begin(self, scope: _Message) -> http.Exchange | None:
         with guard("read an ASGI request"):
             if scope["type"] == "http" and self._hb.active:
-                values = [v for name, v in _headers(scope) if name.lower() == _HEADER]
+                values = [value for name, value in _headers(scope) if name.lower() == _HEADER]
                 test = b",".join(values).decode("latin-1")  # as WSGI servers join and decode it
                 return http.begin(self._hb, scope, scope.get("method", ""), test)
         return None
 
 
-def _note(exchange: http.Exchange, message: Message) -> None:
+def _before_sending(exchange: http.Exchange, message: _Message) -> None:
     """Tell the exchange what is about to go out."""
     kind = message["type"]
     if kind == "http.response.start":
@@ -64,7 +66,7 @@ def _note(exchange: http.Exchange, message: Message) -> None:
         exchange.end()
 
 
-def _headers(holder: Message) -> Any:
+def _headers(holder: _Message) -> Any:
     """Return the headers for reading. ASGI allows an iterator, which reading would use up."""
     headers = holder.get("headers", ())
     if iter(headers) is headers:

@@ -6,24 +6,23 @@ client can have the last byte. No chunk is ever held back to find out which one 
 
 from __future__ import annotations
 
-from ._context import Steps
+from collections.abc import Iterable, Iterator, MutableMapping
+from types import TracebackType
+from typing import Any
+
+from ._client import Highbar
+from ._format import TEST_HEADER
 from ._guard import guard
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, MutableMapping
-    from types import TracebackType
-    from typing import Any
-
-    from ._client import Highbar
+from ._recording.scope import ResumableScope
+from ._turn import begin_turn
 
 __all__ = ["ENVIRON_KEY", "HEADER", "Exchange", "begin"]
 
-HEADER = "X-Highbar-Test"
+HEADER = TEST_HEADER
 ENVIRON_KEY = "HTTP_X_HIGHBAR_TEST"  # the same header in a WSGI environ
-_MAX_TEST_ID = 256
-_MARK = "highbar.exchange"
-_BODILESS = (204, 304)
+_MAX_TEST_ID_LENGTH = 256
+_REQUEST_KEY = "highbar.exchange"
+_STATUSES_WITHOUT_BODY = (204, 304)
 
 
 class Exchange:
@@ -33,18 +32,19 @@ class Exchange:
     it, also after the turn has ended, and an exception that leaves it ends the turn.
     """
 
-    __slots__ = ("_head", "_remaining", "_status", "_steps", "_turn")
+    __slots__ = ("_bytes_left", "_is_head", "_scope", "_status", "_turn")
 
     def __init__(self, hb: Highbar, method: str, test: str | None) -> None:
-        self._head = method == "HEAD"
+        self._is_head = method == "HEAD"
         self._status: int | None = None
-        self._remaining: int | None = None
-        self._turn = hb.turn(test=test[:_MAX_TEST_ID] if test else None)
-        self._turn._begin(None)  # whatever turn a kept-alive connection left behind is not ours
-        self._steps = Steps(self._turn, None)
+        self._bytes_left: int | None = None
+        turn = hb.turn(test=test[:_MAX_TEST_ID_LENGTH] if test else None)
+        # No outer turn: whatever a kept-alive connection left behind is another request's.
+        self._turn = begin_turn(turn, outer=None)
+        self._scope = ResumableScope(self._turn, None)
 
     def __enter__(self) -> None:
-        self._steps.__enter__()
+        self._scope.__enter__()
 
     def __exit__(
         self,
@@ -52,36 +52,60 @@ class Exchange:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._steps.__exit__()
+        self._scope.__exit__()
         if isinstance(error, (StopIteration, StopAsyncIteration)):
             self.end()  # the body is exhausted
         elif error is not None:
             self.end(error)
 
     def respond(self, status: int | str, headers: Iterable[Any]) -> None:
-        """Note the response's status (a number, or WSGI's text) and its header pairs."""
+        """Note how the response begins.
+
+        Args:
+            status: A number, or WSGI's text such as "200 OK".
+            headers: Pairs of a name and a value, as text or as bytes.
+        """
         with guard("read a response's status and headers"):
-            self._status = int(status.split()[0] if isinstance(status, str) else status)
-            self._remaining = 0 if self._head or self._status in _BODILESS else _length(headers)
+            if isinstance(status, str):
+                status = status.split()[0]
+            self._status = int(status)
+            if self._is_head or self._status in _STATUSES_WITHOUT_BODY:
+                self._bytes_left = 0
+            else:
+                self._bytes_left = _content_length(headers)
 
     def sending(self, size: int = 0) -> None:
-        """Call before the headers, or `size` bytes of body, go out. Ends the turn at the last."""
-        if self._remaining is not None:
-            self._remaining -= size
-            if self._remaining <= 0:
+        """Call this before the headers or a chunk go out. It ends the turn before the last byte.
+
+        Args:
+            size: The bytes of body that are about to be sent.
+        """
+        if self._bytes_left is not None:
+            self._bytes_left -= size
+            if self._bytes_left <= 0:
                 self.end()
 
     def end(self, error: BaseException | None = None) -> None:
-        """End the turn. Only the first end counts."""
-        self._turn._end(error, self._status)
+        """End the turn. Only the first end counts.
+
+        Args:
+            error: What the app raised, if anything.
+        """
+        self._turn.end(error, self._status)
 
     def stream(self, body: Iterable[bytes]) -> Iterable[bytes]:
-        """Wrap a body that is produced as it is sent. Its `close()` ends the turn at the latest."""
-        return (_SizedBody if hasattr(body, "__len__") else _Body)(self, body)
+        """Wrap a body that is produced as it is sent. Its `close()` ends the turn at the latest.
+
+        Args:
+            body: The app's iterable of chunks.
+        """
+        if hasattr(body, "__len__"):
+            return _SizedBody(self, body)
+        return _Body(self, body)
 
 
 class _Body:
-    """No generator: one that was never started would not pass `close()` on."""
+    """This is a class because a generator that was never started would not pass `close()` on."""
 
     def __init__(self, exchange: Exchange, body: Any) -> None:
         self._exchange = exchange
@@ -123,20 +147,26 @@ class _SizedBody(_Body):
 def begin(
     hb: Highbar, request: MutableMapping[str, Any], method: str, test: str | None
 ) -> Exchange | None:
-    """Begin a request's turn, and mark its ASGI scope or WSGI environ as having one.
+    """Begin a request's turn.
 
-    `test` is the value of `HEADER`. Return None if the request is to be passed straight through:
-    tracing is off, or a middleware further out has begun the turn.
+    Return None if the request is to be passed straight through: tracing is off, or a middleware
+    further out has begun the turn.
+
+    Args:
+        hb: What records the turn.
+        request: The ASGI scope or WSGI environ, which is marked as having a turn.
+        method: The HTTP method.
+        test: The value of `HEADER`, if the request has it.
     """
     with guard("begin a request's turn"):
-        outer = request.get(_MARK)
-        if hb.active and not (isinstance(outer, Exchange) and outer._turn._running):
-            request[_MARK] = exchange = Exchange(hb, method, test)
+        outer = request.get(_REQUEST_KEY)
+        if hb.active and not (isinstance(outer, Exchange) and outer._turn.is_open):
+            request[_REQUEST_KEY] = exchange = Exchange(hb, method, test)
             return exchange
     return None
 
 
-def _length(headers: Iterable[Any]) -> int | None:
+def _content_length(headers: Iterable[Any]) -> int | None:
     if iter(headers) is headers:  # reading it would leave the server none
         return None
     for name, value in headers:

@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from .lines import checked, refuse_constant
+from .lines import refuse_constant, validate_record
 
 Envelope = dict[str, Any]
 
@@ -54,6 +54,6 @@ def parse_envelope(data: bytes, path: str) -> Envelope:
 def check_events(events: list[Any]) -> None:
     for index, event in enumerate(events):
         try:
-            checked(event)
+            validate_record(event)
         except ValueError as error:
             raise ValueError(f"event {index}: {error}") from None

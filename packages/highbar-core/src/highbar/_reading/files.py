@@ -10,8 +10,8 @@ from itertools import chain
 from typing import IO
 
 from .envelopes import Envelope, parse_envelope
-from .facts import text
-from .lines import Damage, Record, blocks, checked, parse, size_of, split
+from .lines import Damage, Record, blocks, parse_line, size_of, split, validate_record
+from .models import as_text
 from .search import Search
 
 _ENVELOPE_START = re.compile(
@@ -49,7 +49,7 @@ class Source:
             recording = self.envelope["recording"]
             structure = recording["structure"]
             yield from _dropped_starts(recording)
-            yield from map(checked, recording["events"])
+            yield from map(validate_record, recording["events"])
             names, params = structure.get("tools"), structure.get("params")
             yield {"v": 1, "type": "tools", "names": names, "params": params}
         elif test is not None:
@@ -59,20 +59,23 @@ class Source:
             for number, line in enumerate(chain.from_iterable(map(split, self._blocks)), 1):
                 self.line_size = len(line)
                 self.position += size_of(line) + 1
-                if item := parse(line, self.path, number):
+                if item := parse_line(line, self.path, number):
                     yield item
 
 
 def _dropped_starts(recording: Record) -> Iterator[Record]:
     """Yield the calls that were still open, where the events no longer hold them."""
-    kept = {text(event.get("id")) for event in recording["events"]}
+    kept = {as_text(event.get("id")) for event in recording["events"]}
     calls = recording["snapshot"].get("openCalls")
     for call in calls if isinstance(calls, list) else ():
         with suppress(ValueError):  # a bare recording's snapshot may hold anything
-            if checked(call)["type"] == "tool_start" and text(call.get("id")) not in kept:
+            if (
+                validate_record(call)["type"] == "tool_start"
+                and as_text(call.get("id")) not in kept
+            ):
                 yield call
 
 
 def _is_record(line: bytes) -> bool:
     """A version-0 call can begin with any key, an envelope's too."""
-    return isinstance(parse(line, "", 1), dict)
+    return isinstance(parse_line(line, "", 1), dict)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from .lines import Damage, Record, blocks, parse, size_of, split
+from .lines import Damage, Record, blocks, parse_line, size_of, split
 from .search import Search
 
 _MARK = 64  # bytes
@@ -47,7 +47,7 @@ class Follower:
             for block in self._whole_lines(file):
                 for number, line in enumerate(split(block), self._lines + 1):
                     self.line_size = len(line)
-                    if item := parse(line, self.path, number):
+                    if item := parse_line(line, self.path, number):
                         yield item
 
     def _restart(self) -> Iterator[Restart]:

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO, Any, NoReturn
 
+from .._format import CALL_TYPES
+
 Record = dict[str, Any]
 
 MAX_LINE = 64 * 2**20
 BLOCK = 2**16
-CALL_TYPES = ("tool", "tool_start")
-STORY_TYPES = (*CALL_TYPES, "llm", "turn", "turn_start")
 _VERSION_0 = ("fn", "args", "result", "error", "ts", "started_at", "ended_at")
 
 
@@ -37,13 +37,13 @@ def refuse_constant(name: str) -> NoReturn:
 _decode = json.JSONDecoder(parse_constant=refuse_constant).decode
 
 
-def parse(line: bytes, path: str, number: int) -> Record | Damage | None:
+def parse_line(line: bytes, path: str, number: int) -> Record | Damage | None:
     """Return None for a blank line."""
     try:
         if isinstance(line, _TooLong):
             raise ValueError("the line is over 64 MB")
         text = line.removeprefix(BOM_UTF8).decode()
-        return checked(_decode(text)) if text and not text.isspace() else None
+        return validate_record(_decode(text)) if text and not text.isspace() else None
     except json.JSONDecodeError as error:
         cause = f"not JSON ({error.msg.removesuffix(' at')} at column {error.pos + 1})"
     except UnicodeDecodeError:
@@ -55,7 +55,7 @@ def parse(line: bytes, path: str, number: int) -> Record | Damage | None:
     return Damage(path, number, cause, line[:BLOCK] + line[BLOCK:][-BLOCK:])
 
 
-def checked(record: Any) -> Record:
+def validate_record(record: Any) -> Record:
     """Return a record in the form of version 1, or raise `ValueError`."""
     if type(record) is not dict:
         raise ValueError("not a JSON object")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 
-from .facts import RecordedTurn, RequestedCall, ToolCall
-from .text import brief, clip, prose, width, wrap
+from .models import RecordedTurn, RequestedCall, ToolCall
+from .text import short_json, short_text, truncate, width, wrap
 
 Paint = Callable[[str, str], str]  # of a role ("name", "bad", "warn", "dim") and a text
 
@@ -36,20 +36,20 @@ def marks(call: ToolCall) -> list[str]:
 def arguments(call: ToolCall | RequestedCall, room: int) -> str:
     """List the arguments. A long one is cut before it can push the others out."""
     if (raw := getattr(call, "raw_args", None)) is not None:
-        return f"unreadable: {brief(raw, room)}"
-    items = [(prose(key, 40), value) for key, value in list(call.args.items())[:room]]
-    shown = [f"{key}={brief(value, room)}" for key, value in items]
+        return f"unreadable: {short_json(raw, room)}"
+    items = [(short_text(key, 40), value) for key, value in list(call.args.items())[:room]]
+    shown = [f"{key}={short_json(value, room)}" for key, value in items]
     share = room
     while share > 24 and sum(min(width(each), share) + 2 for each in shown) > room:
         share = share * 9 // 10
-    return clip(", ".join(clip(each, share) for each in shown), room)
+    return truncate(", ".join(truncate(each, share) for each in shown), room)
 
 
 def outcome(call: ToolCall, room: int) -> tuple[str, str]:
     """Return a role to paint it in, and how the call ended."""
     if call.error and not call.unfinished:
-        return "bad", f"✗ {'failed' if call.error is True else prose(call.error, room - 2)}"
-    return "dim", f"→ {brief(call.result, room - 2)}" if call.has_result else ""
+        return "bad", f"✗ {'failed' if call.error is True else short_text(call.error, room - 2)}"
+    return "dim", f"→ {short_json(call.result, room - 2)}" if call.has_result else ""
 
 
 def nested(calls: list[ToolCall]) -> Iterator[tuple[ToolCall, int, bool]]:
@@ -83,8 +83,8 @@ def call_lines(
 ) -> list[str]:
     """Show a call after `lead`, on one line if that has room for all of it."""
     room, indent = columns - width(lead), " " * (width(lead) + 2)
-    name, time = prose(call.fn, max(room // 2, 12)), duration(call.started_at, call.ended_at)
-    flags = clip(" ".join(f"[{note}]" for note in (*marks(call), *notes)), room - len(time) - 4)
+    name, time = short_text(call.fn, max(room // 2, 12)), duration(call.started_at, call.ended_at)
+    flags = truncate(" ".join(f"[{note}]" for note in (*marks(call), *notes)), room - len(time) - 4)
     tail = "".join(f"  {paint(role, t)}" for role, t in (("dim", time), ("warn", flags)) if t)
     used = sum(width(each) + 2 for each in (time, flags) if each)
     head = f"{name}({arguments(call, 3 * room - width(name) - used - 16)})"
@@ -103,7 +103,7 @@ def call_lines(
 def request_line(request: RequestedCall, lead: str, columns: int, paint: Paint = unpainted) -> str:
     note = "  [requested, not run]" + " [degraded]" * bool(request.degraded)
     room = columns - width(lead) - len(note)
-    shown = clip(f"{prose(request.fn, room)}({arguments(request, room)})", room)
+    shown = truncate(f"{short_text(request.fn, room)}({arguments(request, room)})", room)
     return lead + shown + paint("warn", note)
 
 
@@ -112,11 +112,11 @@ def speech(lead: str, value: object, columns: int) -> list[str]:
     if value is None:
         return []
     room = columns - len(lead)
-    first, *rest = wrap(prose(value, 4 * room), room, 4)
+    first, *rest = wrap(short_text(value, 4 * room), room, 4)
     return [lead + first, *(" " * len(lead) + row for row in rest)]
 
 
 def turn_problem(turn: RecordedTurn) -> str:
     if turn.error:
-        return "failed" if turn.error is True else f"raised {prose(turn.error, 200)}"
+        return "failed" if turn.error is True else f"raised {short_text(turn.error, 200)}"
     return f"answered {turn.status}" if turn.failed else ""

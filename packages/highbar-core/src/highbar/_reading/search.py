@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 from typing import IO
 
-from .lines import BLOCK, Damage, Record, parse, size_of, split
+from .lines import BLOCK, Damage, Record, parse_line, size_of, split
 
 _START = rb'\{"v": ?1, ?"type": ?"(?:tool"|tool_start"|turn|llm")'
 _TAGGED = rb'.*"context": ?\{"test": ?"[^"\n]*+".*\}\r?\n'
@@ -49,7 +49,7 @@ class Search:
                     wanted = mentioned and needle in line  # type: ignore[operator]
                     plain = type(line) is bytes and line.count(_OPENING) == 1
                     if (wanted or not plain or not skip(line + b"\n")) and (
-                        item := parse(line, path, place)
+                        item := parse_line(line, path, place)
                     ):
                         yield item
             number += count
@@ -65,7 +65,7 @@ class Search:
         return -1
 
 
-def owner_of(damage: Damage) -> str | None:
+def tag_of_damage(damage: Damage) -> str | None:
     """Return the test that a damaged line plainly belongs to, if it holds only one record."""
     tags = _VISIBLE_TAG.findall(damage.text)
     alone = len(tags) == 1 and damage.text.rfind(_OPENING) == 0

@@ -13,7 +13,7 @@ _LITERALS = {"None": "null", "True": "true", "False": "false"}
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 
 
-def safe(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Escape whatever could move a terminal's cursor, or reorder or hide the text around it."""
     return text if text.isprintable() else "".join(map(_shown, text))
 
@@ -52,7 +52,7 @@ def _fitting(text: str, room: int) -> int:
     return len(text)
 
 
-def clip(text: str, room: int) -> str:
+def truncate(text: str, room: int) -> str:
     return text if _fitting(text, room) == len(text) else f"{text[: _fitting(text, room - 1)]}…"
 
 
@@ -64,10 +64,10 @@ def wrap(text: str, room: int, most: int) -> list[str]:
         end = max(space if space > 0 else count, 1)
         lines.append(text[:end])
         text = text[end:].removeprefix(" ")
-    return [*lines, clip(text, room)]
+    return [*lines, truncate(text, room)]
 
 
-def brief(value: object, room: int) -> str:
+def short_json(value: object, room: int) -> str:
     """Return the start of a recorded value as JSON, at a cost that its size does not change."""
     parts, size = [], 0
     for part in _parts(value, min(room, 100), room * 2):
@@ -76,14 +76,14 @@ def brief(value: object, room: int) -> str:
         if size > room * 2:
             parts.append("…")
             break
-    return clip(safe("".join(parts)), room)
+    return truncate(escape_controls("".join(parts)), room)
 
 
-def prose(value: object, room: int) -> str:
+def short_text(value: object, room: int) -> str:
     """The same, but text stands without quotes."""
     if isinstance(value, str):
-        return clip(safe(value[: room * 2]) + "…" * (len(value) > room * 2), room)
-    return brief(value, room)
+        return truncate(escape_controls(value[: room * 2]) + "…" * (len(value) > room * 2), room)
+    return short_json(value, room)
 
 
 def _parts(value: object, depth: int, longest: int) -> Iterator[str]:

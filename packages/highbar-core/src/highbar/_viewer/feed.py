@@ -7,10 +7,11 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 
+from .._format import ACTIVITY_TYPES
 from .._reading.files import Source
 from .._reading.follow import Follower, Restart
-from .._reading.lines import STORY_TYPES, Damage, Record
-from .._reading.text import brief
+from .._reading.lines import Damage, Record
+from .._reading.text import short_json
 from .scenes import Scene, Scenes
 from .selection import Selection
 from .status import Status
@@ -88,12 +89,14 @@ class Feed:
             self._status.fail(str(item))
         elif isinstance(item, Restart):
             self._status.say(f"{path}: emptied or replaced; reading it from its start")
-        elif item["type"] in STORY_TYPES:
+        elif item["type"] in ACTIVITY_TYPES:
             return scenes.add(item, size) if self._selection.takes(item) else ()
         elif item["type"] in ("hello", "tools"):
             self._selection.declarations.add(item)
         elif item["type"] == "lost":
-            self._status.fail(f"{path}: a writer lost {brief(item.get('count'), 20)} record(s)")
+            self._status.fail(
+                f"{path}: a writer lost {short_json(item.get('count'), 20)} record(s)"
+            )
         return ()
 
     def _show(self, path: str, scenes: Iterable[Scene]) -> None:

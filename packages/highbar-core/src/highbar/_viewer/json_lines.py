@@ -7,7 +7,7 @@ from typing import Any
 
 from .._reading import render
 from .._reading.envelopes import Envelope
-from .._reading.facts import RequestedCall, ToolCall
+from .._reading.models import RequestedCall, ToolCall
 from . import view
 from .scenes import Scene
 from .status import Status

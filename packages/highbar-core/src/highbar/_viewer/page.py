@@ -12,8 +12,8 @@ from typing import Any
 
 from .._reading import render
 from .._reading.envelopes import Envelope
-from .._reading.facts import RecordedTurn, RequestedCall, ToolCall
-from .._reading.text import brief, prose, safe
+from .._reading.models import RecordedTurn, RequestedCall, ToolCall
+from .._reading.text import escape_controls, short_json, short_text
 from . import view
 from .scenes import Scene
 from .selection import Selection, has_failed, went_wrong
@@ -34,7 +34,7 @@ class Page:
 
     def begin(self, path: str, envelope: Envelope | None) -> None:
         facts = view.envelope_facts(envelope) if envelope else []
-        self._files.append({"name": prose(os.path.basename(path), 200), "facts": facts})
+        self._files.append({"name": short_text(os.path.basename(path), 200), "facts": facts})
 
     def show(self, scene: Scene) -> None:
         turn = scene.turn
@@ -81,7 +81,7 @@ class Page:
             "files": self._files,
             "summary": self._selection.summary(),
             "warnings": status.problems + [f"And {status.untold:,} more."] * bool(status.untold),
-            "neverCalled": [prose(name, 80) for name in self._selection.never_called()],
+            "neverCalled": [short_text(name, 80) for name in self._selection.never_called()],
             "limits": f"A page holds the first {MAX_CALLS:,} calls or turns, up to"
             f" {MAX_DATA // 10**6} MB, and {MAX_VALUE:,} characters of each value.",
             "turns": self._turns,
@@ -120,7 +120,7 @@ def _call(call: ToolCall, span: tuple[float, float]) -> dict[str, Any]:
         end = start + length if call.ended_at is None else max(call.ended_at, call.started_at)
         bar = [round((time - start) / length, 4) for time in (call.started_at, end)]
     return {
-        "name": prose(call.fn, 80),
+        "name": short_text(call.fn, 80),
         "args": render.arguments(call, _SUMMARY),
         "outcome": render.outcome(call, _SUMMARY)[1],
         "state": "unfinished" if call.unfinished else "failed" if has_failed(call) else "ran",
@@ -132,7 +132,7 @@ def _call(call: ToolCall, span: tuple[float, float]) -> dict[str, Any]:
 
 def _request(request: RequestedCall) -> dict[str, Any]:
     return {
-        "name": prose(request.fn, 80),
+        "name": short_text(request.fn, 80),
         "args": render.arguments(request, _SUMMARY),
         "state": "not-run",
         "marks": ["requested, not run"] + ["degraded"] * bool(request.degraded),
@@ -146,9 +146,9 @@ def _value(label: str, value: object) -> dict[str, Any]:
 
 def _text(value: object) -> str:
     if not isinstance(value, str):
-        return brief(value, MAX_VALUE)
+        return short_json(value, MAX_VALUE)
     lines = value[:MAX_VALUE].replace("\r\n", "\n").expandtabs(4).split("\n")
-    return "\n".join(map(safe, lines)) + "…" * (len(value) > MAX_VALUE)
+    return "\n".join(map(escape_controls, lines)) + "…" * (len(value) > MAX_VALUE)
 
 
 def _json(value: object) -> str:

@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from .._reading.facts import RecordedTurn, RequestedCall, ToolCall, number, text, texts
-from .._reading.lines import CALL_TYPES, Record, tag_of
-from .._reading.story import Story
-from .._reading.text import brief, prose
+from .._format import CALL_TYPES
+from .._reading.index import RecordIndex
+from .._reading.lines import Record, tag_of
+from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_number, as_text, as_texts
+from .._reading.text import short_json, short_text
 
 _BUDGET = 3_000_000  # bytes of lines that may wait; parsed, they take up to 20 times that
 _RECORD_COST = 200
@@ -56,7 +57,7 @@ class _Group:
     def add(self, record: Record, size: int) -> None:
         self.records.append(record)
         self.size += size
-        kind, call_id = record["type"], text(record.get("id"))
+        kind, call_id = record["type"], as_text(record.get("id"))
         if kind == "turn_start":
             self._open[None] = record, size
         elif kind == "llm" and type(record.get("requested")) is list:
@@ -79,30 +80,30 @@ class _Group:
         return None not in self._open and any(r["type"] == "tool" for r in self.records)
 
     def scene(self) -> Scene:
-        return self._scene(self._story(), False)
+        return self._scene(self._index(), False)
 
-    def _story(self) -> Story:
-        story = Story()
+    def _index(self) -> RecordIndex:
+        index = RecordIndex()
         for record in ([self.ended] if self.ended else []) + self.records:
-            story.add(record)
-        return story
+            index.add(record)
+        return index
 
-    def _scene(self, story: Story, continues: bool) -> Scene:
-        turn = story.turns[-1] if story.turns else None
+    def _scene(self, index: RecordIndex, continues: bool) -> Scene:
+        turn = index.turns[-1] if index.turns else None
         first, last = self.records[0], self.records[-1]
         usage = turn.usage if turn else {}
-        if not usage and story.model_calls and not (continues or self.continued):
-            usage = {key: n for key, n in asdict(story.usage()).items() if n is not None}
+        if not usage and index.model_calls and not (continues or self.continued):
+            usage = {key: n for key, n in asdict(index.usage()).items() if n is not None}
         return Scene(
             turn,
             self.turn_id,
             turn.context if turn and not self.ended else first.get("context", {}),
-            number(first.get("started_at")) or number(first.get("ts")),
-            story.calls(),
-            [request for request in story.requests() if request.call is None],
-            story.model_calls,
+            as_number(first.get("started_at")) or as_number(first.get("ts")),
+            index.calls(),
+            [request for request in index.requests() if request.call is None],
+            index.model_calls,
             usage,
-            texts(last.get("degraded")) if last["type"] == "turn" else (),
+            as_texts(last.get("degraded")) if last["type"] == "turn" else (),
             self.ended is not None,
             self.continued,
             continues,
@@ -110,14 +111,14 @@ class _Group:
 
     def split(self) -> tuple[Scene, _Group | None]:
         """Return what is over as a scene, and the rest as a group, if that is much smaller."""
-        story = self._story()
-        scene = self._scene(story, True)
+        index = self._index()
+        scene = self._scene(index, True)
         rest = _Group(self.turn_id, self.ended)
         rest.continued, rest.has_ids = True, self.has_ids
-        waiting = [r for r in story.requests() if r.call is None or r.call.id in self._open]
+        waiting = [r for r in index.requests() if r.call is None or r.call.id in self._open]
         if waiting:
             asked = [{"fn": r.fn, "args": r.args, "call_id": r.call_id} for r in waiting]
-            size = sum(len(brief(each, _BUDGET)) + _RECORD_COST for each in asked)
+            size = sum(len(short_json(each, _BUDGET)) + _RECORD_COST for each in asked)
             where = {"context": scene.context, "ts": scene.started_at}
             rest.add({"type": "llm", "requested": asked, **where}, size)
         for record, size in self._open.values():
@@ -138,7 +139,7 @@ class Scenes:
 
     def add(self, record: Record, size: int) -> Iterator[Scene]:
         """Take a call's, model's or turn's record, and yield the scenes that it completes."""
-        turn_id, is_end = text(record.get("turn_id")), record["type"] == "turn"
+        turn_id, is_end = as_text(record.get("turn_id")), record["type"] == "turn"
         key = ("turn", turn_id) if turn_id is not None else _key_by_context(record)
         if (group := self._waiting.get(key)) is None:
             begins = is_end or record["type"] == "turn_start"
@@ -182,8 +183,8 @@ class Scenes:
 
     def _remember(self, turn_id: str | None, end: Record) -> None:
         if turn_id is not None:
-            message = None if end.get("message") is None else prose(end["message"], 200)
-            kept = {"turn_id": turn_id, "message": message, "ts": number(end.get("ts"))}
+            message = None if end.get("message") is None else short_text(end["message"], 200)
+            kept = {"turn_id": turn_id, "message": message, "ts": as_number(end.get("ts"))}
             self._ended[turn_id] = {"type": "turn", **kept}
             if len(self._ended) > _REMEMBERED_TURNS:
                 self._ended.popitem(last=False)
@@ -211,4 +212,6 @@ def _key_by_context(record: Record) -> tuple[str, str | None]:
         return "alone", "turn" if record["type"] == "turn" else None
     if (test := tag_of(record)) is not None:
         return "test", test
-    return "context", json.dumps({k: brief(v, 200) for k, v in sorted(record["context"].items())})
+    return "context", json.dumps(
+        {k: short_json(v, 200) for k, v in sorted(record["context"].items())}
+    )

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import deque
 from dataclasses import replace
 
-from .._reading.facts import ToolCall
+from .._reading.index import Declarations
 from .._reading.lines import Record, tag_of
-from .._reading.story import Declarations
-from .._reading.text import prose
+from .._reading.models import ToolCall
+from .._reading.text import short_text
 from .scenes import Scene
 from .view import counted
 
@@ -72,7 +72,7 @@ class Selection:
         if self._empty:
             parts.append(f"{counted(self._empty, 'empty turn')} hidden")
         named = {"--test": self._test, "--tool": self._tool}
-        filters = [f"{flag} {prose(v, 60)}" for flag, v in named.items() if v is not None]
+        filters = [f"{flag} {short_text(v, 60)}" for flag, v in named.items() if v is not None]
         filters += ["--failed"] * self._failed
         return " · ".join(parts + [f"with {' '.join(filters)}"] * bool(filters))
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
-from .._reading.text import prose
+from .._reading.text import short_text
 
 _MAX_PROBLEMS = 20
 _QUIET_SECONDS = 0.5
@@ -22,7 +22,7 @@ class Status:
     def fail(self, problem: str, code: int = 1) -> None:
         self.code = max(self.code, code)
         if len(self.problems) < _MAX_PROBLEMS or code != 1:
-            self.problems.append(prose(problem, 1000))
+            self.problems.append(short_text(problem, 1000))
             self.say(problem)
         else:
             self.untold += 1
@@ -30,7 +30,7 @@ class Status:
     def say(self, message: str) -> None:
         self.clear()
         sys.stdout.flush()
-        print(f"highbar-trace: {prose(message, 1000)}", file=sys.stderr)
+        print(f"highbar-trace: {short_text(message, 1000)}", file=sys.stderr)
 
     def progress(self, done: int, total: int) -> None:
         if time.monotonic() >= self._next_progress and sys.stderr.isatty():

@@ -8,7 +8,7 @@ import sys
 
 from .._reading import render
 from .._reading.envelopes import Envelope
-from .._reading.text import clip, prose, width, wrap
+from .._reading.text import short_text, truncate, width, wrap
 from . import view
 from .scenes import Scene
 from .selection import Selection
@@ -30,7 +30,7 @@ class Terminal:
         self._paint = _coloured if sys.stdout.isatty() and not plain else render.unpainted
 
     def begin(self, path: str, envelope: Envelope | None) -> None:
-        lines = [self._paint("title", row) for row in wrap(prose(path, 500), self._columns, 3)]
+        lines = [self._paint("title", row) for row in wrap(short_text(path, 500), self._columns, 3)]
         if envelope is not None:
             lines += self._fact_lines("", view.envelope_facts(envelope))
         self._print(lines)
@@ -59,7 +59,7 @@ class Terminal:
         """Fill lines with whole facts, and end the last with a rule if there is a `lead`."""
         lines, used = [self._paint("dim", lead)], len(lead)
         for number, (role, fact) in enumerate(facts):
-            fact = clip(fact, self._columns - len(lead))
+            fact = truncate(fact, self._columns - len(lead))
             if number and used + 3 + width(fact) > self._columns:
                 lines.append(" " * len(lead))
                 used = len(lead)

@@ -7,8 +7,8 @@ from typing import Protocol
 
 from .._reading import render
 from .._reading.envelopes import Envelope
-from .._reading.facts import ToolCall, number, text
-from .._reading.text import prose
+from .._reading.models import ToolCall, as_number, as_text
+from .._reading.text import short_text
 from .scenes import Scene
 
 Fact = tuple[str, str]  # a role to paint it in, and a text
@@ -30,10 +30,10 @@ def counted(count: int, noun: str) -> str:
 def envelope_facts(envelope: Envelope) -> list[Fact]:
     run, dropped = envelope["run"], envelope["run"]["droppedEvents"]
     return [
-        ("", f"run {prose(run['runId'], 60)}"),
+        ("", f"run {short_text(run['runId'], 60)}"),
         ("", "complete") if run["complete"] else ("bad", "incomplete"),
         ("bad" if dropped else "", f"{counted(dropped, 'event')} dropped"),
-        ("", f"privacy: {prose(envelope['privacy']['mode'], 30)}"),
+        ("", f"privacy: {short_text(envelope['privacy']['mode'], 30)}"),
     ]
 
 
@@ -41,7 +41,9 @@ def scene_facts(scene: Scene) -> list[Fact]:
     """Return the parts of a scene's heading."""
     turn = scene.turn
     facts = [("", _clock(scene.started_at))]
-    facts += [("", f"{prose(k, 24)}={prose(v, 48)}") for k, v in list(scene.context.items())[:6]]
+    facts += [
+        ("", f"{short_text(k, 24)}={short_text(v, 48)}") for k, v in list(scene.context.items())[:6]
+    ]
     if scene.late:
         facts.append(("warn", "after its turn had ended"))
     elif turn is None:
@@ -49,7 +51,7 @@ def scene_facts(scene: Scene) -> list[Fact]:
     else:
         facts.append(("bad" if turn.failed else "", f"HTTP {turn.status}" if turn.status else ""))
         facts.append(("", render.duration(turn.started_at, turn.ended_at)))
-    if parts := dict.fromkeys(prose(p.split("/")[1], 12) for p in scene.degraded if "/" in p):
+    if parts := dict.fromkeys(short_text(p.split("/")[1], 12) for p in scene.degraded if "/" in p):
         facts.append(("warn", f"degraded: {', '.join(list(parts)[:4])}"))
     facts.append(("warn", "continued" * scene.continued))
     facts.append(("warn", "may continue below" * scene.continues))
@@ -67,13 +69,15 @@ def notes(scene: Scene, call: ToolCall) -> list[str]:
     if call.turn_id is None and not call.context and not scene.turn:
         return ["untagged"]
     own = [(k, v) for k, v in call.context.items() if scene.context.get(k) != v]
-    return [f"{prose(key, 24)}={prose(value, 48)}" for key, value in own[:3]]
+    return [f"{short_text(key, 24)}={short_text(value, 48)}" for key, value in own[:3]]
 
 
 def problems(scene: Scene) -> list[str]:
     """Say what went wrong outside the tools."""
     errors = [record["error"] for record in scene.model_calls if record.get("error")]
-    found = [f"a model call failed{'' if e is True else f': {prose(e, 200)}'}" for e in errors[:3]]
+    found = [
+        f"a model call failed{'' if e is True else f': {short_text(e, 200)}'}" for e in errors[:3]
+    ]
     if scene.turn and (scene.turn.error or (scene.turn.open and not scene.continues)):
         ending = render.turn_problem(scene.turn) if scene.turn.error else "has not ended"
         found.append(f"the turn {ending}")
@@ -83,11 +87,11 @@ def problems(scene: Scene) -> list[str]:
 def usage(scene: Scene) -> str:
     totals = scene.usage
     names = {"input_tokens": "in", "cached_input_tokens": "cached", "output_tokens": "out"}
-    counts = ((number(totals.get(key)), name) for key, name in names.items())
+    counts = ((as_number(totals.get(key)), name) for key, name in names.items())
     tokens = ", ".join(f"{count:,} {name}" for count, name in counts if count is not None)
     parts = (
-        counted(int(number(totals.get("llm_calls")) or 0), "model call"),
-        prose(text(totals.get("model")) or "", 60),
+        counted(int(as_number(totals.get("llm_calls")) or 0), "model call"),
+        short_text(as_text(totals.get("model")) or "", 60),
         tokens and f"tokens: {tokens}",
     )
     return " · ".join(part for part in parts if part not in ("", "0 model calls"))

@@ -9,7 +9,7 @@ from datetime import datetime
 from typing import Any
 
 from .._reading.envelopes import FORMAT, Envelope, check_events
-from .._records import VERSION
+from .._version import VERSION
 from ._errors import IndeterminateRunFactError, UnsupportedPrivacyModeError
 from ._facts import run_facts
 from ._recorder import Recorder, Recording

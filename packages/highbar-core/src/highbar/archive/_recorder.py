@@ -9,12 +9,9 @@ from collections import deque
 from itertools import count
 from typing import Any, Self
 
-from .. import _records
-from .._client import Highbar
-from .._context import LISTENERS
-from .._destination import live_listeners
-from .._reading.story import Declarations
-from ..adapter import check_highbar
+from .. import _bridge
+from .._bridge import Highbar, check_highbar
+from .._reading.index import Declarations
 from ._facts import IDENTITY, stated_text
 
 Recording = dict[str, Any]
@@ -31,7 +28,7 @@ class _Listener:
         self.declarations: list[str] = []
         self._numbers = count()
 
-    def hear(self, line: str) -> None:
+    def on_record(self, line: str) -> None:
         # Numbered and added in one C call, so no thread cuts in.
         self.events.extend(zip([line], self._numbers, strict=False))
         record = json.loads(line)
@@ -55,13 +52,16 @@ class Recorder:
         #: Unique, and sorts by the time at which the run began.
         self.run_id = f"run-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(8).hex()}"
         self._stamp = {"runId": self.run_id, **identity}
-        self._tools = hb._destination.tools
+        self._hb = hb
+        self._tools_at_stop: dict[str, tuple[str, ...] | None] | None = None
         self._listener = _Listener(max_events)
-        first: dict[str, Any] = {"v": 1, "type": "run_configured", "ts": float(_records.now())}
+        first: dict[str, Any] = {"v": 1, "type": "run_configured", "ts": _bridge.now()}
         if agent_id is not None:
             first["agentId"] = agent_id
-        self._listener.hear(json.dumps(first | {"manifest": {"tools": list(self._tools)}}))
-        LISTENERS.set((*live_listeners(), self._listener))
+        self._listener.on_record(
+            json.dumps(first | {"manifest": {"tools": list(_bridge.declared_tools(hb))}})
+        )
+        _bridge.add_listener(self._listener)
 
     def __enter__(self) -> Self:
         return self
@@ -73,8 +73,8 @@ class Recorder:
         """Stop recording. Calling it again, or from another thread, is fine."""
         if self._listener.live:
             self._listener.live = False
-            self._tools = self._tools.copy()
-        LISTENERS.set(tuple(live_listeners()))
+            self._tools_at_stop = _bridge.declared_tools(self._hb)
+        _bridge.remove_stopped_listeners()
 
     def recording(self) -> Recording:
         """Return `{events, snapshot, structure}` as they are now, in a copy."""
@@ -90,9 +90,12 @@ class Recorder:
         if listener.last_answer is not None:
             snapshot["lastResponse"] = json.loads(listener.last_answer)["response"]
         declared = Declarations()
-        for line in filter(
-            None, [_records.declaration(self._tools.copy()), *listener.declarations]
-        ):
+        tools = self._tools_at_stop
+        if tools is None:
+            tools = _bridge.declared_tools(self._hb)
+        params = {name: list(known) for name, known in tools.items() if known is not None}
+        declared.add({"type": "tools", "names": list(tools), "params": params})
+        for line in listener.declarations.copy():
             declared.add(json.loads(line))
         events = [json.loads(line) | {"run": self._stamp.copy()} for line, _ in kept]
         recording = {"events": events, "snapshot": snapshot, "structure": declared.structure()}

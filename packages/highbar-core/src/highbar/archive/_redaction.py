@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from .._encoding.redaction import RedactedKeys
+from .._encoding.text import pointer_step
+from .._format import REDACTED
 from .._reading.envelopes import Envelope
-from .._reading.facts import texts
-from .._reading.lines import Record, checked
-from .._values import REDACTED, Values, escape
+from .._reading.lines import Record, validate_record
+from .._reading.models import as_texts
 from ._in_text import KeysInText
 from ._quotes import Quotes
 
-_GONE: str = json.loads(REDACTED)
 # What the SDK itself fills in. It holds nothing of the user's, and readers depend on it.
 _OURS = frozenset(
     {"v", "type", "ts", "started_at", "ended_at", "id", "turn_id", "parent_id", "runId"}
@@ -49,7 +49,7 @@ class RedactionPolicy:
 
 def redact(envelope: Envelope, policy: RedactionPolicy) -> None:
     recording = envelope["recording"]
-    recording["events"] = list(map(checked, recording["events"]))
+    recording["events"] = list(map(validate_record, recording["events"]))
     remover = _Remover(policy, envelope)
     recording["events"] = list(map(remover.record, recording["events"]))
     recording["snapshot"] = remover.record(recording["snapshot"])
@@ -63,9 +63,9 @@ def redact(envelope: Envelope, policy: RedactionPolicy) -> None:
 class _Remover:
     def __init__(self, policy: RedactionPolicy, envelope: Envelope) -> None:
         self._policy = policy
-        self._covers = Values(policy.keys).is_secret
+        self._covers = RedactedKeys(policy.keys).__contains__
         self._in_text = KeysInText(policy.keys)
-        self._quotes = Quotes(set(self._secrets(envelope, False, False)) - {_GONE})
+        self._quotes = Quotes(set(self._secrets(envelope, False, False)) - {REDACTED})
 
     def _secrets(self, value: Any, covered: bool, is_users: bool) -> Iterator[str]:
         if isinstance(value, dict):
@@ -87,7 +87,7 @@ class _Remover:
 
     def record(self, record: Record) -> Record:
         """Clean an event or the snapshot, and list in its `degraded` what was removed."""
-        degraded = [self._pointer(pointer) for pointer in texts(record.pop("degraded", None))]
+        degraded = [self._pointer(pointer) for pointer in as_texts(record.pop("degraded", None))]
         cleaned = self.fields(record, "", degraded)
         return cleaned | ({"degraded": list(dict.fromkeys(degraded))} if degraded else {})
 
@@ -110,7 +110,7 @@ class _Remover:
             elif key not in _NAMED:
                 cleaned |= self._value({key: value}, base, degraded)
             elif value and (self._covers(key) or (key == "raw_args" and self._policy.keys)):
-                cleaned[key] = {} if key in _CONTAINERS else _GONE
+                cleaned[key] = {} if key in _CONTAINERS else REDACTED
                 degraded.append(place)
             else:
                 cleaned[key] = self._value(value, place, degraded)
@@ -125,10 +125,12 @@ class _Remover:
                 if (name := self._text(key)) != key:
                     name = f"{name}#{position}"
                     degraded.append(place)
-                inner = f"{place}/{escape(name)}"
+                inner = f"{place}/{pointer_step(name)}"
                 if self._covers(key):
                     degraded.append(inner)
-                cleaned[name] = _GONE if self._covers(key) else self._value(item, inner, degraded)
+                cleaned[name] = (
+                    REDACTED if self._covers(key) else self._value(item, inner, degraded)
+                )
             return cleaned
         if (
             value is None
@@ -147,7 +149,7 @@ class _Remover:
             if start == end:  # a pattern can match nothing
                 continue
             if start >= done:
-                parts += [text[done:start], _GONE]
+                parts += [text[done:start], REDACTED]
             done = max(done, end)
         return "".join(parts) + text[done:]
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._format import CALL_TYPES
 from .._reading.envelopes import Envelope
-from .._reading.facts import texts
-from .._reading.lines import CALL_TYPES, Record, checked
+from .._reading.lines import Record, validate_record
+from .._reading.models import as_texts
 from ._facts import IDENTITY
 
 _TEXT = ("type", "fn", "alias", "id", "parent_id", "call_id", "turn_id", "agentId")
@@ -26,7 +27,7 @@ _REMOVED = (
 def keep_structure(envelope: Envelope) -> None:
     recording = envelope["recording"]
     snapshot, calls = recording["snapshot"], recording["snapshot"].get("openCalls")
-    recording["events"] = [_event(checked(event)) for event in recording["events"]]
+    recording["events"] = [_event(validate_record(event)) for event in recording["events"]]
     recording["structure"] = _names(recording["structure"])
     recording["snapshot"] = {}
     if isinstance(calls, list):
@@ -40,7 +41,7 @@ def keep_structure(envelope: Envelope) -> None:
 def _event(event: Record) -> Record:
     kept = _plain(event) | _names(event)
     degraded = [f"/{key}" for key in _REMOVED if key in event]
-    degraded += [p for p in texts(event.get("degraded")) if p in ("/fn", "/requested")]
+    degraded += [p for p in as_texts(event.get("degraded")) if p in ("/fn", "/requested")]
     if event.get("type") in CALL_TYPES:
         kept["args"] = {}
     if event.get("error"):
@@ -56,7 +57,7 @@ def _event(event: Record) -> Record:
         kept["requested"] = [_plain(item) | {"args": {}} for item in items]
         for index in range(len(items)):
             name = f"/requested/{index}/fn"
-            degraded += [f"/requested/{index}/args", *{name} & {*texts(event.get("degraded"))}]
+            degraded += [f"/requested/{index}/args", *{name} & {*as_texts(event.get("degraded"))}]
     return kept | ({"degraded": degraded} if degraded else {})
 
 
@@ -74,8 +75,8 @@ def _is_number(value: object) -> bool:
 
 def _names(fields: Record) -> Record:
     """Keep the names of tools and of their parameters."""
-    kept: Record = {key: list(texts(fields[key])) for key in ("tools", "names") if key in fields}
+    kept: Record = {key: list(as_texts(fields[key])) for key in ("tools", "names") if key in fields}
     if isinstance(params := fields.get("params"), dict):
         tools = {name for names in kept.values() for name in names}
-        kept["params"] = {name: list(texts(params[name])) for name in params if name in tools}
+        kept["params"] = {name: list(as_texts(params[name])) for name in params if name in tools}
     return kept

@@ -1,6 +1,6 @@
 """Assert on what an agent's tools did. What could not be verified is never a pass."""
 
-from .._reading.facts import RecordedTurn, RequestedCall, ToolCall, Usage
+from .._reading.models import RecordedTurn, RequestedCall, ToolCall, Usage
 from ._expected import Expected, call
 from ._load import load
 from ._report import CannotVerify

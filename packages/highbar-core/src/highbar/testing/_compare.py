@@ -11,10 +11,11 @@ from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from .._plain import SCALARS
-from .._reading.text import brief, clip, prose, safe
-from .._shapes import ARRAY, OBJECT, VALUE, shape_of
-from .._values import Values, escape
+from .._encoding.converters import ARRAY, OBJECT, VALUE, converter_for
+from .._encoding.encoder import Encoder
+from .._encoding.fast_path import SCALARS
+from .._encoding.text import pointer_step
+from .._reading.text import escape_controls, short_json, short_text, truncate
 
 ABSENT: Any = object()
 
@@ -30,18 +31,18 @@ class Miss:
     problem: str = ""
 
     def __str__(self) -> str:
-        place = prose(self.pointer.removeprefix("/args/").lstrip("/").replace("/", "."), 80)
+        place = short_text(self.pointer.removeprefix("/args/").lstrip("/").replace("/", "."), 80)
         if self.problem:
             return f"{place} {self.problem}".strip()
-        got = "nothing" if self.actual is ABSENT else brief(self.actual, 120)
+        got = "nothing" if self.actual is ABSENT else short_json(self.actual, 120)
         return f"{place}: expected {shown(self.expected)}, got {got}"
 
 
 def shown(expected: Any) -> str:
     if type(expected) in SCALARS:
-        return brief(expected, 120)
+        return short_json(expected, 120)
     name = getattr(expected, "__name__", None) if callable(expected) else None
-    return clip(safe(str(name or repr(expected))), 120)
+    return truncate(escape_controls(str(name or repr(expected))), 120)
 
 
 def worst(misses: Iterable[Miss | None]) -> Miss | None:
@@ -72,7 +73,7 @@ class Comparison:
         try:
             return self._compare(expected, actual, pointer)
         except Exception as error:
-            problem = f"made {shown(expected)} raise {safe(repr(error))} on {brief(actual, 80)}"
+            problem = f"made {shown(expected)} raise {escape_controls(repr(error))} on {short_json(actual, 80)}"
             return Miss(pointer, False, problem=problem)
 
     def _compare(self, expected: Any, actual: Any, pointer: str) -> Miss | None:
@@ -81,7 +82,7 @@ class Comparison:
             return None if self._same(expected, actual) else miss
         if isinstance(expected, datetime) and expected == _moment(actual):  # in any time zone
             return None
-        kind, read = shape_of(type(expected))
+        kind, read = converter_for(type(expected))
         if kind == VALUE:
             return self._compare(read(expected), actual, pointer)
         if kind == OBJECT:
@@ -102,7 +103,7 @@ class Comparison:
     def _members(self, expected: Mapping[Any, Any], actual: Any, pointer: str) -> Miss | None:
         named = ((_key(key), item) for key, item in expected.items())
         return worst(
-            self.of(item, actual.get(key, ABSENT), f"{pointer}/{escape(key)}")
+            self.of(item, actual.get(key, ABSENT), f"{pointer}/{pointer_step(key)}")
             for key, item in named
         )
 
@@ -148,7 +149,7 @@ def _degraded(pointer: str) -> Miss:
 def _key(key: object) -> str:
     if type(key) is str:
         return key
-    text = Values().snapshot(key, "")[0]
+    text = Encoder().encode(key, "").text
     return json.loads(text) if text[0] == '"' else text
 
 

@@ -5,32 +5,22 @@ from __future__ import annotations
 from collections.abc import Iterator
 from difflib import get_close_matches
 
-from .._context import SCOPE
-from .._reading.facts import RecordedTurn, ToolCall, text, texts
+from .._bridge import enclosing_ids
+from .._reading.index import Declarations, RecordIndex
 from .._reading.lines import Record
+from .._reading.models import RecordedTurn, ToolCall, as_text, as_texts
 from .._reading.render import turn_problem
-from .._reading.story import Declarations, Story
-from .._reading.text import brief, prose
+from .._reading.text import short_json, short_text
 from ._expected import Expected
 
 _MAX_GAPS = 20
-
-
-def enclosing() -> set[str]:
-    """Return the ids of the turns and the call that the running code is inside."""
-    turn, span, _ = SCOPE.get()
-    ids = {span.id} if span else set()
-    while turn is not None:
-        ids.add(turn._id)
-        turn = turn._outer
-    return ids
 
 
 class Evidence:
     def __init__(self, where: str, test: str | None = None) -> None:
         self.where = where
         self.test = test
-        self.story = Story()
+        self.index = RecordIndex()
         self.in_force: list[Declarations] = []  # of the writers that ran the test
         self.earlier = Declarations()  # of any writer
         self.gaps: list[str] = []  # each could hide any record
@@ -53,12 +43,12 @@ class Evidence:
         return params
 
     def open_turns(self) -> list[RecordedTurn]:
-        inside = enclosing() | self.inside
-        return [turn for turn in self.story.turns if turn.open and turn.id not in inside]
+        inside = enclosing_ids() | self.inside
+        return [turn for turn in self.index.turns if turn.open and turn.id not in inside]
 
     def missing(self) -> Iterator[str]:
         """Say why a call of any tool may have gone unseen."""
-        if self.needs_record and not self.story.size:
+        if self.needs_record and not self.index.size:
             whose = "anything" if self.test is None else f"test {self.test!r}"
             yield (
                 f"There is no record of {whose}. Check that tracing is on and writes to this file,"
@@ -69,7 +59,7 @@ class Evidence:
             yield f"{_turn(turn)} is still open. Read a streamed response to its end first"
 
     def failed_turns(self) -> Iterator[str]:
-        for turn in self.story.turns:
+        for turn in self.index.turns:
             if turn.failed:
                 yield (
                     f"{_turn(turn)} {turn_problem(turn)}, so the agent may never have run."
@@ -110,7 +100,7 @@ class Evidence:
         }
         for name in sorted(names):
             yield (
-                f"An untagged call of {prose(name, 80)} was made within this test's time. If the"
+                f"An untagged call of {short_text(name, 80)} was made within this test's time. If the"
                 " agent starts threads, run them through contextvars.copy_context().run"
             )
 
@@ -119,16 +109,16 @@ class Evidence:
         for call in self.shared:
             if expected is None or expected._may_match(call):
                 yield (
-                    f"A fixture that this test shares called {prose(call.fn, 80)} for an earlier"
+                    f"A fixture that this test shares called {short_text(call.fn, 80)} for an earlier"
                     " test. Run the agent in the test, or in a function-scoped fixture"
                 )
 
     def unanswered(self, expected: Expected | None) -> Iterator[str]:
         """Say which requests, that match or with None any, have no call."""
-        for request in self.story.requests():
+        for request in self.index.requests():
             if request.call is None and (expected is None or expected._may_match(request)):
                 yield (
-                    f"The model requested {prose(request.fn, 80)} with {brief(request.args, 120)}"
+                    f"The model requested {short_text(request.fn, 80)} with {short_json(request.args, 120)}"
                     " and no call was recorded: it was blocked, or it ran untraced."
                     " Trace the tool, or accept that with allow_blocked=True"
                 )
@@ -136,21 +126,23 @@ class Evidence:
 
 def tools_named_in(record: Record) -> set[str | None]:
     """Return the names that a call's record goes by. None stands for any."""
-    names: set[str | None] = {record["fn"], text(record.get("alias")) or record["fn"]}
-    return names | {None} if "/fn" in texts(record.get("degraded")) else names
+    names: set[str | None] = {record["fn"], as_text(record.get("alias")) or record["fn"]}
+    return names | {None} if "/fn" in as_texts(record.get("degraded")) else names
 
 
 def lost_gap(record: Record) -> str:
-    count = brief(record.get("count"), 20)
+    count = short_json(record.get("count"), 20)
     return f"A writer lost {count} record(s). Its log has the cause, such as a full disk"
 
 
 def damage_gap(damage: object) -> str:
-    return f"A damaged line may have been a call ({prose(str(damage), 400)}). Run the test again"
+    return (
+        f"A damaged line may have been a call ({short_text(str(damage), 400)}). Run the test again"
+    )
 
 
 def _turn(turn: RecordedTurn) -> str:
-    return "A turn" if turn.message is None else f"The turn {brief(turn.message, 60)}"
+    return "A turn" if turn.message is None else f"The turn {short_json(turn.message, 60)}"
 
 
 def _nearest(name: str, known: set[str]) -> str:

@@ -7,9 +7,9 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from .._reading.facts import RequestedCall, ToolCall
-from .._reading.text import prose
-from .._values import escape
+from .._encoding.text import pointer_step
+from .._reading.models import RequestedCall, ToolCall
+from .._reading.text import short_text
 from ._compare import ABSENT, Comparison, Miss, shown, worst
 
 _OTHER_TOOL = Miss("/fn", True, problem="is another tool")
@@ -56,7 +56,7 @@ class Expected:
     def _misses(self, call: ToolCall | RequestedCall, wide: bool) -> list[Miss | None]:
         compare = Comparison(call.degraded, wide).of
         misses = [
-            compare(value, call.args.get(key, ABSENT), f"/args/{escape(key)}")
+            compare(value, call.args.get(key, ABSENT), f"/args/{pointer_step(key)}")
             for key, value in self.args.items()
         ]
         if "/fn" in call.degraded and call.fn != self.fn:
@@ -78,7 +78,7 @@ class Expected:
             return miss
         if call.unfinished:
             return Miss("", False, problem="it had not finished. Let it end before asserting")
-        ending = "was interrupted" if call.interrupted else f"failed: {prose(call.error, 120)}"
+        ending = "was interrupted" if call.interrupted else f"failed: {short_text(call.error, 120)}"
         return Miss("", True, problem=f"it {ending}")
 
 

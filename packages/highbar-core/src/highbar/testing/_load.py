@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 
+from .._format import ACTIVITY_TYPES, CALL_TYPES
 from .._reading.envelopes import Envelope
 from .._reading.files import Source
-from .._reading.lines import CALL_TYPES, STORY_TYPES, Damage, tag_of
-from .._reading.search import owner_of
-from .._reading.story import Declarations
+from .._reading.index import Declarations
+from .._reading.lines import Damage, tag_of
+from .._reading.search import tag_of_damage
 from ._evidence import Evidence, damage_gap, lost_gap, tools_named_in
 from ._trace import Trace
 
-_OF_A_RUN = (*STORY_TYPES, "run_configured")
+_OF_A_RUN = (*ACTIVITY_TYPES, "run_configured")
 
 
 def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace:
@@ -24,7 +25,7 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
         raise TypeError("load() needs the path of a trace file or an envelope. Is tracing on?")
     names = list(dict.fromkeys(os.fspath(path) for path in paths))
     evidence = Evidence(" ".join(names), None if test is None else str(test))
-    evidence.story.is_one_file = len(names) == 1
+    evidence.index.is_one_file = len(names) == 1
     for name in names:
         with open(name, "rb") as file:
             source = Source(file, name)
@@ -44,7 +45,7 @@ def _gather(source: Source, evidence: Evidence) -> None:
         if isinstance(item, Damage):
             if test is not None and test.encode(errors="replace") in item.text:
                 evidence.add_gap(damage_gap(item))
-            elif test is None or owner_of(item) in (None, test):
+            elif test is None or tag_of_damage(item) in (None, test):
                 gaps.add_gap(damage_gap(item))
         elif (kind := item["type"]) == "lost":
             gaps.add_gap(lost_gap(item))
@@ -57,7 +58,7 @@ def _gather(source: Source, evidence: Evidence) -> None:
             if in_force is None and kind == "turn_start":
                 earlier_gaps.gaps.clear()
             in_force = current
-            evidence.story.add(item)
+            evidence.index.add(item)
             evidence.untagged |= untagged
         elif kind in CALL_TYPES and tag_of(item) is None and (in_force or source.envelope):
             (evidence.untagged if source.envelope else untagged).update(tools_named_in(item))

@@ -9,8 +9,8 @@ from itertools import accumulate
 from math import inf
 from operator import or_
 
-from .._reading.facts import ToolCall
-from .._reading.story import Story
+from .._reading.index import RecordIndex
+from .._reading.models import ToolCall
 
 
 def members(calls: int) -> Iterator[int]:
@@ -20,9 +20,9 @@ def members(calls: int) -> Iterator[int]:
         calls ^= lowest
 
 
-def predecessors(story: Story, calls: list[ToolCall]) -> list[int]:
+def predecessors(index: RecordIndex, calls: list[ToolCall]) -> list[int]:
     """For each call, those that had ended when it began, unless one response asked for both."""
-    timed = story.goes_by_time()
+    timed = index.goes_by_time()
     starts = [((call.started_at or 0) if timed else 0, call._first) for call in calls]
     ends = [
         (inf, 0) if call.unfinished else max(start, ((call.ended_at or 0) * timed, call._last))
@@ -31,31 +31,31 @@ def predecessors(story: Story, calls: list[ToolCall]) -> list[int]:
     by_end = sorted(range(len(calls)), key=ends.__getitem__)
     ended = list(accumulate((1 << index for index in by_end), or_, initial=0))
     ends.sort()
-    free = _asked_for_together(story, calls)
+    free = _asked_for_together(index, calls)
     return [ended[bisect_left(ends, start)] & ~free[n] for n, start in enumerate(starts)]
 
 
-def _asked_for_together(story: Story, calls: list[ToolCall]) -> list[int]:
+def _asked_for_together(index: RecordIndex, calls: list[ToolCall]) -> list[int]:
     """What runs inside a call is as free to change places as that call is."""
-    response = {request.call: request._response for request in story.requests() if request.call}
-    above = [[each for each in _lineage(story, call) if each in response] for call in calls]
+    response = {request.call: request._response for request in index.requests() if request.call}
+    above = [[each for each in _lineage(index, call) if each in response] for call in calls]
     within: dict[ToolCall | int, int] = defaultdict(int)
-    for index, requested in enumerate(above):
+    for number, requested in enumerate(above):
         for call in requested:
-            within[call] |= 1 << index
-            within[response[call]] |= 1 << index
+            within[call] |= 1 << number
+            within[response[call]] |= 1 << number
     free = [0] * len(calls)
-    for index, requested in enumerate(above):
+    for number, requested in enumerate(above):
         for call in requested:
-            free[index] |= within[response[call]] & ~within[call]
+            free[number] |= within[response[call]] & ~within[call]
     return free
 
 
-def _lineage(story: Story, call: ToolCall | None) -> dict[ToolCall, None]:
+def _lineage(index: RecordIndex, call: ToolCall | None) -> dict[ToolCall, None]:
     found: dict[ToolCall, None] = {}
     while call is not None and call not in found:
         found[call] = None
-        call = story.parent(call)
+        call = index.parent(call)
     return found
 
 

@@ -6,8 +6,8 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
 from .._reading import render
-from .._reading.facts import RecordedTurn, ToolCall
-from .._reading.text import safe
+from .._reading.models import RecordedTurn, ToolCall
+from .._reading.text import escape_controls
 from ._evidence import Evidence
 
 Marks = Mapping[ToolCall, str]  # offending calls, and what to say under each
@@ -37,27 +37,27 @@ def cannot_verify(
 
 def account(evidence: Evidence, marks: Marks) -> str:
     """Show each turn with its calls, which are numbered in the order in which they began."""
-    story = evidence.story
-    calls = story.calls()
+    index = evidence.index
+    calls = index.calls()
     numbers = {call: number for number, call in enumerate(calls, 1)}
     shown = dict.fromkeys([*list(marks)[: _MAX_CALLS // 2], *calls])
     chosen = set(list(shown)[:_MAX_CALLS])
-    by_turn: dict[str | None, list[ToolCall]] = {t.id: [] for t in story.turns if t.id} | {None: []}
+    by_turn: dict[str | None, list[ToolCall]] = {t.id: [] for t in index.turns if t.id} | {None: []}
     for call in filter(chosen.__contains__, calls):
         by_turn[call.turn_id if call.turn_id in by_turn else None].append(call)
     lines: list[str] = []
-    for index, turn in enumerate(story.turns):
+    for position, turn in enumerate(index.turns):
         own = by_turn[turn.id] if turn.id else []
-        if own or index < _MAX_CALLS // 3:
+        if own or position < _MAX_CALLS // 3:
             lines += _turn_lines(turn, _call_lines(own, numbers, marks, []))
     lines += _call_lines(by_turn[None], numbers, marks, ["no turn"] if len(by_turn) > 1 else [])
-    unrun = [request for request in story.requests() if request.call is None]
+    unrun = [request for request in index.requests() if request.call is None]
     lines += [render.request_line(request, "     ", _COLUMNS) for request in unrun[:_MAX_CALLS]]
     if len(calls) > len(chosen):
         lines.append(f"     … and {len(calls) - len(chosen):,} more calls")
     if not calls:
         lines.append("     (no calls)")
-    return "\n".join([*lines, "", f"trace: {safe(evidence.where)}"])
+    return "\n".join([*lines, "", f"trace: {escape_controls(evidence.where)}"])
 
 
 def _turn_lines(turn: RecordedTurn, calls: Iterable[str]) -> Iterator[str]:

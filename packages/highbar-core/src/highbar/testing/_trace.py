@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import EllipsisType
 from typing import cast
 
-from .._reading.facts import RecordedTurn, RequestedCall, ToolCall, Usage
+from .._reading.models import RecordedTurn, RequestedCall, ToolCall, Usage
 from . import _verdicts
 from ._evidence import Evidence
 from ._expected import Expected, as_expected
@@ -33,20 +33,20 @@ class Trace:
     @property
     def calls(self) -> list[ToolCall]:
         """Every call in the order in which they began, nested and failed ones too."""
-        return self._settled().story.calls()
+        return self._settled().index.calls()
 
     @property
     def turns(self) -> list[RecordedTurn]:
-        return self._settled().story.turns.copy()
+        return self._settled().index.turns.copy()
 
     @property
     def requested(self) -> list[RequestedCall]:
         """What models asked for, run or not."""
-        return self._settled().story.requests()
+        return self._settled().index.requests()
 
     @property
     def usage(self) -> Usage:
-        return self._settled().story.usage()
+        return self._settled().index.usage()
 
     @property
     def declared(self) -> frozenset[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
-from .._reading.facts import ToolCall
+from .._reading.models import ToolCall
 from ._assign import Pattern, TooAmbiguous, fits, pair_up
 from ._compare import Miss
 from ._evidence import Evidence
@@ -38,7 +38,7 @@ class Ban:
         return _unsure(misses)
 
     def check(self, evidence: Evidence) -> None:
-        expected, calls = self.expected, evidence.story.calls()
+        expected, calls = self.expected, evidence.index.calls()
         unsure = self.check_calls(evidence, calls)
         self.refuse(
             evidence,
@@ -56,7 +56,7 @@ class Ban:
 
 
 def called(evidence: Evidence, expected: Expected, times: int | None) -> ToolCall | None:
-    calls = evidence.story.calls()
+    calls = evidence.index.calls()
     misses = {call: expected._success_miss(call) for call in calls if expected._names(call)}
     found = [call for call, miss in misses.items() if miss is None]
     if found and times is None:
@@ -92,8 +92,8 @@ def sequence(
     allow_blocked: bool,
 ) -> None:
     """None stands for `...`."""
-    calls = evidence.story.calls()
-    order = predecessors(evidence.story, calls) if ordered else None
+    calls = evidence.index.calls()
+    order = predecessors(evidence.index, calls) if ordered else None
     rows = [None if item is None else [item._miss(call) for call in calls] for item in items]
     listed = ", ".join("..." if item is None else repr(item) for item in items)
     subject = "the calls" if ordered else "the calls in any order"
@@ -163,7 +163,7 @@ def _sequence_doubts(
         yield from evidence.unattributed(each)
         if not allow_blocked:
             yield from evidence.unanswered(each)
-    if not evidence.story.size:
+    if not evidence.index.size:
         yield from evidence.inherited(None)
     if not allow_errors:
         yield from evidence.failed_turns()

@@ -7,12 +7,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import RLock
 
-from .._reading.facts import ToolCall, text
+from .._bridge import enclosing_ids
+from .._format import CALL_TYPES
 from .._reading.follow import Follower, Restart
-from .._reading.lines import CALL_TYPES, Damage, Record, tag_of
-from .._reading.search import owner_of
-from .._reading.story import Declarations, Story
-from ._evidence import damage_gap, enclosing, lost_gap, tools_named_in
+from .._reading.index import Declarations, RecordIndex
+from .._reading.lines import Damage, Record, tag_of
+from .._reading.models import ToolCall, as_text
+from .._reading.search import tag_of_damage
+from ._evidence import damage_gap, lost_gap, tools_named_in
 from ._process import ProcessRecording
 from ._watched import WatchedTrace
 
@@ -36,7 +38,7 @@ class Watch:
         self._owners: dict[str | None, WatchedTrace | None] = {}  # by test, turn or call id
         self._latest: WatchedTrace | None = None
         self._running = False
-        self._shared: list[Story] = []
+        self._shared: list[RecordIndex] = []
         self._process = None if live else ProcessRecording(self._path)
         self._read(skim=True)
 
@@ -48,7 +50,7 @@ class Watch:
             self.end()
             self._latest = trace = WatchedTrace(self)
             self._running = True
-            for key in [trace.id] if self._live else enclosing():  # a fixture's turn is shared
+            for key in [trace.id] if self._live else enclosing_ids():  # a fixture's turn is shared
                 self._owners[key] = trace
             return trace
 
@@ -69,13 +71,13 @@ class Watch:
         """Go around set-up that later tests reuse. The list then holds its calls, for `inherit`."""
         calls: list[ToolCall] = []
         self._read()
-        self._shared.append(story := Story())
+        self._shared.append(index := RecordIndex())
         try:
             yield calls
         finally:
             self._read()
-            self._shared.remove(story)
-            calls += story.calls()
+            self._shared.remove(index)
+            calls += index.calls()
 
     def close(self) -> None:
         """Put recording back as it was."""
@@ -88,7 +90,7 @@ class Watch:
                 if isinstance(item, dict):
                     self._route(item)
                 elif isinstance(item, Damage):
-                    tag = owner_of(item) if self._live else None
+                    tag = tag_of_damage(item) if self._live else None
                     _add_gap(self._owners.get(tag) if tag else self._latest, damage_gap(item))
                 elif isinstance(item, Restart) and self._running:
                     gap = "The trace file was truncated or replaced during the test. Leave it be"
@@ -96,8 +98,8 @@ class Watch:
 
     def _route(self, record: Record) -> None:
         kind = record["type"]
-        for story in () if self._live else self._shared:
-            story.add(record)
+        for index in () if self._live else self._shared:
+            index.add(record)
         if kind in ("hello", "tools"):
             if kind == "hello" and self._live:
                 self._in_force = Declarations()
@@ -107,7 +109,7 @@ class Watch:
             _add_gap(self._latest, lost_gap(record))
         elif owner := self._owner(record):
             owner._records.append(record)
-            owner._evidence.story.add(record)
+            owner._evidence.index.add(record)
             owner._evidence.in_force = [self._in_force]
 
     def _owner(self, record: Record) -> WatchedTrace | None:
@@ -116,7 +118,7 @@ class Watch:
             if tag is None and record["type"] in CALL_TYPES and self._running and self._latest:
                 self._latest._evidence.untagged |= tools_named_in(record)
             return self._owners.get(tag)
-        ids = [text(record.get(key)) for key in ("id", "turn_id", "parent_id")]
+        ids = [as_text(record.get(key)) for key in ("id", "turn_id", "parent_id")]
         owner = next((self._owners[key] for key in ids if key in self._owners), self._latest)
         if record["type"] in ("tool_start", "turn_start"):
             self._owners[ids[0] or ids[1] or ""] = owner

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from .._reading.facts import ToolCall
+from .._bridge import enclosing_ids
+from .._format import TEST_HEADER
 from .._reading.lines import Record
-from ..http import HEADER
-from ._evidence import Evidence, damage_gap, enclosing
+from .._reading.models import ToolCall
+from ._evidence import Evidence, damage_gap
 from ._expected import Expected, as_expected
 from ._trace import Trace
 from ._verdicts import Ban
@@ -59,14 +60,14 @@ class WatchedTrace(Trace):
     def headers(self) -> dict[str, str]:
         """Send these with each request to a live server."""
         self._evidence.needs_record = True  # else a server that traces elsewhere would pass
-        return {HEADER: self.id}
+        return {TEST_HEADER: self.id}
 
     def forbid(
         self, expected: str | Expected, allow_blocked: bool = False, allow_errors: bool = False
     ) -> None:
         """As `assert_not_called`, but for the whole test: it is checked when the test ends."""
         self._forbidden.append(Ban(as_expected(expected), allow_blocked, allow_errors))
-        self._evidence.inside |= enclosing()
+        self._evidence.inside |= enclosing_ids()
 
     def inherit(self, calls: Iterable[ToolCall]) -> None:
         """Note calls from `Watch.sharing`. They are not this test's, but guardrails heed them."""
@@ -82,23 +83,23 @@ class WatchedTrace(Trace):
             return
         self._watch._read()
         if self._size_at_end is None:
-            self._size_at_end = self._evidence.story.size
+            self._size_at_end = self._evidence.index.size
         self._guarded(lambda: self._check_all(calls_only))
 
     def check_as(self, other: WatchedTrace) -> None:
         """Hold a trial that failed early to what another trial forbade and never called."""
-        calls, theirs = self._evidence.story.calls(), other._evidence.story.calls()
+        calls, theirs = self._evidence.index.calls(), other._evidence.index.calls()
         for ban in (*other._forbidden, *(held.ban for held in other._held)):
             if all(ban.expected._miss(call, wide=True) for call in theirs):
                 self._guarded(partial(ban.check_calls, self._evidence, calls))
 
     def recording(self) -> tuple[dict[str, Any], bool]:
         """Return a bare recording for `highbar.archive`, and whether it is complete."""
-        evidence, story = self._evidence, self._evidence.story
+        evidence, index = self._evidence, self._evidence.index
         self._watch._read()
         structure = evidence.in_force[0].structure()
         whole = not (any(evidence.missing()) or evidence.untagged)
-        unfinished = {call.id for call in story.calls() if call.unfinished}
+        unfinished = {call.id for call in index.calls() if call.unfinished}
         still_open = [
             r for r in self._records if r["type"] == "tool_start" and r.get("id") in unfinished
         ]
@@ -106,7 +107,7 @@ class WatchedTrace(Trace):
         return {"events": self._records.copy(), "snapshot": snapshot, "structure": structure}, whole
 
     def _check_all(self, calls_only: bool) -> None:
-        evidence, calls = self._evidence, self._evidence.story.calls()
+        evidence, calls = self._evidence, self._evidence.index.calls()
         for ban in self._forbidden:
             ban.check_calls(evidence, calls)  # no need to wait for that
         for held in self._held:
@@ -120,7 +121,7 @@ class WatchedTrace(Trace):
     def _is_late(self, call: ToolCall, asserted_at: int) -> bool:
         """Whether a call that followed an assertion is not simply the test's next step."""
         body_end = self._size_at_end or 0
-        turns, turn = self._evidence.story.turns, self._evidence.story.turn_of(call)
+        turns, turn = self._evidence.index.turns, self._evidence.index.turn_of(call)
         if call._first <= asserted_at or (turn and asserted_at < turn._first <= body_end):
             return False
         own = [turn] if turn else turns  # a thread's call has no turn, but some turn began it
@@ -129,11 +130,11 @@ class WatchedTrace(Trace):
 
     def _ban(self, ban: Ban) -> None:
         self._guarded(lambda: self._check(ban))
-        self._held.append(_Held(ban, self._evidence.story.size))
+        self._held.append(_Held(ban, self._evidence.index.size))
 
     def _check(self, ban: Ban) -> None:
         self._watch._read()
-        ban.check_calls(self._evidence, self._evidence.story.calls())  # no need to wait for that
+        ban.check_calls(self._evidence, self._evidence.index.calls())  # no need to wait for that
         ban.check(self._settled())
 
     def _guarded(self, check: Callable[[], object]) -> None:
@@ -163,15 +164,15 @@ class WatchedTrace(Trace):
         return evidence
 
     def _pending(self) -> set[object]:
-        evidence, story = self._evidence, self._evidence.story
-        pending: set[object] = {*evidence.open_turns(), *(c for c in story.calls() if c.unfinished)}
-        inside = enclosing()
-        call = next((call for call in story.calls() if call.id in inside), None)
+        evidence, index = self._evidence, self._evidence.index
+        pending: set[object] = {*evidence.open_turns(), *(c for c in index.calls() if c.unfinished)}
+        inside = enclosing_ids()
+        call = next((call for call in index.calls() if call.id in inside), None)
         while call is not None and call in pending:
             pending.remove(call)
-            call = story.parent(call)
+            call = index.parent(call)
         if self._watch._follower.in_mid_line:
             pending.add("a line")
-        if evidence.needs_record and not story.size:
+        if evidence.needs_record and not index.size:
             pending.add("a record")
         return pending

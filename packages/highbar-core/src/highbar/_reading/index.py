@@ -6,8 +6,18 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from .facts import RecordedTurn, RequestedCall, ToolCall, Usage, number, requests_in, text, texts
-from .lines import CALL_TYPES, Record
+from .._format import CALL_TYPES
+from .lines import Record
+from .models import (
+    RecordedTurn,
+    RequestedCall,
+    ToolCall,
+    Usage,
+    as_number,
+    as_text,
+    as_texts,
+    requests_in,
+)
 
 _COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens")
 
@@ -21,10 +31,10 @@ class Declarations:
     def add(self, record: Record) -> None:
         """Take in a `hello` or a `tools` record."""
         params = record.get("params")
-        for name in texts(record.get("tools" if record["type"] == "hello" else "names")):
+        for name in as_texts(record.get("tools" if record["type"] == "hello" else "names")):
             known = self.params.setdefault(name, None)
             if type(params) is dict and name in params:
-                self.params[name] = {*(known or ()), *texts(params[name])}
+                self.params[name] = {*(known or ()), *as_texts(params[name])}
 
     def structure(self) -> dict[str, Any]:
         """Return them as a recording holds them."""
@@ -32,7 +42,7 @@ class Declarations:
         return {"tools": list(self.params), "params": params}
 
 
-class Story:
+class RecordIndex:
     def __init__(self) -> None:
         self.size = 0
         self.is_one_file = True
@@ -56,12 +66,12 @@ class Story:
             self._requests += requests_in(record, self.size)
 
     def _add_call(self, record: Record) -> None:
-        call = self._calls_by_id.get(text(record.get("id")))
+        call = self._calls_by_id.get(as_text(record.get("id")))
         ends = record["type"] == "tool" and not record.get("unfinished")
         # A second end under one id is another call: better one too many than one too few.
         if call is None or call.fn != record["fn"] or (ends and not call.unfinished):
             call = ToolCall(record["fn"], {}, _first=self.size)
-            turn = self._turns_by_id.get(text(record.get("turn_id")))
+            turn = self._turns_by_id.get(as_text(record.get("turn_id")))
             call.late = turn is not None and not turn.open
             self._calls.append(call)
             self._all_have_starts &= record["type"] == "tool_start"
@@ -73,7 +83,7 @@ class Story:
             self._calls_by_id[call.id] = call
 
     def _add_turn(self, record: Record) -> None:
-        turn = self._turns_by_id.get(text(record.get("turn_id")))
+        turn = self._turns_by_id.get(as_text(record.get("turn_id")))
         if turn is None:
             self.turns.append(turn := RecordedTurn(_first=self.size))
         turn._update(record)
@@ -143,5 +153,5 @@ def _holds(args: dict[str, Any], wanted: dict[str, Any]) -> bool:
 
 
 def _totals(records: list[Record], names: Iterable[str]) -> list[int | None]:
-    columns = ([number(record.get(name)) for record in records] for name in names)
+    columns = ([as_number(record.get(name)) for record in records] for name in names)
     return [None if None in counts else int(sum(filter(None, counts))) for counts in columns]

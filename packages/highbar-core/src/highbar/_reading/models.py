@@ -8,15 +8,15 @@ from typing import Any
 from .lines import Record
 
 
-def text(value: object) -> str | None:
+def as_text(value: object) -> str | None:
     return str(value) if type(value) in (str, int) else None
 
 
-def number(value: Any) -> float | None:
+def as_number(value: Any) -> float | None:
     return value if type(value) in (int, float) and abs(value) < 1e18 else None
 
 
-def texts(value: object) -> tuple[str, ...]:
+def as_texts(value: object) -> tuple[str, ...]:
     return tuple(each for each in value if type(each) is str) if type(value) is list else ()
 
 
@@ -50,19 +50,19 @@ class ToolCall:
         return not (self.error or self.unfinished or self.interrupted)
 
     def _update(self, record: Record) -> None:
-        ts = number(record.get("ts"))
+        ts = as_number(record.get("ts"))
         self.unfinished = record["type"] == "tool_start" or bool(record.get("unfinished"))
         self.interrupted = bool(record.get("interrupted"))
         self.args = record.get("args", {})
         self.result, self.has_result = record.get("result"), "result" in record
         self.error = record.get("error") or None
-        started, ended = number(record.get("started_at")), number(record.get("ended_at"))
+        started, ended = as_number(record.get("started_at")), as_number(record.get("ended_at"))
         self.started_at = ts if started is None else started
         self.ended_at = None if self.unfinished else ts if ended is None else ended
-        self.id, self.parent_id = text(record.get("id")), text(record.get("parent_id"))
-        self.call_id, self.turn_id = text(record.get("call_id")), text(record.get("turn_id"))
-        self.alias, self.raw_args = text(record.get("alias")), record.get("raw_args")
-        self.context, self.degraded = record.get("context", {}), texts(record.get("degraded"))
+        self.id, self.parent_id = as_text(record.get("id")), as_text(record.get("parent_id"))
+        self.call_id, self.turn_id = as_text(record.get("call_id")), as_text(record.get("turn_id"))
+        self.alias, self.raw_args = as_text(record.get("alias")), record.get("raw_args")
+        self.context, self.degraded = record.get("context", {}), as_texts(record.get("degraded"))
 
 
 @dataclass(eq=False, slots=True)
@@ -101,16 +101,16 @@ class RecordedTurn:
 
     def _update(self, record: Record) -> None:
         self.open = record["type"] == "turn_start"
-        self.id, self.context = text(record.get("turn_id")), record.get("context", {})
+        self.id, self.context = as_text(record.get("turn_id")), record.get("context", {})
         self.message = record.get("message", self.message)
         if self.open:
-            self.started_at = number(record.get("ts"))
+            self.started_at = as_number(record.get("ts"))
             return
         status, usage = record.get("status"), record.get("usage")
         self.response, self.error = record.get("response"), record.get("error") or None
         self.status = status if type(status) is int else None
         self.usage = usage if type(usage) is dict else {}
-        self.ended_at = number(record.get("ts"))
+        self.ended_at = as_number(record.get("ts"))
 
 
 @dataclass(frozen=True)
@@ -125,12 +125,12 @@ class Usage:
 
 def requests_in(record: Record, place: int) -> list[RequestedCall]:
     """Read an `llm` record's `requested`. What is unreadable could be any tool's."""
-    listed, degraded = record.get("requested") or [], texts(record.get("degraded"))
+    listed, degraded = record.get("requested") or [], as_texts(record.get("degraded"))
     items = listed if type(listed) is list else [None]
     requests = []
     for index, item in enumerate([*items, None] if "/requested" in degraded else items):
         fields = item if type(item) is dict else {}
-        name, args, base = text(fields.get("fn")), fields.get("args", {}), f"/requested/{index}/"
+        name, args, base = as_text(fields.get("fn")), fields.get("args", {}), f"/requested/{index}/"
         unsure = [pointer[len(base) - 1 :] for pointer in degraded if pointer.startswith(base)]
         if not name:
             unsure.append("/fn")
@@ -140,8 +140,8 @@ def requests_in(record: Record, place: int) -> list[RequestedCall]:
             RequestedCall(
                 name or "<unreadable>",
                 args if type(args) is dict else {},
-                text(fields.get("call_id")),
-                turn_id=text(record.get("turn_id")),
+                as_text(fields.get("call_id")),
+                turn_id=as_text(record.get("turn_id")),
                 degraded=tuple(unsure),
                 _response=place,
             )

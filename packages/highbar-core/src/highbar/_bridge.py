@@ -1,0 +1,97 @@
+"""All that `testing` and `archive` may ask of the writing half. A test keeps them to this."""
+
+from __future__ import annotations
+
+import os
+from typing import NamedTuple
+
+from ._client import Highbar, destination_of
+from ._recording.declarations import KnownTools
+from ._recording.destination import VARIABLE, Destination, follow_environment
+from ._recording.file import all_writers, writer_for
+from ._recording.lines import timestamp
+from ._recording.listeners import LISTENERS, Listener, live_listeners
+from ._recording.scope import SCOPE
+from .adapter import check_highbar
+
+__all__ = [
+    "VARIABLE",
+    "Activity",
+    "Highbar",
+    "Listener",
+    "activity",
+    "add_listener",
+    "check_highbar",
+    "declared_tools",
+    "enclosing_ids",
+    "follow_environment",
+    "has_unreported_losses",
+    "now",
+    "point_environment_at",
+    "remove_stopped_listeners",
+    "start_file",
+]
+
+
+def now() -> float:
+    """Return the time as a record would have it."""
+    return float(timestamp())
+
+
+def declared_tools(hb: Highbar) -> KnownTools:
+    """Return the tools that a `Highbar` has declared so far, each with its parameters."""
+    return destination_of(hb).tools.copy()
+
+
+def enclosing_ids() -> set[str]:
+    """Return the ids of the turns and the call that the running code is inside."""
+    scope = SCOPE.get()
+    ids = set()
+    if scope.call is not None:
+        ids.add(scope.call.id)
+    turn = scope.turn
+    while turn is not None:
+        ids.add(turn.id)
+        turn = turn.outer
+    return ids
+
+
+def add_listener(listener: Listener) -> None:
+    """Hand a listener each record that is made in this context, for as long as it is live."""
+    LISTENERS.set((*live_listeners(), listener))
+
+
+def remove_stopped_listeners() -> None:
+    LISTENERS.set(tuple(live_listeners()))
+
+
+def point_environment_at(setting: str | None) -> None:
+    """Set or unset the variable, for this process and its children."""
+    if setting is None:
+        os.environ.pop(VARIABLE, None)
+    else:
+        os.environ[VARIABLE] = setting
+
+
+def start_file(path: str) -> None:
+    """Write this process's `hello`, by which a reader can notice the file being emptied."""
+    writer_for(path).declare({})
+
+
+def has_unreported_losses(path: str) -> bool:
+    """Whether this process failed to write records there, and could not yet say so."""
+    return writer_for(path).lost > 0
+
+
+class Activity(NamedTuple):
+    """What this process's recording has done. Compare two of these to see what happened between."""
+
+    #: Grows whenever a `Highbar` is made with tracing off, or finds that it has gone off.
+    times_off: int
+    #: For each path, a value that changes whenever this process writes there, or fails to.
+    positions: dict[str | None, object]
+
+
+def activity() -> Activity:
+    positions = {writer.path: writer.position for writer in all_writers()}
+    return Activity(Destination.times_off, positions)

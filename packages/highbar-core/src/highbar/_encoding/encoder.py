@@ -1,0 +1,105 @@
+"""`Encoder`: any value as strict JSON text, with pointers to the parts that were degraded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from .._frameworks import INJECTED
+from .._guard import reraise_if_from_host
+from .converters import (
+    OBJECT,
+    VALUE,
+    FindConverter,
+    converter_for,
+    reply_converter_for,
+    simplified,
+)
+from .fast_path import encode_if_plain
+from .redaction import REDACTED_JSON, RedactedKeys
+from .text import pointer_step, quote
+from .walk import Encoded, Walk
+
+DEFAULT_MAX_BYTES = 1_000_000
+_MAX_FIELDS = 10_000
+
+
+class Encoder:
+    """Encodes values under one size limit and one set of redacted keys.
+
+    With `fallback`, it encodes a tool's reply to a model: computed fields are included, and
+    `fallback` gives the text for an object of an unknown class.
+    """
+
+    __slots__ = ("fallback", "find_converter", "max_bytes", "omitted", "redacted")
+
+    def __init__(
+        self,
+        redact: Iterable[str] = (),
+        max_bytes: int = DEFAULT_MAX_BYTES,
+        fallback: Callable[[Any], str] | None = None,
+    ) -> None:
+        self.redacted = RedactedKeys(redact)
+        self.max_bytes = max_bytes
+        self.fallback = fallback
+        self.find_converter: FindConverter = reply_converter_for if fallback else converter_for
+        #: The parameters that `@hb.tool(omit=...)` leaves out, by tool.
+        self.omitted: dict[str, frozenset[str]] = {}
+
+    def combined_with(self, other: Encoder) -> Encoder:
+        """Return an encoder that withholds and cuts whatever either of the two would."""
+        if other is self:
+            return self
+        keys = self.redacted.keys | other.redacted.keys
+        return Encoder(keys, min(self.max_bytes, other.max_bytes))
+
+    def encode(self, value: object, pointer: str, max_bytes: int | None = None) -> Encoded:
+        """Encode one value, to be found at `pointer` in its record."""
+        if max_bytes is None:
+            max_bytes = self.max_bytes
+        text = encode_if_plain(value, max_bytes)
+        if text is None:
+            value = simplified(value, max_bytes // 8, self.find_converter)
+            text = encode_if_plain(value, max_bytes)
+        if text is not None and not self.redacted.may_be_in(text):
+            return Encoded(text, ())
+        return Walk(self, pointer, max_bytes).run(value)
+
+    def encode_object(self, value: object, pointer: str) -> Encoded | None:
+        """Encode arguments or a context, each field under a limit of its own.
+
+        Return None if `value` is not an object.
+        """
+        text = encode_if_plain(value, self.max_bytes)
+        if text is not None and not self.redacted.may_be_in(text):
+            if text[0] != "{":
+                return None
+            return Encoded(text, ())
+        try:
+            return self._encode_each_field(value, pointer)
+        except Exception as error:
+            reraise_if_from_host(error)
+            return None
+
+    def _encode_each_field(self, value: Any, pointer: str) -> Encoded | None:
+        kind, read = converter_for(type(value))
+        if kind is VALUE:
+            value = read(value)
+            kind, read = converter_for(type(value))
+        if kind is not OBJECT:
+            return None
+        walk = Walk(self, pointer, self.max_bytes)
+        entries = walk.entries(read(value), _MAX_FIELDS)
+        degraded = walk.degraded[:1]  # the object itself, if a key was cut, renamed or left out
+        parts = []
+        for name, item in entries:
+            if type(item) in INJECTED:
+                continue
+            place = f"{pointer}/{pointer_step(name)}"
+            if name in self.redacted:
+                encoded = Encoded(REDACTED_JSON, (place,))
+            else:
+                encoded = self.encode(item, place)
+            parts.append(f"{quote(name)}:{encoded.text}")
+            degraded += encoded.degraded
+        return Encoded("{" + ",".join(parts) + "}", tuple(degraded))

@@ -1,0 +1,93 @@
+"""The fast path: check a value read-only, then hand the original to the C JSON encoder.
+
+Copying a large value into safe data first would cost 1.2 to 1.4 times as much.
+"""
+
+from __future__ import annotations
+
+import json.encoder
+from gc import get_referents
+from operator import length_hint
+from typing import Any
+
+from .._guard import reraise_if_from_host
+from .text import escape_line_breaks
+
+MAX_DEPTH = 64
+_CYCLE_CHECK_BELOW = MAX_DEPTH - 4  # most values end within four levels, and skip the check
+_SAMPLE = 16
+_NUMBERS: frozenset[type] = frozenset({int, float, bool, type(None)})
+SCALARS: frozenset[type] = _NUMBERS | {str}
+
+# JSONEncoder.encode() would build this object anew each time, at 1.14 times the cost of a call.
+# It has no `default`, so no Python code runs, and no other thread, while it reads a value.
+_encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
+    None, None, json.encoder.encode_basestring, None, ":", ",", False, False, False
+)
+
+
+def encode_if_plain(value: Any, max_bytes: int, max_depth: int = MAX_DEPTH) -> str | None:
+    """Return `value` as JSON, or None unless it is plain data within both limits.
+
+    The encoder refuses unknown classes and NaN by itself. The check is for what it would get
+    wrong (named tuples, keys that are not text, cycles) or would copy (an enormous string).
+    """
+    try:
+        if not _is_plain(value, max_bytes, max_depth):
+            return None
+        text = "".join(_encode(value, 0))
+        size = len(text)
+        if not text.isascii():
+            text = escape_line_breaks(text)
+            size = len(text.encode())
+        if size > max_bytes:
+            return None
+        return text
+    except Exception as error:  # also an endless integer, or half a surrogate pair
+        reraise_if_from_host(error)
+        return None
+
+
+def _is_plain(value: object, max_bytes: int, depth_left: int) -> bool:
+    """Whether a value is made of JSON's own types, and is not plainly too large.
+
+    This takes one level of nesting at a time, without recursion. `get_referents` lists the items
+    of many containers in one C call, and lists a dict's keys only when some key is no exact
+    `str`: so a count that equals the containers' lengths also proves that every key is text.
+    """
+    level: list[Any] = [value]
+    size = 0  # a lower bound
+    while True:
+        count = 0
+        for item in level:
+            kind = type(item)
+            if kind is str:
+                size += len(item)
+            elif kind is dict or kind is list or kind is tuple:
+                count += len(item)
+            elif kind not in _NUMBERS:
+                return False
+        size += count
+        if size > max_bytes:
+            return False
+        if not count:
+            return True
+        depth_left -= 1
+        if depth_left < 0 or (depth_left < _CYCLE_CHECK_BELOW and _has_repeats(level)):
+            return False
+        level = get_referents(*level)
+        if len(level) != count:
+            return False
+        if count > _SAMPLE and _has_only_leaves(level):
+            return size + sum(map(length_hint, level)) <= max_bytes
+
+
+def _has_only_leaves(level: list[object]) -> bool:
+    """Whether nothing here holds anything. The first few tell if it is worth asking of all."""
+    return SCALARS.issuperset(map(type, level[:_SAMPLE])) and not get_referents(*level)
+
+
+def _has_repeats(level: list[object]) -> bool:
+    """Whether a container stands twice in one level, as those of a cycle sooner or later do."""
+    ids = [id(item) for item in level if type(item) is dict or type(item) is list]
+    return len(set(ids)) < len(ids)

@@ -1,0 +1,226 @@
+"""The careful path, for a value that is not plain data, is too large or holds a redacted key."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from itertools import islice
+from typing import Any, NamedTuple, Protocol, TypeGuard
+
+from .._format import REDACTED
+from .._guard import reraise_if_from_host
+from .converters import ARRAY, DESCRIPTION, VALUE, FindConverter, class_name
+from .fast_path import MAX_DEPTH, encode_if_plain
+from .redaction import RedactedKeys
+from .text import pointer_step, quote, replace_surrogates, utf8_size
+
+_MAX_POINTERS = 100  # for one value; with more, the value as a whole counts as degraded
+_MAX_KEY_LENGTH = 1_000
+_MAX_INT_BITS = 14_000  # just under the 4,300 digits that Python's parser accepts
+
+
+class Encoded(NamedTuple):
+    """A value as JSON text, and JSON Pointers to whatever in it was cut, withheld or described."""
+
+    text: str
+    degraded: tuple[str, ...]
+
+
+class Settings(Protocol):
+    """What a walk needs of the `Encoder` that starts it."""
+
+    redacted: RedactedKeys
+    fallback: Callable[[Any], str] | None
+    find_converter: FindConverter
+
+    def encode(self, value: object, pointer: str, max_bytes: int) -> Encoded: ...
+
+
+class _Checkpoint(NamedTuple):
+    """How far a container had got when it last had half of its room left."""
+
+    parts: int
+    room: int
+    pointers: int
+
+
+class Walk:
+    """Encodes one value, part by part.
+
+    What does not fit is cut to half of the room it had, which leaves room for its neighbours.
+    """
+
+    __slots__ = ("_ancestors", "_path", "_redo_budget", "_room", "_root", "_settings", "degraded")
+
+    def __init__(self, settings: Settings, pointer: str, max_bytes: int) -> None:
+        self._settings = settings
+        self._root = pointer
+        self._room = max_bytes  # the bytes that are left
+        # Cutting a container back frees room that the next one may fill and lose in turn.
+        # This many bytes may be freed so, which bounds the work.
+        self._redo_budget = 2 * max_bytes
+        self._path: list[str | int] = []
+        self._ancestors: set[int] = set()
+        self.degraded: list[str] = []
+
+    def run(self, value: object) -> Encoded:
+        text = self._encode(value, try_fast_path=False)
+        if len(self.degraded) > _MAX_POINTERS:
+            return Encoded(text, (self._root,))
+        return Encoded(text, tuple(dict.fromkeys(self.degraded)))
+
+    def entries(self, mapping: Mapping[Any, Any], max_items: int) -> list[tuple[str, Any]]:
+        """List up to `max_items` under distinct text keys. Text keys keep their names."""
+        pairs = list(islice(mapping.items(), max_items + 1))  # one C call: no thread cuts in
+        if len(pairs) > max_items:
+            del pairs[max_items:]
+            self._mark_degraded()
+        if type(mapping) is dict and all(_is_simple_key(key) for key, _ in pairs):
+            return pairs
+        text_keys = {key for key, _ in pairs if type(key) is str}
+        named: dict[str, Any] = {}
+        for position, (key, item) in enumerate(pairs):
+            name = self._key_as_text(key)
+            spelling = key.decode("latin-1") if type(key) is bytes else name
+            if spelling in self._settings.redacted:
+                item = REDACTED  # now, since a renamed key would no longer match
+            while name in named or (name in text_keys and not (type(key) is str and key == name)):
+                name = f"{name}#{position}"
+                self._mark_degraded()
+            named[name] = item
+        return list(named.items())
+
+    def _key_as_text(self, key: object) -> str:
+        if _is_simple_key(key):
+            return key
+        text, degraded = self._settings.encode(key, "", _MAX_KEY_LENGTH)
+        if degraded or text[0] in "[{":
+            self._mark_degraded()
+        if text[0] == '"':
+            return str(json.loads(text))
+        return text
+
+    def _encode(self, value: Any, try_fast_path: bool = True) -> str:
+        kind = type(value)
+        if kind is str:
+            return self._encode_string(value)
+        if value is None:
+            return self._emit("null")
+        if kind is bool:
+            return self._emit("true" if value else "false")
+        room = self._room
+        try:
+            if kind is int:
+                return self._encode_int(value)
+            if kind is float:
+                return self._encode_float(value)
+            return self._encode_other(value, try_fast_path)
+        except Exception as error:
+            reraise_if_from_host(error)
+            self._room = room
+            return self._emit_placeholder(class_name(value))
+
+    def _encode_int(self, number: int) -> str:
+        if number.bit_length() > min(_MAX_INT_BITS, max(64, 4 * self._room)):
+            return self._emit_placeholder(f"<int of {number.bit_length()} bits>")
+        return self._emit(repr(number))
+
+    def _encode_float(self, number: float) -> str:
+        if math.isfinite(number):
+            return self._emit(repr(number))
+        return self._emit_placeholder(json.dumps(number))  # NaN, Infinity or -Infinity
+
+    def _encode_string(self, text: str) -> str:
+        if len(text) <= self._room:
+            valid = replace_surrogates(text)
+            quoted = quote(valid)
+            if utf8_size(quoted) <= self._room:
+                if valid != text:
+                    self._mark_degraded()
+                return self._emit(quoted)
+        half = max(self._room // 2, 0)
+        head = replace_surrogates(text[:half])
+        while head and utf8_size(quote(head)) > half + 2:
+            head = head[: len(head) // 2]
+        return self._emit_placeholder(f"{head}…")
+
+    def _encode_other(self, value: Any, try_fast_path: bool) -> str:
+        if id(value) in self._ancestors:
+            return self._emit_placeholder("<cycle>")
+        if len(self._ancestors) >= MAX_DEPTH:
+            return self._emit_placeholder("<too deep>")
+        kind, read = self._settings.find_converter(type(value))
+        if kind is DESCRIPTION:
+            describe = self._settings.fallback or read
+            self._mark_degraded()
+            return self._encode_string(describe(value))
+        content = value
+        if type(value) not in (list, tuple):
+            content = read(value)
+        if kind is not VALUE and (try_fast_path or content is not value):
+            text = encode_if_plain(content, self._room, MAX_DEPTH - len(self._ancestors))
+            if text is not None and not self._settings.redacted.may_be_in(text):
+                return self._emit(text)
+        self._ancestors.add(id(value))
+        depth = len(self._path)
+        try:
+            if kind is VALUE:
+                return self._encode(content)
+            if kind is ARRAY:
+                return "[" + self._encode_children(enumerate(content)) + "]"
+            max_items = max(self._room, 0) // 4 + 1  # no entry takes under 4 bytes
+            return "{" + self._encode_children(self.entries(content, max_items)) + "}"
+        finally:
+            self._ancestors.discard(id(value))
+            del self._path[depth:]
+
+    def _encode_children(self, children: Iterable[tuple[Any, Any]]) -> str:
+        """Encode as many as there is room for. Each comes with its index or its key."""
+        self._room -= 1
+        half = self._room // 2
+        parts: list[str] = []
+        checkpoint = _Checkpoint(0, self._room, len(self.degraded))
+        for step, child in children:
+            self._path.append(step)
+            self._room -= 1
+            if type(step) is int:
+                parts.append(self._encode(child))
+            else:
+                parts.append(self._encode_entry(step, child))
+            self._path.pop()
+            if self._room >= half:
+                checkpoint = _Checkpoint(len(parts), self._room, len(self.degraded))
+            elif self._room < 0:
+                del parts[checkpoint.parts :]
+                del self.degraded[checkpoint.pointers :]
+                self._redo_budget -= checkpoint.room - self._room
+                if self._redo_budget > 0:
+                    self._room = checkpoint.room
+                self._mark_degraded()
+                break
+        return ",".join(parts)
+
+    def _encode_entry(self, key: str, value: Any) -> str:
+        label = self._emit(f"{quote(key)}:")
+        if key in self._settings.redacted:
+            return label + self._emit_placeholder(REDACTED)
+        return label + self._encode(value)
+
+    def _emit_placeholder(self, description: str) -> str:
+        self._mark_degraded()
+        return self._emit(quote(replace_surrogates(description)))
+
+    def _emit(self, text: str) -> str:
+        """Take this text's size from the room that is left."""
+        self._room -= utf8_size(text)
+        return text
+
+    def _mark_degraded(self) -> None:
+        if len(self.degraded) <= _MAX_POINTERS:
+            steps = [pointer_step(str(step)) for step in self._path]
+            self.degraded.append("/".join([self._root, *steps]))
+
+
+def _is_simple_key(key: object) -> TypeGuard[str]:
+    return type(key) is str and len(key) <= _MAX_KEY_LENGTH and replace_surrogates(key) == key

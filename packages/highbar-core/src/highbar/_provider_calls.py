@@ -1,0 +1,75 @@
+"""Built-in tools, which the provider runs or leaves to the caller: reading and recording them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ._client import Highbar
+from ._encoding.json_text import structured
+
+_OUTCOME_KEYS = ("error", "output", "outputs", "result", "results", "status")
+_NOT_ARGUMENTS = ("call_id", "id", "name", "type", *_OUTCOME_KEYS)
+
+
+def read_item(item: Mapping[str, Any]) -> tuple[str, Any, Any]:
+    """Return the name, arguments and id of a call, whatever its type.
+
+    The arguments are an object, or the text that the model wrote.
+
+    Args:
+        item: One item of a Responses `output`, as a dict.
+    """
+    args = _arguments_of(item)
+    if isinstance(args, dict):  # the client fills in every absent field as None
+        args = {key: value for key, value in args.items() if value is not None}
+    name = item.get("name") or item["type"].removesuffix("_call")
+    return str(name), args, item.get("call_id") or item.get("id")
+
+
+def _arguments_of(item: Mapping[str, Any]) -> Any:
+    if item.get("arguments") is not None:
+        return item["arguments"]
+    for key in ("action", "operation"):
+        if isinstance(item.get(key), dict):
+            return item[key]
+    return {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS}
+
+
+def record_provider_call(
+    hb: Highbar,
+    name: str,
+    args: Any,
+    *,
+    call_id: str | None = None,
+    status: str | None = "completed",
+    result: Any = None,
+    error: Any = None,
+) -> None:
+    """Record a call of a tool that the provider ran, such as a web search.
+
+    Args:
+        hb: What records it.
+        name: The tool's name.
+        args: An object, or the text that the model wrote.
+        call_id: The provider's id for the call.
+        status: The provider's word for how it stands. "completed" is a success and "failed" a
+            failure. With any other, or None, the call is unfinished.
+        result: What it returned, or None if the provider does not say. JSON text is parsed.
+        error: Its error, which makes it a failure whatever the status.
+    """
+    args = structured(args)
+    if args is None or isinstance(args, dict):
+        call = hb.start_call(name, args, call_id=call_id)
+    else:
+        call = hb.start_call(name, raw_args=args, call_id=call_id)
+    if result is not None:
+        call.result = structured(result)
+    if error:
+        call.end(error=error)
+    elif status == "failed":
+        call.end(error="The provider reports a failure")
+    elif status == "completed":
+        call.end()
+    else:
+        call.abandon()

@@ -1,0 +1,149 @@
+"""The records of one call: begun once, ended once, and marked unfinished if it is left open."""
+
+from __future__ import annotations
+
+import atexit
+from typing import Any, NamedTuple
+
+from .._encoding.encoder import Encoder
+from .._frameworks import INTERRUPTS
+from .._guard import guard
+from . import fields, lines
+from .destination import Sink, count_lost_record
+from .file import all_writers
+from .ids import PROCESS, next_number
+from .lines import NOTHING, JsonFragment
+from .turn_state import TurnState
+
+
+class NotGiven:
+    """The type of a result that was never given, which is not the same as a result of None."""
+
+    def __repr__(self) -> str:
+        return "<not given>"
+
+
+NOT_GIVEN: Any = NotGiven()
+
+
+class Outcome(NamedTuple):
+    """How a call ended."""
+
+    result: JsonFragment = NOTHING
+    error: JsonFragment = NOTHING
+    interrupted: bool = False
+
+
+def outcome_of(
+    encoder: Encoder, result: object, error: object, interrupted: bool = False
+) -> Outcome:
+    if interrupted or (error is not None and type(error) in INTERRUPTS):
+        return Outcome(interrupted=True)
+    error_field = fields.error(encoder, error)
+    if result is NOT_GIVEN or (result is None and error_field is not NOTHING):
+        return Outcome(error=error_field)
+    return Outcome(fields.value(encoder, "result", result), error_field)
+
+
+_open_calls: dict[CallState, bool] = {}
+
+
+class CallState:
+    """One call. `head` holds its name and arguments, `tags` its context and turn."""
+
+    __slots__ = (
+        "_has_ended",
+        "_ids",
+        "_process",
+        "encoder",
+        "head",
+        "id",
+        "number",
+        "sink",
+        "started_at",
+        "tags",
+        "turn",
+    )
+
+    def __init__(
+        self,
+        sink: Sink,
+        encoder: Encoder,
+        head: JsonFragment,
+        tags: JsonFragment,
+        turn: TurnState | None,
+        parent_id: str | None,
+    ) -> None:
+        self.sink = sink
+        self.encoder = encoder
+        self.head = head
+        self.tags = tags
+        self.turn = turn
+        if turn is None:
+            PROCESS.check_for_fork()  # a turn has done so when it began
+        self._process = PROCESS.prefix
+        #: Tells which of two calls began later.
+        self.number = next_number()
+        self.id = f"{self._process}-{self.number}"
+        self._ids = lines.call_ids(self.id, parent_id)
+        self._has_ended = False
+        self.started_at = lines.timestamp()
+
+    def start(self) -> None:
+        """Write `tool_start`, and count as open until the end."""
+        _open_calls[self] = True
+        turn = self.turn
+        while turn is not None:
+            turn.open_calls[self] = None
+            turn = turn.outer
+        self.sink.append(lines.call_start(self.head, self._ids, self.tags, self.started_at))
+
+    def returned(self, result: object) -> None:
+        try:
+            self._write_end(lines.field("result", self.encoder.encode(result, "/result")))
+        except Exception as error:
+            count_lost_record(self.sink, error)
+
+    def raised(self, error: BaseException) -> None:
+        try:
+            self.finish(outcome_of(self.encoder, NOT_GIVEN, error))
+        except Exception as failure:
+            count_lost_record(self.sink, failure)
+
+    def finish(self, outcome: Outcome, ended_at: str | None = None) -> None:
+        """Write the `tool` record, once."""
+        had_ended, self._has_ended = self._has_ended, True
+        if had_ended:
+            return
+        if outcome.interrupted:
+            self._write_end(lines.flag("interrupted"), ended_at)
+        else:
+            self._write_end(lines.join(outcome.result, outcome.error), ended_at)
+
+    def abandon(self, when: str) -> None:
+        """Write the call down as unfinished, once. Its real end may still follow."""
+        if _open_calls.pop(self, False):
+            error = lines.text_field("error", f"Unfinished: still running {when}")
+            self._write_end(lines.join(lines.flag("unfinished"), error))
+
+    def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
+        """Write a `tool` record, unless this is a fork of the process that began the call."""
+        if self._process is not PROCESS.prefix:
+            return
+        self.sink.append(
+            lines.call_end(self.head, outcome, self._ids, self.tags, self.started_at, ended_at)
+        )
+        _open_calls.pop(self, None)  # last, so that a turn which ends meanwhile cannot miss it
+        turn = self.turn
+        while turn is not None:
+            turn.open_calls.pop(self, None)
+            turn = turn.outer
+
+
+@atexit.register
+def _at_exit() -> None:
+    with guard("record what was open at exit"):
+        for call in list(_open_calls):
+            call.abandon("when the interpreter exited")
+        for writer in all_writers():
+            writer.write_lost_count()

@@ -1,0 +1,134 @@
+"""Where one `Highbar`'s records go: its file, and the live recorders of the current context."""
+
+from __future__ import annotations
+
+import os
+import re
+import weakref
+
+from .._guard import guard, log_problem
+from . import lines
+from .declarations import KnownTools, merge_declarations
+from .file import FileWriter, writer_for
+from .lines import Declarations
+from .listeners import LISTENERS, Tee, live_listeners, notify
+
+VARIABLE = "HIGHBAR_TRACES_URL"
+_ENCODED_VARIABLE = os.fsencode(VARIABLE)
+
+#: What takes a record.
+Sink = FileWriter | Tee
+
+_destinations: set[weakref.ref[Destination]] = set()
+
+
+class Destination:
+    """A path given at construction, or else whatever the environment names at the moment."""
+
+    __slots__ = ("__weakref__", "_is_fixed", "_setting", "_writer", "text", "tools")
+
+    #: How often any destination was made with no file, or lost its file. A test must know.
+    times_off = 0
+
+    def __init__(self, traces: object) -> None:
+        self.tools: KnownTools = {}
+        #: The path or URL as it was given.
+        self.text: str | None = None
+        self._writer: FileWriter | None = None
+        self._setting: object = None
+        self._point_at(traces)
+        self._is_fixed = self._writer is not None
+        _destinations.add(weakref.ref(self, _destinations.discard))
+        self.sink()
+        self._count_if_off()
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A copy, as in a worker process, has the same file and declares the same tools."""
+        path = None
+        if self._is_fixed and self._writer is not None:
+            path = self._writer.path
+        return Destination, (path,), self.tools
+
+    def __setstate__(self, tools: Declarations) -> None:
+        self.declare(tools)
+
+    def sink(self) -> Sink | None:
+        """Return what takes a record made now, or None when nothing does."""
+        if not self._is_fixed:
+            # `os.environ.get` raises and catches a KeyError, which would be most of the cost of
+            # a call with tracing off.
+            try:
+                setting = os.environ._data.get(_ENCODED_VARIABLE)  # type: ignore[attr-defined]
+            except AttributeError:  # the host has put a plain dict there
+                setting = os.environ.get(VARIABLE)
+            if setting != self._setting:
+                self._point_at(setting)
+                self._setting = setting
+                self._count_if_off()
+        if LISTENERS.get():
+            listeners = live_listeners()
+            if listeners:
+                return Tee(self._writer, listeners)
+        return self._writer
+
+    def declare(self, tools: Declarations) -> None:
+        self.sink()
+        news = merge_declarations(self.tools, tools)
+        if not news:
+            return
+        if self._writer is not None:
+            self._writer.declare(news)
+        notify(live_listeners(), lines.declaration(news))
+
+    def _point_at(self, setting: object) -> None:
+        text, writer = None, None
+        with guard("use the trace destination"):
+            if setting is not None:
+                text = os.fsdecode(setting).strip()  # type: ignore[arg-type]
+            path = _path_of(text) if text else None
+            if path is not None:
+                writer = writer_for(path)
+        self.text = text if writer else None
+        self._writer = writer
+        if writer is not None:
+            writer.declare(self.tools.copy())
+
+    def _count_if_off(self) -> None:
+        if self._writer is None:
+            Destination.times_off += 1
+
+
+def follow_environment() -> None:
+    """Have every `Highbar` notice a changed variable now, and so declare its tools there."""
+    for reference in list(_destinations):
+        destination = reference()
+        if destination is not None:
+            destination.sink()
+
+
+def count_lost_record(sink: Sink, error: Exception) -> None:
+    """Account for a record that could not be put together."""
+    sink.count_lost_record()
+    log_problem("could not make a record", error)
+
+
+def _path_of(text: str) -> str | None:
+    if re.match(r"(?i)file:/|[a-z][a-z0-9+.-]+://", text):
+        from urllib.parse import unquote, urlsplit  # slow to import, and seldom needed
+
+        url = urlsplit(text, allow_fragments=False)
+        if url.scheme != "file":  # the rest is not logged: it may hold a password
+            log_problem(
+                f"cannot write to a URL with the scheme {url.scheme!r}: give a path or file://"
+            )
+            return None
+        if url.netloc not in ("", "localhost"):
+            log_problem(
+                "cannot write to a file:// URL with a host: the form is file:///absolute/path"
+            )
+            return None
+        text = url.path
+        if url.query:  # a file's name may hold a question mark
+            text += f"?{url.query}"
+        text = unquote(text, errors="surrogateescape")
+    return os.path.abspath(os.path.expanduser(text))

@@ -1,0 +1,115 @@
+"""What the host hands us, as the fields that several types of record share.
+
+`base` is the JSON Pointer of the object that the field stands in; for the record itself, "".
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable
+from types import FunctionType
+from typing import Any, NamedTuple
+
+from .._encoding.encoder import Encoder
+from .._encoding.redaction import REDACTED_JSON
+from .._encoding.text import pointer_step, replace_surrogates
+from .._encoding.walk import Encoded
+from .._guard import describe_error, log_problem
+from . import lines
+from .lines import NOTHING, JsonFragment
+
+_ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
+_MAX_NAME_BYTES = 1_000
+_NAME_ENCODER = Encoder(max_bytes=_MAX_NAME_BYTES)
+_EMPTY_OBJECT = Encoded("{}", ())
+
+
+class ToolName(NamedTuple):
+    text: str
+    is_exact: bool  # whether that is just what was given
+
+    def field(self, base: str = "") -> JsonFragment:
+        fragment = lines.text_field("fn", self.text)
+        if self.is_exact:
+            return fragment
+        return lines.join(fragment, lines.degraded([f"{base}/fn"]))
+
+
+def tool_name(given: Any) -> ToolName:
+    """Return a name that a record can hold, whatever was given."""
+    if type(given) is str and 0 < len(given) < _MAX_NAME_BYTES and given.isascii():
+        return ToolName(given, is_exact=True)
+    is_text = issubclass(type(given), str)
+    if not is_text:
+        log_problem(f"needs a tool's name as text, and got {type(given).__name__}")
+        if type(given) is FunctionType:
+            return ToolName(replace_surrogates(given.__name__), is_exact=False)
+    text, degraded = _NAME_ENCODER.encode(given, "")
+    if text[0] == '"':
+        text = json.loads(text)
+    if not text:
+        return ToolName("<unnamed>", is_exact=False)
+    return ToolName(text, is_exact=is_text and not degraded)
+
+
+def value(encoder: Encoder, name: str, given: object, base: str = "") -> JsonFragment:
+    return lines.field(name, encoder.encode(given, f"{base}/{name}"))
+
+
+def optional(encoder: Encoder, name: str, given: object, base: str = "") -> JsonFragment:
+    """Return one field, or nothing for None."""
+    if given is None:
+        return NOTHING
+    return value(encoder, name, given, base)
+
+
+def call_id(given: object, base: str = "") -> JsonFragment:
+    return optional(_NAME_ENCODER, "call_id", given, base)
+
+
+def error(encoder: Encoder, given: Any) -> JsonFragment:
+    """Return the `error` field, or nothing when what was given does not mean failure."""
+    if given is None:
+        return NOTHING
+    if issubclass(type(given), BaseException):
+        given = describe_error(given)
+    # However small the limit, an error must not be cut down to one that means success.
+    encoded = encoder.encode(given, "/error", max(encoder.max_bytes, _MAX_NAME_BYTES))
+    if encoded.text not in _ERRORS_THAT_MEAN_SUCCESS:
+        return lines.field("error", encoded)
+    if encoded.degraded:
+        return lines.join(lines.flag("error"), lines.degraded(["/error"]))
+    return NOTHING
+
+
+def arguments(
+    encoder: Encoder, tool: str, args: object, raw_args: object = None, base: str = ""
+) -> JsonFragment:
+    """Return the `args` field, with `raw_args` for arguments that are not an object."""
+    omitted = encoder.omitted.get(tool, frozenset())
+    left_out = NOTHING
+    if omitted and isinstance(args, dict) and not omitted.isdisjoint(args):
+        left_out = lines.degraded(argument_pointers(omitted.intersection(args), base))
+        args = {key: item for key, item in args.items() if key not in omitted}
+    encoded = _EMPTY_OBJECT if args is None else encoder.encode_object(args, f"{base}/args")
+    if encoded is None:
+        log_problem(f"needs arguments as an object, and got {type(args).__name__}: see raw_args")
+        encoded = _EMPTY_OBJECT
+        if raw_args is None:
+            raw_args = args
+    if raw_args is None:
+        return lines.join(lines.field("args", encoded), left_out)
+    if encoder.redacted.keys or omitted:  # there is no telling where in them a secret stands
+        raw = lines.field("raw_args", Encoded(REDACTED_JSON, (f"{base}/raw_args",)))
+    else:
+        raw = value(encoder, "raw_args", raw_args, base)
+    return lines.join(lines.field("args", Encoded(encoded.text, (f"{base}/args",))), raw, left_out)
+
+
+def argument_pointers(names: Iterable[str], base: str = "") -> tuple[str, ...]:
+    return tuple(f"{base}/args/{pointer_step(name)}" for name in sorted(names))
+
+
+def unreadable_object(pointer: str) -> Encoded:
+    """Stands for arguments or a context of which nothing is known."""
+    return Encoded("{}", (pointer,))

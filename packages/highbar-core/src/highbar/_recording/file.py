@@ -1,0 +1,200 @@
+"""Appending to a trace file that threads, processes and log rotation all share.
+
+A writer keeps no descriptor and no lock, so nothing can deadlock or go stale. For each record it
+opens the file and checks that it still ends in the bytes that it wrote last. That one read
+notices truncation, rotation, torn lines and other writers.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from os import close, write
+from stat import S_ISREG
+
+from .._guard import log_problem
+from . import lines
+from .declarations import KnownTools, merge_declarations
+from .lines import Declarations
+
+_APPEND = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
+_READ_APPEND = _APPEND | os.O_RDWR
+_TAIL_SIZE = 48  # bytes; no record is shorter
+_MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is cheaper than looking
+_HELLO = rb'"type"\s*:\s*"hello"'
+
+# Where our last bytes should start and what they are; then the same for the record before, in
+# case another writer cut in. Threads replace the tuple whole, and an old one is as true as a new.
+_Tails = tuple[int, bytes, int, bytes]
+_NO_TAILS: _Tails = (0, b"", 0, b"")
+
+_writers: dict[str, FileWriter] = {}
+
+
+class FileWriter:
+    """This process's view of one path, shared by every `Highbar` that writes there.
+
+    Another writer's `hello` voids our declarations, so we repeat them after it. If our last bytes
+    are unmoved, we have already re-declared after every earlier `hello`.
+    """
+
+    __slots__ = ("_encoded_path", "_stream_has_hello", "_tails", "_tools", "lost", "path")
+
+    def __init__(self, path: str) -> None:
+        self.path: str | None = path
+        #: How many records are lost, and not yet reported in a `lost` record.
+        self.lost = 0
+        self._encoded_path = os.fsencode(path)
+        self._tools: KnownTools = {}
+        self._stream_has_hello = False
+        self._tails = _NO_TAILS
+
+    @property
+    def position(self) -> object:
+        """A value that changes whenever this process writes to the file, or fails to."""
+        return self._tails, self.lost
+
+    def declare(self, tools: Declarations) -> None:
+        """Add tools, and see that the file has our `hello` and all of our declarations."""
+        news = merge_declarations(self._tools, tools)
+        self.append(lines.declaration(news), records=0)
+
+    def count_lost_record(self) -> None:
+        """Count a record that could not even be put together."""
+        self.lost += 1
+
+    def write_lost_count(self) -> None:
+        """Make a last try at saying what was lost."""
+        if self.lost and os.path.isfile(self._encoded_path):
+            self.append("", records=0)
+
+    def append(self, line: str, records: int = 1) -> None:
+        """Append a line. If that fails, `records` more are counted as lost."""
+        lost = self.lost
+        try:
+            if lost:
+                self.lost = 0
+                line = lines.lost(lost) + line
+            data = line.encode()
+            try:
+                fd = os.open(self._encoded_path, _READ_APPEND)
+            except FileNotFoundError:
+                fd = self._create()
+            try:
+                start, tail, _, _ = self._tails
+                # One byte more is asked for, which there is not if the file ends with our tail.
+                if tail and data and os.pread(fd, _TAIL_SIZE + 1, start) == tail:
+                    _write_all(fd, data)
+                    self._tails = (start + len(data), data[-_TAIL_SIZE:], start, tail)
+                    return
+                if self._append_to_changed_file(fd, data, is_record=bool(records or lost)):
+                    return
+            finally:
+                close(fd)
+            self._append_to_stream(data)
+        except BaseException as error:
+            self.lost += lost + records
+            self._tails = _NO_TAILS
+            self._stream_has_hello = False
+            if not isinstance(error, Exception):
+                raise
+            log_problem(f"could not write to {self.path!r}", error)
+
+    def _create(self) -> int:
+        os.makedirs(os.path.dirname(self._encoded_path), exist_ok=True)
+        return os.open(self._encoded_path, _READ_APPEND | os.O_CREAT, 0o600)
+
+    def _append_to_changed_file(self, fd: int, data: bytes, is_record: bool) -> bool:
+        """Append to a file that does not end as we left it. Return False if it is no file."""
+        tails = self._tails  # before the size, so that no thread's tail lies beyond that
+        status = os.fstat(fd)
+        if not S_ISREG(status.st_mode):
+            return False
+        size = status.st_size
+        our_end = _find_our_end(fd, tails)
+        if our_end is not None:
+            data = self._declarations_if_voided(fd, our_end, size) + data
+        elif is_record:
+            data = self._hello() + data
+        else:
+            data = self._hello()  # which holds every declaration
+        if data:
+            if _is_in_mid_line(fd, size):
+                data = b"\n" + data
+            self._write_and_check(fd, size, data)
+        return True
+
+    def _write_and_check(self, fd: int, old_size: int, data: bytes) -> None:
+        """Append to a busy file, and deal with whoever cut in since it had `old_size`."""
+        _write_all(fd, data)
+        end = os.lseek(fd, 0, os.SEEK_CUR)
+        start = end - len(data)
+        if start < old_size:  # it was emptied meanwhile
+            follow_up = self._hello()
+        else:
+            follow_up = self._declarations_if_voided(fd, old_size, start)
+        if start > old_size and data[:1] != b"\n" and _is_in_mid_line(fd, start):
+            follow_up += data[: data.index(b"\n") + 1]  # our first line ended their torn one
+        if follow_up:
+            self._write_and_check(fd, end, follow_up)
+        else:
+            self._tails = (end - _TAIL_SIZE, data[-_TAIL_SIZE:], 0, b"")
+
+    def _declarations_if_voided(self, fd: int, start: int, end: int) -> bytes:
+        """Return our declarations if there is a `hello` in this part of the file."""
+        if not self._tools or end <= start:
+            return b""
+        if end - start <= _MAX_SCAN:
+            theirs = os.pread(fd, end - start, start)
+            if b'"hello"' not in theirs or not re.search(_HELLO, theirs):
+                return b""
+        return lines.declaration(self._tools.copy()).encode()
+
+    def _hello(self) -> bytes:
+        return lines.hello(self._tools.copy()).encode()
+
+    def _append_to_stream(self, data: bytes) -> None:
+        """Write to a pipe or a device. Opened write-only, a pipe that nobody reads refuses."""
+        if not self._stream_has_hello:
+            data = b"\n" + self._hello() + data  # a failed write may have left half a line
+        fd = os.open(self._encoded_path, _APPEND | os.O_WRONLY)
+        try:
+            _write_all(fd, data)
+        finally:
+            close(fd)
+        self._stream_has_hello = True
+
+
+def _write_all(fd: int, data: bytes) -> None:
+    """Write once. Writing the rest of a record later could put it inside another's."""
+    if write(fd, data) != len(data):
+        raise OSError("only part of a record was written: the disk or the pipe is full")
+
+
+def _find_our_end(fd: int, tails: _Tails) -> int | None:
+    """Return where our last or last but one record ends, or None if both are gone."""
+    for start, tail in (tails[:2], tails[2:]):
+        if tail and os.pread(fd, _TAIL_SIZE, start) == tail:
+            return start + _TAIL_SIZE
+    return None
+
+
+def _is_in_mid_line(fd: int, offset: int) -> bool:
+    return offset > 0 and os.pread(fd, 1, offset - 1) != b"\n"
+
+
+def writer_for(path: str) -> FileWriter:
+    return _writers.get(path) or _writers.setdefault(path, FileWriter(path))
+
+
+def all_writers() -> list[FileWriter]:
+    return list(_writers.values())
+
+
+def _leave_losses_to_parent() -> None:
+    for writer in all_writers():
+        writer.lost = 0
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_leave_losses_to_parent)

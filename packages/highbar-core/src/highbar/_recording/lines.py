@@ -1,0 +1,155 @@
+"""Records as lines of JSON. This is the only module that splices JSON text into a record.
+
+Records are put together from text so that a value is encoded once for all that hold it: a call's
+arguments stand in two records, and a turn's context in every record of the turn.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from time import time_ns
+from typing import Any, NamedTuple
+
+from .._encoding.text import quote
+from .._encoding.walk import Encoded
+from .._version import VERSION
+
+#: Parameter names by tool; None where they are unknown.
+Declarations = Mapping[str, tuple[str, ...] | None]
+
+
+class JsonFragment(NamedTuple):
+    """Some fields of a record, each after a comma, and the pointers of their degraded values."""
+
+    text: str
+    degraded: tuple[str, ...] = ()
+
+
+NOTHING = JsonFragment("")
+
+
+def timestamp() -> str:
+    """Return the time as a JSON number of seconds. Cutting digits beats formatting a float."""
+    digits = f"{time_ns()}"
+    return f"{digits[:-9] or 0}.{digits[-9:-3] or 0}"
+
+
+def field(name: str, value: Encoded) -> JsonFragment:
+    return JsonFragment(f',"{name}":{value.text}', value.degraded)
+
+
+def text_field(name: str, text: str) -> JsonFragment:
+    return JsonFragment(f',"{name}":{quote(text)}')
+
+
+def count_field(name: str, count: int) -> JsonFragment:
+    return JsonFragment(f',"{name}":{count:d}')
+
+
+def flag(name: str) -> JsonFragment:
+    return JsonFragment(f',"{name}":true')
+
+
+def degraded(pointers: Iterable[str]) -> JsonFragment:
+    """Return no field, but mark these places as degraded."""
+    return JsonFragment("", tuple(pointers))
+
+
+def join(*fragments: JsonFragment) -> JsonFragment:
+    text = ""
+    pointers: tuple[str, ...] = ()
+    for fragment in fragments:
+        text += fragment.text
+        pointers += fragment.degraded
+    return JsonFragment(text, pointers)
+
+
+def as_object(fragment: JsonFragment) -> Encoded:
+    return Encoded("{" + fragment.text[1:] + "}", fragment.degraded)
+
+
+def as_array(items: Sequence[Encoded]) -> Encoded:
+    text = ",".join(item.text for item in items)
+    return Encoded(f"[{text}]", tuple(pointer for item in items for pointer in item.degraded))
+
+
+def parse(fragment: JsonFragment) -> Any:
+    """Return the fields as a dict."""
+    return json.loads(as_object(fragment).text)
+
+
+def record(kind: str, *fragments: JsonFragment) -> str:
+    """Return the line of a record of this type."""
+    text, pointers = join(*fragments)
+    return _line(kind, text, pointers, timestamp())
+
+
+def call_head(name: JsonFragment, args: Encoded, degraded: tuple[str, ...]) -> JsonFragment:
+    """Return a call's name and arguments, with more places that are `degraded`."""
+    return JsonFragment(f'{name.text},"args":{args.text}', name.degraded + degraded + args.degraded)
+
+
+def call_ids(own_id: str, parent_id: str | None) -> str:
+    """Return the `ids` for `call_start` and `call_end`."""
+    if parent_id is None:
+        return f',"id":"{own_id}"'
+    return f',"id":"{own_id}","parent_id":{quote(parent_id)}'
+
+
+def call_start(head: JsonFragment, ids: str, tags: JsonFragment, started_at: str) -> str:
+    text = f"{head.text}{ids}{tags.text}"
+    return _line("tool_start", text, head.degraded + tags.degraded, started_at)
+
+
+def call_end(
+    head: JsonFragment,
+    outcome: JsonFragment,
+    ids: str,
+    tags: JsonFragment,
+    started_at: str,
+    ended_at: str | None,
+) -> str:
+    now = timestamp()
+    text = (
+        f"{head.text}{outcome.text}"
+        f',"started_at":{started_at},"ended_at":{ended_at or now}{ids}{tags.text}'
+    )
+    return _line("tool", text, head.degraded + outcome.degraded + tags.degraded, now)
+
+
+def hello(tools: Declarations) -> str:
+    """Return a `hello` line, and after it the line that declares the tools in full."""
+    fields = f',"sdk":"highbar-core/{VERSION}","pid":{os.getpid()},"tools":{_text_list(tools)}'
+    return record("hello", JsonFragment(fields)) + declaration(tools)
+
+
+def declaration(tools: Declarations) -> str:
+    """Return a `tools` line, or nothing if there are none."""
+    if not tools:
+        return ""
+    fields = f',"names":{_text_list(tools)}'
+    known = [
+        f"{quote(name)}:{_text_list(params)}"
+        for name, params in tools.items()
+        if params is not None
+    ]
+    if known:
+        fields += ',"params":{' + ",".join(known) + "}"
+    return record("tools", JsonFragment(fields))
+
+
+def lost(count: int) -> str:
+    return record("lost", count_field("count", count))
+
+
+def _line(kind: str, fields: str, pointers: tuple[str, ...], ts: str) -> str:
+    """`ts` comes last: it makes a line's last bytes distinct, so a writer can know its own."""
+    if pointers:
+        fields += f',"degraded":{_text_list(pointers)}'
+    return f'{{"v":1,"type":"{kind}"{fields},"ts":{ts}}}\n'
+
+
+def _text_list(items: Iterable[str]) -> str:
+    return "[" + ",".join(map(quote, items)) + "]"

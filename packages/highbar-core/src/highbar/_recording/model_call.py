@@ -1,0 +1,90 @@
+"""The `llm` record of one model call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from .._encoding.encoder import Encoder
+from .._encoding.walk import Encoded
+from .._guard import log_problem
+from . import fields, lines
+from .destination import Sink
+from .lines import NOTHING, JsonFragment
+from .scope import SCOPE
+from .turn_state import tags_for
+from .usage import FACT_ENCODER, LABELS, TOKEN_COUNTS
+
+
+def record_model_call(
+    sink: Sink,
+    encoder: Encoder,
+    facts: dict[str, Any],
+    error: object,
+    requested: object,
+    context: object,
+) -> None:
+    """`facts` holds the model's name, the counts of tokens and the like, by field."""
+    turn = SCOPE.get().turn
+    facts = {name: value for name, value in facts.items() if _is_usable(name, value)}
+    if turn is not None:
+        turn.usage.add(facts)
+    line = lines.record(
+        "llm",
+        *(fields.value(FACT_ENCODER, name, value) for name, value in facts.items()),
+        fields.error(encoder, error),
+        _requested_field(encoder, requested),
+        tags_for(turn, encoder, context),
+    )
+    sink.append(line)
+
+
+def _is_usable(name: str, value: Any) -> bool:
+    """Whether a fact is known and of the right type."""
+    if value is None:
+        return False
+    if name in LABELS:
+        wanted, fits = "text", isinstance(value, str)
+    elif name in TOKEN_COUNTS:
+        wanted, fits = "a count", isinstance(value, int) and _is_in_range(value)
+    else:
+        wanted, fits = "a duration", isinstance(value, (int, float)) and _is_in_range(value)
+    if not fits:
+        log_problem(f"needs {name} as {wanted}, and left out the {type(value).__name__} it got")
+    return fits
+
+
+def _is_in_range(number: float) -> bool:
+    return type(number) is not bool and 0 <= number < 2**63
+
+
+def _requested_field(encoder: Encoder, requested: Any) -> JsonFragment:
+    """What cannot be read is marked as degraded, never passed over."""
+    if isinstance(requested, (Mapping, str)):
+        requested = [requested]
+    items: list[Encoded] = []
+    incomplete = NOTHING
+    try:
+        for request in requested or ():
+            items.append(lines.as_object(_request(encoder, request, f"/requested/{len(items)}")))
+    except Exception as error:
+        log_problem("needs requested as a list of {fn, args, call_id}", error)
+        incomplete = lines.degraded(["/requested"])
+    if not items:
+        return incomplete
+    return lines.join(lines.field("requested", lines.as_array(items)), incomplete)
+
+
+def _request(encoder: Encoder, request: Any, base: str) -> JsonFragment:
+    if not isinstance(request, Mapping):
+        got = type(request).__name__
+        log_problem(f"needs each of requested as {{fn, args, call_id}}, not {got}")
+        name = fields.tool_name(request if isinstance(request, str) else "")
+        args = lines.field("args", fields.unreadable_object(f"{base}/args"))
+        return lines.join(name.field(base), args)
+    name = fields.tool_name(request.get("fn"))
+    return lines.join(
+        name.field(base),
+        fields.arguments(encoder, name.text, request.get("args"), request.get("raw_args"), base),
+        fields.call_id(request.get("call_id"), base),
+    )

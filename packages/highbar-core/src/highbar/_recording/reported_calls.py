@@ -1,0 +1,95 @@
+"""Calls that the host or an adapter reports: `hb.start_call` and `hb.record`."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from .._encoding.encoder import Encoder
+from .._guard import guard, log_problem
+from . import fields, lines
+from .adapter_call import AdapterCall
+from .call_state import CallState, outcome_of
+from .destination import Sink
+from .scope import SCOPE, innermost_call
+from .turn_state import tags_for
+
+
+def start_call(
+    sink: Sink,
+    encoder: Encoder,
+    fn: object,
+    args: object,
+    call_id: object,
+    parent: object,
+    raw_args: object,
+    context: object,
+) -> AdapterCall:
+    """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside."""
+    scope = SCOPE.get()
+    turn = scope.turn
+    outer = innermost_call(scope)
+    parent_id = outer.id if outer else None
+    if isinstance(parent, CallState):
+        parent_id = parent.id
+        turn = turn or parent.turn
+    elif isinstance(parent, str):
+        parent_id = fields.tool_name(parent).text
+    elif parent is not None:
+        log_problem(f"needs parent as a call or its id, and got {type(parent).__name__}")
+    name = fields.tool_name(fn)
+    call = AdapterCall(
+        sink,
+        encoder,
+        name.text,
+        lines.join(name.field(), fields.call_id(call_id)),
+        fields.arguments(encoder, name.text, args, raw_args),
+        tags_for(turn, encoder, context),
+        turn,
+        parent_id,
+    )
+    call.start()
+    return call
+
+
+def record_finished_call(
+    sink: Sink,
+    encoder: Encoder,
+    fn: object,
+    args: object,
+    result: object,
+    error: object,
+    started_at: object,
+    ended_at: object,
+    context: dict[str, Any],
+) -> None:
+    scope = SCOPE.get()
+    outer = innermost_call(scope)
+    name = fields.tool_name(fn)
+    call: CallState
+    if isinstance(outer, AdapterCall) and outer.claim(name.text, sink, encoder):
+        if args is not None:
+            outer.replace_arguments(args, hidden=encoder.omitted.get(name.text, ()))
+        if context:
+            outer.tags = tags_for(outer.turn, outer.encoder, context)
+        call = outer
+    else:
+        head = lines.join(name.field(), fields.arguments(encoder, name.text, args))
+        tags = tags_for(scope.turn, encoder, context or None)
+        call = CallState(sink, encoder, head, tags, scope.turn, outer.id if outer else None)
+    call.started_at = _as_seconds("started_at", started_at) or call.started_at
+    call.finish(outcome_of(call.encoder, result, error), _as_seconds("ended_at", ended_at))
+
+
+def _as_seconds(name: str, moment: Any) -> str | None:
+    """Return epoch seconds or a `datetime` as a JSON number, or None for the clock to stand in."""
+    if moment is None:
+        return None
+    with guard(f"read {name} as seconds since the epoch, and used the clock"):
+        if hasattr(moment, "timestamp"):
+            moment = moment.timestamp()
+        seconds = float(moment)
+        if not math.isfinite(seconds):
+            raise ValueError(f"{seconds} is not a time")
+        return repr(seconds)
+    return None

@@ -1,0 +1,1 @@
+"""Tools: reading their functions and schemas, and running them."""

@@ -1,0 +1,129 @@
+"""`@hb.tool`: a wrapper of the same kind as the function, which records each call of it."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from functools import update_wrapper
+from types import (
+    AsyncGeneratorType,
+    FunctionType,
+    GeneratorType,
+    MethodDescriptorType,
+    MethodType,
+)
+from typing import Any, NamedTuple
+
+from .._encoding.encoder import Encoder
+from .._guard import log_problem
+from .._recording.call_state import CallState
+from .._recording.destination import Destination
+from .generators import wrap_async_generator, wrap_generator
+from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of
+from .running import end_when_done, end_with, invoke
+from .traced_tool import TracedTool
+
+_WRAPPING_ATTRIBUTE = "__highbar_traced__"
+
+
+class _Wrapping(NamedTuple):
+    """Kept on a wrapper. `functools.wraps` copies it to outer ones, so it names its own."""
+
+    wrapper: Any
+    destination: Destination
+    name: str
+    original: Any
+
+
+def decorate(
+    function: Any, destination: Destination, encoder: Encoder, name: str | None, omit: list[str]
+) -> Any:
+    if isinstance(function, (staticmethod, classmethod)):
+        return type(function)(decorate(function.__func__, destination, encoder, name, omit))
+    if not callable(function):
+        raise TypeError(
+            f"{type(function).__name__} is not callable: put @hb.tool directly above the function"
+        )
+    parameters = ToolParameters(function, name, omit)
+    name = parameters.name
+    if parameters.unknown_omits:
+        log_problem(f"cannot omit {parameters.unknown_omits} from {name}: it has no such parameter")
+    if parameters.omitted:
+        encoder.omitted[name] = parameters.omitted.union(encoder.omitted.get(name, ()))
+    function = _without_our_wrapper(function, destination, name)
+    wrapper = _wrap(function, TracedTool(parameters, destination, encoder))
+    _copy_appearance(wrapper, function, name)
+    setattr(wrapper, PARAMETERS_ATTRIBUTE, parameters)
+    setattr(wrapper, _WRAPPING_ATTRIBUTE, _Wrapping(wrapper, destination, name, function))
+    destination.declare({name: parameters.recorded})
+    return wrapper
+
+
+def _without_our_wrapper(function: Any, destination: Destination, name: str) -> Any:
+    """Undo an earlier `@hb.tool` of the same name: decorated twice, a tool still records once."""
+    earlier = getattr(function, _WRAPPING_ATTRIBUTE, None)
+    if type(earlier) is not _Wrapping or (earlier.destination, earlier.name) != (destination, name):
+        return function
+    if function is earlier.wrapper:
+        return earlier.original
+    if type(function) is MethodType and function.__func__ is earlier.wrapper:
+        return MethodType(earlier.original, function.__self__)
+    return function
+
+
+def _wrap(function: Any, tool: TracedTool) -> Callable[..., Any]:
+    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CallState | None, Any]:
+        call = tool.begin(args, kwargs)
+        return call, invoke(call, call, function, args, kwargs)
+
+    body = body_of(function)
+    if inspect.isasyncgenfunction(body):
+        return wrap_async_generator(start)
+    if inspect.isgeneratorfunction(body):
+        return wrap_generator(start)
+    if inspect.iscoroutinefunction(body):
+
+        async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
+            call, awaitable = start(args, kwargs)
+            if call is None:
+                return await awaitable
+            return await end_when_done(call, call, awaitable)
+
+        return async_wrapper
+
+    inner = inspect.unwrap(body)
+    hides_generator = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        call = tool.begin(args, kwargs)
+        result = invoke(call, call, function, args, kwargs)
+        if call is None:
+            return result
+        if hides_generator:  # behind a plain decorator
+            if type(result) is AsyncGeneratorType:
+                return wrap_async_generator(lambda *_: (call, result))()
+            if type(result) is GeneratorType and not result.gi_suspended:
+                return wrap_generator(lambda *_: (call, result))()
+        return end_with(call, call, result)
+
+    return wrapper
+
+
+def _copy_appearance(wrapper: Any, function: Any, name: str) -> None:
+    """Give the wrapper what frameworks read: the name, docstring, signature and type hints."""
+    body = body_of(function)
+    if body is function:
+        update_wrapper(wrapper, function)
+    else:  # a partial or an object has no name and no type hints of its own
+        update_wrapper(wrapper, body, updated=())
+        wrapper.__name__ = name
+        update_wrapper(wrapper, function)
+        wrapper.__signature__ = inspect.signature(function)
+        wrapper.__wrapped__ = body  # `typing` resolves hints in the module of what this leads to
+        kept = {*wrapper.__signature__.parameters, "return"}
+        hints = wrapper.__annotations__
+        wrapper.__annotations__ = {key: hint for key, hint in hints.items() if key in kept}
+    cls = type(function)
+    for key in dir(cls):  # such as `cache_clear`, or a callable object's other methods
+        if key[0] != "_" and type(getattr(cls, key)) in (FunctionType, MethodDescriptorType):
+            setattr(wrapper, key, getattr(function, key))

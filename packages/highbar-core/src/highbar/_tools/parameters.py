@@ -1,0 +1,169 @@
+"""What a tool's function looks like, worked out once, and its arguments by name."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import Any
+
+from .._encoding.text import replace_surrogates
+from .._frameworks import is_injected_annotation
+
+#: The attribute in which a decorated function keeps its `ToolParameters`.
+PARAMETERS_ATTRIBUTE = "__highbar__"
+
+
+class ToolParameters:
+    """A function's name as a tool, and which of its parameters are recorded.
+
+    For a function that is under `@hb.tool` already, that decorator's `name` and `omit` apply.
+    """
+
+    def __init__(self, function: Any, name: str | None = None, omit: Iterable[str] = ()) -> None:
+        body = body_of(function)
+        omit = frozenset(omit)
+        self.name = name or _name_of(function)
+        self.is_async = inspect.iscoroutinefunction(body)
+        self.omitted: frozenset[str] = omit
+        #: The keywords that a `functools.partial` has bound.
+        self.fixed: frozenset[str] = _bound_keywords(function)
+        decorated = parameters_if_decorated(body)
+        if decorated is not None:
+            self.name = name or decorated.name
+            self.omitted |= decorated.omitted
+            self.fixed |= decorated.fixed
+        #: Whether the signature is that of a function further in, as after `functools.wraps`.
+        self.is_wrapped = hasattr(body, "__wrapped__")
+
+        parameters = _parameters_of(function)
+        names = [p.name for p in parameters]
+        #: What is never recorded: `self`, what a framework injects, and what is omitted.
+        self.hidden = _supplied_by_host(body, parameters) | self.omitted
+        #: The name of the `**kwargs` parameter.
+        self.var_keyword = next((p.name for p in parameters if p.kind == p.VAR_KEYWORD), None)
+        self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self._shown = [n for n in names if n not in self.hidden and n != self.var_keyword]
+        #: The recorded parameters' names, or None if the function takes any keyword.
+        self.recorded: tuple[str, ...] | None = None
+        #: The names in `omit` that the function does not have.
+        self.unknown_omits: list[str] = []
+        if self.var_keyword is None:
+            self.recorded = tuple(self._shown)
+            self.unknown_omits = sorted(omit.difference(names))
+            self._binder = _compile_binder(parameters, self._shown)
+        else:
+            self._binder = _compile_binder(parameters, [*self._shown, self.var_keyword])
+
+    def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments by name, defaults filled in. Raise `TypeError` if they are wrong."""
+        bound = self._binder(*args, **kwargs)
+        if self.var_keyword is not None:
+            extra = bound.pop(self.var_keyword)
+            if self.var_keyword not in self.omitted:
+                self._add_keywords(bound, extra, prefix=self.var_keyword)
+        return bound
+
+    def as_passed(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the arguments by name, whether or not they fit, and with no defaults."""
+        pairs = zip(self._positional, args, strict=False)
+        bound = {name: value for name, value in pairs if name not in self.hidden}
+        surplus = args[len(self._positional) :]
+        if surplus:
+            bound["*args"] = surplus
+        if self.var_keyword in self.omitted:
+            kwargs = {key: value for key, value in kwargs.items() if key in self._shown}
+        self._add_keywords(bound, kwargs, prefix="kwargs")
+        return bound
+
+    def _add_keywords(
+        self, bound: dict[str, Any], keywords: Mapping[str, Any], prefix: str
+    ) -> None:
+        """A keyword whose name is taken is added as `prefix.name`."""
+        for key, value in keywords.items():
+            if key in self.hidden:
+                continue
+            name = key
+            while name in bound or (name != key and name in keywords):
+                name = f"{prefix}.{name}"
+            bound[name] = value
+
+
+def parameters_if_decorated(function: Any) -> ToolParameters | None:
+    """Return what `@hb.tool` worked out for this function, if it is under one."""
+    found = getattr(function, PARAMETERS_ATTRIBUTE, None)
+    if isinstance(found, ToolParameters):
+        return found
+    return None
+
+
+def body_of(function: Any) -> Any:
+    """Return the function that runs when a partial or a callable object is called."""
+    while isinstance(function, partial):
+        function = function.func
+    if isinstance(function, type):
+        return function
+    if hasattr(function, "__code__") or hasattr(function, "__wrapped__"):
+        return function
+    if hasattr(function.__call__, "__code__"):
+        return function.__call__
+    return function
+
+
+def _parameters_of(function: Any) -> list[inspect.Parameter]:
+    try:
+        signature = inspect.signature(function)
+    except (TypeError, ValueError):  # some built-ins have no signature
+        signature = inspect.signature(lambda *args, **kwargs: None)
+    return list(signature.parameters.values())
+
+
+def _supplied_by_host(body: Any, parameters: list[inspect.Parameter]) -> set[str]:
+    """Return the parameters that the model does not fill in: `self`, and what is injected."""
+    namespace = getattr(inspect.unwrap(body), "__globals__", {})
+    names = {p.name for p in parameters if is_injected_annotation(p.annotation, namespace)}
+    if parameters and parameters[0].name in ("self", "cls") and _is_unbound_method(body):
+        names.add(parameters[0].name)
+    return names
+
+
+def _is_unbound_method(body: Any) -> bool:
+    if hasattr(body, "__self__") or isinstance(body, type):
+        return False
+    owner = getattr(body, "__qualname__", "").rpartition(".")[0]
+    return bool(owner) and not owner.endswith("<locals>")
+
+
+def _bound_keywords(function: Any) -> frozenset[str]:
+    function = inspect.unwrap(function, stop=lambda each: isinstance(each, partial))
+    if isinstance(function, partial):
+        return _bound_keywords(function.func).union(function.keywords)
+    return frozenset()
+
+
+def _name_of(function: Any) -> str:
+    while isinstance(function, partial) and not hasattr(function, "__name__"):
+        function = function.func
+    name = getattr(function, "__name__", None)
+    if not isinstance(name, str):
+        name = type(function).__name__
+    return replace_surrogates(name)
+
+
+def _compile_binder(
+    parameters: list[inspect.Parameter], names: list[str]
+) -> Callable[..., dict[str, Any]]:
+    """Compile a function with these parameters that returns the named ones as a dict.
+
+    The interpreter then binds the arguments. With `inspect.Signature.bind`, a traced call would
+    cost 1.5 times as much. Only parameter names reach the source, and `inspect` has checked that
+    they are identifiers.
+    """
+    bare = inspect.Signature([p.replace(annotation=p.empty, default=p.empty) for p in parameters])
+    items = ", ".join(f"{name!r}: {name}" for name in names)
+    binder = eval(f"lambda {str(bare)[1:-1]}: {{{items}}}", {})
+    optional = [p for p in parameters if p.default is not p.empty]
+    binder.__defaults__ = tuple(p.default for p in optional if p.kind != p.KEYWORD_ONLY)
+    binder.__kwdefaults__ = {p.name: p.default for p in optional if p.kind == p.KEYWORD_ONLY}
+    binder.__qualname__ = "tool"  # as its TypeError names it
+    return binder  # type: ignore[no-any-return]

@@ -1,0 +1,60 @@
+"""`Turn`: the public handle of a turn."""
+
+from __future__ import annotations
+
+import weakref
+from types import TracebackType
+from typing import Any
+
+from ._encoding.encoder import Encoder
+from ._recording.destination import Destination
+from ._recording.scope import SCOPE, OpenBlocks, Scope
+from ._recording.turn_state import TurnState
+
+
+class Turn:
+    """The handling of one message. Get it from `hb.turn()` or `hb.current_turn`.
+
+    `message` and `response` can be set until it ends. Entering it again while it is open, as
+    from another thread, joins it; after its end, that begins a new turn.
+    """
+
+    def __init__(
+        self, destination: Destination, encoder: Encoder, message: Any, context: dict[str, Any]
+    ) -> None:
+        self.message: Any = message
+        self.response: Any = None
+        self._destination = destination
+        self._encoder = encoder
+        self._context = context
+        self._blocks = OpenBlocks()
+        self._first_block: Scope | None = None  # the one that began the turn, and so ends it
+        # Weak, since the state refers to this handle: a cycle would keep each response in memory.
+        self._state: weakref.ref[TurnState] | None = None
+
+    def __enter__(self) -> Turn:
+        scope = SCOPE.get()
+        state = self._state() if self._state else None
+        if state is not None and state.is_open:
+            self._blocks.enter(state, scope.call)
+        else:
+            self._first_block = self._blocks.enter(begin_turn(self, scope.turn), scope.call)
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        block = self._blocks.leave()
+        if block is not None and block is self._first_block and block.turn is not None:
+            self._first_block = None
+            block.turn.end(error)
+
+
+def begin_turn(turn: Turn, outer: TurnState | None) -> TurnState:
+    """Begin a turn without entering it. The caller keeps the state, and ends it."""
+    state = TurnState(turn, turn._destination, turn._encoder, turn._context, outer)
+    turn._state = weakref.ref(state)
+    return state
