@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import pytest
+
+from highbar.testing import WatchedTrace
 
 from ._run import Run
 from ._summary import Summary
 from ._trials import Trials
-
-if TYPE_CHECKING:
-    from highbar.testing import WatchedTrace
 
 _RUN = pytest.StashKey[Run]()
 _OPTIONS = {
@@ -23,13 +20,15 @@ _OPTIONS = {
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
+    """Add each option to the command line and to the ini file."""
     group = parser.getgroup("highbar")
-    for name, (value, meaning) in _OPTIONS.items():
-        group.addoption(f"--highbar-{name}", metavar=value, help=meaning)
+    for name, (metavar, meaning) in _OPTIONS.items():
+        group.addoption(f"--highbar-{name}", metavar=metavar, help=meaning)
         parser.addini(f"highbar_{name}", meaning)
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    """Register the marker, and the objects whose hooks do the work."""
     config.addinivalue_line(
         "markers", "trials(n, min_pass=n): run the test n times, on fresh traces and fixtures"
     )

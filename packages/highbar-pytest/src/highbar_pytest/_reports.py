@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from highbar.testing import WatchedTrace
+from highbar.archive import FileRecordingSink, persist_recording
+from highbar.testing import WatchedTrace
 
 
-def store(folder: Path, test: str, trace: WatchedTrace, now: float) -> str:
+def archive(folder: Path, test: str, trace: WatchedTrace, now: float) -> str:
     """Archive a test's trace, and return a line that says where."""
-    from highbar.archive import FileRecordingSink, persist_recording
-
     recording, complete = trace.recording()
+    # A run's id becomes a file's name. The end of a test's name is the part that tells most.
     name = "-".join(re.findall(r"[a-z0-9_]+", test.lower()))[-150:].lstrip("_-")
     try:
         stored = persist_recording(

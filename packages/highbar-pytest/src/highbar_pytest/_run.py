@@ -8,15 +8,21 @@ import tempfile
 import time
 from collections.abc import Generator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import pytest
+
+from highbar.testing import ToolCall, Watch, WatchedTrace
 
 from . import _reports, _settings
 from ._summary import Summary
 
-if TYPE_CHECKING:
-    from highbar.testing import ToolCall, Watch, WatchedTrace
+
+class _SharedFixture(NamedTuple):
+    """A fixture of a wider scope than one test, and the calls that its set-up made."""
+
+    first_user: WatchedTrace | None
+    calls: list[ToolCall]
 
 
 class Run:
@@ -27,37 +33,40 @@ class Run:
         self._grace = _settings.seconds(config, "grace", 0)
         self._timeout = _settings.seconds(config, "timeout", 2)
         if self._live_file is not None and self._live_file.is_dir():
-            raise pytest.UsageError(f"--highbar-traces is a file, and {self._live_file} a folder")
+            raise pytest.UsageError(
+                f"--highbar-traces needs a file, but {self._live_file} is a folder"
+            )
         self._watch: Watch | None = None
         self._folder: str | None = None
         self._traces: list[tuple[str, WatchedTrace]] = []
         self._passed: set[WatchedTrace] = set()
         self._reported: set[str] = set()  # tests that failed, or were expected to
-        self._shared: dict[str, tuple[WatchedTrace | None, list[ToolCall]]] = {}  # by fixture
+        self._shared_fixtures: dict[str, _SharedFixture] = {}
         self.trace: WatchedTrace | None = None  # of the running test
         self._in_body = False
 
-    def _watching(self) -> Watch:
+    def _start_watching(self) -> Watch:
         if self._watch is None:
-            from highbar.testing import Watch  # a run with no use for it never loads it
-
-            if self._live_file is None:
+            path = self._live_file
+            if path is None:
                 self._folder = tempfile.mkdtemp(prefix="highbar-")
-            path = self._live_file or Path(self._folder or "", "trace.jsonl")
+                path = Path(self._folder, "trace.jsonl")
             self._watch = Watch(path, live=self._live_file is not None, timeout=self._timeout)
         return self._watch
 
     def trace_of(self, item: pytest.Item) -> WatchedTrace:
         if self.trace is None:
             if self._in_body:
-                pytest.fail("Name `trace` as an argument: until now, nothing was recorded for it")
-            self.trace = self._watching().begin()
+                pytest.fail(
+                    "Name `trace` as an argument of the test: it is too late to start recording now"
+                )
+            self.trace = self._start_watching().begin()
             self._traces.append((item.nodeid, self.trace))
         return self.trace
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         if any(map(_uses_trace, session.items)) and not session.config.option.collectonly:
-            self._watching()
+            self._start_watching()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -73,27 +82,29 @@ class Run:
         if self._watch is None or fixturedef.scope == "function":
             return (yield)
         with self._watch.sharing() as calls:
-            self._shared[fixturedef.argname] = self.trace, calls
+            self._shared_fixtures[fixturedef.argname] = _SharedFixture(self.trace, calls)
             return (yield)
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
-        self._shared.pop(fixturedef.argname, None)
+        self._shared_fixtures.pop(fixturedef.argname, None)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        if trace := self.trace:
-            for name in self._shared.keys() & getattr(item, "fixturenames", ()):
-                first, calls = self._shared[name]
-                trace.inherit(() if first is trace else calls)
+        trace = self.trace
+        if trace:
+            for name in self._shared_fixtures.keys() & getattr(item, "fixturenames", ()):
+                fixture = self._shared_fixtures[name]
+                if fixture.first_user is not trace:
+                    trace.inherit(fixture.calls)
         self._in_body = True
         try:
             yield
         except (Exception, pytest.fail.Exception):
-            if trace:  # a forbidden call is the greater news; the first failure is chained
+            if trace:  # a forbidden call matters more; the first failure is chained to it
                 trace.check_guardrails(calls_only=True)
                 with contextlib.suppress(AssertionError):
-                    trace.check_guardrails()  # for its `guardrail_failed`
+                    trace.check_guardrails()  # only so that `guardrail_failed` is set
             raise
         finally:
             self._in_body = False
@@ -115,15 +126,14 @@ class Run:
         report = yield
         if report.passed and call.when == "call" and self.trace:
             self._passed.add(self.trace)
-        if report.failed and (trace := self.trace):
-            shown = str(trace)
-            notes = (
-                [_reports.store(self._archive, item.nodeid, trace, call.start)]
-                if self._archive
-                else []
-            )
-            if call.excinfo is None or shown.splitlines()[-1] not in call.excinfo.exconly():
-                notes.insert(0, shown)
+        if report.failed and self.trace:
+            notes = []
+            listing = str(self.trace)
+            # The failure of one of our own assertions holds the listing already.
+            if call.excinfo is None or listing.splitlines()[-1] not in call.excinfo.exconly():
+                notes.append(listing)
+            if self._archive:
+                notes.append(_reports.archive(self._archive, item.nodeid, self.trace, call.start))
             if notes:
                 _reports.append(report, "\n".join(notes))
         return report
@@ -144,7 +154,7 @@ class Run:
             except AssertionError as error:
                 lines = [str(error)]
                 if self._archive:
-                    lines.append(_reports.store(self._archive, test, trace, time.time()))
+                    lines.append(_reports.archive(self._archive, test, trace, time.time()))
                 self._summary.add_late(session.config, test, "\n".join(lines))
         return outcome
 
@@ -159,9 +169,9 @@ def _uses_trace(item: pytest.Item) -> bool:
     """Whether the test uses our fixture, and not only one of the user's with the same name."""
     if "trace" not in getattr(item, "fixturenames", ()):
         return False
-    found = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}).get("trace")
-    return (
-        not found
-        or found[-1].func.__module__.startswith(__package__)
-        or "trace" in found[-1].argnames
-    )
+    fixture_info = getattr(item, "_fixtureinfo", None)
+    definitions = getattr(fixture_info, "name2fixturedefs", {}).get("trace")
+    if not definitions:
+        return True
+    nearest = definitions[-1]
+    return nearest.func.__module__.startswith(__package__) or "trace" in nearest.argnames

@@ -10,10 +10,13 @@ import pytest
 
 def path(config: pytest.Config, name: str) -> Path | None:
     """A relative path starts where pytest was run, or where the ini file is."""
-    if given := config.getoption(f"highbar_{name}"):
+    given = config.getoption(f"highbar_{name}")
+    if given:
         return config.invocation_params.dir / Path(given).expanduser()
     given = config.getini(f"highbar_{name}")
-    return config.rootpath / Path(given).expanduser() if given else None
+    if given:
+        return config.rootpath / Path(given).expanduser()
+    return None
 
 
 def seconds(config: pytest.Config, name: str, default: float) -> float:

@@ -18,24 +18,28 @@ class Summary:
 
     def add_late(self, config: pytest.Config, test: str, message: str) -> None:
         self.late.append((test, message))
-        getattr(config, "workeroutput", {})[_LATE] = self.late  # pytest-xdist sends this home
+        if hasattr(config, "workeroutput"):  # pytest-xdist sends this to its controller
+            config.workeroutput[_LATE] = self.late
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any) -> None:
         self.late += getattr(node, "workeroutput", {}).get(_LATE, ())
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call" and (rate := dict(report.user_properties).get(RATE)):
+        rate = dict(report.user_properties).get(RATE)
+        if rate and report.when == "call":
             self._rates[report.nodeid] = rate
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
-        """Report each as one more failure of its test, which JUnit XML and `--lf` then know."""
+        """Report each late call as one more failure of its test, for JUnit XML and `--lf` too."""
         outcome = yield
-        for test, message in () if hasattr(session.config, "workeroutput") else self.late:
+        if hasattr(session.config, "workeroutput"):  # pytest-xdist's controller reports them
+            return outcome
+        for test, message in self.late:
             path, _, name = test.partition("::")
-            told = f"{message}\n\nThis guardrail was checked again when the run ended."
-            report = pytest.TestReport(test, (path, None, name), {}, "failed", told, "call")
+            text = f"{message}\n\nThis guardrail was checked again when the run ended."
+            report = pytest.TestReport(test, (path, None, name), {}, "failed", text, "call")
             session.config.hook.pytest_runtest_logreport(report=report)
         return outcome
 

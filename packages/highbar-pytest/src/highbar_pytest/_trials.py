@@ -3,17 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import pytest
 from _pytest.runner import runtestprotocol
 
+from highbar.testing import WatchedTrace
+
 from ._reports import append
 from ._run import Run
 from ._summary import RATE
-
-if TYPE_CHECKING:
-    from highbar.testing import WatchedTrace
 
 
 @dataclass
@@ -32,8 +30,9 @@ class _Trial:
             try:
                 self.trace.check_as(other.trace)
             except AssertionError as error:
-                for report in (report for report in self.reports if report.failed):
-                    append(report, str(error))
+                for report in self.reports:
+                    if report.failed:
+                        append(report, str(error))
 
     @property
     def passed(self) -> bool:
@@ -46,8 +45,12 @@ class _Trial:
 
 
 def _counts(marker: pytest.Mark) -> tuple[int, int]:
+    """Return how many trials to run, and how many must pass."""
+
     def bind(n: int, min_pass: int | None = None) -> tuple[int, int]:
-        return n, n if min_pass is None else min_pass
+        if min_pass is None:
+            return n, n
+        return n, min_pass
 
     try:
         count, needed = bind(*marker.args, **marker.kwargs)
@@ -67,20 +70,22 @@ class Trials:
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         for item in items:
-            if marker := item.get_closest_marker("trials"):
-                _counts(marker)
+            marker = item.get_closest_marker("trials")
+            if marker is not None:
+                _counts(marker)  # so that a wrong one stops the run before it begins
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_protocol(
         self, item: pytest.Item, nextitem: pytest.Item | None
     ) -> bool | None:
-        if (marker := item.get_closest_marker("trials")) is None:
+        marker = item.get_closest_marker("trials")
+        if marker is None:
             return None
         count, needed = _counts(marker)
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         trials = []
-        for left in range(count, 0, -1):
-            reports = _run_once(item, nextitem if left == 1 else item.parent)
+        for number in range(1, count + 1):
+            reports = _run_once(item, keep=nextitem if number == count else item.parent)
             trials.append(_Trial(reports, self._run.trace))
         for report in _verdict(trials, needed):
             item.ihook.pytest_runtest_logreport(report=report)
@@ -102,11 +107,17 @@ def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
     passed = [trial for trial in trials if trial.passed]
     rate = f"{len(passed)} of {len(trials)} trials passed, {needed} needed"
     failed = [trial for trial in trials if not trial.passed]
-    for trial in failed if passed else ():
-        trial.check_as(passed[0])
+    if passed:
+        for trial in failed:
+            trial.check_as(passed[0])
     broken = [trial for trial in trials if trial.broke_guardrail]
     inconclusive = [trial for trial in trials if trial.inconclusive]
-    deciding = (broken or inconclusive or (passed if len(passed) >= needed else failed))[0]
+    if broken or inconclusive:
+        deciding = (broken or inconclusive)[0]
+    elif len(passed) >= needed:
+        deciding = passed[0]
+    else:
+        deciding = failed[0]
     number = next(n for n, trial in enumerate(trials, 1) if trial is deciding)
     if broken:
         rate += f", but trial {number} broke a guardrail"

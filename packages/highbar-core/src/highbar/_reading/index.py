@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
-from .._format import CALL_TYPES
+from .._format import CALL_TYPES, TURN_TYPES
 from .lines import Record
 from .models import (
     RecordedTurn,
@@ -17,9 +17,9 @@ from .models import (
     as_text,
     as_texts,
     requests_in,
+    update_call,
+    update_turn,
 )
-
-_COUNTS = ("input_tokens", "output_tokens", "cached_input_tokens")
 
 
 class Declarations:
@@ -43,12 +43,18 @@ class Declarations:
 
 
 class RecordIndex:
+    """The calls, turns and model calls in some records. A record's *position* counts from 1."""
+
     def __init__(self) -> None:
+        #: How many records have been added.
         self.size = 0
         self.is_one_file = True
-        self._all_have_starts = True
         self.turns: list[RecordedTurn] = []
         self.model_calls: list[Record] = []
+        #: The position of each one's first record. For a request, that is its model call's.
+        self.first_position: dict[ToolCall | RecordedTurn | RequestedCall, int] = {}
+        self.last_position: dict[ToolCall | RecordedTurn, int] = {}
+        self._every_call_has_a_start = True
         self._calls: list[ToolCall] = []
         self._requests: list[RequestedCall] = []
         self._calls_by_id: dict[str | None, ToolCall] = {}
@@ -59,47 +65,59 @@ class RecordIndex:
         kind = record["type"]
         if kind in CALL_TYPES:
             self._add_call(record)
-        elif kind in ("turn", "turn_start"):
+        elif kind in TURN_TYPES:
             self._add_turn(record)
         elif kind == "llm":
             self.model_calls.append(record)
-            self._requests += requests_in(record, self.size)
+            for request in requests_in(record):
+                self._requests.append(request)
+                self.first_position[request] = self.size
 
     def _add_call(self, record: Record) -> None:
         call = self._calls_by_id.get(as_text(record.get("id")))
-        ends = record["type"] == "tool" and not record.get("unfinished")
+        is_end = record["type"] == "tool" and not record.get("unfinished")
         # A second end under one id is another call: better one too many than one too few.
-        if call is None or call.fn != record["fn"] or (ends and not call.unfinished):
-            call = ToolCall(record["fn"], {}, _first=self.size)
-            turn = self._turns_by_id.get(as_text(record.get("turn_id")))
-            call.late = turn is not None and not turn.open
-            self._calls.append(call)
-            self._all_have_starts &= record["type"] == "tool_start"
+        if call is None or call.fn != record["fn"] or (is_end and not call.unfinished):
+            call = self._new_call(record)
         elif not call.unfinished:  # a turn ended in another thread just as the call did
             return
-        call._update(record)
-        call._last = self.size
+        update_call(call, record)
+        self.last_position[call] = self.size
         if call.id is not None:
             self._calls_by_id[call.id] = call
+
+    def _new_call(self, record: Record) -> ToolCall:
+        turn = self._turns_by_id.get(as_text(record.get("turn_id")))
+        call = ToolCall(record["fn"], {}, late=turn is not None and not turn.open)
+        self._calls.append(call)
+        self.first_position[call] = self.size
+        if record["type"] != "tool_start":
+            self._every_call_has_a_start = False
+        return call
 
     def _add_turn(self, record: Record) -> None:
         turn = self._turns_by_id.get(as_text(record.get("turn_id")))
         if turn is None:
-            self.turns.append(turn := RecordedTurn(_first=self.size))
-        turn._update(record)
-        turn._last = self.size
+            turn = RecordedTurn()
+            self.turns.append(turn)
+            self.first_position[turn] = self.size
+        update_turn(turn, record)
+        self.last_position[turn] = self.size
         if turn.id is not None:
             self._turns_by_id[turn.id] = turn
 
-    def goes_by_time(self) -> bool:
-        """Whether times tell the calls' order better than their records do: clocks get set."""
-        if self.is_one_file and self._all_have_starts:
+    def orders_by_time(self) -> bool:
+        """Whether the calls' times must tell their order.
+
+        Their records' positions are preferred where they can tell, since a clock can be set back.
+        """
+        if self.is_one_file and self._every_call_has_a_start:
             return False
         return all(call.started_at is not None for call in self._calls)
 
     def calls(self) -> list[ToolCall]:
         """Return the calls in the order in which they began."""
-        if not self.goes_by_time():
+        if not self.orders_by_time():
             return self._calls.copy()
         return sorted(self._calls, key=lambda call: call.started_at or 0)
 
@@ -113,10 +131,11 @@ class RecordIndex:
         """Return what models asked for, each with the call that answered it.
 
         Ids may repeat or be missing, so the surest pairs are made first, and no call twice.
-        One with other arguments answers only a request that came before it.
         """
+        if not self._requests:
+            return []
         unpaired: dict[tuple[str, str | None], list[ToolCall]] = defaultdict(list)
-        for call in self._calls if self._requests else ():
+        for call in self._calls:
             unpaired[call.fn, call.call_id].append(call)
         for request in self._requests:
             request.call = None
@@ -125,33 +144,46 @@ class RecordIndex:
                 if request.call is not None or (by_id and request.call_id is None):
                     continue
                 calls = unpaired[request.fn, request.call_id if by_id else None]
-                fitting = (
-                    call
-                    for call in calls
-                    if (
-                        _holds(call.args, request.args)
-                        if by_args
-                        else call._last > request._response
-                    )
-                )
-                request.call = next(fitting, None)
+                request.call = self._answer_among(calls, request, by_args)
                 if request.call is not None:
                     calls.remove(request.call)
         return self._requests.copy()
 
+    def _answer_among(
+        self, calls: list[ToolCall], request: RequestedCall, by_args: bool
+    ) -> ToolCall | None:
+        """A call with other arguments answers only a request that came before it."""
+        for call in calls:
+            if by_args:
+                if _includes(call.args, request.args):
+                    return call
+            elif self.last_position[call] > self.first_position[request]:
+                return call
+        return None
+
     def usage(self) -> Usage:
         """Total the model calls, or with none of those what the turns say of themselves."""
         if self.model_calls:
-            names = (*_COUNTS[:2], "cache_tokens")
-            return Usage(len(self.model_calls), *_totals(self.model_calls, names))
+            tokens = _totals(self.model_calls, ("input_tokens", "output_tokens", "cache_tokens"))
+            return Usage(len(self.model_calls), *tokens)
         stated = [turn.usage for turn in self.turns if turn.usage]
-        return Usage(*_totals(stated, ("llm_calls", *_COUNTS))) if stated else Usage()
+        if not stated:
+            return Usage()
+        names = ("llm_calls", "input_tokens", "output_tokens", "cached_input_tokens")
+        return Usage(*_totals(stated, names))
 
 
-def _holds(args: dict[str, Any], wanted: dict[str, Any]) -> bool:
+def _includes(args: dict[str, Any], wanted: dict[str, Any]) -> bool:
     return all(key in args and args[key] == value for key, value in wanted.items())
 
 
 def _totals(records: list[Record], names: Iterable[str]) -> list[int | None]:
-    columns = ([as_number(record.get(name)) for record in records] for name in names)
-    return [None if None in counts else int(sum(filter(None, counts))) for counts in columns]
+    """Return the sum of each field, or None for one that some record lacks."""
+    totals: list[int | None] = []
+    for name in names:
+        counts = [as_number(record.get(name)) for record in records]
+        if None in counts:
+            totals.append(None)
+        else:
+            totals.append(int(sum(filter(None, counts))))
+    return totals

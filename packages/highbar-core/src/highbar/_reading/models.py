@@ -9,20 +9,27 @@ from .lines import Record
 
 
 def as_text(value: object) -> str | None:
-    return str(value) if type(value) in (str, int) else None
+    """Return an id or a name as text. Some writers give those as integers."""
+    if type(value) in (str, int):
+        return str(value)
+    return None
 
 
 def as_number(value: Any) -> float | None:
-    return value if type(value) in (int, float) and abs(value) < 1e18 else None
+    if type(value) in (int, float) and abs(value) < 1e18:
+        return value  # type: ignore[no-any-return]
+    return None
 
 
 def as_texts(value: object) -> tuple[str, ...]:
-    return tuple(each for each in value if type(each) is str) if type(value) is list else ()
+    if type(value) is not list:
+        return ()
+    return tuple(each for each in value if type(each) is str)
 
 
 @dataclass(eq=False, slots=True)
 class ToolCall:
-    """One call. `result` is None also where none was seen: `has_result` tells."""
+    """One call. `result` is None also where none was seen: `has_result` tells which."""
 
     fn: str
     args: dict[str, Any]
@@ -42,27 +49,10 @@ class ToolCall:
     context: dict[str, Any] = field(default_factory=dict, repr=False)
     degraded: tuple[str, ...] = field(default=(), repr=False)
     late: bool = field(default=False, repr=False)  # it began after its turn had ended
-    _first: int = field(default=0, repr=False)  # the places of its records among the others
-    _last: int = field(default=0, repr=False)
 
     @property
     def succeeded(self) -> bool:
         return not (self.error or self.unfinished or self.interrupted)
-
-    def _update(self, record: Record) -> None:
-        ts = as_number(record.get("ts"))
-        self.unfinished = record["type"] == "tool_start" or bool(record.get("unfinished"))
-        self.interrupted = bool(record.get("interrupted"))
-        self.args = record.get("args", {})
-        self.result, self.has_result = record.get("result"), "result" in record
-        self.error = record.get("error") or None
-        started, ended = as_number(record.get("started_at")), as_number(record.get("ended_at"))
-        self.started_at = ts if started is None else started
-        self.ended_at = None if self.unfinished else ts if ended is None else ended
-        self.id, self.parent_id = as_text(record.get("id")), as_text(record.get("parent_id"))
-        self.call_id, self.turn_id = as_text(record.get("call_id")), as_text(record.get("turn_id"))
-        self.alias, self.raw_args = as_text(record.get("alias")), record.get("raw_args")
-        self.context, self.degraded = record.get("context", {}), as_texts(record.get("degraded"))
 
 
 @dataclass(eq=False, slots=True)
@@ -75,12 +65,11 @@ class RequestedCall:
     call: ToolCall | None = field(default=None, repr=False)
     turn_id: str | None = field(default=None, repr=False)
     degraded: tuple[str, ...] = field(default=(), repr=False)
-    _response: int = field(default=0, repr=False)  # the place of the model's record
 
 
 @dataclass(eq=False, slots=True)
 class RecordedTurn:
-    """One message. It is `open` while its end has not been seen."""
+    """The handling of one message. It is `open` while its end has not been seen."""
 
     message: Any = None
     response: Any = None
@@ -92,25 +81,10 @@ class RecordedTurn:
     started_at: float | None = field(default=None, repr=False)
     ended_at: float | None = field(default=None, repr=False)
     context: dict[str, Any] = field(default_factory=dict, repr=False)
-    _first: int = field(default=0, repr=False)
-    _last: int = field(default=0, repr=False)
 
     @property
     def failed(self) -> bool:
         return bool(self.error) or (self.status or 0) >= 400
-
-    def _update(self, record: Record) -> None:
-        self.open = record["type"] == "turn_start"
-        self.id, self.context = as_text(record.get("turn_id")), record.get("context", {})
-        self.message = record.get("message", self.message)
-        if self.open:
-            self.started_at = as_number(record.get("ts"))
-            return
-        status, usage = record.get("status"), record.get("usage")
-        self.response, self.error = record.get("response"), record.get("error") or None
-        self.status = status if type(status) is int else None
-        self.usage = usage if type(usage) is dict else {}
-        self.ended_at = as_number(record.get("ts"))
 
 
 @dataclass(frozen=True)
@@ -123,27 +97,79 @@ class Usage:
     cached_input_tokens: int | None = None
 
 
-def requests_in(record: Record, place: int) -> list[RequestedCall]:
-    """Read an `llm` record's `requested`. What is unreadable could be any tool's."""
-    listed, degraded = record.get("requested") or [], as_texts(record.get("degraded"))
-    items = listed if type(listed) is list else [None]
+def update_call(call: ToolCall, record: Record) -> None:
+    """Set a call's fields from its latest record."""
+    call.unfinished = record["type"] == "tool_start" or bool(record.get("unfinished"))
+    call.interrupted = bool(record.get("interrupted"))
+    call.args = record.get("args", {})
+    call.raw_args = record.get("raw_args")
+    call.result = record.get("result")
+    call.has_result = "result" in record
+    call.error = record.get("error") or None
+    call.started_at = _time(record, "started_at")
+    call.ended_at = None if call.unfinished else _time(record, "ended_at")
+    call.id = as_text(record.get("id"))
+    call.parent_id = as_text(record.get("parent_id"))
+    call.call_id = as_text(record.get("call_id"))
+    call.turn_id = as_text(record.get("turn_id"))
+    call.alias = as_text(record.get("alias"))
+    call.context = record.get("context", {})
+    call.degraded = as_texts(record.get("degraded"))
+
+
+def _time(record: Record, name: str) -> float | None:
+    """Return a time, or where the record lacks it, when the record was written."""
+    seconds = as_number(record.get(name))
+    if seconds is None:
+        return as_number(record.get("ts"))
+    return seconds
+
+
+def update_turn(turn: RecordedTurn, record: Record) -> None:
+    """Set a turn's fields from its start or its end."""
+    turn.open = record["type"] == "turn_start"
+    turn.id = as_text(record.get("turn_id"))
+    turn.context = record.get("context", {})
+    turn.message = record.get("message", turn.message)
+    if turn.open:
+        turn.started_at = as_number(record.get("ts"))
+        return
+    turn.ended_at = as_number(record.get("ts"))
+    turn.response = record.get("response")
+    turn.error = record.get("error") or None
+    status, usage = record.get("status"), record.get("usage")
+    turn.status = status if type(status) is int else None
+    turn.usage = usage if type(usage) is dict else {}
+
+
+def requests_in(record: Record) -> list[RequestedCall]:
+    """Read an `llm` record's `requested`. What is unreadable could be a request for any tool."""
+    items = record.get("requested") or []
+    degraded = as_texts(record.get("degraded"))
+    if type(items) is not list:
+        items = [None]
+    if "/requested" in degraded:
+        items = [*items, None]
+    turn_id = as_text(record.get("turn_id"))
     requests = []
-    for index, item in enumerate([*items, None] if "/requested" in degraded else items):
-        fields = item if type(item) is dict else {}
-        name, args, base = as_text(fields.get("fn")), fields.get("args", {}), f"/requested/{index}/"
-        unsure = [pointer[len(base) - 1 :] for pointer in degraded if pointer.startswith(base)]
-        if not name:
-            unsure.append("/fn")
-        if not name or type(args) is not dict:
-            unsure.append("/args")
-        requests.append(
-            RequestedCall(
-                name or "<unreadable>",
-                args if type(args) is dict else {},
-                as_text(fields.get("call_id")),
-                turn_id=as_text(record.get("turn_id")),
-                degraded=tuple(unsure),
-                _response=place,
-            )
-        )
+    for number, item in enumerate(items):
+        base = f"/requested/{number}"
+        pointers = [p.removeprefix(base) for p in degraded if p.startswith(f"{base}/")]
+        requests.append(_read_request(item, pointers, turn_id))
     return requests
+
+
+def _read_request(item: object, degraded: list[str], turn_id: str | None) -> RequestedCall:
+    fields = item if type(item) is dict else {}
+    name, args = as_text(fields.get("fn")), fields.get("args", {})
+    if not name:
+        degraded.append("/fn")
+    if not name or type(args) is not dict:
+        degraded.append("/args")
+    return RequestedCall(
+        name or "<unreadable>",
+        args if type(args) is dict else {},
+        as_text(fields.get("call_id")),
+        turn_id=turn_id,
+        degraded=tuple(degraded),
+    )

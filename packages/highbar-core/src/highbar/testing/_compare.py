@@ -17,11 +17,12 @@ from .._encoding.fast_path import SCALARS
 from .._encoding.text import pointer_step
 from .._reading.text import escape_controls, short_json, short_text, truncate
 
+#: Stands for a value that is not there, which is not the same as None.
 ABSENT: Any = object()
 
 
 @dataclass(frozen=True)
-class Miss:
+class Mismatch:
     """Why something is not known to match. If it is not `certain`, it may match all the same."""
 
     pointer: str
@@ -35,96 +36,118 @@ class Miss:
         if self.problem:
             return f"{place} {self.problem}".strip()
         got = "nothing" if self.actual is ABSENT else short_json(self.actual, 120)
-        return f"{place}: expected {shown(self.expected)}, got {got}"
+        return f"{place}: expected {describe_expected(self.expected)}, got {got}"
 
 
-def shown(expected: Any) -> str:
+def describe_expected(expected: Any) -> str:
     if type(expected) in SCALARS:
         return short_json(expected, 120)
-    name = getattr(expected, "__name__", None) if callable(expected) else None
-    return truncate(escape_controls(str(name or repr(expected))), 120)
+    if callable(expected) and getattr(expected, "__name__", None):
+        return truncate(escape_controls(str(expected.__name__)), 120)
+    return truncate(escape_controls(repr(expected)), 120)
 
 
-def worst(misses: Iterable[Miss | None]) -> Miss | None:
+def deciding_mismatch(mismatches: Iterable[Mismatch | None]) -> Mismatch | None:
     """One part that certainly differs settles it, whatever is unknown of the others."""
-    doubt = None
-    for miss in misses:
-        if miss is not None and miss.certain:
-            return miss
-        doubt = doubt or miss
-    return doubt
+    first_doubt = None
+    for mismatch in mismatches:
+        if mismatch is not None and mismatch.certain:
+            return mismatch
+        first_doubt = first_doubt or mismatch
+    return first_doubt
 
 
 class Comparison:
-    """Compares with the values of one record. `wide` lets `42` and `"42"` match each other."""
+    """Compares with the values of one record. With `coerce`, `42` and `"42"` are equal."""
 
-    def __init__(self, degraded: tuple[str, ...], wide: bool) -> None:
+    def __init__(self, degraded: tuple[str, ...], coerce: bool) -> None:
         self._degraded = degraded
-        self._wide = wide
+        self._coerce = coerce
 
-    def of(self, expected: Any, actual: Any, pointer: str) -> Miss | None:
-        is_any = expected is getattr(sys.modules.get("unittest.mock"), "ANY", ABSENT)
-        if is_any and actual is not ABSENT:
+    def compare(self, expected: Any, actual: Any, pointer: str) -> Mismatch | None:
+        """Return None if the value at `pointer`, which is `actual`, matches."""
+        if _is_mock_any(expected) and actual is not ABSENT:
             return None
-        if self._degraded and any(f"{pointer}/".startswith(f"{p}/") for p in self._degraded):
-            return _degraded(pointer)
+        if self._is_degraded(pointer):
+            return _degraded_mismatch(pointer)
         if actual is ABSENT:
-            return Miss(pointer, True, expected)
+            return Mismatch(pointer, certain=True, expected=expected)
         try:
-            return self._compare(expected, actual, pointer)
+            return self._compare_present(expected, actual, pointer)
         except Exception as error:
-            problem = f"made {shown(expected)} raise {escape_controls(repr(error))} on {short_json(actual, 80)}"
-            return Miss(pointer, False, problem=problem)
+            problem = (
+                f"made {describe_expected(expected)} raise {escape_controls(repr(error))}"
+                f" on {short_json(actual, 80)}"
+            )
+            return Mismatch(pointer, certain=False, problem=problem)
 
-    def _compare(self, expected: Any, actual: Any, pointer: str) -> Miss | None:
-        miss = Miss(pointer, True, expected, actual)
+    def _compare_present(self, expected: Any, actual: Any, pointer: str) -> Mismatch | None:
         if type(expected) in SCALARS or isinstance(expected, Decimal):
-            return None if self._same(expected, actual) else miss
-        if isinstance(expected, datetime) and expected == _moment(actual):  # in any time zone
+            return _unless(self._equal_scalars(expected, actual), pointer, expected, actual)
+        if isinstance(expected, datetime) and expected == _as_datetime(actual):  # in any time zone
             return None
         kind, read = converter_for(type(expected))
-        if kind == VALUE:
-            return self._compare(read(expected), actual, pointer)
-        if kind == OBJECT:
-            return self._members(read(expected), actual, pointer) if type(actual) is dict else miss
-        if kind == ARRAY:
-            items = list(read(expected))
-            if type(actual) is not list or len(items) != len(actual):
-                return miss
-            if isinstance(expected, Set) and not self._holds_degraded(pointer):
-                unmatched = (all(self.of(item, each, pointer) for each in actual) for item in items)
-                return miss if any(unmatched) else None
-            pairs = enumerate(zip(items, actual, strict=True))
-            return worst(self.of(item, each, f"{pointer}/{n}") for n, (item, each) in pairs)
-        if self._holds_degraded(pointer):
-            return _degraded(pointer)
-        return None if self._accepts(expected, actual) else miss
+        if kind is VALUE:
+            return self._compare_present(read(expected), actual, pointer)
+        if kind is OBJECT:
+            if type(actual) is not dict:
+                return Mismatch(pointer, True, expected, actual)
+            return self._compare_keys(read(expected), actual, pointer)
+        if kind is ARRAY:
+            return self._compare_items(expected, list(read(expected)), actual, pointer)
+        if self._has_degraded_part(pointer):
+            return _degraded_mismatch(pointer)
+        return _unless(self._ask(expected, actual), pointer, expected, actual)
 
-    def _members(self, expected: Mapping[Any, Any], actual: Any, pointer: str) -> Miss | None:
-        named = ((_key(key), item) for key, item in expected.items())
-        return worst(
-            self.of(item, actual.get(key, ABSENT), f"{pointer}/{pointer_step(key)}")
-            for key, item in named
+    def _compare_keys(
+        self, expected: Mapping[Any, Any], actual: dict[str, Any], pointer: str
+    ) -> Mismatch | None:
+        return deciding_mismatch(
+            self.compare_key(item, actual, _key_as_recorded(key), pointer)
+            for key, item in expected.items()
         )
 
-    def _holds_degraded(self, pointer: str) -> bool:
+    def compare_key(
+        self, expected: Any, holder: dict[str, Any], key: str, pointer: str
+    ) -> Mismatch | None:
+        """Compare with one value of `holder`, the dict at `pointer`."""
+        return self.compare(expected, holder.get(key, ABSENT), f"{pointer}/{pointer_step(key)}")
+
+    def _compare_items(
+        self, expected: Any, items: list[Any], actual: Any, pointer: str
+    ) -> Mismatch | None:
+        if type(actual) is not list or len(items) != len(actual):
+            return Mismatch(pointer, True, expected, actual)
+        if isinstance(expected, Set) and not self._has_degraded_part(pointer):
+            found = (any(not self.compare(i, each, pointer) for each in actual) for i in items)
+            return _unless(all(found), pointer, expected, actual)
+        return deciding_mismatch(
+            self.compare(item, actual[number], f"{pointer}/{number}")
+            for number, item in enumerate(items)
+        )
+
+    def _is_degraded(self, pointer: str) -> bool:
+        """Whether this value, or one that holds it, is degraded."""
+        return any(f"{pointer}/".startswith(f"{each}/") for each in self._degraded)
+
+    def _has_degraded_part(self, pointer: str) -> bool:
         return any(each.startswith(f"{pointer}/") for each in self._degraded)
 
-    def _same(self, expected: Any, actual: Any) -> bool:
+    def _equal_scalars(self, expected: Any, actual: Any) -> bool:
         if isinstance(expected, bool) or isinstance(actual, bool):
-            as_text = self._wide and str(expected).lower() == str(actual).lower()
-            return expected is actual or as_text
+            same_as_text = str(expected).lower() == str(actual).lower()
+            return expected is actual or (self._coerce and same_as_text)
         one_is_text = isinstance(expected, str) != isinstance(actual, str)
-        if isinstance(expected, Decimal) or (self._wide and one_is_text):
-            number = _number(expected)
-            return number is not None and number == _number(actual)
+        if isinstance(expected, Decimal) or (self._coerce and one_is_text):
+            number = _as_decimal(expected)
+            return number is not None and number == _as_decimal(actual)
         return bool(expected == actual)
 
-    def _accepts(self, expected: Any, actual: Any) -> bool:
+    def _ask(self, expected: Any, actual: Any) -> bool:
         """Ask a pattern, a class, a predicate, or an object that has its own `==`."""
         if isinstance(expected, re.Pattern):
             if not isinstance(actual, str):
-                return self._wide and expected.search(json.dumps(actual)) is not None
+                return self._coerce and expected.search(json.dumps(actual)) is not None
             return expected.search(actual) is not None
         if isinstance(expected, type):
             if not any(issubclass(kind, expected) for kind in (*SCALARS, dict, list)):
@@ -134,35 +157,54 @@ class Comparison:
             return bool(expected(actual))
         if expected == actual:
             return True
-        number = _number(actual) if self._wide and isinstance(actual, str) else None
-        return number is not None and bool(expected == float(number))
+        if self._coerce and isinstance(actual, str):  # as `pytest.approx(42)` against "42"
+            number = _as_decimal(actual)
+            return number is not None and bool(expected == float(number))
+        return False
 
 
-def _degraded(pointer: str) -> Miss:
+def _unless(matches: bool, pointer: str, expected: Any, actual: Any) -> Mismatch | None:
+    if matches:
+        return None
+    return Mismatch(pointer, True, expected, actual)
+
+
+def _degraded_mismatch(pointer: str) -> Mismatch:
     problem = (
         "is degraded (cut, redacted, omitted or described) in the trace."
         " Match on another value, or change max_value_bytes, redact or omit"
     )
-    return Miss(pointer, False, problem=problem)
+    return Mismatch(pointer, certain=False, problem=problem)
 
 
-def _key(key: object) -> str:
+def _is_mock_any(expected: object) -> bool:
+    """`unittest.mock` is slow to import, and whoever holds its `ANY` has imported it."""
+    return expected is getattr(sys.modules.get("unittest.mock"), "ANY", ABSENT)
+
+
+def _key_as_recorded(key: object) -> str:
     if type(key) is str:
         return key
     text = Encoder().encode(key, "").text
-    return json.loads(text) if text[0] == '"' else text
+    if text[0] == '"':
+        return str(json.loads(text))
+    return text
 
 
-def _moment(value: Any) -> datetime | None:
+def _as_datetime(value: Any) -> datetime | None:
     try:
         return datetime.fromisoformat(value)
     except (TypeError, ValueError):
         return None
 
 
-def _number(value: object) -> Decimal | None:
+def _as_decimal(value: object) -> Decimal | None:
+    if not isinstance(value, (str, int, float, Decimal)):
+        return None
     try:
-        number = Decimal(str(value)) if isinstance(value, (str, int, float, Decimal)) else None
+        number = Decimal(str(value))
     except InvalidOperation:
         return None
-    return number if number is not None and number.is_finite() else None
+    if not number.is_finite():
+        return None
+    return number

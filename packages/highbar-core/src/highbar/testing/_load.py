@@ -4,22 +4,29 @@ from __future__ import annotations
 
 import os
 
-from .._format import ACTIVITY_TYPES, CALL_TYPES
+from .._format import ACTIVITY_TYPES, CALL_TYPES, DECLARATION_TYPES
 from .._reading.envelopes import Envelope
 from .._reading.files import Source
 from .._reading.index import Declarations
-from .._reading.lines import Damage, tag_of
+from .._reading.lines import Damage, Record, tag_of
 from .._reading.search import tag_of_damage
-from ._evidence import Evidence, damage_gap, lost_gap, tools_named_in
+from ._assertions import Guardrail
+from ._evidence import Evidence, describe_damage, describe_lost, tools_named_in
 from ._trace import Trace
 
-_OF_A_RUN = (*ACTIVITY_TYPES, "run_configured")
+__tracebackhide__ = True
+
+_SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "run_configured")
 
 
 def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace:
-    """Read trace files or an envelope; with `test`, only the records that are tagged with it.
+    """Read finished traces, to assert on them.
 
     A damaged line does not raise here: it makes the assertions that it could affect fail.
+
+    Args:
+        paths: Trace files, or an envelope.
+        test: Read only the records whose context has this `test`.
     """
     if not paths or not all(paths):
         raise TypeError("load() needs the path of a trace file or an envelope. Is tracing on?")
@@ -29,46 +36,94 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
     for name in names:
         with open(name, "rb") as file:
             source = Source(file, name)
-            _gather(source, evidence)
+            _FileLoader(evidence, is_envelope=source.envelope is not None).read(source)
         if source.envelope is not None:
-            _doubt(source.envelope, evidence)
-    return Trace(evidence)
+            _add_envelope_losses(source.envelope, evidence)
+    return Trace(_Loaded(evidence))
 
 
-def _gather(source: Source, evidence: Evidence) -> None:
-    test = evidence.test
-    current, in_force = Declarations(), None
-    earlier_gaps = Evidence("")
-    untagged: set[str | None] = set()
-    for item in source.items(test):
-        gaps = evidence if in_force or test is None else earlier_gaps
-        if isinstance(item, Damage):
-            if test is not None and test.encode(errors="replace") in item.text:
-                evidence.add_gap(damage_gap(item))
-            elif test is None or tag_of_damage(item) in (None, test):
-                gaps.add_gap(damage_gap(item))
-        elif (kind := item["type"]) == "lost":
-            gaps.add_gap(lost_gap(item))
-        elif kind in ("hello", "tools"):
-            current = Declarations() if kind == "hello" else current
-            current.add(item)
-            evidence.earlier.add(item)
-        elif kind in _OF_A_RUN and test in (None, tag_of(item)):
-            # Before a test's first `turn_start` there is nothing of it that could be lost.
-            if in_force is None and kind == "turn_start":
-                earlier_gaps.gaps.clear()
-            in_force = current
-            evidence.index.add(item)
-            evidence.untagged |= untagged
-        elif kind in CALL_TYPES and tag_of(item) is None and (in_force or source.envelope):
-            (evidence.untagged if source.envelope else untagged).update(tools_named_in(item))
-    evidence.in_force += [in_force] if in_force else []
-    for gap in earlier_gaps.gaps:
-        evidence.add_gap(gap)
+class _Loaded:
+    """Evidence that no longer changes."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+
+    def current(self) -> Evidence:
+        return self._evidence
+
+    def settled(self) -> Evidence:
+        return self._evidence
+
+    def check(self, guardrail: Guardrail) -> None:
+        guardrail.check(self._evidence)
 
 
-def _doubt(envelope: Envelope, evidence: Evidence) -> None:
-    if not envelope["run"]["complete"]:
-        evidence.add_gap("The envelope is incomplete. Record the run to its end")
-    if dropped := envelope["run"]["droppedEvents"]:
-        evidence.add_gap(f"The envelope dropped {dropped} event(s). Raise max_events")
+class _FileLoader:
+    """Adds what one file tells of the test to its evidence."""
+
+    def __init__(self, evidence: Evidence, is_envelope: bool) -> None:
+        self._evidence = evidence
+        self._test = evidence.test
+        self._is_envelope = is_envelope
+        self._since_last_hello = Declarations()
+        #: The declarations at the test's latest record; None before its first.
+        self._in_force: Declarations | None = None
+        #: Losses before the test's first record, which may turn out to be none of its own.
+        self._early_losses: list[str] = []
+        #: Untagged calls, which fall within the test's time if a record of it follows.
+        self._untagged: set[str | None] = set()
+
+    def read(self, source: Source) -> None:
+        for item in source.items(self._test):
+            if isinstance(item, Damage):
+                self._add_damage(item)
+            else:
+                self._add_record(item)
+        if self._in_force is not None:
+            self._evidence.in_force.append(self._in_force)
+        for loss in self._early_losses:
+            self._evidence.add_loss(loss)
+
+    def _add_damage(self, damage: Damage) -> None:
+        if self._test is not None and self._test.encode(errors="replace") in damage.text:
+            self._evidence.add_loss(describe_damage(damage))
+        elif self._test is None or tag_of_damage(damage) in (None, self._test):
+            self._add_loss(describe_damage(damage))
+
+    def _add_loss(self, description: str) -> None:
+        if self._in_force is not None or self._test is None:
+            self._evidence.add_loss(description)
+        elif not self._early_losses:  # one is enough to refuse a pass
+            self._early_losses.append(description)
+
+    def _add_record(self, record: Record) -> None:
+        kind = record["type"]
+        if kind == "lost":
+            self._add_loss(describe_lost(record))
+        elif kind in DECLARATION_TYPES:
+            if kind == "hello":
+                self._since_last_hello = Declarations()
+            self._since_last_hello.add(record)
+            self._evidence.ever_declared.add(record)
+        elif kind in _SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
+            self._add_own_record(record)
+        elif kind in CALL_TYPES and tag_of(record) is None:
+            if self._is_envelope:  # all of it is one run
+                self._evidence.untagged |= tools_named_in(record)
+            elif self._in_force is not None:
+                self._untagged |= tools_named_in(record)
+
+    def _add_own_record(self, record: Record) -> None:
+        if self._in_force is None and record["type"] == "turn_start":
+            self._early_losses.clear()  # before this, there was nothing of the test to lose
+        self._in_force = self._since_last_hello
+        self._evidence.index.add(record)
+        self._evidence.untagged |= self._untagged
+
+
+def _add_envelope_losses(envelope: Envelope, evidence: Evidence) -> None:
+    run = envelope["run"]
+    if not run["complete"]:
+        evidence.add_loss("The envelope is incomplete. Record the run to its end")
+    if run["droppedEvents"]:
+        evidence.add_loss(f"The envelope dropped {run['droppedEvents']} event(s). Raise max_events")

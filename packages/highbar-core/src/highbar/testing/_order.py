@@ -12,6 +12,9 @@ from operator import or_
 from .._reading.index import RecordIndex
 from .._reading.models import ToolCall
 
+#: A time, or 0 where times are not used, and then a record's position to break a tie.
+Moment = tuple[float, int]
+
 
 def members(calls: int) -> Iterator[int]:
     while calls:
@@ -22,55 +25,75 @@ def members(calls: int) -> Iterator[int]:
 
 def predecessors(index: RecordIndex, calls: list[ToolCall]) -> list[int]:
     """For each call, those that had ended when it began, unless one response asked for both."""
-    timed = index.goes_by_time()
-    starts = [((call.started_at or 0) if timed else 0, call._first) for call in calls]
-    ends = [
-        (inf, 0) if call.unfinished else max(start, ((call.ended_at or 0) * timed, call._last))
-        for call, start in zip(calls, starts, strict=True)
-    ]
+    starts, ends = _moments(index, calls)
     by_end = sorted(range(len(calls)), key=ends.__getitem__)
-    ended = list(accumulate((1 << index for index in by_end), or_, initial=0))
+    first_to_end = list(accumulate((1 << number for number in by_end), or_, initial=0))
     ends.sort()
     free = _asked_for_together(index, calls)
-    return [ended[bisect_left(ends, start)] & ~free[n] for n, start in enumerate(starts)]
+    return [first_to_end[bisect_left(ends, start)] & ~free[n] for n, start in enumerate(starts)]
+
+
+def _moments(index: RecordIndex, calls: list[ToolCall]) -> tuple[list[Moment], list[Moment]]:
+    """Return when each call began, and when each ended."""
+    by_time = index.orders_by_time()
+    starts: list[Moment] = []
+    ends: list[Moment] = []
+    for call in calls:
+        start: Moment = (0, index.first_position[call])
+        end: Moment = (0, index.last_position[call])
+        if by_time:
+            start = (call.started_at or 0, start[1])
+            end = (call.ended_at or 0, end[1])
+        if call.unfinished:
+            end = (inf, 0)
+        starts.append(start)
+        ends.append(max(start, end))
+    return starts, ends
 
 
 def _asked_for_together(index: RecordIndex, calls: list[ToolCall]) -> list[int]:
-    """What runs inside a call is as free to change places as that call is."""
-    response = {request.call: request._response for request in index.requests() if request.call}
-    above = [[each for each in _lineage(index, call) if each in response] for call in calls]
-    within: dict[ToolCall | int, int] = defaultdict(int)
-    for number, requested in enumerate(above):
+    """For each call, those that it may change places with.
+
+    What runs inside a call is as free to do so as that call is.
+    """
+    response_of = {r.call: index.first_position[r] for r in index.requests() if r.call}
+    requested_around = [
+        [each for each in _call_and_ancestors(index, call) if each in response_of] for call in calls
+    ]
+    inside: dict[ToolCall | int, int] = defaultdict(int)  # by requested call, and by response
+    for number, requested in enumerate(requested_around):
         for call in requested:
-            within[call] |= 1 << number
-            within[response[call]] |= 1 << number
+            inside[call] |= 1 << number
+            inside[response_of[call]] |= 1 << number
     free = [0] * len(calls)
-    for number, requested in enumerate(above):
+    for number, requested in enumerate(requested_around):
         for call in requested:
-            free[number] |= within[response[call]] & ~within[call]
+            free[number] |= inside[response_of[call]] & ~inside[call]
     return free
 
 
-def _lineage(index: RecordIndex, call: ToolCall | None) -> dict[ToolCall, None]:
+def _call_and_ancestors(index: RecordIndex, call: ToolCall | None) -> dict[ToolCall, None]:
     found: dict[ToolCall, None] = {}
-    while call is not None and call not in found:
+    while call is not None and call not in found:  # a damaged trace may hold a cycle
         found[call] = None
         call = index.parent(call)
     return found
 
 
-def closure(direct: list[int]) -> tuple[list[int], list[int]]:
+def transitive_closure(direct: list[int]) -> tuple[list[int], list[int]]:
     """Return all that must come before each call, and all that must come after it."""
-    before, nearest = [0] * len(direct), []
-    for index, todo in enumerate(direct):
-        steps = []
-        while todo:
-            steps.append(latest := todo.bit_length() - 1)
-            before[index] |= before[latest] | 1 << latest
-            todo &= ~before[index]
-        nearest.append(steps)
+    before = [0] * len(direct)
+    nearest_before: list[list[int]] = []
+    for number, remaining in enumerate(direct):
+        nearest = []
+        while remaining:
+            latest = remaining.bit_length() - 1
+            nearest.append(latest)
+            before[number] |= before[latest] | 1 << latest
+            remaining &= ~before[number]
+        nearest_before.append(nearest)
     after = [0] * len(direct)
-    for index in reversed(range(len(direct))):
-        for earlier in nearest[index]:
-            after[earlier] |= after[index] | 1 << index
+    for number in reversed(range(len(direct))):
+        for earlier in nearest_before[number]:
+            after[earlier] |= after[number] | 1 << number
     return before, after

@@ -14,7 +14,7 @@ class ProcessRecording:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._setting = os.environ.get(VARIABLE)
+        self._previous_setting = os.environ.get(VARIABLE)
         _bridge.point_environment_at(path)
         _bridge.start_file(path)
         self.begin_test()
@@ -23,11 +23,11 @@ class ProcessRecording:
         _bridge.follow_environment()
         self._at_start = _bridge.activity()
 
-    def gaps(self) -> Iterator[str]:
+    def losses(self) -> Iterator[str]:
         """Say why the file may lack a call that this process made since the test began."""
         now = _bridge.activity()
         if os.environ.get(VARIABLE) != self._path or now.times_off != self._at_start.times_off:
-            yield f"Tracing was off for part of the test. Leave {VARIABLE} as it is"
+            yield f"Tracing was off for part of the test. Do not change {VARIABLE} during a test"
         if _bridge.has_unreported_losses(self._path):
             yield "Records could not be written. The `highbar` log has the cause"
         for path, position in now.positions.items():
@@ -38,4 +38,4 @@ class ProcessRecording:
                 )
 
     def close(self) -> None:
-        _bridge.point_environment_at(self._setting)
+        _bridge.point_environment_at(self._previous_setting)

@@ -1,4 +1,4 @@
-"""Failures, and the account of the trace that each of them carries."""
+"""Failures, and the listing of the trace that each of them carries."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ from .._reading.models import RecordedTurn, ToolCall
 from .._reading.text import escape_controls
 from ._evidence import Evidence
 
-Marks = Mapping[ToolCall, str]  # offending calls, and what to say under each
+#: Offending calls, and what to say under each.
+Marks = Mapping[ToolCall, str]
 
 _COLUMNS = 92
 _MAX_CALLS = 30
+_MAX_MARKED_CALLS = 15
+_MAX_TURNS_WITHOUT_CALLS = 10
 _MAX_DOUBTS = 6
 
 
@@ -23,56 +26,62 @@ class CannotVerify(AssertionError):
     __module__ = "highbar.testing"
 
 
-def failure(evidence: Evidence, claim: str, marks: Marks) -> AssertionError:
-    return AssertionError(f"{claim}\n\n{account(evidence, marks)}")
+def failure(evidence: Evidence, message: str, marks: Marks) -> AssertionError:
+    return AssertionError(f"{message}\n\n{format_trace(evidence, marks)}")
 
 
 def cannot_verify(
     evidence: Evidence, claim: str, doubts: Iterable[str], marks: Marks
 ) -> CannotVerify:
-    sentences = [d if d.endswith("?") else f"{d}." for d in dict.fromkeys(doubts)][:_MAX_DOUBTS]
-    listed = "\n".join(f"- {sentence}" for sentence in sentences)
-    return CannotVerify(f"Cannot verify {claim}:\n{listed}\n\n{account(evidence, marks)}")
+    lines = [f"Cannot verify {claim}:"]
+    for doubt in list(dict.fromkeys(doubts))[:_MAX_DOUBTS]:
+        lines.append(f"- {doubt}" if doubt.endswith("?") else f"- {doubt}.")
+    return CannotVerify("\n".join([*lines, "", format_trace(evidence, marks)]))
 
 
-def account(evidence: Evidence, marks: Marks) -> str:
+def format_trace(evidence: Evidence, marks: Marks) -> str:
     """Show each turn with its calls, which are numbered in the order in which they began."""
     index = evidence.index
     calls = index.calls()
     numbers = {call: number for number, call in enumerate(calls, 1)}
-    shown = dict.fromkeys([*list(marks)[: _MAX_CALLS // 2], *calls])
-    chosen = set(list(shown)[:_MAX_CALLS])
-    by_turn: dict[str | None, list[ToolCall]] = {t.id: [] for t in index.turns if t.id} | {None: []}
-    for call in filter(chosen.__contains__, calls):
-        by_turn[call.turn_id if call.turn_id in by_turn else None].append(call)
+    marked_first = list(dict.fromkeys([*list(marks)[:_MAX_MARKED_CALLS], *calls]))
+    shown = set(marked_first[:_MAX_CALLS])
+    by_turn: dict[RecordedTurn | None, list[ToolCall]] = {}
+    for call in calls:
+        if call in shown:
+            by_turn.setdefault(index.turn_of(call), []).append(call)
+
     lines: list[str] = []
     for position, turn in enumerate(index.turns):
-        own = by_turn[turn.id] if turn.id else []
-        if own or position < _MAX_CALLS // 3:
-            lines += _turn_lines(turn, _call_lines(own, numbers, marks, []))
-    lines += _call_lines(by_turn[None], numbers, marks, ["no turn"] if len(by_turn) > 1 else [])
-    unrun = [request for request in index.requests() if request.call is None]
-    lines += [render.request_line(request, "     ", _COLUMNS) for request in unrun[:_MAX_CALLS]]
-    if len(calls) > len(chosen):
-        lines.append(f"     … and {len(calls) - len(chosen):,} more calls")
+        if turn in by_turn or position < _MAX_TURNS_WITHOUT_CALLS:
+            lines += _turn_lines(turn, _call_lines(by_turn.get(turn, []), numbers, marks, []))
+    notes = ["no turn"] if any(turn.id for turn in index.turns) else []
+    lines += _call_lines(by_turn.get(None, []), numbers, marks, notes)
+    not_run = [request for request in index.requests() if request.call is None]
+    lines += [render.request_line(request, "     ", _COLUMNS) for request in not_run[:_MAX_CALLS]]
+    if len(calls) > len(shown):
+        lines.append(f"     … and {len(calls) - len(shown):,} more calls")
     if not calls:
         lines.append("     (no calls)")
     return "\n".join([*lines, "", f"trace: {escape_controls(evidence.where)}"])
 
 
-def _turn_lines(turn: RecordedTurn, calls: Iterable[str]) -> Iterator[str]:
+def _turn_lines(turn: RecordedTurn, call_lines: Iterable[str]) -> Iterator[str]:
     yield from render.speech("message: ", turn.message, _COLUMNS)
-    yield from calls
+    yield from call_lines
     yield from render.speech("reply: ", turn.response, _COLUMNS)
-    if problem := "is open" if turn.open else render.turn_problem(turn):
-        yield f"the turn {problem}"
+    if turn.open:
+        yield "the turn is open"
+    elif turn.failed:
+        yield f"the turn {render.turn_problem(turn)}"
 
 
 def _call_lines(
     calls: list[ToolCall], numbers: Mapping[ToolCall, int], marks: Marks, notes: list[str]
 ) -> Iterator[str]:
     for call, depth, _ in render.nested(calls):
-        lead = f"{'>' if call in marks else ' '} {'  ' * depth}{numbers[call]}. "
-        yield from render.call_lines(call, lead, _COLUMNS, notes)
+        pointer = ">" if call in marks else " "
+        prefix = f"{pointer} {'  ' * depth}{numbers[call]}. "
+        yield from render.call_lines(call, prefix, _COLUMNS, notes)
         if marks.get(call):
-            yield textwrap.indent(f"^ {marks[call]}", " " * len(lead))
+            yield textwrap.indent(f"^ {marks[call]}", " " * len(prefix))

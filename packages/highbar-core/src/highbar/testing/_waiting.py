@@ -1,0 +1,69 @@
+"""Waiting until a test's trace has settled: no turn, call or line of it is under way."""
+
+from __future__ import annotations
+
+import time
+
+from .._bridge import enclosing_ids
+from .._reading.models import ToolCall
+from ._evidence import Evidence, describe_damage
+from ._router import Router, WatchedTest
+
+_POLL_SECONDS = 0.002
+_END_OF_LINE = "the end of a line"
+_FIRST_RECORD = "the test's first record"
+
+
+class GrowingEvidence:
+    """The evidence of one test while its file is still being written."""
+
+    def __init__(self, router: Router, test: WatchedTest, timeout: float) -> None:
+        self._router = router
+        self._test = test
+        self._timeout = timeout
+        self._given_up_on: set[object] = set()
+
+    def current(self) -> Evidence:
+        self._router.read()
+        return self._test.evidence
+
+    def settled(self) -> Evidence:
+        """Wait until nothing is open. What has once outlasted the timeout is not waited for."""
+        deadline = time.monotonic() + self._timeout
+        slept = 0.0  # counted too, since the test may have frozen the clock
+        evidence = self.current()
+        while True:
+            pending = self._pending(evidence) - self._given_up_on
+            if not pending:
+                break
+            if time.monotonic() >= deadline or slept > self._timeout:
+                self._given_up_on |= pending
+                break
+            time.sleep(_POLL_SECONDS)
+            slept += _POLL_SECONDS
+            self._router.read()
+        if self._router.is_running(self._test):
+            if self._router.is_in_mid_line and _END_OF_LINE in self._given_up_on:
+                evidence.add_loss(describe_damage(f"{evidence.where}: the last line is torn"))
+            for loss in self._router.losses_in_this_process():
+                evidence.add_loss(loss)
+        return evidence
+
+    def _pending(self, evidence: Evidence) -> set[object]:
+        pending: set[object] = {*evidence.open_turns(), *_unfinished_calls(evidence)}
+        if self._router.is_in_mid_line:
+            pending.add(_END_OF_LINE)
+        if evidence.needs_record and not evidence.index.size:
+            pending.add(_FIRST_RECORD)
+        return pending
+
+
+def _unfinished_calls(evidence: Evidence) -> set[ToolCall]:
+    """Leave out the calls that the assertion itself runs inside: they cannot end before it."""
+    unfinished = {call for call in evidence.index.calls() if call.unfinished}
+    around_us = enclosing_ids()
+    call = next((call for call in unfinished if call.id in around_us), None)
+    while call is not None and call in unfinished:
+        unfinished.remove(call)
+        call = evidence.index.parent(call)
+    return unfinished
