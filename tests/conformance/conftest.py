@@ -1,7 +1,10 @@
+import contextlib
 import importlib
 import pkgutil
 
 import pytest
+
+from conformance.agent import Agent, as_async
 
 
 def _drivers(config, kind):
@@ -32,3 +35,28 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     """A stack with no driver of one kind has none of its cases, rather than skipped ones."""
     items[:] = [i for i in items if "empty parameter set" not in str(i.get_closest_marker("skip"))]
+
+
+@pytest.fixture
+def set_up(tool_driver):
+    with contextlib.ExitStack() as stack:
+        yield lambda *args: stack.enter_context(contextlib.closing(tool_driver(*args)))
+
+
+@pytest.fixture(params=["sync", "async"])
+def is_async(request):
+    return request.param == "async"
+
+
+@pytest.fixture
+def in_mode(is_async):
+    """Turn a sync function into the kind of tool that this mode runs."""
+    return as_async if is_async else lambda function: function
+
+
+@pytest.fixture
+def agent_with(set_up, hb, is_async, in_mode):
+    def build(*functions, hb=hb):
+        return Agent(set_up(hb, [in_mode(function) for function in functions]), is_async)
+
+    return build

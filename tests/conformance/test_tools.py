@@ -4,66 +4,15 @@ import asyncio
 import contextlib
 import contextvars
 import functools
-import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import highbar
+from conformance.agent import as_async, get_order, requests
+from conformance.tool_drivers import Request
 from highbar.archive import record_run
-
-
-def get_order(order_id: str, verbose: bool = False) -> dict:
-    """Look up an order."""
-    return {"id": order_id, "items": [{"sku": "A1", "price": 9.5}], "paid": True}
-
-
-def as_async(function):
-    if inspect.iscoroutinefunction(function):
-        return function
-
-    @functools.wraps(function)
-    async def coroutine(*args, **kwargs):
-        return function(*args, **kwargs)
-
-    return coroutine
-
-
-class Agent:
-    """A driver, called the same way in either mode."""
-
-    def __init__(self, driver, is_async):
-        self.driver = driver
-        self.is_async = is_async
-
-    def call(self, name, **args):
-        self.run((name, args))
-
-    def run(self, *calls):
-        if self.is_async:
-            asyncio.run(self.driver.arun(*calls))
-        else:
-            self.driver.run(*calls)
-
-
-@pytest.fixture
-def set_up(tool_driver):
-    with contextlib.ExitStack() as stack:
-        yield lambda *args: stack.enter_context(contextlib.closing(tool_driver(*args)))
-
-
-@pytest.fixture(params=["sync", "async"])
-def is_async(request):
-    return request.param == "async"
-
-
-@pytest.fixture
-def agent_with(set_up, hb, is_async):
-    def build(*functions, hb=hb):
-        return Agent(set_up(hb, [as_async(f) if is_async else f for f in functions]), is_async)
-
-    return build
 
 
 def test_arguments_and_structured_result(agent_with, file):
@@ -179,14 +128,15 @@ def test_async_calls_of_one_response_are_siblings(set_up, hb, file):
         await asyncio.wait_for(together.wait(), 30)
         return who
 
-    asyncio.run(set_up(hb, [meet]).arun(("meet", {"who": "a"}), ("meet", {"who": "b"})))
+    both = requests(("meet", {"who": "a"}), ("meet", {"who": "b"}))
+    asyncio.run(set_up(hb, [meet]).arun(*both))
     records = file.records("tool")
     assert sorted((r["args"]["who"], r["result"]) for r in records) == [("a", "a"), ("b", "b")]
     assert not any("parent_id" in record for record in records)
 
 
 def test_nested_call_names_its_parent(agent_with, file, is_async):
-    inner = ("get_order", {"order_id": "1"})
+    inner = Request("get_order", {"order_id": "1"}, "call_inner")
 
     def audit() -> None:
         """Use another tool."""
@@ -260,7 +210,7 @@ def test_live_recorder_hears_the_call(tool_driver, file, to_file):
 
     hb = highbar.Highbar(file.path if to_file else None)
     with contextlib.closing(tool_driver(hb, [look])) as driver, record_run(hb) as recorder:
-        driver.run(("look", {"at": "sky"}))
+        driver.run(Request("look", {"at": "sky"}, "call_0"))
     recording = recorder.recording()
     calls = [event for event in recording["events"] if event["type"] == "tool"]
     assert [(call["args"], call["result"]) for call in calls] == [({"at": "sky"}, {"saw": "sky"})]

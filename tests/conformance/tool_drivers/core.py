@@ -1,46 +1,77 @@
-import asyncio
 import copy
 from typing import ClassVar
 
-from conformance.tool_drivers import ToolDriver
+import starlette.requests
+
+from conformance.tool_drivers import INJECTED_SECRET, takes_injected
+from conformance.tool_drivers._own_loop import OwnLoop
 
 
-class Funnel(ToolDriver):
+class CoreDriver(OwnLoop):
+    """Core injects nothing. Here a web framework above it hands a tool the HTTP request."""
+
+    injected_type = starlette.requests.Request
+
+    @staticmethod
+    def secret_in(injected):
+        return injected.headers["authorization"]
+
+    def arguments(self, request):
+        if not takes_injected(self.functions[request.name]):
+            return request.args
+        scope = {"type": "http", "headers": [(b"authorization", INJECTED_SECRET.encode())]}
+        return {**request.args, "injected": starlette.requests.Request(scope)}
+
+    def call(self, request):
+        return self.functions[request.name](**self.arguments(request))
+
+    async def acall(self, request):
+        return await self.functions[request.name](**self.arguments(request))
+
+
+class Decorator(CoreDriver):
+    name = "decorator"
+    xfail: ClassVar = {"test_call_has_the_models_id": "a function is not told the model's id"}
+
+    def __init__(self, hb, functions):
+        if hb is not None:
+            functions = [hb.tool(function) for function in functions]
+        super().__init__(hb, functions)
+
+
+class Funnel(CoreDriver):
+    """One function of the host's runs every tool. A subclass says how it records."""
+
+    xfail: ClassVar = {"test_defaults_are_filled_in": "a funnel passes no function to read"}
+
     def __init__(self, hb, functions):
         super().__init__(hb, functions)
-        hb.declare(*self.functions)
+        if hb is not None:
+            hb.declare(*self.functions)
 
-    def run(self, *calls):
-        for name, args in calls:
-            self.call(name, args)
+    def call(self, request):
+        if self.hb is None:
+            return super().call(request)
+        return self.traced(request, self.functions[request.name], self.arguments(request))
 
-    async def arun(self, *calls):
-        await asyncio.gather(*(self.acall(name, args) for name, args in calls))
-
-
-class Decorator(Funnel):
-    name = "decorator"
-
-    def __init__(self, hb, functions):
-        ToolDriver.__init__(self, hb, map(hb.tool, functions))
-
-    def call(self, name, args):
-        return self.functions[name](**args)
-
-    acall = call
+    async def acall(self, request):
+        if self.hb is None:
+            return await super().acall(request)
+        return await self.atraced(request, self.functions[request.name], self.arguments(request))
 
 
 class StartCall(Funnel):
     name = "start_call"
-    xfail: ClassVar = {"test_defaults_are_filled_in": "a funnel passes no function to read"}
 
-    def call(self, name, args):
-        with self.hb.start_call(name, args) as call:
-            call.result = self.functions[name](**args)
+    def traced(self, request, function, args):
+        with self.hb.start_call(request.name, args, call_id=request.call_id) as call:
+            call.result = function(**args)
+        return call.result
 
-    async def acall(self, name, args):
-        with self.hb.start_call(name, args) as call:
-            call.result = await self.functions[name](**args)
+    async def atraced(self, request, function, args):
+        with self.hb.start_call(request.name, args, call_id=request.call_id) as call:
+            call.result = await function(**args)
+        return call.result
 
 
 AFTER_THE_FACT = "hb.record learns of a call only when it is over"
@@ -49,24 +80,33 @@ AFTER_THE_FACT = "hb.record learns of a call only when it is over"
 class Record(Funnel):
     name = "record"
     xfail: ClassVar = {
-        **StartCall.xfail,
+        **Funnel.xfail,
+        "test_call_has_the_models_id": "hb.record takes no call_id",
         "test_start_is_written_before_the_tool_runs": AFTER_THE_FACT,
         "test_hung_call_is_unfinished_when_its_turn_ends": AFTER_THE_FACT,
         "test_nested_call_names_its_parent": AFTER_THE_FACT,
         "test_decorated_tool_is_recorded_once": AFTER_THE_FACT,
     }
 
-    def call(self, name, args):
+    def traced(self, request, function, args):
+        as_passed = copy.deepcopy(args)  # the tool may change them
         try:
-            self.hb.record(name, args, result=self.functions[name](**copy.deepcopy(args)))
-        except Exception as error:
-            self.hb.record(name, args, error=error)
+            result = function(**args)
+        except BaseException as error:
+            self.hb.record(request.name, as_passed, error=error)
+            raise
+        self.hb.record(request.name, as_passed, result=result)
+        return result
 
-    async def acall(self, name, args):
+    async def atraced(self, request, function, args):
+        as_passed = copy.deepcopy(args)
         try:
-            self.hb.record(name, args, result=await self.functions[name](**copy.deepcopy(args)))
-        except Exception as error:
-            self.hb.record(name, args, error=error)
+            result = await function(**args)
+        except BaseException as error:
+            self.hb.record(request.name, as_passed, error=error)
+            raise
+        self.hb.record(request.name, as_passed, result=result)
+        return result
 
 
 DRIVERS = [Decorator, StartCall, Record]
