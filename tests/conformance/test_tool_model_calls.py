@@ -83,6 +83,15 @@ def test_call_has_the_models_id(agent_with, hb, file, in_mode):
     agent.respond(*REQUESTS, Request("track", {"order_id": "3"}, "call_plum"))
     with contextlib.suppress(LookupError):
         agent.respond(Request("refund", {"order_id": "4"}, "call_lime"))
+    with contextlib.suppress(TypeError, ValueError):  # a required argument is missing
+        agent.respond(Request("get_order", {"verbose": True}, "call_pear"))
+    expected = {
+        "call_kiwi": "1",
+        "call_fig": "2",
+        "call_plum": "3",
+        "call_lime": "4",
+        "call_pear": None,
+    }
     for kind in ("tool_start", "tool"):
-        ids = {record["args"]["order_id"]: record.get("call_id") for record in file.records(kind)}
-        assert ids == {"1": "call_kiwi", "2": "call_fig", "3": "call_plum", "4": "call_lime"}
+        order_ids = {r.get("call_id"): r["args"].get("order_id") for r in file.records(kind)}
+        assert order_ids == expected
