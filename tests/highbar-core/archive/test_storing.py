@@ -92,8 +92,8 @@ def test_saved_again_it_reads_the_same(tmp_path, resave, indent):
     [
         (lambda data: data[: len(data) // 2], "cut short"),
         (lambda data: b"", "cut short"),
-        (lambda data: b"\x89PNG\xff", "no envelope"),
-        (lambda data: b"[" * 100_000, "no envelope"),
+        (lambda data: b"\x89PNG\xff", "not an envelope"),
+        (lambda data: b"[" * 100_000, "not an envelope"),
         (lambda data: b"[1]", "no `format`"),
         (lambda data: data.replace(b"recording.v1", b"recording.v2"), "unknown format.*v2"),
         (lambda data: data.replace(b'"complete": true', b'"complete": 1'), "run.complete"),

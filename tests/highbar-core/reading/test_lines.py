@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from highbar._reading import lines
+from highbar._reading import blocks
 from highbar.archive import build_recording_envelope, record_run
 from highbar.testing import CannotVerify, Usage, load
 from support.handmade import RESAVES, hello, record, tool, write
@@ -16,7 +16,7 @@ DAMAGE = {
     b'{"v":1,"type":"tool","fn":"a","args":[]}': "`args` is not an object",
     b'{"v":1,"type":"turn","context":"t"}': "`context` is not an object",
     b'{"v":2,"type":"tool","fn":"a"}': "version 2 needs a newer",
-    b'{"v":true,"type":"tool","fn":"a"}': "bad `v`",
+    b'{"v":true,"type":"tool","fn":"a"}': "`v` is not a format version",
     b'{"v":1,"type":"tool","fn":"\xff"}': "not UTF-8",
     b"[1]": "not a JSON object",
     b'{"v":1,"type":"tool","fn":"a","result":' + b"[" * 200_000: "nested too deeply",
@@ -61,7 +61,7 @@ def test_damage_is_named_and_the_other_lines_count(path, line, cause):
 
 @pytest.mark.parametrize("test", [None, "t"])
 def test_a_line_over_the_limit_is_damage(path, monkeypatch, test):
-    monkeypatch.setattr(lines, "MAX_LINE", 500_000)
+    monkeypatch.setattr(blocks, "MAX_LINE_SIZE", 500_000)
     big, huge = (tool(fn, test="t", result="x" * n) for fn, n in (("a", 400_000), ("b", 900_000)))
     trace = load(write(path, hello("b"), big, huge, tool("c", test="t")), test=test)
     assert [call.fn for call in trace.calls] == ["a", "c"]

@@ -39,7 +39,10 @@ def test_colour_only_on_a_terminal_that_wants_it(path):
 
 
 def test_a_long_read_shows_progress_on_a_terminal_and_clears_it(path):
-    source = "import highbar._viewer.status as s; s._QUIET_SECONDS = 0; import highbar.__main__"
+    source = (
+        "from highbar._viewer import status; status._PROGRESS_DELAY_SECONDS = 0;"
+        " import highbar.__main__"
+    )
     command = [sys.executable, "-c", source, "show", write(path, tool("a", result="x" * 10**6))]
     assert "\rread 1 of 1 MB\r\x1b[K" in on_a_terminal(command)
     assert subprocess.run(command, capture_output=True).stderr == b""

@@ -4,7 +4,7 @@ import unicodedata
 
 import pytest
 
-from highbar._viewer import scenes
+from highbar._viewer import grouping
 from support.handmade import RESAVES, hello, record, tool, write
 from support.processes import ROOT
 
@@ -127,7 +127,7 @@ def test_saved_again_it_shows_the_same(show, path, source, resave):
 def test_a_turn_too_large_to_hold_is_shown_in_parts_with_nothing_untrue(
     show, hb, file, monkeypatch
 ):
-    monkeypatch.setattr(scenes, "_BUDGET", 20_000)
+    monkeypatch.setattr(grouping, "_MAX_BUFFER_SIZE", 20_000)
     with hb.turn(message="slow"), hb.start_call("outer"):
         hb.record_llm(requested=[{"fn": "last", "args": {}}])
         for number in range(500):
@@ -167,10 +167,10 @@ def test_a_turn_whose_words_were_removed_is_not_empty(show, path):
 
 
 def test_an_open_call_outside_any_turn_holds_no_other_back_for_long():
-    grouped = scenes.Scenes()
+    grouper = grouping.TurnGrouper()
     for each in (record("tool_start", fn="hung", id="0"), *(tool("f", id=n) for n in "123")):
-        assert not [*grouped.add(each, 50)]
-    assert not [*grouped.resting()]
-    assert [[call.fn for call in s.calls] for s in grouped.resting(impatient=True)] == [["f"] * 3]
-    assert not [*grouped.resting(impatient=True)]
-    assert [[call.fn for call in s.calls] for s in grouped.rest()] == [["hung"]]
+        assert not [*grouper.add(each, 50)]
+    assert not [*grouper.flush_idle()]
+    assert [[call.fn for call in v.calls] for v in grouper.flush_after_timeout()] == [["f"] * 3]
+    assert not [*grouper.flush_after_timeout()]
+    assert [[call.fn for call in v.calls] for v in grouper.flush_all()] == [["hung"]]

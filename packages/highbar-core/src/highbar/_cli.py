@@ -11,19 +11,63 @@ from collections.abc import Sequence
 
 from ._reading.text import escape_controls
 from ._version import VERSION
-from ._viewer.feed import Feed
-from ._viewer.json_lines import JsonLines
-from ._viewer.page import Page
-from ._viewer.selection import Selection
-from ._viewer.status import Status
-from ._viewer.terminal import Terminal
-from ._viewer.view import View
+from ._viewer.filters import Filters
+from ._viewer.json_lines import JsonLinesOutput
+from ._viewer.output import Output
+from ._viewer.page import PageOutput
+from ._viewer.pipeline import Pipeline
+from ._viewer.status import EXIT_UNUSABLE_PATH, Status
+from ._viewer.summary import Summary
+from ._viewer.terminal import TerminalOutput
+
+_EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 
 
-def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit code."""
+    args = _parse_arguments(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may not be UTF-8
+
+    status = Status()
+    filters = Filters(test=args.test, tool=args.tool, failed=args.failed)
+    summary = Summary(filters)
+    pipeline = Pipeline(_make_output(args, status, summary), filters, summary, status)
+    try:
+        if args.follow:
+            with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop
+                pipeline.follow(args.paths)
+        else:
+            for path in args.paths:
+                pipeline.read(path)
+        pipeline.finish()
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # The reader has gone, as with `| head`. Python's own flush at exit would fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        where = error.filename or "the output"
+        status.report_problem(f"{where}: {error.strerror}", EXIT_UNUSABLE_PATH)
+    except KeyboardInterrupt:
+        return _EXIT_INTERRUPTED
+    finally:
+        status.close()
+    return status.exit_code
+
+
+def _make_output(args: argparse.Namespace, status: Status, summary: Summary) -> Output:
+    if args.html is not None:
+        return PageOutput(args.html, status, summary)
+    if args.json:
+        return JsonLinesOutput(status)
+    return TerminalOutput(status, summary)
+
+
+def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser("highbar-trace", description="See what an agent's tools did.")
     parser.add_argument("--version", action="version", version=f"highbar-core {VERSION}")
-    show = parser.add_subparsers(required=True, metavar="COMMAND").add_parser(
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    show = commands.add_parser(
         "show",
         help="show traces and envelopes",
         description="Show each turn of traces and recording envelopes.",
@@ -37,44 +81,19 @@ def _arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     output = show.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one JSON object for each turn")
     output.add_argument("--html", metavar="OUT", help="write one offline page to this file")
+
     args = parser.parse_args(argv)
     if args.html is not None:
         if args.follow:
-            show.error("--html writes one finished page, so it cannot go with --follow")
-        inputs = map(os.path.realpath, args.paths)
-        if os.path.realpath(args.html) in inputs or args.html.endswith((".json", ".jsonl")):
-            show.error(
-                f"--html names the page to write, and {escape_controls(args.html)} may be a trace"
-            )
+            show.error("--html writes one finished page, so it cannot be used with --follow")
+        if _may_be_a_trace(args.html, args.paths):
+            name = escape_controls(args.html)
+            show.error(f"--html would overwrite {name}, which may be a trace; name another file")
     return args
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    args = _arguments(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
-    status, selection = Status(), Selection(args.test, args.tool, args.failed)
-    view: View
-    if args.html is not None:
-        view = Page(args.html, status, selection)
-    else:
-        view = JsonLines(status) if args.json else Terminal(status, selection)
-    feed = Feed(view, selection, status)
-    try:
-        if args.follow:
-            with contextlib.suppress(KeyboardInterrupt):
-                feed.follow(args.paths)
-        else:
-            for path in args.paths:
-                feed.read(path)
-        feed.finish()
-        sys.stdout.flush()
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # for the flush at exit
-    except OSError as error:
-        status.fail(f"{error.filename or 'the output'}: {error.strerror}", 2)
-    except KeyboardInterrupt:
-        return 130
-    finally:
-        status.close()
-    return status.code
+def _may_be_a_trace(path: str, input_paths: Sequence[str]) -> bool:
+    """Catch a slip such as `show --html a.jsonl b.jsonl`, which would destroy `a.jsonl`."""
+    if path.endswith((".json", ".jsonl")):
+        return True
+    return os.path.realpath(path) in map(os.path.realpath, input_paths)

@@ -1,1 +1,1 @@
-"""Reading what was recorded, for assertions and the viewer. Unlike the SDK, this raises."""
+"""Reading traces and envelopes, for assertions and the viewer. Unlike recording, it may raise."""

@@ -1,81 +1,91 @@
-"""Reading a finished file, which is a trace or an envelope."""
+"""Reading a finished file, which is either a trace or an envelope."""
 
 from __future__ import annotations
 
+import os
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain
 from typing import IO
 
-from .envelopes import Envelope, parse_envelope
-from .lines import Damage, Record, blocks, parse_line, size_of, split, validate_record
-from .models import as_text
+from .blocks import OversizedLine, read_blocks, size_in_file, split_lines
+from .envelopes import Envelope, envelope_records, parse_envelope
+from .lines import Damage, Record, parse_line
 from .search import Search
 
+# An opening brace, then a line break (as in indented JSON) or one of an envelope's keys.
 _ENVELOPE_START = re.compile(
     rb'\{\s*(?:\n|"(?:configuration|format|privacy|producer|recording|run)"\s*:)'
 )
-_RECORD_START = re.compile(rb'^\{"v":', re.MULTILINE)
+_RECORD_AT_LINE_START = re.compile(rb'^\{"v":', re.MULTILINE)
 
 
 class Source:
-    """An open file. Raises `ValueError` if it is neither a trace nor a whole envelope."""
+    """An open trace or envelope. Raises `ValueError` for a binary file or a damaged envelope."""
 
     def __init__(self, file: IO[bytes], path: str) -> None:
         self.path = path
+        #: None if the file is a trace.
         self.envelope: Envelope | None = None
-        #: Of a whole trace: the bytes in the last line read, and in all so far.
-        self.line_size = self.position = 0
+        #: The bytes in the line that was read last, and in all lines so far. They are counted
+        #: only while `items` reads a trace with no `test`.
+        self.last_line_size = 0
+        self.bytes_read = 0
         self._file = file
-        rest = blocks(file)
-        first = next(rest, b"")
-        self._blocks: Iterator[bytes] = chain([first], rest)
-        start = first.removeprefix(BOM_UTF8).lstrip()
-        if _RECORD_START.search(start):
-            return  # whatever comes before that is a damaged line
-        if b"\0" in start[:1024] and not start.startswith(b'{"'):
+
+        # The file may be a pipe, so the first block is put back instead of being read again.
+        blocks = read_blocks(file)
+        first_block = next(blocks, b"")
+        self._blocks: Iterator[bytes] = chain([first_block], blocks)
+
+        start = first_block.removeprefix(BOM_UTF8).lstrip()
+        if _RECORD_AT_LINE_START.search(start):
+            return  # a trace, even if the lines before that record are damaged
+        if _looks_binary(start):
             raise ValueError(f"{path}: a binary file, not UTF-8 text")
-        if _ENVELOPE_START.match(start) and not _is_record(start.partition(b"\n")[0]):
-            whole = list(self._blocks)
-            if any(size_of(block) > len(block) for block in whole):
-                raise ValueError(f"{path}: a line is over 64 MB; save the envelope indented")
-            self.envelope = parse_envelope(b"".join(whole), path)
+        if _looks_like_envelope(start):
+            self.envelope = self._read_envelope()
+
+    def file_size(self) -> int:
+        return os.fstat(self._file.fileno()).st_size
 
     def items(self, test: str | None = None) -> Iterator[Record | Damage]:
-        """Yield every record, or with `test` at least those that may concern that test."""
+        """Yield every record and damaged line. With `test`, those of other tests may be skipped."""
         if self.envelope is not None:
-            recording = self.envelope["recording"]
-            structure = recording["structure"]
-            yield from _dropped_starts(recording)
-            yield from map(validate_record, recording["events"])
-            names, params = structure.get("tools"), structure.get("params")
-            yield {"v": 1, "type": "tools", "names": names, "params": params}
+            yield from envelope_records(self.envelope)
         elif test is not None:
             search = Search(test)
-            yield from search.scan(self._blocks, self.path, search.last_mention(self._file))
+            yield from search.scan(self._blocks, self.path, search.find_last_mention(self._file))
         else:
-            for number, line in enumerate(chain.from_iterable(map(split, self._blocks)), 1):
-                self.line_size = len(line)
-                self.position += size_of(line) + 1
-                if item := parse_line(line, self.path, number):
+            yield from self._parse_every_line()
+
+    def _parse_every_line(self) -> Iterator[Record | Damage]:
+        number = 0
+        for block in self._blocks:
+            for line in split_lines(block):
+                number += 1
+                self.last_line_size = len(line)
+                self.bytes_read += size_in_file(line) + 1  # and its newline
+                item = parse_line(line, self.path, number)
+                if item is not None:
                     yield item
 
-
-def _dropped_starts(recording: Record) -> Iterator[Record]:
-    """Yield the calls that were still open, where the events no longer hold them."""
-    kept = {as_text(event.get("id")) for event in recording["events"]}
-    calls = recording["snapshot"].get("openCalls")
-    for call in calls if isinstance(calls, list) else ():
-        with suppress(ValueError):  # a bare recording's snapshot may hold anything
-            if (
-                validate_record(call)["type"] == "tool_start"
-                and as_text(call.get("id")) not in kept
-            ):
-                yield call
+    def _read_envelope(self) -> Envelope:
+        blocks = list(self._blocks)
+        if any(isinstance(block, OversizedLine) for block in blocks):
+            raise ValueError(f"{self.path}: a line is over 64 MB; save the envelope indented")
+        return parse_envelope(b"".join(blocks), self.path)
 
 
-def _is_record(line: bytes) -> bool:
-    """A version-0 call can begin with any key, an envelope's too."""
-    return isinstance(parse_line(line, "", 1), dict)
+def _looks_binary(start: bytes) -> bool:
+    return b"\0" in start[:1024] and not start.startswith(b'{"')
+
+
+def _looks_like_envelope(start: bytes) -> bool:
+    if not _ENVELOPE_START.match(start):
+        return False
+    # A version-0 record can begin with any key, including one of an envelope's.
+    first_line = start.partition(b"\n")[0]
+    is_record = isinstance(parse_line(first_line, path="", number=1), dict)
+    return not is_record

@@ -1,4 +1,4 @@
-"""Reading a trace that is still being written."""
+"""Reading a trace that is still being written, as `tail -F` does."""
 
 from __future__ import annotations
 
@@ -8,64 +8,83 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
-from .lines import Damage, Record, blocks, parse_line, size_of, split
+from .blocks import read_blocks, size_in_file, split_lines
+from .lines import Damage, Record, parse_line
 from .search import Search
 
-_MARK = 64  # bytes
+_LAST_BYTES_KEPT = 64
 
 
 @dataclass(frozen=True)
 class Restart:
-    """The file shrank, went or was replaced, so what was not yet read of it is gone."""
+    """The file was truncated, deleted or replaced. Any records not yet read from it are gone."""
 
 
 class Follower:
-    """Yields what was appended since the last look. A last line with no newline waits."""
+    """Reads a growing file, each time from where it stopped."""
 
     def __init__(self, path: str) -> None:
         self.path = path
+        #: Whether the file ended in a line with no newline. That line is read once it has one.
         self.in_mid_line = False
-        self.line_size = self._offset = self._lines = 0
-        self._mark = b""
+        #: The bytes in the line that was read last.
+        self.last_line_size = 0
+        self._offset = 0
+        self._lines_read = 0
+        #: The bytes just before `_offset`. If they change, the file is not the one we were reading.
+        self._last_bytes = b""
 
     def read(self, *, skim: bool = False) -> Iterator[Record | Damage | Restart]:
-        """With `skim`, whole calls and turns may be passed over."""
+        """Yield what was appended since the last read.
+
+        Args:
+            skim: Save time by skipping intact call, turn and model records.
+        """
         try:
             file = io.BufferedReader(io.FileIO(self.path))  # a test may have patched `open`
         except FileNotFoundError:
-            yield from self._restart()
+            if self._offset > 0:
+                self._reset()
+                yield Restart()
             return
+
         with file:
-            if self._mark != os.pread(
-                file.fileno(), len(self._mark), self._offset - len(self._mark)
-            ):
-                yield from self._restart()
+            if self._was_replaced(file):
+                self._reset()
+                yield Restart()
             file.seek(self._offset)
+            blocks = self._complete_blocks(file)
             if skim:
-                yield from Search(None).scan(self._whole_lines(file), self.path, -1)
+                yield from Search(test=None).scan(blocks, self.path)
                 return
-            for block in self._whole_lines(file):
-                for number, line in enumerate(split(block), self._lines + 1):
-                    self.line_size = len(line)
-                    if item := parse_line(line, self.path, number):
+            for block in blocks:
+                for number, line in enumerate(split_lines(block), self._lines_read + 1):
+                    self.last_line_size = len(line)
+                    item = parse_line(line, self.path, number)
+                    if item is not None:
                         yield item
 
-    def _restart(self) -> Iterator[Restart]:
-        if self._offset:
-            self._offset = self._lines = 0
-            self._mark, self.in_mid_line = b"", False
-            yield Restart()
+    def _was_replaced(self, file: IO[bytes]) -> bool:
+        size = len(self._last_bytes)
+        return os.pread(file.fileno(), size, self._offset - size) != self._last_bytes
 
-    def _whole_lines(self, file: IO[bytes]) -> Iterator[bytes]:
+    def _reset(self) -> None:
         self.in_mid_line = False
-        for block in blocks(file):
+        self._offset = 0
+        self._lines_read = 0
+        self._last_bytes = b""
+
+    def _complete_blocks(self, file: IO[bytes]) -> Iterator[bytes]:
+        """Yield blocks up to the last newline, and advance past each once the caller is done."""
+        self.in_mid_line = False
+        for block in read_blocks(file):
             self.in_mid_line = not block.endswith(b"\n")
             if self.in_mid_line:
                 block = block[: block.rfind(b"\n") + 1]
             if block:
                 yield block
-                self._offset += size_of(block)
-                self._lines += block.count(b"\n")
-                self._mark = block[-_MARK:]
+                self._offset += size_in_file(block)
+                self._lines_read += block.count(b"\n")
+                self._last_bytes = block[-_LAST_BYTES_KEPT:]
             if self.in_mid_line:
-                return
+                return  # a further block would begin with the rest of that line

@@ -1,29 +1,38 @@
-"""Calls and turns as lines of text, for failure messages and the terminal alike."""
+"""Calls and turns as lines of text, for failure messages and for the viewer.
+
+`columns` is the width of a whole line, and `lead` is what the line begins with. `room` is the
+number of columns that one part of a line may take.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from .models import RecordedTurn, RequestedCall, ToolCall
+from .styles import ApplyStyle, StyledText, ignore_style
 from .text import short_json, short_text, truncate, width, wrap
 
-Paint = Callable[[str, str], str]  # of a role ("name", "bad", "warn", "dim") and a text
-
-_MAX_DEPTH = 8
-
-
-def unpainted(role: str, text: str) -> str:
-    return text
+_MAX_DEPTH = 8  # deeper calls are indented no further
+_MIN_ARGUMENT_WIDTH = 24
+_GAP = "  "
 
 
 def duration(start: float | None, end: float | None) -> str:
+    """Return the time from `start` to `end`, such as "12 ms", or "" if it is unknown."""
     if start is None or end is None or end < start:
         return ""
-    ms = (end - start) * 1000
-    return f"{ms / 1000:,.1f} s" if ms >= 1000 else f"{ms:.{0 if ms >= 10 else 1}f} ms"
+    milliseconds = (end - start) * 1000
+    if milliseconds >= 1000:
+        return f"{milliseconds / 1000:,.1f} s"
+    if milliseconds >= 10:
+        return f"{milliseconds:.0f} ms"
+    return f"{milliseconds:.1f} ms"
 
 
 def marks(call: ToolCall) -> list[str]:
+    """Return a word for each thing that is unusual about a call."""
     flags = {
         "unfinished": call.unfinished,
         "interrupted": call.interrupted,
@@ -34,89 +43,151 @@ def marks(call: ToolCall) -> list[str]:
 
 
 def arguments(call: ToolCall | RequestedCall, room: int) -> str:
-    """List the arguments. A long one is cut before it can push the others out."""
-    if (raw := getattr(call, "raw_args", None)) is not None:
-        return f"unreadable: {short_json(raw, room)}"
-    items = [(short_text(key, 40), value) for key, value in list(call.args.items())[:room]]
-    shown = [f"{key}={short_json(value, room)}" for key, value in items]
-    share = room
-    while share > 24 and sum(min(width(each), share) + 2 for each in shown) > room:
-        share = share * 9 // 10
-    return truncate(", ".join(truncate(each, share) for each in shown), room)
+    """Return `name=value, ...`. Long arguments are truncated first, to leave room for the rest."""
+    if isinstance(call, ToolCall) and call.raw_args is not None:
+        return f"unreadable: {short_json(call.raw_args, room)}"
+
+    items = list(call.args.items())[:room]  # no more than one for each column could fit
+    texts = [f"{short_text(name, 40)}={short_json(value, room)}" for name, value in items]
+    max_width = room
+    while max_width > _MIN_ARGUMENT_WIDTH:
+        total = sum(min(width(text), max_width) + len(", ") for text in texts)
+        if total <= room:
+            break
+        max_width = max_width * 9 // 10
+    return truncate(", ".join(truncate(text, max_width) for text in texts), room)
 
 
-def outcome(call: ToolCall, room: int) -> tuple[str, str]:
-    """Return a role to paint it in, and how the call ended."""
+def outcome(call: ToolCall, room: int) -> StyledText:
+    """Return the call's error or result. The text is empty if it has neither."""
+    room -= len("→ ")
     if call.error and not call.unfinished:
-        return "bad", f"✗ {'failed' if call.error is True else short_text(call.error, room - 2)}"
-    return "dim", f"→ {short_json(call.result, room - 2)}" if call.has_result else ""
+        if call.error is True:  # its text was withheld or never given
+            return StyledText("bad", "✗ failed")
+        return StyledText("bad", f"✗ {short_text(call.error, room)}")
+    if call.has_result:
+        return StyledText("dim", f"→ {short_json(call.result, room)}")
+    return StyledText("dim", "")
 
 
-def nested(calls: list[ToolCall]) -> Iterator[tuple[ToolCall, int, bool]]:
-    """Yield each call under its parent, with its depth and whether it overlaps a sibling."""
-    known: dict[str | None, ToolCall] = {}
-    children: dict[ToolCall | None, list[ToolCall]] = {None: []}
-    for call in calls:  # a parent starts first, so no cycle can form
-        children[known.get(call.parent_id)].append(call)
+class NestedCall(NamedTuple):
+    call: ToolCall
+    depth: int
+    #: Whether it ran at the same time as another call with the same parent.
+    is_parallel: bool
+
+
+def nested(calls: list[ToolCall]) -> Iterator[NestedCall]:
+    """Yield calls depth first, so that each is followed by the calls that ran inside it."""
+    calls_by_id: dict[str | None, ToolCall] = {}
+    children: dict[ToolCall | None, list[ToolCall]] = {None: []}  # under None, the top level
+    for call in calls:
+        # Only an earlier call can be the parent, so no cycle can form.
+        parent = calls_by_id.get(call.parent_id)
+        children[parent].append(call)
         children[call] = []
         if call.id is not None:
-            known[call.id] = call
-    parallel = {call for siblings in children.values() for call in _overlapping(siblings)}
+            calls_by_id[call.id] = call
+
+    parallel: set[ToolCall] = set()
+    for siblings in children.values():
+        parallel.update(_overlapping(siblings))
+
+    # A stack, because calls can be nested deeper than Python can recurse.
     stack = [(call, 0) for call in reversed(children[None])]
     while stack:
         call, depth = stack.pop()
-        yield call, min(depth, _MAX_DEPTH), call in parallel
-        stack += [(child, depth + 1) for child in reversed(children[call])]
+        yield NestedCall(call, min(depth, _MAX_DEPTH), call in parallel)
+        for child in reversed(children[call]):
+            stack.append((child, depth + 1))
 
 
-def _overlapping(siblings: list[ToolCall]) -> Iterator[ToolCall]:
-    longest, until = None, float("-inf")
-    for call in siblings:
-        if longest is not None and call.started_at is not None and call.started_at < until:
-            yield from (longest, call)
-        if call.ended_at is not None and call.ended_at > until:
-            longest, until = call, call.ended_at
+def _overlapping(calls: list[ToolCall]) -> Iterator[ToolCall]:
+    """Of calls in starting order, yield each that overlaps another, perhaps more than once."""
+    last_to_end = None
+    latest_end = -math.inf
+    for call in calls:
+        if last_to_end is not None and call.started_at is not None and call.started_at < latest_end:
+            yield last_to_end
+            yield call
+        if call.ended_at is not None and call.ended_at > latest_end:
+            last_to_end = call
+            latest_end = call.ended_at
 
 
 def call_lines(
-    call: ToolCall, lead: str, columns: int, notes: list[str], paint: Paint = unpainted
+    call: ToolCall, lead: str, columns: int, notes: list[str], paint: ApplyStyle = ignore_style
 ) -> list[str]:
-    """Show a call after `lead`, on one line if that has room for all of it."""
-    room, indent = columns - width(lead), " " * (width(lead) + 2)
-    name, time = short_text(call.fn, max(room // 2, 12)), duration(call.started_at, call.ended_at)
-    flags = truncate(" ".join(f"[{note}]" for note in (*marks(call), *notes)), room - len(time) - 4)
-    tail = "".join(f"  {paint(role, t)}" for role, t in (("dim", time), ("warn", flags)) if t)
-    used = sum(width(each) + 2 for each in (time, flags) if each)
-    head = f"{name}({arguments(call, 3 * room - width(name) - used - 16)})"
-    role, ended = outcome(call, 2 * room - 8)
-    if ended and width(head) + width(ended) + used < room:
-        return [f"{lead}{paint('name', name)}{head[len(name) :]} {paint(role, ended)}{tail}"]
-    rows = wrap(head, room - 2, 4)
-    lines = [lead + paint("name", name) + rows[0][len(name) :], *(indent + r for r in rows[1:])]
-    if width(rows[-1]) + used <= room - 2:
-        lines[-1] += tail
+    """Return `name(arguments) → result  duration  [marks] [notes]`, wrapped if it is too long."""
+    room = columns - width(lead)
+
+    # Styling adds characters that take no columns, so widths are measured before it.
+    time = duration(call.started_at, call.ended_at)
+    labels = " ".join(f"[{label}]" for label in marks(call) + notes)
+    labels = truncate(labels, room - len(time) - 2 * len(_GAP))
+    suffix = ""
+    suffix_width = 0
+    if time:
+        suffix += _GAP + paint("dim", time)
+        suffix_width += len(_GAP) + width(time)
+    if labels:
+        suffix += _GAP + paint("warn", labels)
+        suffix_width += len(_GAP) + width(labels)
+
+    # Up to three lines for the call and two for its outcome, less a margin for wrapping.
+    name = short_text(call.fn, max(room // 2, 12))
+    arguments_room = 3 * room - width(name) - suffix_width - 16
+    signature = f"{name}({arguments(call, arguments_room)})"
+    result = outcome(call, 2 * room - 8)
+
+    start = lead + paint("name", name)
+    if result.text and width(signature) + width(result.text) + suffix_width < room:
+        return [f"{start}{signature[len(name) :]} {paint(result.style, result.text)}{suffix}"]
+
+    indent = " " * width(lead) + _GAP
+    indented_room = room - len(_GAP)
+    rows = wrap(signature, indented_room, max_lines=4)
+    lines = [start + rows[0][len(name) :]]
+    lines += [indent + row for row in rows[1:]]
+    if width(rows[-1]) + suffix_width <= indented_room:
+        lines[-1] += suffix
     else:
-        lines.append(indent + tail[2:])
-    return lines + [indent + paint(role, row) for row in wrap(ended, room - 2, 2) if row]
+        lines.append(indent + suffix.removeprefix(_GAP))
+    for row in wrap(result.text, indented_room, max_lines=2):
+        if row:
+            lines.append(indent + paint(result.style, row))
+    return lines
 
 
-def request_line(request: RequestedCall, lead: str, columns: int, paint: Paint = unpainted) -> str:
-    note = "  [requested, not run]" + " [degraded]" * bool(request.degraded)
-    room = columns - width(lead) - len(note)
-    shown = truncate(f"{short_text(request.fn, room)}({arguments(request, room)})", room)
-    return lead + shown + paint("warn", note)
+def request_line(
+    request: RequestedCall, lead: str, columns: int, paint: ApplyStyle = ignore_style
+) -> str:
+    """Return the line for a call that a model requested and that was not run."""
+    labels = _GAP + "[requested, not run]"
+    if request.degraded:
+        labels += " [degraded]"
+    room = columns - width(lead) - len(labels)
+    signature = f"{short_text(request.fn, room)}({arguments(request, room)})"
+    return lead + truncate(signature, room) + paint("warn", labels)
 
 
 def speech(lead: str, value: object, columns: int) -> list[str]:
-    """Show a message or a reply, or nothing where there is none."""
+    """Return the lines for a turn's message or reply. There are none if the value is None."""
     if value is None:
         return []
+    max_lines = 4
     room = columns - len(lead)
-    first, *rest = wrap(short_text(value, 4 * room), room, 4)
-    return [lead + first, *(" " * len(lead) + row for row in rest)]
+    first, *rest = wrap(short_text(value, max_lines * room), room, max_lines)
+    indent = " " * len(lead)
+    return [lead + first] + [indent + row for row in rest]
 
 
 def turn_problem(turn: RecordedTurn) -> str:
+    """Return how a turn failed, in words that can follow "the turn", or "" if it did not."""
+    if turn.error is True:  # its text was withheld or never given
+        return "failed"
     if turn.error:
-        return "failed" if turn.error is True else f"raised {short_text(turn.error, 200)}"
-    return f"answered {turn.status}" if turn.failed else ""
+        return f"raised {short_text(turn.error, 200)}"
+    if turn.failed:
+        return f"answered {turn.status}"
+    return ""

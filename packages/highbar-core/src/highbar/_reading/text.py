@@ -1,4 +1,7 @@
-"""Recorded values as text that is safe and fits: no control character, no endless line."""
+"""Recorded values as text that is safe to print and fits a given width.
+
+Throughout, `room` is a number of terminal columns.
+"""
 
 from __future__ import annotations
 
@@ -7,100 +10,145 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-_JOINERS = "\u200c\u200d"  # invisible, but several scripts and emoji are spelt with them
-_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
-_LITERALS = {"None": "null", "True": "true", "False": "false"}
+# The zero-width joiners are invisible, but several scripts and emoji are spelt with them.
+_JOINERS = "\u200c\u200d"
+_SPACE_CATEGORY = "Zs"
+_ZERO_WIDTH_CATEGORIES = ("Mn", "Me", "Cf")  # combining marks and formatting characters
+_DOUBLE_WIDTH_CLASSES = ("W", "F")  # East Asian "wide" and "fullwidth"
+_NON_ASCII = re.compile(r"[^\x00-\x7f]")
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
+_JSON_LITERALS = {"None": "null", "True": "true", "False": "false"}
+_MAX_JSON_DEPTH = 100  # well within Python's recursion limit
 
 
 def escape_controls(text: str) -> str:
     """Escape whatever could move a terminal's cursor, or reorder or hide the text around it."""
-    return text if text.isprintable() else "".join(map(_shown, text))
+    if text.isprintable():
+        return text
+    return "".join(map(_escape_if_control, text))
 
 
-def _shown(character: str) -> str:
-    if character.isprintable() or character in _JOINERS or unicodedata.category(character) == "Zs":
+def _escape_if_control(character: str) -> str:
+    if character.isprintable() or character in _JOINERS:
         return character
+    if unicodedata.category(character) == _SPACE_CATEGORY:
+        return character
+    if character in _SHORT_ESCAPES:
+        return _SHORT_ESCAPES[character]
     code = ord(character)
-    return _SHORT_ESCAPES.get(character) or (f"\\u{code:04x}" if code < 2**16 else f"\\U{code:08x}")
-
-
-def _columns(character: str) -> int:
-    if unicodedata.category(character) in ("Mn", "Me", "Cf"):
-        return 0
-    return 2 if unicodedata.east_asian_width(character) in "WF" else 1
-
-
-def _unusual(text: str) -> list[str]:
-    """Return the characters that are not one column wide."""
-    return [] if text.isascii() else [c for c in _BEYOND_ASCII.findall(text) if _columns(c) != 1]
+    if code <= 0xFFFF:
+        return f"\\u{code:04x}"
+    return f"\\U{code:08x}"
 
 
 def width(text: str) -> int:
-    """Return how many columns of a terminal safe text takes."""
-    return len(text) + sum(_columns(each) - 1 for each in _unusual(text))
+    """Return how many terminal columns the text takes. Its controls must be escaped already."""
+    if text.isascii():
+        return len(text)
+    extra = sum(_character_width(character) - 1 for character in _NON_ASCII.findall(text))
+    return len(text) + extra
 
 
-def _fitting(text: str, room: int) -> int:
-    """Return how many characters fit."""
-    if not _unusual(text[: max(room, 0) + 1]):
-        return min(len(text), max(room, 0))
+def _character_width(character: str) -> int:
+    if unicodedata.category(character) in _ZERO_WIDTH_CATEGORIES:
+        return 0
+    if unicodedata.east_asian_width(character) in _DOUBLE_WIDTH_CLASSES:
+        return 2
+    return 1
+
+
+def _is_single_width(text: str) -> bool:
+    """Whether every character is one column wide."""
+    if text.isascii():
+        return True
+    return all(_character_width(character) == 1 for character in _NON_ASCII.findall(text))
+
+
+def _count_fitting(text: str, room: int) -> int:
+    """Return how many characters from the start of the text fit."""
+    limit = max(room, 0)
+    # One more is checked, because a combining mark there would still fit.
+    if _is_single_width(text[: limit + 1]):
+        return min(len(text), limit)
+    used = 0
     for count, character in enumerate(text):
-        room -= _columns(character)
-        if room < 0:
+        used += _character_width(character)
+        if used > room:
             return count
     return len(text)
 
 
 def truncate(text: str, room: int) -> str:
-    return text if _fitting(text, room) == len(text) else f"{text[: _fitting(text, room - 1)]}…"
+    """Return the text if it fits, or else its start and an ellipsis."""
+    if _count_fitting(text, room) == len(text):
+        return text
+    return text[: _count_fitting(text, room - 1)] + "…"
 
 
-def wrap(text: str, room: int, most: int) -> list[str]:
-    """Break safe text into at most `most` lines, at spaces where there are any."""
+def wrap(text: str, room: int, max_lines: int) -> list[str]:
+    """Break text into lines, at spaces where possible. The last line is truncated to fit."""
     lines: list[str] = []
-    while len(lines) < most - 1 and (count := _fitting(text, room)) < len(text):
-        space = text.rfind(" ", count // 2, count + 1)
-        end = max(space if space > 0 else count, 1)
+    while len(lines) < max_lines - 1:
+        end = _count_fitting(text, room)
+        if end == len(text):
+            break
+        space = text.rfind(" ", end // 2, end + 1)  # an earlier one would waste half the line
+        if space > 0:
+            end = space
+        end = max(end, 1)  # move on even if nothing fits
         lines.append(text[:end])
         text = text[end:].removeprefix(" ")
-    return [*lines, truncate(text, room)]
+    lines.append(truncate(text, room))
+    return lines
 
 
 def short_json(value: object, room: int) -> str:
-    """Return the start of a recorded value as JSON, at a cost that its size does not change."""
-    parts, size = [], 0
-    for part in _parts(value, min(room, 100), room * 2):
+    """Return as much of a value's JSON as fits. A huge value takes no longer than a small one."""
+    max_length = room * 2  # more characters than columns, because some have no width
+    parts = []
+    length = 0
+    for part in _json_parts(value, min(room, _MAX_JSON_DEPTH), max_length):
         parts.append(part)
-        size += len(part)
-        if size > room * 2:
+        length += len(part)
+        if length > max_length:
             parts.append("…")
             break
     return truncate(escape_controls("".join(parts)), room)
 
 
 def short_text(value: object, room: int) -> str:
-    """The same, but text stands without quotes."""
-    if isinstance(value, str):
-        return truncate(escape_controls(value[: room * 2]) + "…" * (len(value) > room * 2), room)
-    return short_json(value, room)
+    """Like `short_json`, but a string is shown without quotes."""
+    if not isinstance(value, str):
+        return short_json(value, room)
+    max_length = room * 2
+    text = escape_controls(value[:max_length])
+    if len(value) > max_length:
+        text += "…"
+    return truncate(text, room)
 
 
-def _parts(value: object, depth: int, longest: int) -> Iterator[str]:
+def _json_parts(value: object, depth_left: int, max_length: int) -> Iterator[str]:
+    """Yield a value's JSON piece by piece, so that the caller can stop once it has enough."""
     if isinstance(value, str):
-        yield json.encoder.encode_basestring(value[:longest])
+        yield json.encoder.encode_basestring(value[:max_length])
     elif not isinstance(value, (dict, list)):
-        yield _LITERALS.get(shown := repr(value), shown)
-    elif depth <= 0:
+        text = repr(value)
+        yield _JSON_LITERALS.get(text, text)
+    elif depth_left <= 0:
         yield "…"
-    else:
-        is_object = isinstance(value, dict)
-        yield "{" if is_object else "["
-        for index, item in enumerate(value):
-            if index:
+    elif isinstance(value, dict):
+        yield "{"
+        for index, (key, item) in enumerate(value.items()):
+            if index > 0:
                 yield ", "
-            yield from _parts(item, depth - 1, longest)
-            if is_object:
-                yield ": "
-                yield from _parts(value[item], depth - 1, longest)
-        yield "}" if is_object else "]"
+            yield from _json_parts(key, depth_left - 1, max_length)
+            yield ": "
+            yield from _json_parts(item, depth_left - 1, max_length)
+        yield "}"
+    else:
+        yield "["
+        for index, item in enumerate(value):
+            if index > 0:
+                yield ", "
+            yield from _json_parts(item, depth_left - 1, max_length)
+        yield "]"

@@ -1,4 +1,4 @@
-"""Scenes as JSON, one object a line, with whole values. What is unknown is absent."""
+"""The `--json` output: one object a line. Values are not truncated, and unknown ones are absent."""
 
 from __future__ import annotations
 
@@ -8,68 +8,94 @@ from typing import Any
 from .._reading import render
 from .._reading.envelopes import Envelope
 from .._reading.models import RequestedCall, ToolCall
-from . import view
-from .scenes import Scene
+from . import describe
 from .status import Status
-
-_OF_A_CALL = ("error", "raw_args", "started_at", "ended_at", "id", "parent_id", "call_id")
-_OF_A_TURN = ("message", "response", "status", "error", "ended_at")
+from .turn_view import TurnView
 
 
-class JsonLines:
+class JsonLinesOutput:
     def __init__(self, status: Status) -> None:
         self._status = status
-        self._file: dict[str, Any] = {}
+        #: The fields that every object from the current file begins with.
+        self._file_fields: dict[str, Any] = {}
 
-    def begin(self, path: str, envelope: Envelope | None) -> None:
-        self._file = {"path": path}
+    def begin_file(self, path: str, envelope: Envelope | None) -> None:
+        self._file_fields = {"path": path}
         if envelope is not None:
-            self._file |= {"run": envelope["run"], "privacy": envelope["privacy"]}
+            self._file_fields["run"] = envelope["run"]
+            self._file_fields["privacy"] = envelope["privacy"]
 
-    def show(self, scene: Scene) -> None:
-        flags = {
-            "no turn": scene.turn is None,
-            "open": scene.turn is not None and scene.turn.open,
-            "late": scene.late,
-            "continued": scene.continued,
-            "continues": scene.continues,
-        }
-        fields = {
-            **self._file,
-            **_known(scene, ("turn_id", "context", "started_at", "usage")),
-            **(_known(scene.turn, _OF_A_TURN) if scene.turn else {}),
-            "marks": [name for name, is_set in flags.items() if is_set],
-            "problems": view.problems(scene),
-            **_degraded(scene),
-            "calls": [_call(scene, call) for call in scene.calls],
-            "not_run": [_known(r, ("fn", "args", "call_id")) | _degraded(r) for r in scene.not_run],
-        }
-        self._status.clear()
+    def show(self, view: TurnView) -> None:
+        fields = self._file_fields | _view_fields(view)
+        self._status.clear_progress()
         try:
             print(json.dumps(fields, allow_nan=False))
-        except (ValueError, RecursionError):
-            cause = "holds a number too large or a value too deep to print"
-            self._status.fail(f"{self._file['path']}: the turn {scene.turn_id or ''} {cause}")
+        except (ValueError, RecursionError):  # a number such as 1e999 is read as infinity
+            self._status.report_problem(
+                f"{self._file_fields['path']}: the turn {view.turn_id or ''} holds a number too"
+                " large or a value too deep to print"
+            )
 
     def finish(self) -> None:
         pass
 
 
-def _call(scene: Scene, call: ToolCall) -> dict[str, Any]:
-    return {
-        "fn": call.fn,
-        "args": call.args,
-        **({"result": call.result} if call.has_result else {}),
-        **_known(call, _OF_A_CALL),
-        **({"context": call.context} if call.context != scene.context else {}),
-        **_degraded(call),
-        "marks": render.marks(call) + view.notes(scene, call),
+def _view_fields(view: TurnView) -> dict[str, Any]:
+    fields = _without_none(
+        turn_id=view.turn_id, context=view.context, started_at=view.started_at, usage=view.usage
+    )
+    turn = view.turn
+    if turn is not None:
+        fields |= _without_none(
+            message=turn.message,
+            response=turn.response,
+            status=turn.status,
+            error=turn.error,
+            ended_at=turn.ended_at,
+        )
+    flags = {
+        "no turn": turn is None,
+        "open": turn is not None and turn.open,
+        "late": view.late,
+        "continued": view.continued,
+        "continues": view.continues,
     }
+    fields["marks"] = [name for name, is_set in flags.items() if is_set]
+    fields["problems"] = describe.problems(view)
+    if view.degraded:
+        fields["degraded"] = view.degraded
+    fields["calls"] = [_call_fields(view, call) for call in view.calls]
+    fields["not_run"] = [_request_fields(request) for request in view.not_run]
+    return fields
 
 
-def _degraded(holder: Scene | ToolCall | RequestedCall) -> dict[str, Any]:
-    return {"degraded": holder.degraded} if holder.degraded else {}
+def _call_fields(view: TurnView, call: ToolCall) -> dict[str, Any]:
+    fields: dict[str, Any] = {"fn": call.fn, "args": call.args}
+    if call.has_result:  # None is a result too
+        fields["result"] = call.result
+    fields |= _without_none(
+        error=call.error,
+        raw_args=call.raw_args,
+        started_at=call.started_at,
+        ended_at=call.ended_at,
+        id=call.id,
+        parent_id=call.parent_id,
+        call_id=call.call_id,
+    )
+    if call.context != view.context:
+        fields["context"] = call.context
+    if call.degraded:
+        fields["degraded"] = call.degraded
+    fields["marks"] = render.marks(call) + describe.call_notes(view, call)
+    return fields
 
 
-def _known(holder: object, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(holder, name)) is not None}
+def _request_fields(request: RequestedCall) -> dict[str, Any]:
+    fields = _without_none(fn=request.fn, args=request.args, call_id=request.call_id)
+    if request.degraded:
+        fields["degraded"] = request.degraded
+    return fields
+
+
+def _without_none(**fields: Any) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

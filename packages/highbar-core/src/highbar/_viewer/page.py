@@ -1,4 +1,7 @@
-"""Scenes as one offline page. Recorded text reaches it only as JSON, which its script shows."""
+"""The `--html` output: one page that works offline.
+
+Recorded text is never written as markup. It is embedded as JSON, which `page.js` displays.
+"""
 
 from __future__ import annotations
 
@@ -12,152 +15,127 @@ from typing import Any
 
 from .._reading import render
 from .._reading.envelopes import Envelope
-from .._reading.models import RecordedTurn, RequestedCall, ToolCall
-from .._reading.text import escape_controls, short_json, short_text
-from . import view
-from .scenes import Scene
-from .selection import Selection, has_failed, went_wrong
-from .status import Status
+from .._reading.text import short_text
+from . import describe, page_data
+from .status import EXIT_OK, Status
+from .summary import Summary
+from .turn_view import TurnView
 
-MAX_CALLS = 5_000  # and as many turns
-MAX_VALUE = 10_000  # characters
-MAX_DATA = 8_000_000  # bytes
-_SUMMARY = 160
+_MAX_CALLS = 5_000
+_MAX_TURNS = _MAX_CALLS  # the page's footer gives one number for both
+_MAX_DATA_SIZE = 8_000_000  # bytes
 
 
-class Page:
-    def __init__(self, path: str, status: Status, selection: Selection) -> None:
-        self._path, self._status, self._selection = path, status, selection
+class PageOutput:
+    """Collects turns until the page is full, and writes the file at the end."""
+
+    def __init__(self, path: str, status: Status, summary: Summary) -> None:
+        self._path = path
+        self._status = status
+        self._summary = summary
         self._files: list[dict[str, Any]] = []
-        self._turns: list[dict[str, Any]] = []
-        self._calls = self._size = self._calls_left_out = self._turns_left_out = 0
+        self._cards: list[dict[str, Any]] = []
+        self._call_count = 0
+        self._data_size = 0
+        self._calls_left_out = 0
+        self._turns_left_out = 0
 
-    def begin(self, path: str, envelope: Envelope | None) -> None:
-        facts = view.envelope_facts(envelope) if envelope else []
-        self._files.append({"name": short_text(os.path.basename(path), 200), "facts": facts})
+    def begin_file(self, path: str, envelope: Envelope | None) -> None:
+        heading = []
+        if envelope is not None:
+            heading = describe.envelope_heading(envelope)
+        self._files.append({"name": short_text(os.path.basename(path), 200), "facts": heading})
 
-    def show(self, scene: Scene) -> None:
-        turn = scene.turn
-        if self._is_full() or len(self._turns) >= MAX_CALLS:
-            self._turns_left_out += turn is not None and not (scene.late or scene.continued)
-            self._calls_left_out += len(scene.calls)
+    def show(self, view: TurnView) -> None:
+        if self._is_full() or len(self._cards) >= _MAX_TURNS:
+            is_new_turn = view.turn is not None and not view.late and not view.continued
+            if is_new_turn:
+                self._turns_left_out += 1
+            self._calls_left_out += len(view.calls)
             return
-        rows: list[dict[str, Any]] = []
-        fields = {
-            "file": len(self._files) - 1,
-            "facts": view.scene_facts(scene),
-            "message": None if turn is None or turn.message is None else _text(turn.message),
-            "reply": None if turn is None or turn.response is None else _text(turn.response),
-            "problems": view.problems(scene),
-            "usage": view.usage(scene),
-            "failed": went_wrong(scene),
-            "rows": rows,
-        }
-        self._turns.append(self._counted(fields))
-        span = _span(scene)
-        for call, depth, parallel in render.nested(scene.calls):
+
+        card = page_data.turn_card(view, file_index=len(self._files) - 1)
+        self._append(self._cards, card)
+        timeline = page_data.timeline_of(view)
+        for nested in render.nested(view.calls):
             if self._is_full():
                 self._calls_left_out += 1
             else:
-                marks = render.marks(call) + view.notes(scene, call) + ["parallel"] * parallel
-                rows.append(self._counted(_call(call, span) | {"depth": depth, "marks": marks}))
-                self._calls += 1
-        rows += (self._counted(_request(r)) for r in scene.not_run if not self._is_full())
-
-    def _is_full(self) -> bool:
-        return self._calls >= MAX_CALLS or self._size >= MAX_DATA
-
-    def _counted(self, fields: dict[str, Any]) -> dict[str, Any]:
-        self._size += len(_json(fields))
-        return fields
+                self._append(card["rows"], page_data.call_row(view, nested, timeline))
+                self._call_count += 1
+        for request in view.not_run:
+            if not self._is_full():
+                self._append(card["rows"], page_data.request_row(request))
 
     def finish(self) -> None:
-        status = self._status
         if self._calls_left_out or self._turns_left_out:
-            calls = view.counted(self._calls_left_out, "call")
-            turns = view.counted(self._turns_left_out, "turn")
-            status.fail(f"The page is full: {calls} and {turns} are left out. Use a filter.", 0)
-        data = {
+            calls = describe.pluralize(self._calls_left_out, "call")
+            turns = describe.pluralize(self._turns_left_out, "turn")
+            self._status.report_problem(
+                f"The page is full: {calls} and {turns} are left out. Use a filter.", EXIT_OK
+            )
+        html = _fill_template(self._data())
+        with open(self._path, "w", encoding="utf-8", opener=_open_for_owner_only) as file:
+            file.write(html)
+        self._status.print_message(f"wrote {self._path}")
+
+    def _is_full(self) -> bool:
+        return self._call_count >= _MAX_CALLS or self._data_size >= _MAX_DATA_SIZE
+
+    def _append(self, items: list[dict[str, Any]], item: dict[str, Any]) -> None:
+        """Add a card or a row to its list, and count its size towards the page's limit."""
+        items.append(item)
+        self._data_size += len(_embeddable_json(item))
+
+    def _data(self) -> dict[str, Any]:
+        warnings = self._status.problems.copy()
+        if self._status.omitted_problem_count:
+            warnings.append(f"And {self._status.omitted_problem_count:,} more.")
+        never_called = [
+            short_text(name, page_data.MAX_NAME_WIDTH) for name in self._summary.never_called()
+        ]
+        limits = (
+            f"A page holds the first {_MAX_CALLS:,} calls or turns,"
+            f" up to {_MAX_DATA_SIZE // 1_000_000} MB,"
+            f" and {page_data.MAX_VALUE_LENGTH:,} characters of each value."
+        )
+        return {
             "files": self._files,
-            "summary": self._selection.summary(),
-            "warnings": status.problems + [f"And {status.untold:,} more."] * bool(status.untold),
-            "neverCalled": [short_text(name, 80) for name in self._selection.never_called()],
-            "limits": f"A page holds the first {MAX_CALLS:,} calls or turns, up to"
-            f" {MAX_DATA // 10**6} MB, and {MAX_VALUE:,} characters of each value.",
-            "turns": self._turns,
+            "summary": self._summary.text(),
+            "warnings": warnings,
+            "neverCalled": never_called,
+            "limits": limits,
+            "turns": self._cards,
         }
-        markup, style, script = (
-            files(__package__).joinpath(f"page.{kind}").read_text("utf-8")
-            for kind in ("html", "css", "js")
-        )
-        page = Template(markup).substitute(
-            style=style,
-            script=script,
-            style_hash=_hash(style),
-            script_hash=_hash(script),
-            data=_json(data),
-        )
-        with open(self._path, "w", encoding="utf-8", opener=_as_private_as_a_trace) as file:
-            file.write(page)
-        status.say(f"wrote {self._path}")
 
 
-def _span(scene: Scene) -> tuple[float, float]:
-    """Return when a scene's timeline starts, and its length."""
-    parts: list[ToolCall | RecordedTurn] = [*scene.calls, *([scene.turn] if scene.turn else [])]
-    times = [t for part in parts for t in (part.started_at, part.ended_at) if t is not None]
-    return (min(times), max(times) - min(times)) if times else (0, 0)
+def _fill_template(data: dict[str, Any]) -> str:
+    style = _read_resource("page.css")
+    script = _read_resource("page.js")
+    return Template(_read_resource("page.html")).substitute(
+        style=style,
+        script=script,
+        style_hash=_csp_hash(style),
+        script_hash=_csp_hash(script),
+        data=_embeddable_json(data),
+    )
 
 
-def _call(call: ToolCall, span: tuple[float, float]) -> dict[str, Any]:
-    values = [_value("arguments", call.args if call.raw_args is None else call.raw_args)]
-    values += [_value("result", call.result)] if call.has_result else []
-    values += [_value("error", call.error)] if call.error else []
-    values += [_value("degraded", "\n".join(call.degraded))] if call.degraded else []
-    start, length = span
-    bar = None
-    if call.started_at is not None and length:
-        end = start + length if call.ended_at is None else max(call.ended_at, call.started_at)
-        bar = [round((time - start) / length, 4) for time in (call.started_at, end)]
-    return {
-        "name": short_text(call.fn, 80),
-        "args": render.arguments(call, _SUMMARY),
-        "outcome": render.outcome(call, _SUMMARY)[1],
-        "state": "unfinished" if call.unfinished else "failed" if has_failed(call) else "ran",
-        "time": render.duration(call.started_at, call.ended_at),
-        "bar": bar,
-        "values": values,
-    }
+def _read_resource(name: str) -> str:
+    return files(__package__).joinpath(name).read_text("utf-8")
 
 
-def _request(request: RequestedCall) -> dict[str, Any]:
-    return {
-        "name": short_text(request.fn, 80),
-        "args": render.arguments(request, _SUMMARY),
-        "state": "not-run",
-        "marks": ["requested, not run"] + ["degraded"] * bool(request.degraded),
-        "values": [_value("arguments", request.args)],
-    }
+def _embeddable_json(value: object) -> str:
+    """Return JSON with no `<` in it, so that recorded text cannot close the `<script>` element."""
+    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")
 
 
-def _value(label: str, value: object) -> dict[str, Any]:
-    return {"label": label, "text": _text(value), "json": not isinstance(value, str)}
+def _csp_hash(source: str) -> str:
+    """Return the hash by which the Content-Security-Policy allows an inline style or script."""
+    digest = hashlib.sha256(source.encode()).digest()
+    return f"sha256-{base64.b64encode(digest).decode()}"
 
 
-def _text(value: object) -> str:
-    if not isinstance(value, str):
-        return short_json(value, MAX_VALUE)
-    lines = value[:MAX_VALUE].replace("\r\n", "\n").expandtabs(4).split("\n")
-    return "\n".join(map(escape_controls, lines)) + "…" * (len(value) > MAX_VALUE)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, separators=(",", ":")).replace("<", "\\u003c")  # no tag can form
-
-
-def _hash(source: str) -> str:
-    return f"sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}"
-
-
-def _as_private_as_a_trace(path: str, flags: int) -> int:
+def _open_for_owner_only(path: str, flags: int) -> int:
+    """The page holds recorded values, so it gets the same permissions as a trace."""
     return os.open(path, flags, 0o600)

@@ -1,4 +1,4 @@
-"""Standard error: progress, problems, and the exit status that they add up to."""
+"""Progress and problems on standard error, and the exit code that the problems lead to."""
 
 from __future__ import annotations
 
@@ -7,45 +7,57 @@ import time
 
 from .._reading.text import short_text
 
+EXIT_OK = 0
+EXIT_DAMAGED = 1
+EXIT_UNUSABLE_PATH = 2
+
 _MAX_PROBLEMS = 20
-_QUIET_SECONDS = 0.5
+_MAX_MESSAGE_WIDTH = 1000
+_PROGRESS_DELAY_SECONDS = 0.5  # a quick read shows no progress at all
+_PROGRESS_INTERVAL_SECONDS = 0.1
+_ERASE_LINE = "\r\x1b[K"
 
 
 class Status:
     def __init__(self) -> None:
-        self.code = 0
+        self.exit_code = EXIT_OK
+        #: The problems that were printed, and how many more were only counted.
         self.problems: list[str] = []
-        self.untold = 0
-        self._next_progress = time.monotonic() + _QUIET_SECONDS
-        self._progress_shown = False
+        self.omitted_problem_count = 0
+        self._next_progress_at = time.monotonic() + _PROGRESS_DELAY_SECONDS
+        self._progress_is_shown = False
 
-    def fail(self, problem: str, code: int = 1) -> None:
-        self.code = max(self.code, code)
-        if len(self.problems) < _MAX_PROBLEMS or code != 1:
-            self.problems.append(short_text(problem, 1000))
-            self.say(problem)
-        else:
-            self.untold += 1
+    def report_problem(self, problem: str, exit_code: int = EXIT_DAMAGED) -> None:
+        self.exit_code = max(self.exit_code, exit_code)
+        # Only damage is limited, because every line of a file can be damaged.
+        if exit_code == EXIT_DAMAGED and len(self.problems) >= _MAX_PROBLEMS:
+            self.omitted_problem_count += 1
+            return
+        self.problems.append(short_text(problem, _MAX_MESSAGE_WIDTH))
+        self.print_message(problem)
 
-    def say(self, message: str) -> None:
-        self.clear()
-        sys.stdout.flush()
-        print(f"highbar-trace: {short_text(message, 1000)}", file=sys.stderr)
+    def print_message(self, message: str) -> None:
+        self.clear_progress()
+        sys.stdout.flush()  # so that the two streams stay in order
+        print(f"highbar-trace: {short_text(message, _MAX_MESSAGE_WIDTH)}", file=sys.stderr)
 
-    def progress(self, done: int, total: int) -> None:
-        if time.monotonic() >= self._next_progress and sys.stderr.isatty():
-            self._next_progress = time.monotonic() + _QUIET_SECONDS / 5
-            self._progress_shown = True
-            share = f" of {total / 1e6:,.0f}" if total else ""
-            print(f"\rread {done / 1e6:,.0f}{share} MB", end="", file=sys.stderr, flush=True)
+    def show_progress(self, bytes_read: int, file_size: int) -> None:
+        if time.monotonic() < self._next_progress_at or not sys.stderr.isatty():
+            return
+        self._next_progress_at = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
+        self._progress_is_shown = True
+        amount = f"{bytes_read / 1e6:,.0f}"
+        if file_size:  # a pipe has none
+            amount += f" of {file_size / 1e6:,.0f}"
+        print(f"\rread {amount} MB", end="", file=sys.stderr, flush=True)
 
-    def clear(self) -> None:
-        """Call before writing to the terminal."""
-        if self._progress_shown:
-            self._progress_shown = False
-            print("\r\x1b[K", end="", file=sys.stderr, flush=True)
+    def clear_progress(self) -> None:
+        """Erase the progress line. Call this before writing anything else to the terminal."""
+        if self._progress_is_shown:
+            self._progress_is_shown = False
+            print(_ERASE_LINE, end="", file=sys.stderr, flush=True)
 
     def close(self) -> None:
-        self.clear()
-        if self.untold:
-            self.say(f"and {self.untold:,} more problems")
+        self.clear_progress()
+        if self.omitted_problem_count:
+            self.print_message(f"and {self.omitted_problem_count:,} more problems")

@@ -1,4 +1,4 @@
-"""Scenes as text for a terminal."""
+"""The default output: text for a terminal."""
 
 from __future__ import annotations
 
@@ -8,70 +8,115 @@ import sys
 
 from .._reading import render
 from .._reading.envelopes import Envelope
+from .._reading.styles import ApplyStyle, Style, StyledText, ignore_style
 from .._reading.text import short_text, truncate, width, wrap
-from . import view
-from .scenes import Scene
-from .selection import Selection
+from . import describe
 from .status import Status
+from .summary import Summary
+from .turn_view import TurnView
 
-_COLOURS = {"name": "1;36", "bad": "31", "warn": "33", "dim": "2", "title": "1"}
-_INDENT = " " * 9
+_ANSI_CODES: dict[Style, str] = {
+    "title": "1",  # bold
+    "name": "1;36",  # bold cyan
+    "bad": "31",  # red
+    "warn": "33",  # yellow
+    "dim": "2",
+}
+_DEFAULT_COLUMNS = 100
+_MIN_COLUMNS = 60
+_SEPARATOR = " · "
+
+# These line up the message, the calls' names, the reply and the footer in one column.
+_MESSAGE_LABEL = "message  "
+_REPLY_LABEL = "reply    "
+_FOOTER_INDENT = " " * len(_MESSAGE_LABEL)
+_BULLET_INDENT = " " * (len(_MESSAGE_LABEL) - len("• "))
 
 
-def _coloured(role: str, text: str) -> str:
-    return f"\x1b[{_COLOURS[role]}m{text}\x1b[0m" if role and text else text
+class TerminalOutput:
+    def __init__(self, status: Status, summary: Summary) -> None:
+        self._status = status
+        self._summary = summary
+        terminal_size = shutil.get_terminal_size(fallback=(_DEFAULT_COLUMNS, 0))
+        self._columns = max(terminal_size.columns, _MIN_COLUMNS)
+        self._style: ApplyStyle = ignore_style
+        if _should_use_colour():
+            self._style = _apply_ansi_style
 
-
-class Terminal:
-    def __init__(self, status: Status, selection: Selection) -> None:
-        self._status, self._selection = status, selection
-        self._columns = max(shutil.get_terminal_size((100, 0)).columns, 60)
-        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
-        self._paint = _coloured if sys.stdout.isatty() and not plain else render.unpainted
-
-    def begin(self, path: str, envelope: Envelope | None) -> None:
-        lines = [self._paint("title", row) for row in wrap(short_text(path, 500), self._columns, 3)]
+    def begin_file(self, path: str, envelope: Envelope | None) -> None:
+        rows = wrap(short_text(path, 500), self._columns, max_lines=3)
+        lines = [self._style("title", row) for row in rows]
         if envelope is not None:
-            lines += self._fact_lines("", view.envelope_facts(envelope))
-        self._print(lines)
+            lines += self._heading_lines("", describe.envelope_heading(envelope))
+        self._print_paragraph(lines)
 
-    def show(self, scene: Scene) -> None:
-        columns, paint, turn = self._columns, self._paint, scene.turn
-        lines = self._fact_lines("── ", view.scene_facts(scene))
-        lines += render.speech("message  ", turn and turn.message, columns)
-        for call, depth, parallel in render.nested(scene.calls):
-            branch = f"{'  ' * (depth - 1)}└ " if depth else ""
-            lead = f"{_INDENT[2:]}{branch}{'∥' if parallel else '•'} "
-            lines += render.call_lines(call, lead, columns, view.notes(scene, call), paint)
-        lines += [render.request_line(r, f"{_INDENT[2:]}? ", columns, paint) for r in scene.not_run]
-        lines += render.speech("reply    ", turn and turn.response, columns)
-        remarks = [("bad", f"✗ {problem}") for problem in view.problems(scene)]
-        for role, remark in [*remarks, ("dim", view.usage(scene))]:
-            rows = wrap(remark, columns - len(_INDENT), 3)
-            lines += [_INDENT + paint(role, row) for row in rows if row]
-        self._print(lines)
+    def show(self, view: TurnView) -> None:
+        lines = self._heading_lines("── ", describe.turn_heading(view))
+        if view.turn is not None:
+            lines += render.speech(_MESSAGE_LABEL, view.turn.message, self._columns)
+        lines += self._call_lines(view)
+        if view.turn is not None:
+            lines += render.speech(_REPLY_LABEL, view.turn.response, self._columns)
+        for problem in describe.problems(view):
+            lines += self._footer_lines("bad", f"✗ {problem}")
+        lines += self._footer_lines("dim", describe.usage(view))
+        self._print_paragraph(lines)
 
     def finish(self) -> None:
-        self._status.clear()
-        print(*wrap(self._selection.summary(), self._columns, 4), sep="\n")
+        self._status.clear_progress()
+        print("\n".join(wrap(self._summary.text(), self._columns, max_lines=4)))
 
-    def _fact_lines(self, lead: str, facts: list[view.Fact]) -> list[str]:
-        """Fill lines with whole facts, and end the last with a rule if there is a `lead`."""
-        lines, used = [self._paint("dim", lead)], len(lead)
-        for number, (role, fact) in enumerate(facts):
-            fact = truncate(fact, self._columns - len(lead))
-            if number and used + 3 + width(fact) > self._columns:
-                lines.append(" " * len(lead))
-                used = len(lead)
-            elif number:
-                lines[-1] += self._paint("dim", " · ")
-                used += 3
-            lines[-1] += self._paint(role or "dim", fact)
-            used += width(fact)
-        if lead and used + 2 < self._columns:
-            lines[-1] += self._paint("dim", f" {'─' * (self._columns - used - 1)}")
+    def _heading_lines(self, lead: str, parts: list[StyledText]) -> list[str]:
+        """Join the parts, breaking lines only between them. With a `lead`, end with a rule."""
+        lines = [self._style("dim", lead)]
+        used = len(lead)  # the columns of the last line, which its colour codes do not count for
+        for index, part in enumerate(parts):
+            text = truncate(part.text, self._columns - len(lead))
+            if index > 0:
+                if used + len(_SEPARATOR) + width(text) <= self._columns:
+                    lines[-1] += self._style("dim", _SEPARATOR)
+                    used += len(_SEPARATOR)
+                else:
+                    lines.append(" " * len(lead))
+                    used = len(lead)
+            lines[-1] += self._style(part.style or "dim", text)
+            used += width(text)
+
+        rule_width = self._columns - used - 1
+        if lead and rule_width > 1:
+            lines[-1] += self._style("dim", " " + "─" * rule_width)
         return lines
 
-    def _print(self, lines: list[str]) -> None:
-        self._status.clear()
-        sys.stdout.write("\n".join([*lines, "\n"]))
+    def _call_lines(self, view: TurnView) -> list[str]:
+        lines = []
+        for call, depth, is_parallel in render.nested(view.calls):
+            lead = _BULLET_INDENT
+            if depth > 0:
+                lead += "  " * (depth - 1) + "└ "
+            lead += "∥ " if is_parallel else "• "
+            notes = describe.call_notes(view, call)
+            lines += render.call_lines(call, lead, self._columns, notes, self._style)
+        for request in view.not_run:
+            lead = _BULLET_INDENT + "? "
+            lines.append(render.request_line(request, lead, self._columns, self._style))
+        return lines
+
+    def _footer_lines(self, style: Style, text: str) -> list[str]:
+        rows = wrap(text, self._columns - len(_FOOTER_INDENT), max_lines=3)
+        return [_FOOTER_INDENT + self._style(style, row) for row in rows if row]
+
+    def _print_paragraph(self, lines: list[str]) -> None:
+        self._status.clear_progress()
+        sys.stdout.write("\n".join(lines) + "\n\n")
+
+
+def _should_use_colour() -> bool:
+    if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
+        return False
+    return sys.stdout.isatty()
+
+
+def _apply_ansi_style(style: Style, text: str) -> str:
+    if not style or not text:
+        return text
+    return f"\x1b[{_ANSI_CODES[style]}m{text}\x1b[0m"

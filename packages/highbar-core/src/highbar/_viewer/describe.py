@@ -1,0 +1,135 @@
+"""The wording that the outputs share: headings, notes, problems and usage."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+
+from .._reading import render
+from .._reading.envelopes import Envelope
+from .._reading.models import ToolCall, as_number, as_text
+from .._reading.styles import StyledText
+from .._reading.text import short_text
+from .turn_view import TurnView
+
+_MAX_HEADING_CONTEXT_ITEMS = 6
+_MAX_CALL_CONTEXT_ITEMS = 3
+_MAX_DEGRADED_FIELDS = 4
+_MAX_MODEL_ERRORS = 3
+_MAX_TIMESTAMP = 2**37  # in the year 6325; `datetime` raises after 9999
+_TOKEN_LABELS = {"input_tokens": "in", "cached_input_tokens": "cached", "output_tokens": "out"}
+
+
+def pluralize(count: int, noun: str) -> str:
+    """Return "1 call", "2 calls" and so on."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
+
+
+def envelope_heading(envelope: Envelope) -> list[StyledText]:
+    """Return the parts of the heading under an envelope's file name."""
+    run = envelope["run"]
+    parts = [StyledText("", f"run {short_text(run['runId'], 60)}")]
+    if run["complete"]:
+        parts.append(StyledText("", "complete"))
+    else:
+        parts.append(StyledText("bad", "incomplete"))
+    dropped = f"{pluralize(run['droppedEvents'], 'event')} dropped"
+    if run["droppedEvents"]:
+        parts.append(StyledText("bad", dropped))
+    else:
+        parts.append(StyledText("", dropped))
+    parts.append(StyledText("", f"privacy: {short_text(envelope['privacy']['mode'], 30)}"))
+    return parts
+
+
+def turn_heading(view: TurnView) -> list[StyledText]:
+    """Return the parts of a view's heading."""
+    parts = []
+    if view.started_at is not None and 0 <= view.started_at < _MAX_TIMESTAMP:
+        start = datetime.fromtimestamp(view.started_at, UTC)
+        parts.append(StyledText("", f"{start:%Y-%m-%d %H:%M:%S} UTC"))
+    for key, value in list(view.context.items())[:_MAX_HEADING_CONTEXT_ITEMS]:
+        parts.append(StyledText("", _context_item(key, value)))
+    parts += _turn_status(view)
+    degraded_fields = _top_level_fields(view.degraded)[:_MAX_DEGRADED_FIELDS]
+    if degraded_fields:
+        parts.append(StyledText("warn", f"degraded: {', '.join(degraded_fields)}"))
+    if view.continued:
+        parts.append(StyledText("warn", "continued"))
+    if view.continues:
+        parts.append(StyledText("warn", "may continue below"))
+    return parts
+
+
+def _turn_status(view: TurnView) -> list[StyledText]:
+    """Return the turn's HTTP status and duration, or the reason why the view has neither."""
+    turn = view.turn
+    if view.late:
+        return [StyledText("warn", "after its turn had ended")]
+    if turn is None:
+        if view.turn_id:
+            return [StyledText("warn", "its turn is not in view")]
+        return [StyledText("warn", "no turn")]
+
+    parts = []
+    if turn.status:
+        parts.append(StyledText("bad" if turn.failed else "", f"HTTP {turn.status}"))
+    duration = render.duration(turn.started_at, turn.ended_at)
+    if duration:
+        parts.append(StyledText("", duration))
+    return parts
+
+
+def _top_level_fields(pointers: tuple[str, ...]) -> list[str]:
+    """Return each field that the JSON Pointers lead into, such as "message" for "/message/0"."""
+    names = [short_text(pointer.split("/")[1], 12) for pointer in pointers if "/" in pointer]
+    return list(dict.fromkeys(names))
+
+
+def _context_item(key: str, value: object) -> str:
+    return f"{short_text(key, 24)}={short_text(value, 48)}"
+
+
+def call_notes(view: TurnView, call: ToolCall) -> list[str]:
+    """Return where a call's context differs from the view's heading, or that it is untagged."""
+    if view.turn is None and call.turn_id is None and not call.context:
+        return ["untagged"]
+    keys = [key for key, value in call.context.items() if view.context.get(key) != value]
+    return [_context_item(key, call.context[key]) for key in keys[:_MAX_CALL_CONTEXT_ITEMS]]
+
+
+def problems(view: TurnView) -> list[str]:
+    """Return what went wrong in the model calls and in the turn itself."""
+    found = []
+    errors = [record["error"] for record in view.model_calls if record.get("error")]
+    for error in errors[:_MAX_MODEL_ERRORS]:
+        if error is True:  # its text was withheld or never given
+            found.append("a model call failed")
+        else:
+            found.append(f"a model call failed: {short_text(error, 200)}")
+    if view.turn is not None and view.turn.error:
+        found.append(f"the turn {render.turn_problem(view.turn)}")
+    elif view.never_ended():
+        found.append("the turn has not ended")
+    return found
+
+
+def usage(view: TurnView) -> str:
+    """Return a line such as "1 model call · gpt-4o · tokens: 120 in, 20 out", or ""."""
+    parts = []
+    model_calls = int(as_number(view.usage.get("llm_calls")) or 0)
+    if model_calls:
+        parts.append(pluralize(model_calls, "model call"))
+    model = as_text(view.usage.get("model"))
+    if model:
+        parts.append(short_text(model, 60))
+
+    tokens = []
+    for field, label in _TOKEN_LABELS.items():
+        count = as_number(view.usage.get(field))
+        if count is not None:
+            tokens.append(f"{count:,} {label}")
+    if tokens:
+        parts.append(f"tokens: {', '.join(tokens)}")
+    return " · ".join(parts)
