@@ -1,7 +1,8 @@
 """The trace format: every type of record, every field, and what each field can hold.
 
-The archive's privacy modes are worked out from `FIELDS`, so a new field needs only its line here
-and its name under a type of record. docs/trace-format.md gives the meanings.
+The archive's privacy modes follow from these tables. To add a field, give it a line in `FIELDS`,
+name it in `RECORD_TYPES`, and explain it in docs/trace-format.md. A field that is not listed is
+dropped by `structure-only` and searched by `redacted`.
 """
 
 from enum import Enum, auto
@@ -15,38 +16,55 @@ REDACTED = "[redacted]"
 class Content(Enum):
     """What a field can hold, which decides what each privacy mode does with it."""
 
-    #: A count, a time or a flag. Every mode keeps it.
+    # Every mode keeps these.
+    #: A count, a time or a flag.
     NUMBER = auto()
-    #: Text that highbar makes up, such as an id. Every mode keeps it.
+    #: Text that highbar makes up, such as an id.
     OWN_TEXT = auto()
-    #: A name or an id from the user's program. `structure-only` keeps it; `redacted` searches it.
+
+    # `structure-only` keeps these, and `redacted` searches them.
+    #: A name or an id from the user's program.
     NAME = auto()
-    #: A list of tools' names, treated as `NAME` is.
+    #: A list of tools' names.
     TOOL_NAMES = auto()
-    #: The names of parameters, by tool, treated as `NAME` is.
+    #: Lists of parameters' names, by tool. A `TOOL_NAMES` field beside it must name those tools.
     PARAMETER_NAMES = auto()
-    #: Anything at all. `structure-only` removes it; `redacted` searches it.
+
+    # `structure-only` removes these and says so in `degraded`, and `redacted` searches them.
+    #: Anything at all.
     USER_DATA = auto()
-    #: The same, in a field that must stay an object.
+    #: An object with the user's own keys.
     USER_OBJECT = auto()
-    #: An object whose own keys are fields of the format.
+    #: Input that could not be parsed. A policy with keys cannot search it, so it goes whole.
+    UNPARSED = auto()
+    #: Why something failed. `structure-only` keeps the fact that it did.
+    ERROR = auto()
+
+    # These hold other fields, each of which is treated by its own content.
+    #: An object whose keys are in `FIELDS`.
     FIELDS = auto()
     #: A list of such objects.
     LIST_OF_FIELDS = auto()
-    #: JSON Pointers into the record. They can spell out the user's keys.
+    #: An object whose keys are in `RUN_FIELDS`.
+    RUN = auto()
+    #: A list of whole records, each with a `degraded` of its own.
+    RECORDS = auto()
+
+    #: An object of the user's, of which `structure-only` keeps the tool and parameter names.
+    MANIFEST = auto()
+    #: For `degraded` only, which both modes rewrite: a JSON Pointer can spell out the user's keys.
     POINTERS = auto()
 
 
+#: The fields of records, and of the objects in them. A name has the same content in all of them.
 FIELDS: dict[str, Content] = {
     # Any record
     "v": Content.NUMBER,
     "type": Content.OWN_TEXT,
     "ts": Content.NUMBER,
-    "context": Content.USER_OBJECT,
-    "turn_id": Content.OWN_TEXT,
     "degraded": Content.POINTERS,
     # Writers and their tools
-    "sdk": Content.OWN_TEXT,
+    "sdk": Content.NAME,  # another writer may put any text here
     "pid": Content.NUMBER,
     "tools": Content.TOOL_NAMES,
     "names": Content.TOOL_NAMES,
@@ -59,13 +77,22 @@ FIELDS: dict[str, Content] = {
     "id": Content.OWN_TEXT,
     "parent_id": Content.OWN_TEXT,
     "args": Content.USER_OBJECT,
-    "raw_args": Content.USER_DATA,
+    "raw_args": Content.UNPARSED,
     "result": Content.USER_DATA,
-    "error": Content.USER_DATA,
+    "error": Content.ERROR,
     "started_at": Content.NUMBER,
     "ended_at": Content.NUMBER,
     "unfinished": Content.NUMBER,
     "interrupted": Content.NUMBER,
+    # Turns, and the tags that they give to other records
+    "message": Content.USER_DATA,
+    "response": Content.USER_DATA,
+    "status": Content.NUMBER,
+    "usage": Content.FIELDS,
+    "cached_input_tokens": Content.NUMBER,
+    "llm_calls": Content.NUMBER,
+    "context": Content.USER_OBJECT,
+    "turn_id": Content.OWN_TEXT,
     # Model calls. The name of a fine-tuned model can tell whose it is.
     "model": Content.USER_DATA,
     "provider": Content.USER_DATA,
@@ -74,22 +101,24 @@ FIELDS: dict[str, Content] = {
     "cache_tokens": Content.NUMBER,
     "latency_ms": Content.NUMBER,
     "requested": Content.LIST_OF_FIELDS,
-    # Turns
-    "message": Content.USER_DATA,
-    "response": Content.USER_DATA,
-    "status": Content.NUMBER,
-    "usage": Content.FIELDS,
-    "cached_input_tokens": Content.NUMBER,
-    "llm_calls": Content.NUMBER,
-    # Only in envelopes
-    "run": Content.FIELDS,
+    # Only from a live recorder
+    "run": Content.RUN,
+    "agentId": Content.NAME,
+    "manifest": Content.MANIFEST,
+}
+
+#: Which run a record belongs to. These are apart from `FIELDS`, so that `structure-only` does not
+#: keep a `principal` or a `tenant` that another writer put elsewhere in a record.
+RUN_FIELDS: dict[str, Content] = {
     "runId": Content.OWN_TEXT,
     "sessionId": Content.NAME,
     "principal": Content.NAME,
     "tenant": Content.NAME,
-    "agentId": Content.NAME,
-    "manifest": Content.USER_OBJECT,
-    "openCalls": Content.LIST_OF_FIELDS,
+}
+
+#: The `snapshot` of a recording.
+SNAPSHOT_FIELDS: dict[str, Content] = {
+    "openCalls": Content.RECORDS,
     "lastResponse": Content.USER_DATA,
 }
 

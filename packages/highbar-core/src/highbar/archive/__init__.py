@@ -3,8 +3,8 @@
 from .._reading.envelopes import read_envelope
 from ._envelope import build_recording_envelope, persist_recording
 from ._errors import IndeterminateRunFactError, UnsafeRecordingIdError, UnsupportedPrivacyModeError
+from ._policy import RedactionPolicy
 from ._recorder import Recorder, record_run
-from ._redaction import RedactionPolicy
 from ._sinks import FileRecordingSink, RecordingSink, StoredRecording
 
 __all__ = [

@@ -1,67 +1,23 @@
-"""The live recorder, which hears the records that are made in its context."""
+"""`record_run`, and `Recorder`: the public handle of a run that is being recorded."""
 
 from __future__ import annotations
 
-import json
 import os
 import time
-from collections import deque
-from itertools import count
 from typing import Any, Self
 
-from .. import _bridge
 from .._bridge import Highbar, check_highbar
-from .._reading.index import Declarations
-from ._facts import IDENTITY, stated_text
-
-Recording = dict[str, Any]
-
-
-class _Listener:
-    """Takes no lock, since it runs wherever the SDK does: in signal handlers and after forks."""
-
-    def __init__(self, max_events: int) -> None:
-        self.live = True
-        self.events: deque[tuple[str, int]] = deque(maxlen=max_events)
-        self.open_calls: dict[str, str] = {}
-        self.last_answer: str | None = None
-        self.declarations: list[str] = []
-        self._numbers = count()
-
-    def on_record(self, line: str) -> None:
-        # Numbered and added in one C call, so no thread cuts in.
-        self.events.extend(zip([line], self._numbers, strict=False))
-        record = json.loads(line)
-        kind = record["type"]
-        if kind == "tool_start":
-            self.open_calls[record["id"]] = line
-        elif kind == "tool" and not record.get("unfinished"):
-            self.open_calls.pop(record["id"], None)
-        elif kind == "turn" and "response" in record:
-            self.last_answer = line
-        elif kind == "tools":
-            self.declarations.append(line)
+from ._recorder_state import RecorderState
+from ._run_facts import checked_id
 
 
 class Recorder:
     """One run, from `record_run`. It records until `stop()`, or the end of its `with` block."""
 
-    def __init__(
-        self, hb: Highbar, identity: dict[str, str], agent_id: str | None, max_events: int
-    ) -> None:
+    def __init__(self, state: RecorderState) -> None:
         #: Unique, and sorts by the time at which the run began.
-        self.run_id = f"run-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{os.urandom(8).hex()}"
-        self._stamp = {"runId": self.run_id, **identity}
-        self._hb = hb
-        self._tools_at_stop: dict[str, tuple[str, ...] | None] | None = None
-        self._listener = _Listener(max_events)
-        first: dict[str, Any] = {"v": 1, "type": "run_configured", "ts": _bridge.now()}
-        if agent_id is not None:
-            first["agentId"] = agent_id
-        self._listener.on_record(
-            json.dumps(first | {"manifest": {"tools": list(_bridge.declared_tools(hb))}})
-        )
-        _bridge.add_listener(self._listener)
+        self.run_id: str = state.run["runId"]
+        self._state = state
 
     def __enter__(self) -> Self:
         return self
@@ -71,35 +27,11 @@ class Recorder:
 
     def stop(self) -> None:
         """Stop recording. Calling it again, or from another thread, is fine."""
-        if self._listener.live:
-            self._listener.live = False
-            self._tools_at_stop = _bridge.declared_tools(self._hb)
-        _bridge.remove_stopped_listeners()
+        self._state.stop()
 
-    def recording(self) -> Recording:
-        """Return `{events, snapshot, structure}` as they are now, in a copy."""
-        return self._freeze()[0]
-
-    def _freeze(self) -> tuple[Recording, int]:
-        """Return the recording, and how many events were dropped before its first."""
-        listener = self._listener
-        kept = list(listener.events)
-        snapshot: dict[str, Any] = {
-            "openCalls": [json.loads(line) for line in list(listener.open_calls.values())]
-        }
-        if listener.last_answer is not None:
-            snapshot["lastResponse"] = json.loads(listener.last_answer)["response"]
-        declared = Declarations()
-        tools = self._tools_at_stop
-        if tools is None:
-            tools = _bridge.declared_tools(self._hb)
-        params = {name: list(known) for name, known in tools.items() if known is not None}
-        declared.add({"type": "tools", "names": list(tools), "params": params})
-        for line in listener.declarations.copy():
-            declared.add(json.loads(line))
-        events = [json.loads(line) | {"run": self._stamp.copy()} for line, _ in kept]
-        recording = {"events": events, "snapshot": snapshot, "structure": declared.structure()}
-        return recording, kept[0][1]
+    def recording(self) -> dict[str, Any]:
+        """Return a copy of what has been recorded until now: `{events, snapshot, structure}`."""
+        return self._state.capture().recording
 
 
 def record_run(
@@ -111,16 +43,38 @@ def record_run(
     agent_id: str | None = None,
     max_events: int = 10_000,
 ) -> Recorder:
-    """Begin to collect the records made in this context, with or without a trace file.
+    """Start collecting the records that are made in the current context.
 
-    Past `max_events`, the oldest are dropped and counted.
+    Args:
+        hb: What the agent records through. It does not need a trace file.
+        session_id: The conversation that the run is part of.
+        principal: The user or service that the agent acts for.
+        tenant: The customer or organisation that the run belongs to.
+        agent_id: Which agent this is.
+        max_events: How many events to keep. Older ones are dropped and counted.
     """
     check_highbar(hb)
     if type(max_events) is not int or max_events < 1:
-        raise ValueError(f"max_events is a whole number from 1 up, not {max_events!r}")
-    named = {"session_id": session_id, "principal": principal, "tenant": tenant}
-    identity = {
-        IDENTITY[k]: stated_text(k, value) for k, value in named.items() if value is not None
-    }
-    agent = None if agent_id is None else stated_text("agent_id", agent_id)
-    return Recorder(hb, identity, agent, max_events)
+        raise ValueError(f"max_events must be an integer of at least 1, not {max_events!r}")
+    run = {"runId": _new_run_id()}
+    if session_id is not None:
+        run["sessionId"] = checked_id("session_id", session_id)
+    if principal is not None:
+        run["principal"] = checked_id("principal", principal)
+    if tenant is not None:
+        run["tenant"] = checked_id("tenant", tenant)
+    if agent_id is not None:
+        checked_id("agent_id", agent_id)
+    state = RecorderState(hb, run, max_events)
+    state.start(agent_id)
+    return Recorder(state)
+
+
+def state_of(recorder: Recorder) -> RecorderState:
+    """Return what is behind a handle, for the archive's own use."""
+    return recorder._state
+
+
+def _new_run_id() -> str:
+    now = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
+    return f"run-{now}-{os.urandom(8).hex()}"

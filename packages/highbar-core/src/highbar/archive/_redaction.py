@@ -1,168 +1,162 @@
-"""The `redacted` mode: remove what a policy covers, and every other text's quotation of it."""
+"""The `redacted` mode: remove what a policy covers, and every quotation of it in other texts.
+
+`pointer` is the JSON Pointer of a value in its record. The pointer of each value that is changed
+is added to the list `degraded`.
+"""
 
 from __future__ import annotations
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Mapping
 from typing import Any
 
+from .._encoding.quotations import QuotationFinder
 from .._encoding.redaction import RedactedKeys
 from .._encoding.text import pointer_step
-from .._format import REDACTED
+from .._format import FIELDS, REDACTED, RUN_FIELDS, SNAPSHOT_FIELDS, Content
 from .._reading.envelopes import Envelope
 from .._reading.lines import Record, validate_record
 from .._reading.models import as_texts
-from ._in_text import KeysInText
-from ._quotes import Quotes
+from ._policy import RedactionPolicy
+from ._secrets import content_of, find_secrets, run_identity
 
-# What the SDK itself fills in. It holds nothing of the user's, and readers depend on it.
-_OURS = frozenset(
-    {"v", "type", "ts", "started_at", "ended_at", "id", "turn_id", "parent_id", "runId"}
-    | {"status", "count", "unfinished", "interrupted", "latency_ms", "llm_calls"}
-    | {"input_tokens", "output_tokens", "cache_tokens", "cached_input_tokens"}
-)
-_NAMED = frozenset(
-    {"fn", "alias", "args", "raw_args", "result", "error", "message", "response", "context"}
-    | {"call_id", "model", "provider", "names", "tools", "params", "manifest", "agentId"}
-    | {"sessionId", "principal", "tenant", "lastResponse"}
-)
-_CONTAINERS = ("args", "context", "params", "manifest")  # they stay objects
-
-
-class RedactionPolicy:
-    """What to remove: the values of `keys`, in any case and at any depth, and text that
-    `patterns` (regular expressions) match. `id` names the policy in the envelope."""
-
-    def __init__(
-        self, id: str, keys: Iterable[str] = (), patterns: Iterable[str | re.Pattern[str]] = ()
-    ) -> None:
-        if not isinstance(id, str) or not id:
-            raise ValueError(f"a policy's id is text that is not empty, not {id!r}")
-        self.id = id
-        self.keys: tuple[str, ...] = (keys,) if isinstance(keys, str) else tuple(keys)
-        if not all(isinstance(key, str) and key for key in self.keys):
-            raise ValueError(f"a policy's keys are texts that are not empty, not {self.keys!r}")
-        self.patterns: tuple[re.Pattern[str], ...] = tuple(
-            map(re.compile, [patterns] if isinstance(patterns, (str, re.Pattern)) else patterns)
-        )
+#: Readers need these to be objects, so they are emptied instead of being replaced with a text.
+_OBJECTS = (Content.USER_OBJECT, Content.PARAMETER_NAMES, Content.MANIFEST)
 
 
 def redact(envelope: Envelope, policy: RedactionPolicy) -> None:
+    """Remove what a policy covers from an envelope, in place."""
     recording = envelope["recording"]
-    recording["events"] = list(map(validate_record, recording["events"]))
-    remover = _Remover(policy, envelope)
-    recording["events"] = list(map(remover.record, recording["events"]))
-    recording["snapshot"] = remover.record(recording["snapshot"])
-    recording["structure"] = remover.fields(recording["structure"], "", [])
+    recording["events"] = [validate_record(event) for event in recording["events"]]
+    # A text can quote a secret that only a later record shows to be one, so find them all first.
+    redactor = _Redactor(policy, find_secrets(envelope, policy))
+    recording["events"] = [redactor.record(event, FIELDS) for event in recording["events"]]
+    recording["snapshot"] = redactor.record(recording["snapshot"], SNAPSHOT_FIELDS)
+    recording["structure"] = redactor.section(recording["structure"], FIELDS)
     if "configuration" in envelope:
-        envelope["configuration"] = remover.fields(envelope["configuration"], "", [])
-    run = envelope["run"]
-    run |= remover.fields({key: run[key] for key in run if key in _NAMED}, "", [])
+        envelope["configuration"] = redactor.section(envelope["configuration"], FIELDS)
+    envelope["run"].update(redactor.section(run_identity(envelope), RUN_FIELDS))
 
 
-class _Remover:
-    def __init__(self, policy: RedactionPolicy, envelope: Envelope) -> None:
+class _Redactor:
+    """Each method returns a redacted copy of what it is given."""
+
+    def __init__(self, policy: RedactionPolicy, secrets: set[str]) -> None:
         self._policy = policy
-        self._covers = RedactedKeys(policy.keys).__contains__
-        self._in_text = KeysInText(policy.keys)
-        self._quotes = Quotes(set(self._secrets(envelope, False, False)) - {REDACTED})
+        self._keys = RedactedKeys(policy.keys)
+        self._quotations = QuotationFinder(secrets)
 
-    def _secrets(self, value: Any, covered: bool, is_users: bool) -> Iterator[str]:
-        if isinstance(value, dict):
-            for key, item in value.items():
-                inside = is_users or key in _NAMED
-                hit = self._covers(key) and (is_users or key not in _OURS)
-                yield from self._secrets(item, covered or hit, inside)
-                yield from self._secrets(key, covered and not key.isidentifier(), True)
-        elif isinstance(value, list):
-            for item in value:
-                yield from self._secrets(item, covered, is_users)
-        elif value is not None and not isinstance(value, bool) and (covered or is_users):
-            text = str(value)
-            if covered:
-                yield from (text, text.removesuffix(".0") if type(value) is float else text)
-            yield from self._in_text.values(text)
-            for pattern in self._policy.patterns:
-                yield from (match[0] for match in pattern.finditer(text))
+    def record(self, record: Record, table: Mapping[str, Content]) -> Record:
+        """Redact an event or the snapshot, and list in its `degraded` what was removed."""
+        fields = record.copy()
+        already_degraded = as_texts(fields.pop("degraded", None))
+        degraded = [self._shorten_pointer(pointer) for pointer in already_degraded]
+        redacted = self._fields(fields, table, "", degraded)
+        if degraded:
+            redacted["degraded"] = list(dict.fromkeys(degraded))  # each pointer once
+        return redacted
 
-    def record(self, record: Record) -> Record:
-        """Clean an event or the snapshot, and list in its `degraded` what was removed."""
-        degraded = [self._pointer(pointer) for pointer in as_texts(record.pop("degraded", None))]
-        cleaned = self.fields(record, "", degraded)
-        return cleaned | ({"degraded": list(dict.fromkeys(degraded))} if degraded else {})
+    def section(self, section: Record, table: Mapping[str, Content]) -> Record:
+        """Redact a part of the envelope that has no `degraded`."""
+        return self._fields(section, table, "", degraded=[])
 
-    def fields(self, fields: Record, base: str, degraded: list[str]) -> Record:
-        """Clean an object whose keys belong to the format."""
-        cleaned: Record = {}
-        for key, value in fields.items():
-            place = f"{base}/{key}"
-            if key in _OURS and not isinstance(value, (dict, list)):
-                cleaned[key] = value
-            elif key in ("run", "usage") and isinstance(value, dict):
-                cleaned[key] = self.fields(value, place, degraded)
-            elif key in ("requested", "openCalls") and _holds_objects(value):
-                cleaned[key] = [
-                    self.record(item)
-                    if key == "openCalls"
-                    else self.fields(item, f"{place}/{n}", degraded)
-                    for n, item in enumerate(value)
-                ]
-            elif key not in _NAMED:
-                cleaned |= self._value({key: value}, base, degraded)
-            elif value and (self._covers(key) or (key == "raw_args" and self._policy.keys)):
-                cleaned[key] = {} if key in _CONTAINERS else REDACTED
-                degraded.append(place)
+    def _fields(
+        self, fields: Record, table: Mapping[str, Content], pointer: str, degraded: list[str]
+    ) -> Record:
+        """Redact an object whose keys belong to the format."""
+        redacted: Record = {}
+        for name, value in fields.items():
+            content = content_of(name, value, table)
+            if content is None:  # then its name could be a secret too
+                redacted.update(self._object({name: value}, pointer, degraded))
             else:
-                cleaned[key] = self._value(value, place, degraded)
-        return cleaned
+                redacted[name] = self._field(name, content, value, f"{pointer}/{name}", degraded)
+        return redacted
 
-    def _value(self, value: Any, place: str, degraded: list[str]) -> Any:
-        if isinstance(value, list):
-            return [self._value(item, f"{place}/{n}", degraded) for n, item in enumerate(value)]
+    def _field(
+        self, name: str, content: Content, value: Any, pointer: str, degraded: list[str]
+    ) -> Any:
+        match content:
+            case Content.NUMBER | Content.OWN_TEXT:
+                return value
+            case Content.FIELDS:
+                return self._fields(value, FIELDS, pointer, degraded)
+            case Content.RUN:
+                return self._fields(value, RUN_FIELDS, pointer, degraded)
+            case Content.LIST_OF_FIELDS:
+                return [
+                    self._fields(item, FIELDS, f"{pointer}/{index}", degraded)
+                    for index, item in enumerate(value)
+                ]
+            case Content.RECORDS:
+                return [self.record(item, FIELDS) for item in value]
+
+        # In unparsed input, there is no telling where a key's value stands.
+        cannot_be_searched = content is Content.UNPARSED and bool(self._policy.keys)
+        # An empty value hides nothing, and replacing an empty `error` would make a failure of it.
+        if value and (name in self._keys or cannot_be_searched):
+            degraded.append(pointer)
+            if content in _OBJECTS:
+                return {}
+            return REDACTED
+        return self._value(value, pointer, degraded)
+
+    def _value(self, value: Any, pointer: str, degraded: list[str]) -> Any:
+        """Redact a value of the user's. A number that holds a secret becomes a text."""
         if isinstance(value, dict):
-            cleaned = {}
-            for position, (key, item) in enumerate(value.items()):
-                if (name := self._text(key)) != key:
-                    name = f"{name}#{position}"
-                    degraded.append(place)
-                inner = f"{place}/{pointer_step(name)}"
-                if self._covers(key):
-                    degraded.append(inner)
-                cleaned[name] = (
-                    REDACTED if self._covers(key) else self._value(item, inner, degraded)
-                )
-            return cleaned
-        if (
-            value is None
-            or isinstance(value, bool)
-            or (text := self._text(str(value))) == str(value)
-        ):
+            return self._object(value, pointer, degraded)
+        if isinstance(value, list):
+            return [
+                self._value(item, f"{pointer}/{index}", degraded)
+                for index, item in enumerate(value)
+            ]
+        if value is None or isinstance(value, bool):
             return value
-        degraded.append(place)
-        return text
+        text = str(value)
+        redacted = self._text(text)
+        if redacted == text:
+            return value
+        degraded.append(pointer)
+        return redacted
+
+    def _object(self, members: Record, pointer: str, degraded: list[str]) -> Record:
+        """Redact an object of the user's, in both its keys and its values."""
+        redacted = {}
+        for position, (key, value) in enumerate(members.items()):
+            new_key = self._text(key)
+            if new_key != key:
+                new_key = f"{new_key}#{position}"  # or two redacted keys could be the same
+                degraded.append(pointer)
+            value_pointer = f"{pointer}/{pointer_step(new_key)}"
+            if key in self._keys:
+                redacted[new_key] = REDACTED
+                degraded.append(value_pointer)
+            else:
+                redacted[new_key] = self._value(value, value_pointer, degraded)
+        return redacted
 
     def _text(self, text: str) -> str:
-        matched = (m.span() for pattern in self._policy.patterns for m in pattern.finditer(text))
-        parts: list[str] = []
-        done = 0
-        for start, end in sorted([*matched, *self._quotes.spans(text)]):
-            if start == end:  # a pattern can match nothing
+        spans = list(self._quotations.spans(text))
+        for pattern in self._policy.patterns:
+            spans.extend(match.span() for match in pattern.finditer(text))
+        parts = []
+        handled_up_to = 0
+        for start, end in sorted(spans):
+            if start == end:  # a pattern can match the empty text
                 continue
-            if start >= done:
-                parts += [text[done:start], REDACTED]
-            done = max(done, end)
-        return "".join(parts) + text[done:]
+            if start >= handled_up_to:  # otherwise it overlaps the span before, and extends that
+                parts.append(text[handled_up_to:start])
+                parts.append(REDACTED)
+            handled_up_to = max(handled_up_to, end)
+        parts.append(text[handled_up_to:])
+        return "".join(parts)
 
-    def _pointer(self, pointer: str) -> str:
-        """Cut a pointer short of a key that is removed, or that lies inside a removed value."""
-        kept = pointer.split("/")[:2]
-        for step in pointer.split("/")[2:]:
+    def _shorten_pointer(self, pointer: str) -> str:
+        """End a pointer before any key that holds a secret or lies inside a removed value."""
+        steps = pointer.split("/")
+        kept = steps[:2]  # the nothing before the first slash, and the field's name
+        for step in steps[2:]:
             key = step.replace("~1", "/").replace("~0", "~")
-            if self._text(key) != key or self._covers(kept[-1]):
+            if self._text(key) != key or kept[-1] in self._keys:
                 break
             kept.append(step)
         return "/".join(kept)
-
-
-def _holds_objects(value: object) -> bool:
-    return isinstance(value, list) and all(isinstance(item, dict) for item in value)

@@ -1,82 +1,126 @@
-"""The `structure-only` mode: only what an allow-list names, and only of the type that it names."""
+"""The `structure-only` mode: keep names, ids and numbers, and none of the user's data.
+
+A field stays only if `_format` lists it, and its value is of the type that is listed. So a field
+that another writer or a later release added is dropped.
+"""
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Iterator, Mapping
 
-from .._format import CALL_TYPES
+from .._format import CALL_TYPES, FIELDS, RUN_FIELDS, SNAPSHOT_FIELDS, Content
 from .._reading.envelopes import Envelope
 from .._reading.lines import Record, validate_record
 from .._reading.models import as_texts
-from ._facts import IDENTITY
 
-_TEXT = ("type", "fn", "alias", "id", "parent_id", "call_id", "turn_id", "agentId")
-_STAMP = ("runId", *IDENTITY.values())
-_NUMBERS = (
-    *("v", "ts", "started_at", "ended_at", "latency_ms", "status", "count", "pid", "llm_calls"),
-    *("input_tokens", "output_tokens", "cache_tokens", "cached_input_tokens"),
-    *("unfinished", "interrupted"),
-)
-# The fields that `degraded` may name. Any other key could itself be a secret.
-_REMOVED = (
-    *("args", "raw_args", "result", "error", "message", "response", "context"),
-    *("model", "provider"),
-)
+_REMOVED = (Content.USER_DATA, Content.USER_OBJECT, Content.UNPARSED, Content.ERROR)
 
 
-def keep_structure(envelope: Envelope) -> None:
+def keep_only_structure(envelope: Envelope) -> None:
+    """Remove the user's data from an envelope, in place."""
     recording = envelope["recording"]
-    snapshot, calls = recording["snapshot"], recording["snapshot"].get("openCalls")
-    recording["events"] = [_event(validate_record(event)) for event in recording["events"]]
-    recording["structure"] = _names(recording["structure"])
-    recording["snapshot"] = {}
-    if isinstance(calls, list):
-        recording["snapshot"]["openCalls"] = [_event(c) for c in calls if isinstance(c, dict)]
-    if "lastResponse" in snapshot:
-        recording["snapshot"]["degraded"] = ["/lastResponse"]
-    if "manifest" in (configuration := envelope.get("configuration", {})):
-        configuration["manifest"] = _names(configuration["manifest"])
+    recording["events"] = [_strip_record(validate_record(event)) for event in recording["events"]]
+    recording["snapshot"] = _strip(recording["snapshot"], SNAPSHOT_FIELDS)
+    recording["structure"] = _declared_names(recording["structure"], FIELDS)
+    if "configuration" in envelope:
+        envelope["configuration"] = _kept_fields(envelope["configuration"], FIELDS)
 
 
-def _event(event: Record) -> Record:
-    kept = _plain(event) | _names(event)
-    degraded = [f"/{key}" for key in _REMOVED if key in event]
-    degraded += [p for p in as_texts(event.get("degraded")) if p in ("/fn", "/requested")]
-    if event.get("type") in CALL_TYPES:
-        kept["args"] = {}
-    if event.get("error"):
-        kept["error"] = "Unfinished" if event.get("unfinished") else True
-    if isinstance(stamp := event.get("run"), dict):
-        kept["run"] = {key: stamp[key] for key in _STAMP if isinstance(stamp.get(key), str)}
-    if isinstance(event.get("usage"), dict):
-        kept["usage"] = _plain(event["usage"])
-    if isinstance(event.get("manifest"), dict):
-        kept["manifest"] = _names(event["manifest"])
-    if requested := event.get("requested"):
-        items = requested if isinstance(requested, list) else [None]
-        kept["requested"] = [_plain(item) | {"args": {}} for item in items]
-        for index in range(len(items)):
-            name = f"/requested/{index}/fn"
-            degraded += [f"/requested/{index}/args", *{name} & {*as_texts(event.get("degraded"))}]
-    return kept | ({"degraded": degraded} if degraded else {})
+def _strip_record(record: Record) -> Record:
+    """Strip a record, and leave each call and each request of a model with empty `args`."""
+    if record.get("requested"):
+        # Even a request with no readable `args` must have them marked as degraded.
+        requests = _objects_in(record["requested"])
+        record = record | {"requested": [request | {"args": {}} for request in requests]}
+    stripped = _strip(record, FIELDS)
+    if record.get("type") in CALL_TYPES:
+        stripped["args"] = {}
+    for request in stripped.get("requested", ()):
+        request["args"] = {}
+    return stripped
 
 
-def _plain(fields: Any) -> Record:
-    return {
-        key: value
-        for key, value in (fields.items() if isinstance(fields, dict) else ())
-        if key in (_TEXT if isinstance(value, str) else _NUMBERS if _is_number(value) else ())
-    }
+def _strip(fields: Record, table: Mapping[str, Content]) -> Record:
+    """Return the fields that stay, with a `degraded` that lists those that do not."""
+    stripped = _kept_fields(fields, table)
+    already_degraded = as_texts(fields.get("degraded"))
+    degraded = list(_degraded_pointers(fields, table, "", already_degraded))
+    if degraded:
+        stripped["degraded"] = degraded
+    return stripped
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, (int, float))
+def _kept_fields(fields: Record, table: Mapping[str, Content]) -> Record:
+    kept: Record = {}
+    for name, value in fields.items():
+        match table.get(name):
+            case Content.NUMBER if isinstance(value, (int, float)):
+                kept[name] = value
+            case Content.OWN_TEXT | Content.NAME if isinstance(value, str):
+                kept[name] = value
+            case Content.ERROR if value and fields.get("unfinished"):
+                kept[name] = "Unfinished"  # the format promises that such an error starts so
+            case Content.ERROR if value:
+                kept[name] = True
+            case Content.FIELDS if isinstance(value, dict):
+                kept[name] = _kept_fields(value, FIELDS)
+            case Content.LIST_OF_FIELDS if value:
+                kept[name] = [_kept_fields(item, FIELDS) for item in _objects_in(value)]
+            case Content.RUN if isinstance(value, dict):
+                kept[name] = _kept_fields(value, RUN_FIELDS)
+            case Content.RECORDS if isinstance(value, list):
+                kept[name] = [_strip_record(item) for item in value if isinstance(item, dict)]
+            case Content.MANIFEST if isinstance(value, dict):
+                kept[name] = _declared_names(value, FIELDS)
+    return kept | _declared_names(fields, table)
 
 
-def _names(fields: Record) -> Record:
-    """Keep the names of tools and of their parameters."""
-    kept: Record = {key: list(as_texts(fields[key])) for key in ("tools", "names") if key in fields}
-    if isinstance(params := fields.get("params"), dict):
-        tools = {name for names in kept.values() for name in names}
-        kept["params"] = {name: list(as_texts(params[name])) for name in params if name in tools}
+def _declared_names(fields: Record, table: Mapping[str, Content]) -> Record:
+    """Return the fields that hold the names of tools and of their parameters."""
+    kept: Record = {}
+    tools: set[str] = set()
+    for name, value in fields.items():
+        if table.get(name) is Content.TOOL_NAMES:
+            kept[name] = list(as_texts(value))
+            tools.update(kept[name])
+    for name, value in fields.items():
+        if table.get(name) is Content.PARAMETER_NAMES and isinstance(value, dict):
+            # A key that is not a tool's name could be anything.
+            kept[name] = {tool: list(as_texts(value[tool])) for tool in value if tool in tools}
     return kept
+
+
+def _degraded_pointers(
+    fields: Record, table: Mapping[str, Content], base: str, already_degraded: tuple[str, ...]
+) -> Iterator[str]:
+    """Yield a pointer to each field that is removed, or that stays and was already degraded.
+
+    Only the format's own names go into them, since any other key could itself be a secret.
+    """
+    for name, content in table.items():
+        if content in _REMOVED and name in fields:
+            yield f"{base}/{name}"
+
+    for pointer in already_degraded:
+        parent, slash, name = pointer.rpartition("/")
+        if slash and parent == base and name in table and table[name] not in _REMOVED:
+            yield pointer
+
+    for name, value in fields.items():
+        if name == "usage":
+            continue  # it only sums up the `llm` records, which list what they lost
+        if table.get(name) is Content.FIELDS and isinstance(value, dict):
+            yield from _degraded_pointers(value, FIELDS, f"{base}/{name}", already_degraded)
+        elif table.get(name) is Content.LIST_OF_FIELDS:
+            for index, item in enumerate(_objects_in(value)):
+                place = f"{base}/{name}/{index}"
+                yield from _degraded_pointers(item, FIELDS, place, already_degraded)
+
+
+def _objects_in(value: object) -> list[Record]:
+    """Read a list of objects. What is unreadable becomes `{}`, so a reader still sees an item."""
+    if not value:
+        return []
+    if not isinstance(value, list):
+        return [{}]
+    return [item if isinstance(item, dict) else {} for item in value]
