@@ -1,0 +1,106 @@
+"""`_format.py` lists what the SDK writes, and the docs name what it lists."""
+
+import re
+
+import pytest
+from starlette.responses import PlainTextResponse
+from starlette.testclient import TestClient
+
+import highbar
+from highbar._format import (
+    COMMON_FIELDS,
+    FIELDS,
+    RECORD_TYPES,
+    RUN_FIELDS,
+    SNAPSHOT_FIELDS,
+    Content,
+)
+from highbar.archive import record_run
+from highbar.asgi import Middleware
+from support.processes import ROOT
+from support.records import TraceFile
+
+
+def use_every_feature(hb):
+    """Make the SDK write each field of each type of record. A new field needs its use here."""
+
+    @hb.tool
+    def look(at):
+        return "seen"
+
+    with hb.turn(message="hello", test="t") as turn:
+        hb.record_llm(
+            model="m",
+            provider="p",
+            input_tokens=3,
+            output_tokens=2,
+            cache_tokens=1,
+            latency_ms=5.0,
+            error="overloaded",
+            requested=[{"fn": "look", "raw_args": "{broken", "call_id": "c1"}],
+        )
+        hb.run_tool("search", {"at": 1}, look, call_id="c1")
+        with hb.start_call("outer"):
+            hb.start_call("inner", raw_args="{broken").end(error="unreadable")
+        hb.start_call("ask").end(interrupted=True)
+        hb.start_call("hang")  # unfinished when the turn ends
+        turn.response = "goodbye"
+    with pytest.raises(ValueError), hb.turn():
+        raise ValueError("the turn fails")
+    TestClient(Middleware(PlainTextResponse("ok"), hb)).get("/")
+
+
+@pytest.fixture
+def written(tmp_path, complaints):
+    """A recording of every feature, with the records of its trace file added to the events."""
+    folder = tmp_path / "folder"
+    folder.touch()  # a file in the folder's place, so that the first record is lost
+    file = TraceFile(folder / "trace.jsonl")
+    hb = highbar.Highbar(file.path)
+    hb.record("look")
+    assert "Not a directory" in complaints.take()
+    folder.unlink()
+
+    with record_run(hb, session_id="s", principal="p", tenant="t", agent_id="a") as recorder:
+        use_every_feature(hb)
+    recording = recorder.recording()
+    recording["events"] += file.records()
+    return recording
+
+
+def names_in(fields):
+    """Return the names of an object's fields, and of those in its objects, such as `usage`."""
+    names = set(fields)
+    for name, value in fields.items():
+        if FIELDS.get(name) is Content.FIELDS:
+            names |= names_in(value)
+        elif FIELDS.get(name) is Content.LIST_OF_FIELDS:
+            for item in value:
+                names |= names_in(item)
+    return names
+
+
+def test_each_type_of_record_has_just_the_fields_that_are_listed(written):
+    found = {}
+    for record in written["events"]:
+        found.setdefault(record["type"], set()).update(set(record) - set(COMMON_FIELDS))
+    assert found == {kind: set(names) for kind, names in RECORD_TYPES.items()}
+
+
+def test_just_the_fields_that_are_written_have_a_content(written):
+    names, run_names = set(), set()
+    for record in written["events"]:
+        names |= names_in(record)
+        run_names.update(record.get("run", {}))
+    assert names == set(FIELDS)
+    assert run_names == set(RUN_FIELDS)
+    assert set(written["snapshot"]) == set(SNAPSHOT_FIELDS)
+
+
+def test_the_docs_name_every_type_and_field():
+    pages = (ROOT / "docs/trace-format.md").read_text() + (ROOT / "docs/archive.md").read_text()
+    named = set(re.findall(r"`(\w+)`", pages))
+    listed = {*RECORD_TYPES, *COMMON_FIELDS, *FIELDS, *RUN_FIELDS, *SNAPSHOT_FIELDS}
+    for names in RECORD_TYPES.values():
+        listed.update(names)
+    assert listed - named == set()
