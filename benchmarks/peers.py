@@ -18,23 +18,47 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from importlib.metadata import version
 from pathlib import Path
+from typing import NamedTuple
 
 from workloads import LAST, RESULTS
 
 ROUNDS = 30
 IMPORT_ROUNDS = 9
 CALLS = {name: 200 if name == "small" else 20 for name in RESULTS} | {"off": 1000}
-LIMITS = {"small": 4.0, "100 rows": 1.8, "off": 0.3, "import": 5.0}
-# Label: the set-up in tracers.py, the module to import, and the distribution.
+LIMITS = {"small": 4.0, "100 rows": 1.8, "off": 0.3, "import and first tool": 15.0}
+
+
+class Tracer(NamedTuple):
+    set_up: str  # a function in tracers.py
+    distribution: str | None
+    first_tool: str  # the least that imports it and decorates a function named `tool`
+
+
+HIGHBAR = "import highbar; highbar.Highbar().tool(tool)"
 TRACERS = {
-    "floor": ("floor", "json", None),
-    "highbar-core": ("highbar", "highbar", "highbar-core"),
-    "PyPI highbar SDK": ("highbar", "highbar", None),
-    "OpenTelemetry SDK": ("opentelemetry", "opentelemetry.sdk.trace.export", "opentelemetry-sdk"),
-    "Logfire": ("logfire", "logfire", "logfire"),
-    "Langfuse": ("langfuse", "langfuse", "langfuse"),
-    "LangSmith": ("langsmith", "langsmith.run_helpers", "langsmith"),
+    "floor": Tracer("floor", None, "pass"),
+    "highbar-core": Tracer("highbar", "highbar-core", HIGHBAR),
+    "PyPI highbar SDK": Tracer("highbar", None, HIGHBAR),
+    "OpenTelemetry SDK": Tracer(
+        "opentelemetry",
+        "opentelemetry-sdk",
+        "from opentelemetry.sdk.trace import TracerProvider, export;"
+        " TracerProvider().get_tracer('shop').start_as_current_span('tool')(tool)",
+    ),
+    "Logfire": Tracer("logfire", "logfire", "import logfire; logfire.instrument()(tool)"),
+    "Langfuse": Tracer("langfuse", "langfuse", "import langfuse; langfuse.observe()(tool)"),
+    "LangSmith": Tracer("langsmith", "langsmith", "import langsmith; langsmith.traceable(tool)"),
 }
+# Every agent has loaded these three modules before it imports a tracer.
+FIRST_TOOL = """
+import asyncio, logging, time, typing
+
+def tool(order_id: str, limit: int = 10) -> dict: ...
+
+start = time.process_time()
+{}
+print(time.process_time() - start)
+"""
 # No setting of the user's can send a peer's traces anywhere but to the file or the stub.
 ENVIRONMENT = {name: os.environ[name] for name in ("PATH", "LD_LIBRARY_PATH") if name in os.environ}
 
@@ -67,13 +91,13 @@ def time_calls(pythons: dict[str, str], folder: Path) -> dict[str, dict[str, flo
     best: dict[str, dict[str, float]] = {label: {} for label in TRACERS}
     with contextlib.ExitStack() as stack:
         workers = {}
-        for label, (set_up, _, _) in TRACERS.items():
+        for label, tracer in TRACERS.items():
             url = stack.enter_context(stub(folder / label))
             for mode in ("on", "off"):
                 script = Path(__file__).with_name("tracers.py")
                 workers[label, mode] = stack.enter_context(
                     subprocess.Popen(
-                        [pythons[label], script, set_up, folder / label, url, mode],
+                        [pythons[label], script, tracer.set_up, folder / label, url, mode],
                         stdin=subprocess.PIPE,
                         stdout=subprocess.PIPE,
                         text=True,
@@ -100,11 +124,8 @@ def check_recorded(label: str, exported: bytes) -> None:
         sys.exit(f"{label} recorded {calls} calls and {results} whole results, of {expected}")
 
 
-def import_ms(python: str, module: str) -> float:
-    source = (
-        f"import json, time; start = time.process_time(); import {module}; "
-        "print(time.process_time() - start)"
-    )
+def first_tool_ms(python: str, tracer: Tracer) -> float:
+    source = FIRST_TOOL.format(tracer.first_tool)
     return float(subprocess.check_output([python, "-c", source], env=ENVIRONMENT)) * 1000
 
 
@@ -115,21 +136,21 @@ def main(sdk_python: str) -> None:
         for label in TRACERS:
             check_recorded(label, Path(folder, label).read_bytes())
     imports = [
-        {label: import_ms(pythons[label], module) for label, (_, module, _) in TRACERS.items()}
+        {label: first_tool_ms(pythons[label], tracer) for label, tracer in TRACERS.items()}
         for _ in range(IMPORT_ROUNDS)
     ]
     floor = us.pop("floor")
     floor["off"] = floor["small"]
     rows = {
         label: {case: times[case] / floor[case] for case in CALLS}
-        | {"import": min(each[label] for each in imports)}
+        | {"import and first tool": min(each[label] for each in imports)}
         for label, times in us.items()
     }
-    print(f"Python {platform.python_version()}. Multiples of the floor; import in ms after json.\n")
-    print("| |", " | ".join(CALLS), "| import |\n|---|" + "---:|" * (len(CALLS) + 1))
+    print(f"Python {platform.python_version()}. Multiples of the floor; the last column in ms.\n")
+    print("| |", " | ".join(CALLS), "| import and first tool |\n|---|" + "---:|" * (len(CALLS) + 1))
     print("| floor |", " | ".join(f"{floor[case]:.1f} µs" for case in CALLS), "| |")
     for label, row in rows.items():
-        distribution = TRACERS[label][2]
+        distribution = TRACERS[label].distribution
         name = f"{label} {version(distribution)}" if distribution else label
         print(f"| {name} |", " | ".join(f"{x:.{2 if x < 10 else 0}f}" for x in row.values()), "|")
     if missed := [case for case, limit in LIMITS.items() if rows["highbar-core"][case] > limit]:

@@ -74,6 +74,16 @@ class StartCall(Funnel):
         return call.result
 
 
+class RunTool(Funnel):
+    name = "run_tool"
+
+    def traced(self, request, function, args):
+        return self.hb.run_tool(request.name, args, function, call_id=request.call_id)
+
+    async def atraced(self, request, function, args):
+        return await self.hb.arun_tool(request.name, args, function, call_id=request.call_id)
+
+
 AFTER_THE_FACT = "hb.record learns of a call only when it is over"
 
 
@@ -109,4 +119,4 @@ class Record(Funnel):
         return result
 
 
-DRIVERS = [Decorator, StartCall, Record]
+DRIVERS = [Decorator, StartCall, RunTool, Record]

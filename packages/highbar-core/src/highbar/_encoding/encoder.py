@@ -31,7 +31,14 @@ class Encoder:
     `fallback` gives the text for an object of an unknown class.
     """
 
-    __slots__ = ("fallback", "find_converter", "max_bytes", "omitted", "redacted")
+    __slots__ = (
+        "fallback",
+        "find_converter",
+        "max_bytes",
+        "max_plain_bytes",
+        "omitted",
+        "redacted",
+    )
 
     def __init__(
         self,
@@ -41,6 +48,8 @@ class Encoder:
     ) -> None:
         self.redacted = RedactedKeys(redact)
         self.max_bytes = max_bytes
+        #: Plain data up to this size needs nothing from an encoder but `encode_if_plain`.
+        self.max_plain_bytes = 0 if self.redacted.keys else max_bytes
         self.fallback = fallback
         self.find_converter: FindConverter = reply_converter_for if fallback else converter_for
         #: The parameters that `@hb.tool(omit=...)` leaves out, by tool.
@@ -62,7 +71,7 @@ class Encoder:
             value = simplified(value, max_bytes // 8, self.find_converter)
             text = encode_if_plain(value, max_bytes)
         if text is not None and not self.redacted.may_be_in(text):
-            return Encoded(text, ())
+            return Encoded(text)
         return Walk(self, pointer, max_bytes).run(value)
 
     def encode_object(self, value: object, pointer: str) -> Encoded | None:
@@ -74,7 +83,7 @@ class Encoder:
         if text is not None and not self.redacted.may_be_in(text):
             if text[0] != "{":
                 return None
-            return Encoded(text, ())
+            return Encoded(text)
         try:
             return self._encode_each_field(value, pointer)
         except Exception as error:

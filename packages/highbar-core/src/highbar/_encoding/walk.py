@@ -20,11 +20,14 @@ _MAX_KEY_LENGTH = 1_000
 _MAX_INT_BITS = 14_000  # just under the 4,300 digits that Python's parser accepts
 
 
-class Encoded(NamedTuple):
+class Encoded:
     """A value as JSON text, and JSON Pointers to whatever in it was cut, withheld or described."""
 
-    text: str
-    degraded: tuple[str, ...]
+    __slots__ = ("degraded", "text")  # half the cost of a named tuple, and each call makes two
+
+    def __init__(self, text: str, degraded: tuple[str, ...] = ()) -> None:
+        self.text = text
+        self.degraded = degraded
 
 
 class Settings(Protocol):
@@ -94,8 +97,9 @@ class Walk:
     def _key_as_text(self, key: object) -> str:
         if _is_simple_key(key):
             return key
-        text, degraded = self._settings.encode(key, "", _MAX_KEY_LENGTH)
-        if degraded or text[0] in "[{":
+        encoded = self._settings.encode(key, "", _MAX_KEY_LENGTH)
+        text = encoded.text
+        if encoded.degraded or text[0] in "[{":
             self._mark_degraded()
         if text[0] == '"':
             return str(json.loads(text))

@@ -26,7 +26,7 @@ class Follower:
     def __init__(self, path: str) -> None:
         self.path = path
         #: Whether the file ended in a line with no newline. That line is read once it has one.
-        self.in_mid_line = False
+        self.has_partial_line = False
         #: The bytes in the line that was read last.
         self.last_line_size = 0
         self._offset = 0
@@ -34,11 +34,11 @@ class Follower:
         #: The bytes just before `_offset`. If they change, the file is not the one we were reading.
         self._last_bytes = b""
 
-    def read(self, *, skim: bool = False) -> Iterator[Record | Damage | Restart]:
+    def read(self, *, skip_activity: bool = False) -> Iterator[Record | Damage | Restart]:
         """Yield what was appended since the last read.
 
         Args:
-            skim: Save time by skipping intact call, turn and model records.
+            skip_activity: Save time by skipping intact call, turn and model records.
         """
         try:
             file = io.BufferedReader(io.FileIO(self.path))  # a test may have patched `open`
@@ -54,7 +54,7 @@ class Follower:
                 yield Restart()
             file.seek(self._offset)
             blocks = self._complete_blocks(file)
-            if skim:
+            if skip_activity:
                 yield from Search(test=None).scan(blocks, self.path)
                 return
             for block in blocks:
@@ -69,22 +69,22 @@ class Follower:
         return os.pread(file.fileno(), size, self._offset - size) != self._last_bytes
 
     def _reset(self) -> None:
-        self.in_mid_line = False
+        self.has_partial_line = False
         self._offset = 0
         self._lines_read = 0
         self._last_bytes = b""
 
     def _complete_blocks(self, file: IO[bytes]) -> Iterator[bytes]:
         """Yield blocks up to the last newline, and advance past each once the caller is done."""
-        self.in_mid_line = False
+        self.has_partial_line = False
         for block in read_blocks(file):
-            self.in_mid_line = not block.endswith(b"\n")
-            if self.in_mid_line:
+            self.has_partial_line = not block.endswith(b"\n")
+            if self.has_partial_line:
                 block = block[: block.rfind(b"\n") + 1]
             if block:
                 yield block
                 self._offset += size_in_file(block)
                 self._lines_read += block.count(b"\n")
                 self._last_bytes = block[-_LAST_BYTES_KEPT:]
-            if self.in_mid_line:
+            if self.has_partial_line:
                 return  # a further block would begin with the rest of that line

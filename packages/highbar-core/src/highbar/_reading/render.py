@@ -77,7 +77,7 @@ class NestedCall(NamedTuple):
     is_parallel: bool
 
 
-def nested(calls: list[ToolCall]) -> Iterator[NestedCall]:
+def call_tree(calls: list[ToolCall]) -> Iterator[NestedCall]:
     """Yield calls depth first, so that each is followed by the calls that ran inside it."""
     calls_by_id: dict[str | None, ToolCall] = {}
     children: dict[ToolCall | None, list[ToolCall]] = {None: []}  # under None, the top level
@@ -116,7 +116,11 @@ def _overlapping(calls: list[ToolCall]) -> Iterator[ToolCall]:
 
 
 def call_lines(
-    call: ToolCall, lead: str, columns: int, notes: list[str], paint: ApplyStyle = ignore_style
+    call: ToolCall,
+    lead: str,
+    columns: int,
+    notes: list[str],
+    apply_style: ApplyStyle = ignore_style,
 ) -> list[str]:
     """Return `name(arguments) → result  duration  [marks] [notes]`, wrapped if it is too long."""
     room = columns - width(lead)
@@ -128,10 +132,10 @@ def call_lines(
     suffix = ""
     suffix_width = 0
     if time:
-        suffix += _GAP + paint("dim", time)
+        suffix += _GAP + apply_style("dim", time)
         suffix_width += len(_GAP) + width(time)
     if labels:
-        suffix += _GAP + paint("warn", labels)
+        suffix += _GAP + apply_style("warn", labels)
         suffix_width += len(_GAP) + width(labels)
 
     # Up to three lines for the call and two for its outcome, less a margin for wrapping.
@@ -140,9 +144,9 @@ def call_lines(
     signature = f"{name}({arguments(call, arguments_room)})"
     result = outcome(call, 2 * room - 8)
 
-    start = lead + paint("name", name)
+    start = lead + apply_style("name", name)
     if result.text and width(signature) + width(result.text) + suffix_width < room:
-        return [f"{start}{signature[len(name) :]} {paint(result.style, result.text)}{suffix}"]
+        return [f"{start}{signature[len(name) :]} {apply_style(result.style, result.text)}{suffix}"]
 
     indent = " " * width(lead) + _GAP
     indented_room = room - len(_GAP)
@@ -155,12 +159,12 @@ def call_lines(
         lines.append(indent + suffix.removeprefix(_GAP))
     for row in wrap(result.text, indented_room, max_lines=2):
         if row:
-            lines.append(indent + paint(result.style, row))
+            lines.append(indent + apply_style(result.style, row))
     return lines
 
 
 def request_line(
-    request: RequestedCall, lead: str, columns: int, paint: ApplyStyle = ignore_style
+    request: RequestedCall, lead: str, columns: int, apply_style: ApplyStyle = ignore_style
 ) -> str:
     """Return the line for a call that a model requested and that was not run."""
     labels = _GAP + "[requested, not run]"
@@ -168,10 +172,10 @@ def request_line(
         labels += " [degraded]"
     room = columns - width(lead) - len(labels)
     signature = f"{short_text(request.fn, room)}({arguments(request, room)})"
-    return lead + truncate(signature, room) + paint("warn", labels)
+    return lead + truncate(signature, room) + apply_style("warn", labels)
 
 
-def speech(lead: str, value: object, columns: int) -> list[str]:
+def message_lines(lead: str, value: object, columns: int) -> list[str]:
     """Return the lines for a turn's message or reply. There are none if the value is None."""
     if value is None:
         return []

@@ -6,6 +6,7 @@ import atexit
 from typing import Any, NamedTuple
 
 from .._encoding.encoder import Encoder
+from .._encoding.fast_path import encode_if_plain
 from .._frameworks import INTERRUPTS
 from .._guard import guard
 from . import fields, lines
@@ -57,7 +58,6 @@ class CallState:
         "_process",
         "encoder",
         "head",
-        "id",
         "number",
         "sink",
         "started_at",
@@ -84,10 +84,13 @@ class CallState:
         self._process = PROCESS.prefix
         #: Tells which of two calls began later.
         self.number = next_number()
-        self.id = f"{self._process}-{self.number}"
-        self._ids = lines.call_ids(self.id, parent_id)
+        self._ids = lines.call_ids(self._process, self.number, parent_id)
         self._has_ended = False
         self.started_at = lines.timestamp()
+
+    @property
+    def id(self) -> str:
+        return f"{self._process}-{self.number}"
 
     def start(self) -> None:
         """Write `tool_start`, and count as open until the end."""
@@ -100,7 +103,11 @@ class CallState:
 
     def returned(self, result: object) -> None:
         try:
-            self._write_end(lines.field("result", self.encoder.encode(result, "/result")))
+            text = encode_if_plain(result, self.encoder.max_plain_bytes)
+            if text is None:
+                self._write_end(fields.value(self.encoder, "result", result))
+            else:
+                self._write_end(lines.plain_result(text))
         except Exception as error:
             count_lost_record(self.sink, error)
 

@@ -21,7 +21,7 @@ from .lines import NOTHING, JsonFragment
 _ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
 _MAX_NAME_BYTES = 1_000
 _NAME_ENCODER = Encoder(max_bytes=_MAX_NAME_BYTES)
-_EMPTY_OBJECT = Encoded("{}", ())
+_EMPTY_OBJECT = Encoded("{}")
 
 
 class ToolName(NamedTuple):
@@ -44,12 +44,13 @@ def tool_name(given: Any) -> ToolName:
         log_problem(f"needs a tool's name as text, and got {type(given).__name__}")
         if type(given) is FunctionType:
             return ToolName(replace_surrogates(given.__name__), is_exact=False)
-    text, degraded = _NAME_ENCODER.encode(given, "")
+    encoded = _NAME_ENCODER.encode(given, "")
+    text = encoded.text
     if text[0] == '"':
         text = json.loads(text)
     if not text:
         return ToolName("<unnamed>", is_exact=False)
-    return ToolName(text, is_exact=is_text and not degraded)
+    return ToolName(text, is_exact=is_text and not encoded.degraded)
 
 
 def value(encoder: Encoder, name: str, given: object, base: str = "") -> JsonFragment:

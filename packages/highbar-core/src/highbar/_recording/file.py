@@ -21,6 +21,7 @@ _APPEND = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0
 _READ_APPEND = _APPEND | os.O_RDWR
 _TAIL_SIZE = 48  # bytes; no record is shorter
 _MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is cheaper than looking
+_SHORT_WRITE = "only part of a record was written: the disk or the pipe is full"
 _HELLO = rb'"type"\s*:\s*"hello"'
 
 # Where our last bytes should start and what they are; then the same for the record before, in
@@ -84,8 +85,10 @@ class FileWriter:
                 start, tail, _, _ = self._tails
                 # One byte more is asked for, which there is not if the file ends with our tail.
                 if tail and data and os.pread(fd, _TAIL_SIZE + 1, start) == tail:
-                    _write_all(fd, data)
-                    self._tails = (start + len(data), data[-_TAIL_SIZE:], start, tail)
+                    size = write(fd, data)
+                    if size != len(data):
+                        raise OSError(_SHORT_WRITE)
+                    self._tails = (start + size, data[-_TAIL_SIZE:], start, tail)
                     return
                 if self._append_to_changed_file(fd, data, is_record=bool(records or lost)):
                     return
@@ -168,7 +171,7 @@ class FileWriter:
 def _write_all(fd: int, data: bytes) -> None:
     """Write once. Writing the rest of a record later could put it inside another's."""
     if write(fd, data) != len(data):
-        raise OSError("only part of a record was written: the disk or the pipe is full")
+        raise OSError(_SHORT_WRITE)
 
 
 def _find_our_end(fd: int, tails: _Tails) -> int | None:

@@ -10,7 +10,7 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from time import time_ns
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._encoding.text import quote
 from .._encoding.walk import Encoded
@@ -20,14 +20,18 @@ from .._version import VERSION
 Declarations = Mapping[str, tuple[str, ...] | None]
 
 
-class JsonFragment(NamedTuple):
+class JsonFragment:
     """Some fields of a record, each after a comma, and the pointers of their degraded values."""
 
-    text: str
-    degraded: tuple[str, ...] = ()
+    __slots__ = ("degraded", "text")
+
+    def __init__(self, text: str, degraded: tuple[str, ...] = ()) -> None:
+        self.text = text
+        self.degraded = degraded
 
 
 NOTHING = JsonFragment("")
+_START = '{"v":1,"type":'
 
 
 def timestamp() -> str:
@@ -81,26 +85,33 @@ def parse(fragment: JsonFragment) -> Any:
 
 
 def record(kind: str, *fragments: JsonFragment) -> str:
-    """Return the line of a record of this type."""
-    text, pointers = join(*fragments)
-    return _line(kind, text, pointers, timestamp())
+    """Return the line of a record of this type.
+
+    `ts` comes last: it makes a line's last bytes distinct, so that a writer can know its own.
+    """
+    fields = join(*fragments)
+    marks = _degraded_field(fields.degraded)
+    return f'{_START}"{kind}"{fields.text}{marks},"ts":{timestamp()}}}\n'
 
 
-def call_head(name: JsonFragment, args: Encoded, degraded: tuple[str, ...]) -> JsonFragment:
-    """Return a call's name and arguments, with more places that are `degraded`."""
-    return JsonFragment(f'{name.text},"args":{args.text}', name.degraded + degraded + args.degraded)
+def call_head(name: JsonFragment, args: str, degraded: tuple[str, ...]) -> JsonFragment:
+    """Return a call's name and its arguments, which are JSON text."""
+    return JsonFragment(f'{name.text},"args":{args}', degraded)
 
 
-def call_ids(own_id: str, parent_id: str | None) -> str:
-    """Return the `ids` for `call_start` and `call_end`."""
+def call_ids(process: str, number: int, parent_id: str | None) -> str:
+    """Return the `ids` for the two functions below."""
     if parent_id is None:
-        return f',"id":"{own_id}"'
-    return f',"id":"{own_id}","parent_id":{quote(parent_id)}'
+        return f',"id":"{process}-{number}"'
+    return f',"id":"{process}-{number}","parent_id":{quote(parent_id)}'
 
 
 def call_start(head: JsonFragment, ids: str, tags: JsonFragment, started_at: str) -> str:
-    text = f"{head.text}{ids}{tags.text}"
-    return _line("tool_start", text, head.degraded + tags.degraded, started_at)
+    """Return a `tool_start` line. Going through `record` would add a tenth to a small call."""
+    marks = ""
+    if head.degraded or tags.degraded:
+        marks = _degraded_field(head.degraded + tags.degraded)
+    return f'{_START}"tool_start"{head.text}{ids}{tags.text}{marks},"ts":{started_at}}}\n'
 
 
 def call_end(
@@ -111,12 +122,20 @@ def call_end(
     started_at: str,
     ended_at: str | None,
 ) -> str:
+    """Return a `tool` line, likewise."""
+    marks = ""
+    if head.degraded or outcome.degraded or tags.degraded:
+        marks = _degraded_field(head.degraded + outcome.degraded + tags.degraded)
     now = timestamp()
-    text = (
-        f"{head.text}{outcome.text}"
-        f',"started_at":{started_at},"ended_at":{ended_at or now}{ids}{tags.text}'
+    return (
+        f'{_START}"tool"{head.text}{outcome.text},"started_at":{started_at},'
+        f'"ended_at":{ended_at or now}{ids}{tags.text}{marks},"ts":{now}}}\n'
     )
-    return _line("tool", text, head.degraded + outcome.degraded + tags.degraded, now)
+
+
+def plain_result(result: str) -> JsonFragment:
+    """Return the `result` field, from JSON text in which nothing is degraded."""
+    return JsonFragment(f',"result":{result}')
 
 
 def hello(tools: Declarations) -> str:
@@ -144,11 +163,10 @@ def lost(count: int) -> str:
     return record("lost", count_field("count", count))
 
 
-def _line(kind: str, fields: str, pointers: tuple[str, ...], ts: str) -> str:
-    """`ts` comes last: it makes a line's last bytes distinct, so a writer can know its own."""
-    if pointers:
-        fields += f',"degraded":{_text_list(pointers)}'
-    return f'{{"v":1,"type":"{kind}"{fields},"ts":{ts}}}\n'
+def _degraded_field(pointers: tuple[str, ...]) -> str:
+    if not pointers:
+        return ""
+    return f',"degraded":{_text_list(pointers)}'
 
 
 def _text_list(items: Iterable[str]) -> str:

@@ -48,16 +48,17 @@ class ToolParameters:
         self.recorded: tuple[str, ...] | None = None
         #: The names in `omit` that the function does not have.
         self.unknown_omits: list[str] = []
+        # `compiled_binder` is called as the function is, and leaves `**kwargs` as one argument.
         if self.var_keyword is None:
             self.recorded = tuple(self._shown)
             self.unknown_omits = sorted(omit.difference(names))
-            self._binder = _compile_binder(parameters, self._shown)
+            self.compiled_binder = _compile_binder(parameters, self._shown)
         else:
-            self._binder = _compile_binder(parameters, [*self._shown, self.var_keyword])
+            self.compiled_binder = _compile_binder(parameters, [*self._shown, self.var_keyword])
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments by name, defaults filled in. Raise `TypeError` if they are wrong."""
-        bound = self._binder(*args, **kwargs)
+        bound = self.compiled_binder(*args, **kwargs)
         if self.var_keyword is not None:
             extra = bound.pop(self.var_keyword)
             if self.var_keyword not in self.omitted:

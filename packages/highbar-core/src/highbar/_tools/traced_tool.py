@@ -5,12 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 from .._encoding.encoder import Encoder
+from .._encoding.fast_path import encode_if_plain
 from .._recording import fields, lines
 from .._recording.adapter_call import AdapterCall
 from .._recording.call_state import CallState
 from .._recording.destination import Destination, count_lost_record
-from .._recording.scope import SCOPE, innermost_call
-from .._recording.turn_state import tags_for
+from .._recording.lines import NOTHING
+from .._recording.scope import CALL_FINDERS, SCOPE, innermost_call
 from .parameters import ToolParameters
 
 
@@ -40,19 +41,27 @@ class TracedTool:
             return None
         try:
             encoder = self._encoder
+            parameters, degraded = self._parameters, self._always_degraded
             try:
-                bound, degraded = self._parameters.bind(args, kwargs), self._always_degraded
+                if parameters.var_keyword is None:
+                    bound = parameters.compiled_binder(*args, **kwargs)
+                else:
+                    bound = parameters.bind(args, kwargs)
             except TypeError:
                 bound, degraded = self._name_wrong_arguments(args, kwargs)
             scope = SCOPE.get()
-            outer = innermost_call(scope)
+            outer = innermost_call(scope) if CALL_FINDERS else scope.call
             if type(outer) is AdapterCall and outer.claim(self._name, sink, encoder):
-                outer.replace_arguments(bound, self._parameters.hidden, degraded)
+                outer.replace_arguments(bound, parameters.hidden, degraded)
                 return outer
-            encoded = encoder.encode_object(bound, "/args") or fields.unreadable_object("/args")
-            head = lines.call_head(self._name_field, encoded, degraded)
-            tags = tags_for(scope.turn, encoder)
-            call = CallState(sink, encoder, head, tags, scope.turn, outer.id if outer else None)
+            text = encode_if_plain(bound, encoder.max_plain_bytes)
+            if text is None:
+                encoded = encoder.encode_object(bound, "/args") or fields.unreadable_object("/args")
+                text, degraded = encoded.text, degraded + encoded.degraded
+            head = lines.call_head(self._name_field, text, degraded)
+            turn = scope.turn
+            tags = turn.tags(encoder) if turn else NOTHING
+            call = CallState(sink, encoder, head, tags, turn, outer.id if outer else None)
             call.start()
         except Exception as error:
             count_lost_record(sink, error)

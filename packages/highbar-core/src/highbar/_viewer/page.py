@@ -57,7 +57,7 @@ class PageOutput:
         card = page_data.turn_card(view, file_index=len(self._files) - 1)
         self._append(self._cards, card)
         timeline = page_data.timeline_of(view)
-        for nested in render.nested(view.calls):
+        for nested in render.call_tree(view.calls):
             if self._is_full():
                 self._calls_left_out += 1
             else:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._format import CALL_TYPES
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
-from .._reading.models import RequestedCall, as_number, as_text, as_texts
+from .._reading.models import RequestedCall, ToolCall, as_number, as_text, as_texts
 from .._reading.text import short_json
 from .turn_view import TurnView
 
@@ -68,6 +68,9 @@ class RecordGroup:
         """Whether no turn or call is open, and no requested call is still to come."""
         return not self._open and self._unanswered_requests == 0
 
+    def _is_open(self, call: ToolCall) -> bool:
+        return call.id is not None and call.id in self._open
+
     def has_open_turn(self) -> bool:
         return _TURN_KEY in self._open
 
@@ -88,7 +91,7 @@ class RecordGroup:
         pending_requests = [
             request
             for request in index.requests()
-            if request.call is None or request.call.id in self._open
+            if request.call is None or self._is_open(request.call)
         ]
         if pending_requests:
             model_call = _model_call_requesting(pending_requests, view)
@@ -99,7 +102,7 @@ class RecordGroup:
         # A large remainder would free too little memory, so then everything is shown as it is.
         if remainder.size == 0 or remainder.size > self.size // 2:
             return Split(view, None)
-        view.calls = [call for call in view.calls if call.id is None or call.id not in self._open]
+        view.calls = [call for call in view.calls if not self._is_open(call)]
         view.not_run = []
         return Split(view, remainder)
 

@@ -53,10 +53,10 @@ class TerminalOutput:
     def show(self, view: TurnView) -> None:
         lines = self._heading_lines("── ", describe.turn_heading(view))
         if view.turn is not None:
-            lines += render.speech(_MESSAGE_LABEL, view.turn.message, self._columns)
+            lines += render.message_lines(_MESSAGE_LABEL, view.turn.message, self._columns)
         lines += self._call_lines(view)
         if view.turn is not None:
-            lines += render.speech(_REPLY_LABEL, view.turn.response, self._columns)
+            lines += render.message_lines(_REPLY_LABEL, view.turn.response, self._columns)
         for problem in describe.problems(view):
             lines += self._footer_lines("bad", f"✗ {problem}")
         lines += self._footer_lines("dim", describe.usage(view))
@@ -89,7 +89,7 @@ class TerminalOutput:
 
     def _call_lines(self, view: TurnView) -> list[str]:
         lines = []
-        for call, depth, is_parallel in render.nested(view.calls):
+        for call, depth, is_parallel in render.call_tree(view.calls):
             lead = _BULLET_INDENT
             if depth > 0:
                 lead += "  " * (depth - 1) + "└ "

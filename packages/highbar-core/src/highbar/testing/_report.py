@@ -67,9 +67,9 @@ def format_trace(evidence: Evidence, marks: Marks) -> str:
 
 
 def _turn_lines(turn: RecordedTurn, call_lines: Iterable[str]) -> Iterator[str]:
-    yield from render.speech("message: ", turn.message, _COLUMNS)
+    yield from render.message_lines("message: ", turn.message, _COLUMNS)
     yield from call_lines
-    yield from render.speech("reply: ", turn.response, _COLUMNS)
+    yield from render.message_lines("reply: ", turn.response, _COLUMNS)
     if turn.open:
         yield "the turn is open"
     elif turn.failed:
@@ -79,7 +79,7 @@ def _turn_lines(turn: RecordedTurn, call_lines: Iterable[str]) -> Iterator[str]:
 def _call_lines(
     calls: list[ToolCall], numbers: Mapping[ToolCall, int], marks: Marks, notes: list[str]
 ) -> Iterator[str]:
-    for call, depth, _ in render.nested(calls):
+    for call, depth, _ in render.call_tree(calls):
         pointer = ">" if call in marks else " "
         prefix = f"{pointer} {'  ' * depth}{numbers[call]}. "
         yield from render.call_lines(call, prefix, _COLUMNS, notes)

@@ -43,12 +43,12 @@ class Router:
         #: Each gets every record, for as long as a shared fixture is being set up.
         self.fixture_indexes: list[RecordIndex] = []
         self._process = None if live else ProcessRecording(path)
-        self.read(skim=True)
+        self.read(skip_activity=True)
 
     @property
-    def is_in_mid_line(self) -> bool:
+    def has_partial_line(self) -> bool:
         """Whether the file ended in part of a line when it was last read."""
-        return self._follower.in_mid_line
+        return self._follower.has_partial_line
 
     def begin(self) -> WatchedTest:
         with self._lock:
@@ -88,10 +88,10 @@ class Router:
             return []
         return list(self._process.losses())
 
-    def read(self, skim: bool = False) -> None:
+    def read(self, skip_activity: bool = False) -> None:
         """Hand out what has been appended since the last look."""
         with self._lock:
-            for item in self._follower.read(skim=skim):
+            for item in self._follower.read(skip_activity=skip_activity):
                 if isinstance(item, Damage):
                     self._add_damage(item)
                 elif not isinstance(item, Restart):

@@ -43,7 +43,7 @@ class GrowingEvidence:
             slept += _POLL_SECONDS
             self._router.read()
         if self._router.is_running(self._test):
-            if self._router.is_in_mid_line and _END_OF_LINE in self._given_up_on:
+            if self._router.has_partial_line and _END_OF_LINE in self._given_up_on:
                 evidence.add_loss(describe_damage(f"{evidence.where}: the last line is torn"))
             for loss in self._router.losses_in_this_process():
                 evidence.add_loss(loss)
@@ -51,7 +51,7 @@ class GrowingEvidence:
 
     def _pending(self, evidence: Evidence) -> set[object]:
         pending: set[object] = {*evidence.open_turns(), *_unfinished_calls(evidence)}
-        if self._router.is_in_mid_line:
+        if self._router.has_partial_line:
             pending.add(_END_OF_LINE)
         if evidence.needs_record and not evidence.index.size:
             pending.add(_FIRST_RECORD)
