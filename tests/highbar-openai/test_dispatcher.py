@@ -29,7 +29,7 @@ FAILS, WORKS = chat_call("refund", '{"amount": 0}', "a"), chat_call("refund", "{
         ([refund, refund], None, "two tools are named 'refund'"),
         (["refund"], None, "a tool is a function, not a str"),
         ([lambda: (yield)], None, "is a generator"),
-        (refund, None, "Put a tool in a list"),
+        (refund, None, "pass it in a list"),
         ([refund], SCHEMAS[0], "takes the list"),
         ([refund], [{"type": "function"}], "has no name"),
     ],

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._client import Highbar
 from ._encoding.json_text import structured
+from ._recording.call_state import NOT_GIVEN
 
 _OUTCOME_KEYS = ("error", "output", "outputs", "result", "results", "status")
 _NOT_ARGUMENTS = ("call_id", "id", "name", "type", *_OUTCOME_KEYS)
@@ -42,8 +43,9 @@ def record_provider_call(
     args: Any,
     *,
     call_id: str | None = None,
+    raw_args: Any = None,
     status: str | None = "completed",
-    result: Any = None,
+    result: Any = NOT_GIVEN,
     error: Any = None,
 ) -> None:
     """Record a call of a tool that the provider ran, such as a web search.
@@ -53,18 +55,18 @@ def record_provider_call(
         name: The tool's name.
         args: An object, or the text that the model wrote.
         call_id: The provider's id for the call.
+        raw_args: Arguments that the adapter has found unreadable. They are recorded as they are.
         status: The provider's word for how it stands. "completed" is a success and "failed" a
             failure. With any other, or None, the call is unfinished.
-        result: What it returned, or None if the provider does not say. JSON text is parsed.
+        result: What it returned. Leave it out if the provider does not say. JSON text is parsed.
         error: Its error, which makes it a failure whatever the status.
     """
     args = structured(args)
-    if args is None or isinstance(args, dict):
-        call = hb.start_call(name, args, call_id=call_id)
-    else:
-        call = hb.start_call(name, raw_args=args, call_id=call_id)
-    if result is not None:
-        call.result = structured(result)
+    if args is not None and not isinstance(args, dict):
+        raw_args = args
+        args = None
+    call = hb.start_call(name, args, call_id=call_id, raw_args=raw_args)
+    call.result = structured(result)
     if error:
         call.end(error=error)
     elif status == "failed":

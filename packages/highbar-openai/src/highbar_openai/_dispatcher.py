@@ -2,33 +2,41 @@
 
 from __future__ import annotations
 
+import asyncio
 import inspect
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from highbar import Call, Highbar
-from highbar.adapter import guard
+from highbar.adapter import check_highbar, guard
 
-from . import _hosted, _registry
-from ._reading import Reading, get, read
-from ._registry import Function, Schemas, Tool
-from ._requests import Request
-from ._running import IsError, await_in, run_in, run_in_thread
+from ._parsing import ParsedResponse, get_field, parse_response
+from ._provider_calls import (
+    builtin_request,
+    provider_tool_names,
+    ran_at_provider,
+    record_provider_item,
+)
+from ._registry import BoundTool, Function, InvalidCall, Schemas, ToolRegistry
+from ._requests import ToolRequest
+from ._results import IsError, result_handler
 
 Reply = dict[str, Any]
-
-
-class _Mistake(Exception):
-    """The model's, so the model is told and the loop goes on."""
 
 
 class Dispatcher:
     """Runs the tool calls in a response, and returns the replies that its API expects.
 
-    `tools` is a dict of functions by name, a list of functions, or a funnel `f(name, args)`.
-    `schemas` is what the model is given as `tools=`. `on_error` turns a tool's exception into
-    reply text. `is_error`, given a result, tells whether it is a failure returned as data.
+    Args:
+        hb: What records the calls.
+        tools: A list of functions, a dict of functions by name, or a funnel: one function
+            `f(name, args)` that runs every tool.
+        schemas: The list that the model is given as `tools=`. Without it, a funnel is called
+            with any name that the model makes up.
+        on_error: Is given a tool's exception, and returns the reply for the model. Without it,
+            the exception is raised.
+        is_error: Is given a tool's result as it is recorded, and returns whether it reports a
+            failure.
     """
 
     def __init__(
@@ -40,41 +48,51 @@ class Dispatcher:
         on_error: Callable[[Exception], object] | None = None,
         is_error: IsError | None = None,
     ) -> None:
-        if schemas is not None and iter(schemas) is schemas:
-            schemas = list(schemas)
-        definitions = _registry.read_schemas(hb, schemas)
-        self._hb, self._on_error, self._is_error = hb, on_error, is_error
-        self._hosted = [name for each in schemas or () for name in _hosted.provider_tools(each)]
-        self._any_name: Tool | None = None
-        if callable(tools):
-            funnel = _registry.funnel_of(tools)
-            self._tools = dict.fromkeys(definitions, funnel)
-            self._any_name = funnel if schemas is None else None
-        else:
-            self._tools = _registry.tools_by_name(tools, definitions)
-        params = {name: tool.signature.params for name, tool in self._tools.items()}
-        params |= {n: d.params for n, d in definitions.items() if d.free_text or callable(tools)}
-        hb.declare(*params, params=params)
+        check_highbar(hb)
+        if isinstance(schemas, Iterator):
+            schemas = list(schemas)  # they are read twice
+        self._hb = hb
+        self._on_error = on_error
+        self._is_error = is_error
+        self._registry = ToolRegistry(tools, schemas)
+        self._provider_tools: list[str] = []
+        for schema in schemas or ():
+            self._provider_tools += provider_tool_names(schema)
+        hb.declare(*self._registry.params, params=self._registry.params)
 
     def dispatch(self, response: Any) -> list[Reply]:
-        """Run the calls one after another. With none in `response`, return an empty list."""
-        reading = self._read(response)
-        waiting = reading.requests.copy()
+        """Run the calls one after another, and return a reply for each. There may be none.
+
+        Args:
+            response: A Chat Completions or Responses response, an assistant message, a call or
+                a list of calls, as the client's objects or as dicts.
+        """
+        parsed = self._parse_and_record(response)
+        not_run = parsed.requests.copy()
         try:
-            for request in waiting:
-                if (tool := self._tool(request)) and tool.signature.is_async:
-                    raise _needs_adispatch(request)
-            return [self._run(waiting.pop(0)) for _ in reading.requests]
+            for request in parsed.requests:
+                tool = self._registry.find(request.name)
+                if tool is not None and tool.signature.is_async:
+                    raise _async_tool_error(request)
+            replies = []
+            while not_run:
+                replies.append(self._run(not_run.pop(0)))
+            return replies
         finally:
-            self._note_unrun(reading, waiting)
+            self._record_calls_not_run(parsed, not_run)
 
     async def adispatch(self, response: Any) -> list[Reply]:
-        """Run the calls concurrently, sync tools in threads. All end before an error is raised."""
-        import asyncio  # a sync program never pays for it
+        """Run the calls concurrently, sync tools in threads, and return a reply for each.
 
-        reading = self._read(response)
-        self._note_unrun(reading, [])
-        runs = (self._arun(request) for request in reading.requests)
+        If a tool raises, the others run to their end before its exception is raised.
+
+        Args:
+            response: A Chat Completions or Responses response, an assistant message, a call or
+                a list of calls, as the client's objects or as dicts.
+        """
+        parsed = self._parse_and_record(response)
+        self._record_calls_not_run(parsed, not_run=[])
+        runs = [self._arun(request) for request in parsed.requests]
         replies = []
         for outcome in await asyncio.gather(*runs, return_exceptions=True):
             if isinstance(outcome, BaseException):
@@ -82,127 +100,156 @@ class Dispatcher:
             replies.append(outcome)
         return replies
 
-    def _read(self, response: Any) -> Reading:
-        reading = read(response)
-        for request in reading.requests:
-            request.name = _registry.canonical(request.name, self._tools)
-        if reading.facts is not None and self._hosted:
-            self._hb.declare(*self._hosted)  # only a whole response shows that they did not run
-        if self._hb.active:
-            with guard("record a model's response"):
-                if reading.facts is not None:
-                    requested = self._requested(reading, reading.requests)
-                    self._hb.record_llm(**reading.facts, requested=requested)
-                for item in filter(_hosted.ran_at_provider, reading.others):
-                    _hosted.record(self._hb, item)
-        return reading
+    # Running one call
 
-    def _note_unrun(self, reading: Reading, unrun: list[Request]) -> None:
-        """A part of a response makes no `llm` record, unless a request would go unseen."""
-        if reading.facts is None and self._hb.active:
-            with guard("record what a model asked for"):
-                if requested := self._requested(reading, unrun):
-                    self._hb.record_llm(requested=requested)
-
-    def _requested(self, reading: Reading, requests: list[Request]) -> list[dict[str, Any]]:
-        others = [_hosted.as_request(i) for i in reading.others if not _hosted.ran_at_provider(i)]
-        inner = [each for request in reading.requests for each in self._attempts_in(request)]
-        return [
-            {"fn": r.name, "args": self._shown(r), "raw_args": r.raw_args, "call_id": r.call_id}
-            for r in (*requests, *inner, *others)
-        ]
-
-    def _attempts_in(self, request: Request) -> list[Request]:
-        """Some models invent a tool that wraps several calls."""
-        uses = get(request.args, "tool_uses") if request.name == "multi_tool_use.parallel" else None
-        return [
-            Request(
-                request.api,
-                _registry.canonical(str(get(use, "recipient_name") or ""), self._tools),
-                get(use, "parameters"),
-            )
-            for use in (uses if isinstance(uses, list) else ())
-        ]
-
-    def _tool(self, request: Request) -> Tool | None:
-        return self._tools.get(request.name, self._any_name)
-
-    def _shown(self, request: Request) -> dict[str, Any] | None:
-        """Return the arguments as sent, less what the tool's own `@hb.tool` omits."""
-        tool = self._tool(request)
-        if tool is None or tool.is_funnel or request.args is None:
-            return request.args
-        return tool.signature.as_passed((), request.args)
-
-    def _bind(self, request: Request) -> tuple[Tool, Callable[[], Any], dict[str, Any]]:
-        """Return the tool, the call to make, and the arguments to record."""
-        tool, args = self._tool(request), request.args
-        if tool is None:
-            raise _Mistake(f"UnknownTool: there is no such tool. Call one of {list(self._tools)}")
-        if args is None:
-            raise _Mistake(request.mistake)
-        if tool.is_funnel:
-            return tool, partial(tool.function, request.name, args), args
+    def _run(self, request: ToolRequest) -> Reply:
         try:
-            if request.free_text:
-                tool.signature.bind((args["input"],), {})
-                return tool, partial(tool.function, args["input"]), args
-            if fixed := args.keys() & tool.signature.fixed:
-                raise TypeError(f"{min(fixed)!r} cannot be passed")  # a partial has bound it
-            return tool, partial(tool.function, **args), tool.signature.bind((), args)
-        except TypeError as error:
-            raise _Mistake(f"InvalidArguments: {error}") from None
+            bound = self._registry.bind(request)
+        except InvalidCall as error:
+            return self._reject(request, error)
+        async_tool_error: TypeError | None = None
 
-    def _start(self, request: Request, tool: Tool, args: dict[str, Any]) -> Call:
-        call = self._hb.start_call(request.name, args, call_id=request.call_id)
-        if not tool.is_funnel:
-            call.also_named(tool.signature.name, omit=tool.signature.fixed)
+        def run_sync_only() -> Any:
+            # A plain function may return a coroutine. It is closed here, before `call.run`
+            # wraps it in another, so that Python does not warn that it was never awaited.
+            nonlocal async_tool_error
+            result = bound.function()
+            if inspect.iscoroutine(result):
+                result.close()
+                async_tool_error = _async_tool_error(request)
+                raise async_tool_error
+            return result
+
+        call = self._start_call(request, bound)
+        try:
+            result = call.run(run_sync_only, on_result=result_handler(call, self._is_error))
+        except Exception as error:
+            # Using `dispatch` for an async tool is a bug in the host, so the model is not told.
+            if self._on_error is None or error is async_tool_error:
+                raise
+            result = self._on_error(error)
+        return request.reply(result)
+
+    async def _arun(self, request: ToolRequest) -> Reply:
+        try:
+            bound = self._registry.bind(request)
+        except InvalidCall as error:
+            return self._reject(request, error)
+        call = self._start_call(request, bound)
+        on_result = result_handler(call, self._is_error)
+        try:
+            if bound.tool.signature.is_async:
+                result = call.run(bound.function, on_result=on_result)
+            else:
+                result = await _run_in_thread(call, bound.function, on_result)
+            if inspect.iscoroutine(result):  # a plain function may return one too
+                result = await result
+        except Exception as error:
+            if self._on_error is None:
+                raise
+            result = self._on_error(error)
+        return request.reply(result)
+
+    def _start_call(self, request: ToolRequest, bound: BoundTool) -> Call:
+        call = self._hb.start_call(request.name, bound.recorded_args, call_id=request.call_id)
+        if not bound.tool.is_funnel:
+            signature = bound.tool.signature
+            call.also_named(signature.name, omit=signature.fixed)
         return call
 
-    def _refuse(self, request: Request, mistake: _Mistake) -> Reply:
-        self._hb.start_call(
-            request.name, self._shown(request), call_id=request.call_id, raw_args=request.raw_args
-        ).end(error=str(mistake))
-        return request.reply({"error": str(mistake)})
+    def _reject(self, request: ToolRequest, error: InvalidCall) -> Reply:
+        """Record an invalid call as failed, and return the reply that tells the model why."""
+        call = self._hb.start_call(
+            request.name,
+            self._registry.visible_args(request),
+            call_id=request.call_id,
+            raw_args=request.raw_args,
+        )
+        call.end(error=str(error))
+        return request.reply({"error": str(error)})
 
-    def _recover(self, request: Request, error: Exception) -> Reply:
-        if self._on_error is None:
-            raise error
-        return request.reply(self._on_error(error))
+    # Recording the model's response
 
-    def _run(self, request: Request) -> Reply:
+    def _parse_and_record(self, response: Any) -> ParsedResponse:
+        """Parse a response, and record the model's call and the tools that the provider ran."""
+        parsed = parse_response(response)
+        for request in parsed.requests:
+            request.name = self._registry.declared_name(request.name)
+        if parsed.llm_fields is not None and self._provider_tools:
+            # Declaring a tool promises that all its calls are seen. For the provider's tools,
+            # that holds only if the user passes whole responses.
+            self._hb.declare(*self._provider_tools)
+        if self._hb.active:
+            with guard("record a model's response"):
+                if parsed.llm_fields is not None:
+                    requested = self._requested(parsed, parsed.requests)
+                    self._hb.record_llm(**parsed.llm_fields, requested=requested)
+                for item in parsed.builtin_calls:
+                    if ran_at_provider(item):
+                        record_provider_item(self._hb, item)
+        return parsed
+
+    def _record_calls_not_run(self, parsed: ParsedResponse, not_run: list[ToolRequest]) -> None:
+        """Write an `llm` record for the calls that would otherwise be in no record at all."""
+        if parsed.llm_fields is not None:
+            return  # a whole response has its `llm` record, which lists every call
+        if self._hb.active:
+            with guard("record what a model asked for"):
+                requested = self._requested(parsed, not_run)
+                if requested:
+                    self._hb.record_llm(requested=requested)
+
+    def _requested(
+        self, parsed: ParsedResponse, requests: list[ToolRequest]
+    ) -> list[dict[str, Any]]:
+        """Return the `requested` list: these requests, and those that a dispatcher never runs."""
+        listed = requests.copy()
+        for request in parsed.requests:
+            listed += self._wrapped_requests(request)
+        for item in parsed.builtin_calls:
+            if not ran_at_provider(item):
+                listed.append(builtin_request(item))
+        return [
+            {
+                "fn": request.name,
+                "args": self._registry.visible_args(request),
+                "raw_args": request.raw_args,
+                "call_id": request.call_id,
+            }
+            for request in listed
+        ]
+
+    def _wrapped_requests(self, request: ToolRequest) -> list[ToolRequest]:
+        """Return the calls inside `multi_tool_use.parallel`, a tool that some models make up."""
+        if request.name != "multi_tool_use.parallel":
+            return []
+        uses = get_field(request.args, "tool_uses")
+        if not isinstance(uses, list):
+            return []
+        wrapped = []
+        for use in uses:
+            name = self._registry.declared_name(str(get_field(use, "recipient_name") or ""))
+            wrapped.append(ToolRequest(request.api, name, get_field(use, "parameters")))
+        return wrapped
+
+
+async def _run_in_thread(
+    call: Call, function: Callable[[], Any], on_result: Callable[[object], None]
+) -> Any:
+    def run() -> Any:
         try:
-            tool, run, args = self._bind(request)
-        except _Mistake as mistake:
-            return self._refuse(request, mistake)
-        call = self._start(request, tool, args)
-        try:
-            result = run_in(call, run, self._is_error)
-        except Exception as error:
-            return self._recover(request, error)
-        if inspect.iscoroutine(result):
-            result.close()
-            call.end(error=(refusal := _needs_adispatch(request)))
-            raise refusal
-        return request.reply(result)
+            return call.run(function, on_result=on_result)
+        except StopIteration as error:
+            # A future cannot hold this exception, so the caller would wait for ever.
+            raise RuntimeError("the tool raised StopIteration") from error
 
-    async def _arun(self, request: Request) -> Reply:
-        try:
-            tool, run, args = self._bind(request)
-        except _Mistake as mistake:
-            return self._refuse(request, mistake)
-        call = self._start(request, tool, args)
-        try:
-            if tool.signature.is_async:
-                result = run_in(call, run, self._is_error)
-            else:
-                result = await run_in_thread(call, run, self._is_error)
-            if inspect.iscoroutine(result):
-                result = await await_in(call, result, self._is_error)
-        except Exception as error:
-            return self._recover(request, error)
-        return request.reply(result)
+    try:
+        return await asyncio.to_thread(run)
+    except asyncio.CancelledError:
+        # Cancelling does not stop a thread. The call is unfinished until the thread ends it.
+        call.abandon()
+        raise
 
 
-def _needs_adispatch(request: Request) -> TypeError:
+def _async_tool_error(request: ToolRequest) -> TypeError:
     return TypeError(f"{request.name} is async: use `await adispatch(...)`")

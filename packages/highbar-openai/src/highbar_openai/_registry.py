@@ -1,76 +1,195 @@
-"""The tools that a model may reach, checked against their definitions at set-up."""
+"""The tools that a model may call: checked at set-up, then found by name and given arguments."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Collection, Container, Iterable, Mapping
-from dataclasses import dataclass
-from inspect import isasyncgenfunction, isgeneratorfunction
+from functools import partial
 from types import MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
-from highbar.adapter import Definition, Signature, check_highbar, read_definition
+from highbar.adapter import Definition, Signature, read_definition
+
+from ._requests import ToolRequest
 
 Schemas = Iterable[Mapping[str, Any]]
 Function = Callable[..., Any]
-TRACED = "__highbar_funnel__"  # on the wrapper from `trace_dispatch`: that, and the funnel
+
+#: The attribute in which a wrapper from `trace_dispatch` keeps its `TracedFunnel`.
+TRACED_FUNNEL_ATTRIBUTE = "__highbar_funnel__"
 
 
-@dataclass(frozen=True)
-class Tool:
+class TracedFunnel(NamedTuple):
+    """`functools.wraps` copies this to outer wrappers, so it says which one it belongs to."""
+
+    wrapper: Function
+    original: Function
+
+
+class Tool(NamedTuple):
     function: Function
     signature: Signature
+    #: Whether the function is `f(name, args)`, and runs every tool.
     is_funnel: bool = False
 
 
-def read_schemas(hb: object, schemas: Schemas | None) -> dict[str, Definition]:
-    check_highbar(hb)
+class BoundTool(NamedTuple):
+    """A tool with the arguments of one request, ready to run."""
+
+    tool: Tool
+    function: Callable[[], Any]
+    recorded_args: dict[str, Any]
+
+
+class InvalidCall(Exception):
+    """An invalid call by the model. It gets an error reply."""
+
+
+class ToolRegistry:
+    """A dispatcher's tools, by name."""
+
+    def __init__(
+        self, tools: Mapping[str, Function] | Iterable[Function] | Function, schemas: Schemas | None
+    ) -> None:
+        definitions = read_schemas(schemas)
+        self._catch_all: Tool | None = None
+        if callable(tools):
+            funnel = _funnel_tool(tools)
+            self._tools = dict.fromkeys(definitions, funnel)
+            if schemas is None:  # nothing lists the names, so the funnel gets them all
+                self._catch_all = funnel
+        else:
+            self._tools = _tools_by_name(tools, definitions)
+
+        #: The names of each tool's parameters, for `hb.declare`.
+        self.params = {name: tool.signature.params for name, tool in self._tools.items()}
+        for name, definition in definitions.items():
+            # These are not recorded under the function's own parameter names.
+            if definition.free_text or self._tools[name].is_funnel:
+                self.params[name] = definition.params
+
+    def declared_name(self, name: str) -> str:
+        return strip_functions_prefix(name, self._tools)
+
+    def find(self, name: str) -> Tool | None:
+        return self._tools.get(name, self._catch_all)
+
+    def visible_args(self, request: ToolRequest) -> dict[str, Any] | None:
+        """Return the arguments as they were sent, without those that `@hb.tool` omits."""
+        tool = self.find(request.name)
+        if tool is None or tool.is_funnel or request.args is None:
+            return request.args
+        return tool.signature.as_passed((), request.args)
+
+    def bind(self, request: ToolRequest) -> BoundTool:
+        """Raise `InvalidCall` if there is no such tool, or the arguments do not fit it."""
+        tool = self.find(request.name)
+        if tool is None:
+            names = list(self._tools)
+            raise InvalidCall(f"UnknownTool: there is no such tool. Call one of {names}")
+        args = request.args
+        if args is None:
+            raise InvalidCall(f"InvalidArguments: {request.parse_error}")
+        if tool.is_funnel:
+            return BoundTool(tool, partial(tool.function, request.name, args), args)
+
+        try:
+            if request.free_text:
+                tool.signature.bind((args["input"],), {})  # only to check that it fits
+                return BoundTool(tool, partial(tool.function, args["input"]), args)
+            # Python would let the model override a keyword that the user bound with `partial`.
+            overridden = args.keys() & tool.signature.fixed
+            if overridden:
+                raise TypeError(f"{min(overridden)!r} cannot be passed")
+            return BoundTool(tool, partial(tool.function, **args), tool.signature.bind((), args))
+        except TypeError as error:
+            raise InvalidCall(f"InvalidArguments: {error}") from None
+
+
+def read_schemas(schemas: Schemas | None) -> dict[str, Definition]:
+    """Return the definitions of the tools that the host runs, by name."""
     if isinstance(schemas, (str, Mapping)):
         raise TypeError("schemas= takes the list that is passed to the model as tools=")
-    return {each.name: each for entry in schemas or () for each in read_definition(entry)}
+    definitions = {}
+    for schema in schemas or ():
+        for definition in read_definition(schema):
+            definitions[definition.name] = definition
+    return definitions
 
 
-def canonical(name: str, declared: Container[str]) -> str:
-    """Undo the `functions.` that some models put before a name."""
-    bare = name.removeprefix("functions.")
-    return bare if name not in declared and bare in declared else name
+def strip_functions_prefix(name: str, declared: Container[str]) -> str:
+    """Remove the `functions.` that some models put before a declared tool's name."""
+    stripped = name.removeprefix("functions.")
+    if name not in declared and stripped in declared:
+        return stripped
+    return name
 
 
-def funnel_of(function: Function) -> Tool:
-    wrapper, bare = getattr(function, TRACED, (None, function))
-    if wrapper is function:
-        function = bare
-    elif isinstance(function, MethodType) and wrapper is function.__func__:
-        function = MethodType(bare, function.__self__)
+def _funnel_tool(function: Function) -> Tool:
+    function = _without_trace_dispatch(function)
     signature = Signature(function)
     try:
         signature.bind(("name", {}), {})
     except TypeError:
         raise TypeError(
-            f"a funnel takes (name, args), and {signature.name} does not. Put a tool in a list"
+            f"a funnel takes (name, args), and {signature.name} does not. "
+            f"If it is a single tool, pass it in a list: [{signature.name}]"
         ) from None
     return Tool(function, signature, is_funnel=True)
 
 
-def tools_by_name(
-    functions: Mapping[str, Function] | Iterable[Function], definitions: Collection[str]
+def _without_trace_dispatch(function: Function) -> Function:
+    """Undo `@trace_dispatch`, which would record each of the dispatcher's calls a second time."""
+    traced = getattr(function, TRACED_FUNNEL_ATTRIBUTE, None)
+    if not isinstance(traced, TracedFunnel):
+        return function
+    if function is traced.wrapper:
+        return traced.original
+    if isinstance(function, MethodType) and function.__func__ is traced.wrapper:
+        return MethodType(traced.original, function.__self__)
+    return function
+
+
+def _tools_by_name(
+    functions: Mapping[str, Function] | Iterable[Function], defined_names: Collection[str]
 ) -> dict[str, Tool]:
+    named_functions: Iterable[tuple[str | None, Function]]
+    if isinstance(functions, Mapping):
+        named_functions = functions.items()
+    else:
+        named_functions = [(None, function) for function in functions]
+
     tools: dict[str, Tool] = {}
-    pairs = functions.items() if isinstance(functions, Mapping) else ((None, f) for f in functions)
-    for key, function in pairs:
-        if not callable(function):
-            raise TypeError(f"a tool is a function, not a {type(function).__name__}")
-        signature = Signature(function)
-        if signature.fixed:
-            signature = Signature(function, omit=signature.fixed)
-        tool = Tool(function, signature)
-        name = key or tool.signature.name
-        if isgeneratorfunction(function) or isasyncgenfunction(function):
+    for given_name, function in named_functions:
+        tool = _function_tool(function)
+        name = given_name or tool.signature.name
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise TypeError(f"{name} is a generator, and would never run: return a list instead")
-        if name not in definitions:  # it may be in one namespace, and is then known by that name
-            inside = [full for full in definitions if full.partition(".")[2] == name]
-            name = inside[0] if len(inside) == 1 else name
-        if tools.setdefault(name, tool) is not tool:
+        name = _with_namespace(name, defined_names)
+        if name in tools:
             raise ValueError(f"two tools are named {name!r}")
-    if missing := [name for name in definitions if name not in tools]:
+        tools[name] = tool
+
+    missing = [name for name in defined_names if name not in tools]
+    if missing:
         raise ValueError(f"schemas= defines {missing}, but the functions given are {list(tools)}")
     return tools
+
+
+def _function_tool(function: Function) -> Tool:
+    if not callable(function):
+        raise TypeError(f"a tool is a function, not a {type(function).__name__}")
+    signature = Signature(function)
+    if signature.fixed:  # what a partial has bound is the host's data, so it is not recorded
+        signature = Signature(function, omit=signature.fixed)
+    return Tool(function, signature)
+
+
+def _with_namespace(name: str, defined_names: Collection[str]) -> str:
+    """Return `namespace.name` for a tool that is defined only inside one namespace."""
+    if name in defined_names:
+        return name
+    matches = [full_name for full_name in defined_names if full_name.partition(".")[2] == name]
+    if len(matches) == 1:
+        return matches[0]
+    return name

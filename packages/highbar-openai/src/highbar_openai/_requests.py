@@ -1,4 +1,4 @@
-"""One call that a model asks us to run, and the reply that its API expects."""
+"""One tool call that a model asks for, and the reply that its API expects."""
 
 from __future__ import annotations
 
@@ -8,44 +8,72 @@ from typing import Any, Literal
 
 from highbar.adapter import to_json
 
-from ._arguments import parse
+from ._arguments import parse_arguments
 
+#: "legacy" is the `function_call` field that Chat Completions had before `tool_calls`.
 Api = Literal["chat", "legacy", "responses"]
 
 
 @dataclass
-class Request:
+class ToolRequest:
     api: Api
     name: str
-    raw: Any
+    #: The arguments as they came: JSON text, a dict, or a custom tool's plain text.
+    sent_arguments: Any
     call_id: Any = None
+    #: Whether it calls a custom tool, which takes plain text in place of JSON.
     free_text: bool = False
-    cut_short: bool = False  # the model was stopped while it wrote this
-    caller: Any = None  # the program that made the call, if the model did not
+    #: Whether the model was stopped while it wrote this call.
+    cut_short: bool = False
+    #: The program that made the call, if the model did not make it directly.
+    caller: Any = None
+
+    #: The parsed arguments. If they cannot be parsed, this is None and the next two are set.
     args: dict[str, Any] | None = field(init=False, default=None)
-    mistake: str | None = field(init=False, default=None)
+    raw_args: Any = field(init=False, default=None)
+    parse_error: str | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         try:
-            if self.cut_short and (self.free_text or not self.raw):
-                raise ValueError("the arguments were cut short")
-            self.args = {"input": self.raw or ""} if self.free_text else parse(self.raw)
+            self.args = self._parse()
         except ValueError as error:
-            self.mistake = f"InvalidArguments: {error}"
+            self.parse_error = str(error)
+            self.raw_args = self.sent_arguments
+            if self.raw_args is None:
+                self.raw_args = ""  # with None, the record would look like a call without arguments
 
-    @property
-    def raw_args(self) -> Any:
-        """The arguments as they came, if they could not be read."""
-        return None if self.args is not None else "" if self.raw is None else self.raw
+    def _parse(self) -> dict[str, Any]:
+        # JSON that was cut short fails to parse, but plain or empty text would look complete.
+        if self.cut_short and (self.free_text or not self.sent_arguments):
+            raise ValueError("the arguments were cut short")
+        if self.free_text:
+            return {"input": self.sent_arguments or ""}
+        return parse_arguments(self.sent_arguments)
 
     def reply(self, result: object) -> dict[str, Any]:
-        text = to_json(result)
-        text = json.loads(text) if text[0] == '"' else text  # now text that UTF-8 can hold
+        """Return the message or item that gives this result to the model."""
+        text = _as_text(result)
         if self.api == "legacy":
             return {"role": "function", "name": self.name, "content": text}
-        call_id = "" if self.call_id is None else self.call_id
+
+        call_id = self.call_id
+        if call_id is None:
+            call_id = ""
         if self.api == "chat":
             return {"role": "tool", "tool_call_id": call_id, "content": text}
-        kind = "custom_tool_call_output" if self.free_text else "function_call_output"
-        caller = {} if self.caller is None else {"caller": json.loads(to_json(self.caller))}
-        return {"type": kind, "call_id": call_id, "output": text, **caller}
+
+        item = {"type": "function_call_output", "call_id": call_id, "output": text}
+        if self.free_text:
+            item["type"] = "custom_tool_call_output"
+        if self.caller is not None:
+            item["caller"] = json.loads(to_json(self.caller))
+        return item
+
+
+def _as_text(result: object) -> str:
+    """Return a string without quotes, and any other value as JSON."""
+    text = to_json(result)
+    if text.startswith('"'):
+        # The round trip replaces lone surrogates, which the client could not send as UTF-8.
+        return str(json.loads(text))
+    return text
