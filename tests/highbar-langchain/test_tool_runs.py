@@ -19,7 +19,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, interrupt
 
-from highbar_langchain import CallbackHandler, _runs, instrument
+from highbar_langchain import CallbackHandler, _open_runs, instrument
 from support.records import wait_for
 from support.scripted_langchain import agent, asking, tool_calls
 
@@ -169,8 +169,8 @@ def test_cancelled_sync_tool_ends_long_after(hb, file):
 
 
 def test_no_state_is_left_after_10_000_calls(file, monkeypatch):
-    monkeypatch.setattr(_runs, "MAX_OPEN", 50)
-    monkeypatch.setattr(_runs, "tools", {})
+    monkeypatch.setattr(_open_runs, "MAX_OPEN", 50)
+    monkeypatch.setattr(_open_runs, "tools", {})
 
     @tool
     async def work(cancel: bool) -> None:
@@ -184,10 +184,10 @@ def test_no_state_is_left_after_10_000_calls(file, monkeypatch):
             await asyncio.gather(*calls, return_exceptions=True)
 
     asyncio.run(main())
-    assert len(_runs.tools) <= (0 if REPORTS_CANCELLATION else 50)
-    assert not _runs.chains
-    assert not _runs.models
-    assert file.path.read_text().count('"type":"tool",') == 10_000 - len(_runs.tools)
+    assert len(_open_runs.tools) <= (0 if REPORTS_CANCELLATION else 50)
+    assert not _open_runs.chains
+    assert not _open_runs.models
+    assert file.path.read_text().count('"type":"tool",') == 10_000 - len(_open_runs.tools)
 
 
 def test_decorator_gives_exact_values_under_langchains_name(hb, file):

@@ -1,4 +1,4 @@
-"""The callback handler."""
+"""The callback handlers: one for single runs, and one for the whole process."""
 
 from __future__ import annotations
 
@@ -8,97 +8,110 @@ from uuid import UUID
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 
-from highbar import Highbar
+from highbar import Call, Highbar
 from highbar.adapter import check_highbar, guard
 
-from . import _models, _outcomes, _runs
-from ._catalog import Catalog, completed
-from ._tools import read_tools
+from . import _open_runs
+from ._model_calls import record_model_call
+from ._outcomes import Outcome, error_to_record, read_output
+from ._registry import ToolRegistry
+from ._tools import KnownTool, read_tools
 
 
 class CallbackHandler(BaseCallbackHandler):
     """Records the runs that it is passed to: `{"callbacks": [CallbackHandler(hb)]}`.
 
-    `tools` is as for `instrument`, but they are declared only at the first callback: a handler
-    that is never passed must not vouch for them.
+    Args:
+        hb: What records the runs.
+        tools: A list of tools, a `ToolNode`, or an agent or graph that has one. They are declared
+            at the first callback, so that a handler which is never used does not claim to
+            watch them.
     """
 
-    run_inline = True  # in the caller's context, and in order
+    run_inline = True  # LangChain then calls it in order, and in the caller's context
 
     def __init__(self, hb: Highbar, *, tools: Any = None) -> None:
         check_highbar(hb)
-        self._catalog: Catalog | None = Catalog(hb)
-        self._undeclared = read_tools(tools)
+        self._registry: ToolRegistry | None = ToolRegistry(hb)
+        self._undeclared_tools = read_tools(tools)
 
     def __deepcopy__(self, memo: object) -> Self:
-        return self
+        return self  # a copy of a config must still record through the same `Highbar`
 
-    def _recording(self) -> Catalog | None:
-        catalog = self._catalog
-        if catalog is None:
+    def _active_registry(self) -> ToolRegistry | None:
+        """Declare any tools that are waiting. Return None if nothing is being recorded."""
+        registry = self._registry
+        if registry is None:
             return None
-        if self._undeclared:
-            catalog.add(self._undeclared)
-            self._undeclared = []
-        return catalog if catalog.hb.active else None
+        if self._undeclared_tools:
+            registry.add(self._undeclared_tools)
+            self._undeclared_tools = []
+        if not registry.hb.active:
+            return None
+        return registry
 
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
     ) -> None:
         with guard("record the start of a LangChain tool"):
-            if (catalog := self._recording()) is None:
+            registry = self._active_registry()
+            if registry is None:
                 return
-            hb, call_id = catalog.hb, kwargs.get("tool_call_id")
-            outer = _runs.enclosing(kwargs.get("parent_run_id"))
-            # Core finds the current run by itself, and any decorated function inside that.
-            parent = outer.calls.get(hb.traces) if outer and outer is not _runs.current() else None
-            if (run := _runs.begin_tool(run_id, serialized, call_id, hb)) is None:
-                return
-            name = (serialized or {}).get("name") or kwargs.get("name") or ""
-            tool = catalog.find(name, (serialized or {}).get("description"))
-            args = completed(tool, kwargs.get("inputs"), input_str)
-            call = run.calls[hb.traces] = hb.start_call(
-                name, catalog.visible(name, args) if tool else args, call_id=call_id, parent=parent
-            )
+            hb = registry.hb
+            call_id = kwargs.get("tool_call_id")
+            # Find the parent first: this run may reuse the parent's id, and then replaces it.
+            parent = _parent_call(hb, kwargs.get("parent_run_id"))
+            run = _open_runs.start_tool(run_id, serialized, call_id)
+            if hb.traces in run.calls:
+                return  # another handler is recording it in the same file
+
+            serialized = serialized or {}
+            name = serialized.get("name") or kwargs.get("name") or ""
+            tool = registry.find(name, serialized.get("description"))
+            args = registry.recorded_args(tool, kwargs.get("inputs"), input_str)
+            call = hb.start_call(name, args, call_id=call_id, parent=parent)
+            run.calls[hb.traces] = call
             if tool is not None:
                 for function in tool.functions:
                     call.also_named(function.name, omit=tool.injected)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        if run := _runs.tools.pop(run_id, None):
-            outcome = {"result": output}
-            with guard("unwrap a LangChain tool's result"):
-                outcome = _outcomes.of_output(output, run.call_id)
-            for call in run.calls.values():
-                call.end(**outcome)
+        run = _open_runs.tools.pop(run_id, None)
+        if run is None:
+            return
+        outcome = Outcome(result=output)  # in case it cannot be unwrapped
+        with guard("unwrap a LangChain tool's result"):
+            outcome = read_output(output, run.call_id)
+        for call in run.calls.values():
+            call.end(result=outcome.result, error=outcome.error)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        if run := _runs.tools.pop(run_id, None):
-            for call in run.calls.values():
-                call.end(**_outcomes.of_error(error))
+        run = _open_runs.tools.pop(run_id, None)
+        if run is None:
+            return
+        for call in run.calls.values():
+            call.end(error=error_to_record(error))
 
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         with guard("follow a LangChain run"):
-            if self._recording() is None:
-                return
-            if tool := _runs.enclosing(kwargs.get("parent_run_id")) or _runs.current():
-                _runs.chains[run_id] = tool
-                _runs.trim(_runs.chains)
+            if self._active_registry() is not None:
+                _open_runs.start_chain(run_id, kwargs.get("parent_run_id"))
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        _runs.chains.pop(run_id, None)
+        _open_runs.chains.pop(run_id, None)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        _runs.chains.pop(run_id, None)
+        _open_runs.chains.pop(run_id, None)
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **kwargs: Any) -> None:
         with guard("record the start of a LangChain model call"):
-            if (catalog := self._recording()) is None:
+            registry = self._active_registry()
+            if registry is None:
                 return
-            run = _runs.models.setdefault(run_id, _runs.ModelRun(kwargs.get("metadata") or {}))
-            run.catalogs.setdefault(catalog.hb.traces, catalog)
-            _runs.trim(_runs.models)
-            catalog.add_bound((kwargs.get("invocation_params") or {}).get("tools"))
+            run = _open_runs.start_model(run_id, kwargs.get("metadata") or {})
+            run.registries.setdefault(registry.hb.traces, registry)
+            invocation_params = kwargs.get("invocation_params") or {}
+            registry.add_schemas(invocation_params.get("tools"))
 
     def on_chat_model_start(
         self, serialized: Any, messages: Any, *, run_id: UUID, **kwargs: Any
@@ -106,14 +119,55 @@ class CallbackHandler(BaseCallbackHandler):
         self.on_llm_start(serialized, messages, run_id=run_id, **kwargs)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
-        _end_model(run_id, response, None)
+        _end_model_run(run_id, response, error=None)
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
-        _end_model(run_id, kwargs.get("response"), error)
+        _end_model_run(run_id, kwargs.get("response"), error)
 
 
-def _end_model(run_id: UUID, response: LLMResult | None, error: BaseException | None) -> None:
-    if run := _runs.models.pop(run_id, None):
-        for catalog in run.catalogs.values():
-            with guard("record a LangChain model call"):
-                run.context.run(_models.record, catalog, run, response, error)
+class GlobalHandler(CallbackHandler):
+    """The handler that `instrument` adds to every run.
+
+    LangChain cannot unregister a hook, so there is one such handler, which is switched on and off.
+    """
+
+    def __init__(self) -> None:
+        self._registry = None
+        self._undeclared_tools = []
+
+    def __reduce__(self) -> str:
+        """It is in every run's config, and apps pickle those. So it is pickled by its name."""
+        return "GLOBAL_HANDLER"
+
+    def switch_on(self, hb: Highbar, tools: list[KnownTool]) -> None:
+        registry = self._registry
+        if registry is None or registry.hb is not hb:
+            registry = ToolRegistry(hb)
+        registry.add(tools)
+        self._registry = registry
+
+    def switch_off(self) -> None:
+        self._registry = None
+
+
+GLOBAL_HANDLER = GlobalHandler()
+
+
+def _parent_call(hb: Highbar, parent_run_id: UUID | None) -> Call | None:
+    """Return the call that a new tool run is inside, or None to let core find it."""
+    parent_run = _open_runs.enclosing_tool(parent_run_id)
+    if parent_run is None:
+        return None
+    if parent_run is _open_runs.current_tool():
+        # Core finds this one too, and also sees a decorated function that runs between the two.
+        return None
+    return parent_run.calls.get(hb.traces)
+
+
+def _end_model_run(run_id: UUID, response: LLMResult | None, error: BaseException | None) -> None:
+    run = _open_runs.models.pop(run_id, None)
+    if run is None:
+        return
+    for registry in run.registries.values():
+        with guard("record a LangChain model call"):
+            run.context.run(record_model_call, registry, run, response, error)

@@ -1,4 +1,4 @@
-"""The handler that LangChain adds to every run in the process."""
+"""`instrument`: recording every LangChain run in the process."""
 
 from __future__ import annotations
 
@@ -11,47 +11,34 @@ from langchain_core.tracers.context import register_configure_hook
 from highbar import Highbar
 from highbar.adapter import check_highbar
 
-from ._catalog import Catalog
-from ._handler import CallbackHandler
+from ._handler import GLOBAL_HANDLER
 from ._tools import read_tools
 
-
-class _GlobalHandler(CallbackHandler):
-    """LangChain cannot take a hook back, so there is one handler, which is switched on and off."""
-
-    def __init__(self) -> None:
-        self._catalog = None
-        self._undeclared = []
-
-    def __reduce__(self) -> str:
-        return "_HANDLER"  # it is in every config, and hosts pickle those
-
-
-_HANDLER = _GlobalHandler()
+_HANDLER = GLOBAL_HANDLER  # a config that was pickled under 0.1.0 looks for it by this name
 
 
 def instrument(hb: Highbar, *, tools: Any = None) -> None:
-    """Record every LangChain tool and model call in this process through `hb`.
+    """Record every LangChain tool call and model call in this process.
 
-    `tools` is a list of tools, a `ToolNode`, or an agent or graph: they are declared at once.
-    A second call adds its tools, or with another `hb` takes the place of the first.
+    Calling it again with the same `hb` adds more tools. Another `hb` replaces the first.
+
+    Args:
+        hb: What records the calls.
+        tools: A list of tools, a `ToolNode`, or an agent or graph that has one. They are declared
+            at once.
     """
     check_highbar(hb)
-    known = read_tools(tools)
-    catalog = _HANDLER._catalog
-    if catalog is None or catalog.hb is not hb:
-        catalog = Catalog(hb)
-    catalog.add(known)
-    _HANDLER._catalog = catalog
-    _register()
+    GLOBAL_HANDLER.switch_on(hb, read_tools(tools))
+    _register_hook_once()
 
 
 def uninstrument() -> None:
-    """Stop what `instrument` began. Calls that are running are still recorded to their end."""
-    _HANDLER._catalog = None
+    """Undo `instrument`. Calls that are running are still recorded to their end."""
+    GLOBAL_HANDLER.switch_off()
 
 
 @cache
-def _register() -> None:
-    # A variable that is `set` misses other threads. Its default reaches them all.
-    register_configure_hook(ContextVar("highbar_langchain", default=_HANDLER), inheritable=True)
+def _register_hook_once() -> None:
+    # The handler is the variable's default, because other threads would not see a `set()`.
+    variable: ContextVar[Any] = ContextVar("highbar_langchain", default=GLOBAL_HANDLER)
+    register_configure_hook(variable, inheritable=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.messages.tool import ToolOutputMixin
@@ -12,36 +12,61 @@ from pydantic import ValidationError
 from highbar.adapter import structured
 
 
-def of_output(output: Any, call_id: str | None) -> dict[str, Any]:
-    """Return the keywords for `Call.end`."""
-    replies = [reply for reply in _messages(output) if call_id in (None, reply.tool_call_id)]
-    message = output if isinstance(output, ToolMessage) else replies[-1] if replies else None
-    if message is None:
-        return {"result": structured(output)}
-    content = structured(message.content)
-    if message.status == "error":
-        return {"error": content or True}
-    if message.artifact is not None:
-        return {"result": {"content": content, "artifact": message.artifact}}
-    return {"result": content}
+class Outcome(NamedTuple):
+    result: Any = None
+    error: Any = None
 
 
-def of_error(error: BaseException) -> dict[str, Any]:
+def read_output(output: Any, call_id: str | None) -> Outcome:
+    """Unwrap what a tool returned. LangChain reports a handled error as output too."""
+    reply = _find_reply(output, call_id)
+    if reply is None:
+        return Outcome(result=structured(output))
+    content = structured(reply.content)
+    if reply.status == "error":
+        return Outcome(error=content or True)  # an empty error would mean success
+    if reply.artifact is not None:
+        return Outcome(result={"content": content, "artifact": reply.artifact})
+    return Outcome(result=content)
+
+
+def error_to_record(error: BaseException) -> BaseException | str:
     if not isinstance(error, ValidationError):
-        return {"error": error}
-    # Its own text quotes the whole input, with whatever was injected into that.
-    problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
-    return {"error": f"ValidationError: {'; '.join(problems)}"}
+        return error
+    # Its own message quotes the whole input, including injected values that may be secret.
+    problems = []
+    for problem in error.errors():
+        location = ".".join(str(part) for part in problem["loc"])
+        problems.append(f"{location}: {problem['msg']}")
+    return "ValidationError: " + "; ".join(problems)
 
 
-def _messages(output: Any, in_update: bool = False) -> Iterator[ToolMessage]:
+def _find_reply(output: Any, call_id: str | None) -> ToolMessage | None:
+    """Return the last message that answers this call. A `Command` may hold earlier replies too."""
+    if isinstance(output, ToolMessage):
+        return output
+    reply = None
+    for message in _tool_messages(output):
+        if call_id is None or message.tool_call_id == call_id:
+            reply = message
+    return reply
+
+
+def _tool_messages(output: Any, *, in_update: bool = False) -> Iterator[ToolMessage]:
     """Find the tool messages in a `Command`, or in a list of commands and messages."""
-    for part in output if type(output) is list else [output]:
+    parts = output if type(output) is list else [output]
+    for part in parts:
         if isinstance(part, ToolMessage):
             yield part
-        elif isinstance(part, dict) and "tool_call_id" in part and in_update:
-            yield from (m for m in convert_to_messages([part]) if isinstance(m, ToolMessage))
-        elif isinstance(part, ToolOutputMixin):
+        elif in_update and isinstance(part, dict) and "tool_call_id" in part:
+            # In a state update, a dict may stand for a message. Anywhere else it is plain data.
+            for message in convert_to_messages([part]):
+                if isinstance(message, ToolMessage):
+                    yield message
+        elif isinstance(part, ToolOutputMixin):  # a `Command`, without importing LangGraph
             update = getattr(part, "update", None)
-            for value in update.values() if isinstance(update, dict) else [update]:
-                yield from _messages(value, in_update=True)
+            if isinstance(update, dict):
+                for value in update.values():
+                    yield from _tool_messages(value, in_update=True)
+            else:
+                yield from _tool_messages(update, in_update=True)

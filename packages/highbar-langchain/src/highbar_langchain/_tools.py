@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from inspect import isroutine
 from typing import Any
 
 from langchain_core.tools import BaseTool
@@ -15,11 +15,12 @@ from langchain_core.utils.pydantic import get_fields
 
 from highbar.adapter import Definition, Signature, read_definition
 
-_WANTED = "tools= takes a list of tools, a ToolNode, or an agent or graph that has a ToolNode"
+# Where a ToolNode, an agent, a graph, a sequence, a binding or a fallback keeps its parts.
+_CHILD_ATTRIBUTES = ("tools_by_name", "tools", "nodes", "steps", "bound", "runnable")
 
 
 class Unknown:
-    """Stands for a default that cannot be known. Like any such object, it is marked degraded."""
+    """A default that cannot be known. Core records it as "<Unknown>", and marks it degraded."""
 
 
 UNKNOWN = Unknown()
@@ -27,60 +28,82 @@ UNKNOWN = Unknown()
 
 @dataclass(frozen=True)
 class KnownTool:
-    """A tool's definition, and the functions behind it where we have them."""
-
     definition: Definition
+    #: Its sync and async functions. There are none if only its schema was seen.
     functions: tuple[Signature, ...] = ()
-    injected: frozenset[str] = frozenset()  # by its `args_schema`, which a decorator cannot see
+    #: The arguments that its `args_schema` marks as injected, which `@hb.tool` cannot see.
+    injected: frozenset[str] = frozenset()
 
 
-def read_tools(tools: Any) -> list[KnownTool]:
-    """Raise `TypeError` for what cannot be read: a tool that is passed over goes undeclared."""
-    if tools is None:
+def read_tools(given: Any) -> list[KnownTool]:
+    """Raise `TypeError` for what cannot be read, since skipping it would leave tools undeclared."""
+    if given is None:
         return []
-    if isinstance(tools, (list, tuple, set)):
-        return [known for each in tools for known in read_tools(each)]
-    if isinstance(tools, BaseTool):
-        return [_known(tools)]
-    if isinstance(tools, Mapping):
-        return [KnownTool(definition) for definition in read_definition(tools)]
-    if isroutine(tools) and tools.__doc__:
-        return [_known(make_tool(tools))]
-    if found := [_known(tool) for tool in _inside(tools, set())]:
-        return found
-    raise TypeError(f"{_WANTED}, and found no tool in the {type(tools).__name__} it got")
+    if isinstance(given, (list, tuple, set)):
+        tools = []
+        for item in given:
+            tools += read_tools(item)
+        return tools
+    if isinstance(given, BaseTool):
+        return [_read_tool(given)]
+    if isinstance(given, Mapping):
+        return [KnownTool(definition) for definition in read_definition(given)]
+    if inspect.isroutine(given) and given.__doc__:  # LangChain requires the docstring
+        return [_read_tool(make_tool(given))]
+
+    tools = [_read_tool(tool) for tool in _find_tools(given, seen=set())]
+    if not tools:
+        raise TypeError(
+            "tools= takes a list of tools, a ToolNode, or an agent or graph that has a ToolNode. "
+            f"No tool was found in this {type(given).__name__}"
+        )
+    return tools
 
 
-def _inside(holder: Any, seen: set[int]) -> Iterator[BaseTool]:
-    """Go through a graph's nodes and subgraphs, and what bindings and fallbacks wrap."""
-    if holder is None or id(holder) in seen:
+def _find_tools(runnable: Any, seen: set[int]) -> Iterator[BaseTool]:
+    """Search a runnable and all its parts, such as a graph's nodes and subgraphs."""
+    if runnable is None or id(runnable) in seen:
         return
-    seen.add(id(holder))
-    if isinstance(holder, BaseTool):
-        yield holder
+    seen.add(id(runnable))
+    if isinstance(runnable, BaseTool):
+        yield runnable
         return
-    for attribute in ("tools_by_name", "tools", "nodes", "steps", "bound", "runnable"):
-        held = getattr(holder, attribute, None)
-        parts = list(held.values()) if isinstance(held, Mapping) else held
-        for part in parts if isinstance(parts, (list, tuple)) else [parts]:
-            yield from _inside(part, seen)
+    for attribute in _CHILD_ATTRIBUTES:
+        children = getattr(runnable, attribute, None)
+        if isinstance(children, Mapping):
+            children = list(children.values())
+        elif not isinstance(children, (list, tuple)):
+            children = [children]
+        for child in children:
+            yield from _find_tools(child, seen)
 
 
-def _known(tool: BaseTool) -> KnownTool:
-    parameters, fields = None, _fields(tool.args_schema)
-    shown = fields
-    with suppress(Exception):  # an argument of a type that JSON Schema cannot describe
-        shown = _fields(tool.tool_call_schema)
+def _read_tool(tool: BaseTool) -> KnownTool:
+    all_fields = _schema_fields(tool.args_schema)
+    model_fields = all_fields  # those that the model fills in
+    parameters = None
+    with suppress(Exception):  # an argument may have a type that JSON Schema cannot describe
+        model_fields = _schema_fields(tool.tool_call_schema)
         parameters = convert_to_openai_tool(tool)["function"]["parameters"]
-    body = {"name": tool.name, "description": tool.description, "parameters": parameters}
-    (definition,) = read_definition(body)
-    for name, field in shown.items():
-        if fields.get(name, field).default_factory:  # langchain-core 1.2 drops it from `shown`
+    schema = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    (definition,) = read_definition(schema)
+    for name, field in model_fields.items():
+        # On langchain-core 1.2, only the field in `args_schema` keeps its factory.
+        if all_fields.get(name, field).default_factory:
             definition.defaults[name] = UNKNOWN
-    names = ("func", "coroutine") if hasattr(tool, "func") else ("_run", "_arun")
-    functions = map(Signature, filter(None, (getattr(tool, name, None) for name in names)))
-    return KnownTool(definition, tuple(functions), frozenset(fields.keys() - shown.keys()))
+    injected = frozenset(all_fields.keys() - model_fields.keys())
+    return KnownTool(definition, _signatures_of(tool), injected)
 
 
-def _fields(schema: Any) -> Mapping[str, Any]:
-    return get_fields(schema) if isinstance(schema, type) else {}
+def _signatures_of(tool: BaseTool) -> tuple[Signature, ...]:
+    attributes = ("_run", "_arun")  # what a subclass of `BaseTool` implements
+    if hasattr(tool, "func"):
+        attributes = ("func", "coroutine")
+    functions = [getattr(tool, attribute, None) for attribute in attributes]
+    return tuple(Signature(function) for function in functions if function)
+
+
+def _schema_fields(schema: Any) -> Mapping[str, Any]:
+    if isinstance(schema, type):
+        return get_fields(schema)
+    return {}  # there is no schema, or it is JSON Schema and not a pydantic model
