@@ -2,26 +2,45 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from collections.abc import Iterable
+from typing import Any, Protocol
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from highbar import Highbar
 
 from ._wsgi import Middleware
 
-if TYPE_CHECKING:
-    from flask import Flask
 
-    from highbar import Highbar
+class FlaskApp(Protocol):
+    """The parts of `flask.Flask` that are used here. This package must import without Flask."""
+
+    extensions: dict[str, Any]
+
+    def wsgi_app(
+        self, environ: WSGIEnvironment, start_response: StartResponse
+    ) -> Iterable[bytes]: ...
 
 
 class Tracing:
-    """`Tracing(app, hb=hb)`, or `Tracing(hb=hb).init_app(app)` in an app factory."""
+    """Makes each request to a Flask app one turn.
 
-    def __init__(self, app: Flask | None = None, *, hb: Highbar) -> None:
+    Args:
+        app: The Flask app. In an app factory, leave it out and call `init_app` later.
+        hb: What records its requests.
+    """
+
+    def __init__(self, app: FlaskApp | None = None, *, hb: Highbar) -> None:
         self._hb = hb
         if app is not None:
             self.init_app(app)
 
-    def init_app(self, app: Flask) -> None:
-        """Make each of the app's requests one turn."""
-        # Request hooks would not do: teardown runs before a streamed body is produced.
+    def init_app(self, app: FlaskApp) -> None:
+        """Make each of the app's requests one turn.
+
+        Args:
+            app: The Flask app.
+        """
+        # Flask's request hooks would end the turn too early: teardown runs before a streamed
+        # body is produced.
         app.wsgi_app = Middleware(app.wsgi_app, self._hb)  # type: ignore[method-assign]
         app.extensions["highbar"] = self

@@ -2,29 +2,41 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from highbar import Highbar, http
 
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
-    from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
-
 
 class Middleware:
-    """Wrap any WSGI app."""
+    """Wraps any WSGI app, and makes each of its requests one turn.
+
+    Args:
+        app: The WSGI app.
+        hb: What records its requests.
+    """
 
     def __init__(self, app: WSGIApplication, hb: Highbar) -> None:
         self.app = app
         self._hb = hb
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
-        method, test = environ.get("REQUEST_METHOD", ""), environ.get(http.ENVIRON_KEY)
-        exchange = http.begin(self._hb, environ, method, test)
+        """Handle one request, and return the response's body.
+
+        Args:
+            environ: The request.
+            start_response: The server's function that takes the status and the headers.
+        """
+        method = environ.get("REQUEST_METHOD", "")
+        test_id = environ.get(http.ENVIRON_KEY)
+        exchange = http.begin(self._hb, environ, method, test_id)
         if exchange is None:
             return self.app(environ, start_response)
 
-        def start(status: str, headers: Any, *args: Any, **kwargs: Any) -> Callable[..., object]:
+        def watched_start_response(
+            status: str, headers: Any, *args: Any, **kwargs: Any
+        ) -> Callable[..., object]:
             write = start_response(status, headers, *args, **kwargs)
             exchange.respond(status, headers)
 
@@ -35,15 +47,17 @@ class Middleware:
             return watched_write
 
         with exchange:
-            body = self.app(environ, start)
+            body = self.app(environ, watched_start_response)
         if type(body) in (list, tuple) or _is_file(body, environ.get("wsgi.file_wrapper")):
             exchange.end()  # none of the app's code is left to run
             return body
         return exchange.stream(body)
 
 
-def _is_file(body: object, wrapper: object) -> bool:
-    """Whether this is a file that the server can send by itself, if it gets it unwrapped."""
-    if isinstance(wrapper, type):
-        return isinstance(body, wrapper)
-    return wrapper is not None and hasattr(body, "fileno")  # uWSGI's returns the file itself
+def _is_file(body: object, file_wrapper: object) -> bool:
+    """Whether the body is a file, which the server can send directly unless we wrap it."""
+    if file_wrapper is None:
+        return False
+    if isinstance(file_wrapper, type):
+        return isinstance(body, file_wrapper)
+    return hasattr(body, "fileno")  # uWSGI's wrapper is a function that returns the file itself
