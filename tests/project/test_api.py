@@ -5,6 +5,7 @@ import importlib
 import inspect
 import itertools
 import re
+import typing
 
 import pytest
 
@@ -19,6 +20,7 @@ HANDED_OUT = {
     *("Call", "Turn", "Recorder", "Trace", "WatchedTrace", "Expected", "Exchange", "Definition"),
     *("ToolCall", "RequestedCall", "RecordedTurn", "Usage", "RecordingSink"),
 }
+NOT_CALLED_BY_USERS = object()
 
 
 def parameters(function):
@@ -60,6 +62,45 @@ def test_the_api_is_what_the_docs_list(module):
     page = (ROOT / "docs/api.md").read_text()
     listed = re.search(rf"## `{re.escape(module)}`\n\n```text\n(.*?)\n```", page, re.DOTALL)[1]
     assert re.sub(r"\n {8}", " ", listed).splitlines() == [*listing(module)]
+
+
+def public_functions(module_name):
+    """Yield each function that a user can call, with the docstring that should explain it."""
+    module = importlib.import_module(module_name)
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.isfunction(value):
+            yield value, value.__doc__
+        elif inspect.isclass(value):
+            for key, member in vars(value).items():
+                if isinstance(member, property):
+                    yield member.fget, member.__doc__
+                elif not inspect.isfunction(member):
+                    continue
+                elif key == "__init__" and name not in HANDED_OUT:
+                    yield member, value.__doc__
+                elif not key.startswith(("_", "on_")):
+                    yield member, member.__doc__
+                elif member.__module__.startswith("highbar"):
+                    yield member, NOT_CALLED_BY_USERS
+
+
+@pytest.mark.parametrize("module", [*MODULES, "highbar_pytest"])
+def test_type_hints_can_be_read(module):
+    functions = [function for function, _ in public_functions(module)]
+    assert functions
+    for function in functions:
+        typing.get_type_hints(function)
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_docstrings_explain_each_parameter(module):
+    for function, docstring in public_functions(module):
+        if docstring is NOT_CALLED_BY_USERS:
+            continue
+        explained = re.findall(r"^ +\**(\w+): \S", docstring or "", re.MULTILINE)
+        unexplained = inspect.signature(function).parameters.keys() - {"self", *explained}
+        assert not unexplained, function.__qualname__
 
 
 def test_no_other_module_is_public():

@@ -1,6 +1,7 @@
 """Imports go one way, adapters keep to core's public names, and the packages move together."""
 
 import ast
+import graphlib
 import importlib
 import re
 import sys
@@ -17,20 +18,15 @@ PACKAGES = sorted(ROOT.glob("packages/*"))
 ADAPTERS = [package for package in PACKAGES if package.name != "highbar-core"]
 
 
-def nodes(path, at_run_time=False):
-    todo = [ast.parse(path.read_text())]
-    for node in todo:
-        if at_run_time and isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-            todo += node.orelse
-        else:
-            todo += ast.iter_child_nodes(node)
-    return todo
+def nodes(path):
+    """Return all of a file's syntax: imports in functions and for type checking count too."""
+    return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
 
 
-def imports(path, source, at_run_time=False):
+def imports(path, source):
     """Yield the full dotted name of everything that a file imports."""
     package = ".".join(path.parent.relative_to(source).parts)
-    for node in nodes(path, at_run_time):
+    for node in nodes(path):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -38,22 +34,86 @@ def imports(path, source, at_run_time=False):
             yield from (f"{module}.{alias.name}" for alias in node.names)
 
 
-def test_core_imports_only_upwards_and_from_the_standard_library():
-    page = (ROOT / "docs/architecture.md").read_text()
-    rows = page.partition("| Modules of `highbar` | Job |")[2].partition("\n\n")[0].splitlines()
+def import_graph(source):
+    """Return, for each module of a package, those of the same package that it imports."""
+    paths = {
+        ".".join(path.relative_to(source).with_suffix("").parts).removesuffix(".__init__"): path
+        for path in source.rglob("*.py")
+    }
+    graph = {}
+    for module, path in paths.items():
+        names = {
+            name if name in paths else name.rpartition(".")[0] for name in imports(path, source)
+        }
+        graph[module] = names & paths.keys()
+    return graph
+
+
+def top_module(name):
+    return name.split(".")[1] if "." in name else "__init__"
+
+
+def test_core_imports_only_from_the_layers_above():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    table = page.partition("| Modules of `highbar` | Job |")[2].partition("\n\n")[0]
     layer = {
         name: number
-        for number, row in enumerate(filter(None, rows))
+        for number, row in enumerate(filter(None, table.splitlines()))
         for name in re.findall(r"`(\w+)`", row.split("|")[1])
     }
-    for path in CORE.rglob("*.py"):
-        own = path.relative_to(CORE).parts[1].removesuffix(".py")
-        for name in imports(path, CORE, at_run_time=True):
-            top, _, rest = name.partition(".")
-            if top != "highbar":
-                assert top in sys.stdlib_module_names, f"{path} imports {name}"
-            elif (own, rest) != ("__init__", "asgi"):  # which is loaded when first named
-                assert layer[rest.partition(".")[0]] <= layer[own], f"{path} imports {name}"
+    graph = import_graph(CORE)
+    assert set(map(top_module, graph)) == set(layer)
+    for module, imported in graph.items():
+        for name in imported:
+            assert layer[top_module(name)] <= layer[top_module(module)], f"{module} imports {name}"
+
+
+def test_core_needs_only_the_standard_library():
+    packages = {name.split(".")[0] for path in CORE.rglob("*.py") for name in imports(path, CORE)}
+    assert packages - sys.stdlib_module_names == {"highbar"}
+
+
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
+def test_no_import_circle(package):
+    graph = import_graph(package / "src")
+    assert any(graph.values())
+    graphlib.TopologicalSorter(graph).prepare()  # raises CycleError, which names the circle
+
+
+def test_the_reading_half_reaches_the_writing_half_only_through_the_bridge():
+    reading = {"_reading", "_viewer", "_cli", "__main__", "archive", "testing"}
+    shared = {"_version", "_format", "_encoding", "_bridge"}
+    for module, imported in import_graph(CORE).items():
+        if top_module(module) in reading:
+            assert set(map(top_module, imported)) <= reading | shared, module
+
+
+def test_one_module_splices_json_into_records():
+    def splices(path):
+        texts = [node.value for node in nodes(path) if isinstance(node, ast.Constant)]
+        return any(isinstance(text, str) and re.search(r'[,{]"\w*(":|$)', text) for text in texts)
+
+    writing = [*CORE.glob("highbar/*.py"), *CORE.glob("highbar/_recording/*.py")]
+    writing += CORE.glob("highbar/_tools/*.py")
+    assert [path.name for path in writing if splices(path)] == ["lines.py"]
+
+
+@pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
+def test_no_module_touches_anothers_underscore_attributes(package):
+    private = {}  # by file, the attributes and methods that it defines
+    for path in ROOT.glob("packages/*/src/**/*.py"):
+        private[path] = set()
+        for node in nodes(path):
+            if isinstance(node, ast.FunctionDef):
+                private[path].add(node.name)
+            elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
+                private[path].add(node.attr)
+    ours = set().union(*private.values())
+    for path in package.glob("src/**/*.py"):
+        for node in nodes(path):
+            if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr):
+                is_of_os = ast.unparse(node).startswith("os.")
+                assert is_of_os or node.attr not in ours - private[path], ast.unparse(node)
 
 
 @pytest.mark.parametrize("package", ADAPTERS, ids=lambda package: package.name)
@@ -66,11 +126,6 @@ def test_an_adapter_uses_only_cores_public_names(package):
         module, _, member = name.rpartition(".")
         assert "._" not in module
         assert member in (*importlib.import_module(module).__all__, "http", "adapter")
-    cores = " ".join(path.read_text() for path in CORE.rglob("*.py"))
-    for node in (node for path in paths for node in nodes(path)):
-        if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr):
-            is_own = ast.unparse(node.value) == "self"
-            assert is_own or not re.search(rf"\b{node.attr}\b", cores), ast.unparse(node)
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)

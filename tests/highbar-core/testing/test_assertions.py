@@ -104,3 +104,11 @@ def test_a_failure_among_many_calls_is_short_and_shows_the_offender(trace_of, ve
 def test_what_is_no_expectation_is_refused(trace_of, expected):
     with pytest.raises(TypeError, match="a tool's name or call"):
         trace_of(hello("a")).assert_not_called(expected)
+
+
+def test_repr_says_whose_trace_it_is_and_what_it_holds(trace_of, tmp_path):
+    trace = trace_of(
+        tool("look", test="t"), tool("look", test="t"), tool("pay", test="t"), test="t"
+    )
+    path = str(tmp_path / "t.jsonl")
+    assert repr(trace) == f"<Trace of test 't' in {path!r}: 0 turns, 3 calls (look, pay)>"

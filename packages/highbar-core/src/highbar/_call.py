@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from types import CoroutineType, TracebackType
 from typing import Any
 
-from ._guard import guard
+from ._guard import describe_error, guard, log_problem
 from ._recording.adapter_call import AdapterCall
 from ._recording.call_state import NOT_GIVEN, outcome_of
 from ._recording.destination import count_lost_record
@@ -121,8 +121,12 @@ class _RunEnding:
     def returned(self, result: object) -> None:
         self._call.result = result
         if self._on_result is not None:
-            with guard("pass a tool's result to on_result"):
+            try:
                 self._on_result(result)
+            except Exception as error:
+                log_problem("could not pass a tool's result to on_result", error)
+                # It may have been about to mark a failure, so this is not known to be a success.
+                self._call.error = f"on_result raised {describe_error(error)}"
         self._call.end()
 
     def raised(self, error: BaseException) -> None:

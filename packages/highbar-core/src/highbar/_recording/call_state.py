@@ -107,7 +107,8 @@ class CallState:
             if text is None:
                 self._write_end(fields.value(self.encoder, "result", result))
             else:
-                self._write_end(lines.plain_result(text))
+                line = lines.call_return(self.head, text, self._ids, self.tags, self.started_at)
+                self._append_end(line)
         except Exception as error:
             count_lost_record(self.sink, error)
 
@@ -134,12 +135,14 @@ class CallState:
             self._write_end(lines.join(lines.flag("unfinished"), error))
 
     def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
+        outcome = lines.join(outcome, lines.call_times(self.started_at, ended_at))
+        self._append_end(lines.call_end(self.head, outcome, self._ids, self.tags))
+
+    def _append_end(self, line: str) -> None:
         """Write a `tool` record, unless this is a fork of the process that began the call."""
         if self._process is not PROCESS.prefix:
             return
-        self.sink.append(
-            lines.call_end(self.head, outcome, self._ids, self.tags, self.started_at, ended_at)
-        )
+        self.sink.append(line)
         _open_calls.pop(self, None)  # last, so that a turn which ends meanwhile cannot miss it
         turn = self.turn
         while turn is not None:

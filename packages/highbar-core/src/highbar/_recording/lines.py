@@ -100,7 +100,7 @@ def call_head(name: JsonFragment, args: str, degraded: tuple[str, ...]) -> JsonF
 
 
 def call_ids(process: str, number: int, parent_id: str | None) -> str:
-    """Return the `ids` for the two functions below."""
+    """Return the `ids` for the three functions below."""
     if parent_id is None:
         return f',"id":"{process}-{number}"'
     return f',"id":"{process}-{number}","parent_id":{quote(parent_id)}'
@@ -114,28 +114,25 @@ def call_start(head: JsonFragment, ids: str, tags: JsonFragment, started_at: str
     return f'{_START}"tool_start"{head.text}{ids}{tags.text}{marks},"ts":{started_at}}}\n'
 
 
-def call_end(
-    head: JsonFragment,
-    outcome: JsonFragment,
-    ids: str,
-    tags: JsonFragment,
-    started_at: str,
-    ended_at: str | None,
-) -> str:
-    """Return a `tool` line, likewise."""
+def call_return(head: JsonFragment, result: str, ids: str, tags: JsonFragment, started: str) -> str:
+    """Return the `tool` line of a call whose result is JSON text with nothing degraded in it."""
     marks = ""
-    if head.degraded or outcome.degraded or tags.degraded:
-        marks = _degraded_field(head.degraded + outcome.degraded + tags.degraded)
+    if head.degraded or tags.degraded:
+        marks = _degraded_field(head.degraded + tags.degraded)
     now = timestamp()
     return (
-        f'{_START}"tool"{head.text}{outcome.text},"started_at":{started_at},'
-        f'"ended_at":{ended_at or now}{ids}{tags.text}{marks},"ts":{now}}}\n'
+        f'{_START}"tool"{head.text},"result":{result},"started_at":{started},'
+        f'"ended_at":{now}{ids}{tags.text}{marks},"ts":{now}}}\n'
     )
 
 
-def plain_result(result: str) -> JsonFragment:
-    """Return the `result` field, from JSON text in which nothing is degraded."""
-    return JsonFragment(f',"result":{result}')
+def call_end(head: JsonFragment, outcome: JsonFragment, ids: str, tags: JsonFragment) -> str:
+    """Return any other `tool` line."""
+    return record("tool", head, outcome, JsonFragment(ids), tags)
+
+
+def call_times(started_at: str, ended_at: str | None) -> JsonFragment:
+    return JsonFragment(f',"started_at":{started_at},"ended_at":{ended_at or timestamp()}')
 
 
 def hello(tools: Declarations) -> str:
