@@ -108,12 +108,11 @@ def test_no_module_touches_anothers_underscore_attributes(package):
                 private[path].add(node.name)
             elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
                 private[path].add(node.attr)
-    ours = set().union(*private.values())
+    ours = set().union(*private.values()) - {"_data", "_fields"}  # the standard library's too
     for path in package.glob("src/**/*.py"):
         for node in nodes(path):
             if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr):
-                is_of_os = ast.unparse(node).startswith("os.")
-                assert is_of_os or node.attr not in ours - private[path], ast.unparse(node)
+                assert node.attr not in ours - private[path], ast.unparse(node)
 
 
 @pytest.mark.parametrize("package", ADAPTERS, ids=lambda package: package.name)
