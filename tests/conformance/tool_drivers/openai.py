@@ -60,11 +60,6 @@ class Dispatcher(ToolDriver):
     """The client injects nothing, so the host binds its context with `functools.partial`."""
 
     name = "openai-dispatcher"
-    xfail: ClassVar = {
-        "test_async_tool_raises_cancellation": (
-            "a bug: adispatch raises a new CancelledError, without the tool's message or cause"
-        ),
-    }
     injected_type = str
 
     def __init__(self, hb, functions):

@@ -4,7 +4,14 @@ from dataclasses import dataclass
 
 import pytest
 
+from highbar._frameworks import INJECTED, INTERRUPTS
 from highbar.adapter import Signature, record_provider_call, register_framework
+
+
+@pytest.fixture(autouse=True)
+def undo_registrations(monkeypatch):
+    for classes in (INJECTED, INTERRUPTS):
+        monkeypatch.setattr(classes, "registered", classes.registered)
 
 
 @pytest.fixture
@@ -71,6 +78,7 @@ def test_only_classes_can_be_registered(options):
         ({"result": '{"hits": 1}'}, {"result": {"hits": 1}}),
         ({"status": "failed"}, {"error": "The provider reports a failure"}),
         ({"error": "denied"}, {"error": "denied"}),
+        ({"error": KeyError()}, {"error": "KeyError"}),
         ({"status": "searching"}, {"unfinished": True}),
         ({"status": None}, {"unfinished": True}),
     ],

@@ -1,6 +1,9 @@
 """Recording the objects of real libraries runs none of their lazy code, and hides no loss."""
 
+import _signal
 import functools
+import pickle
+import signal
 
 import pydantic
 import pytest
@@ -83,3 +86,23 @@ def test_computed_field_is_left_for_the_host_to_compute(hb, file):
 def test_multi_dict_keeps_every_value(hb, file):
     hb.record("f", QueryParams("id=1&id=2&page=3"))
     assert file.one()["args"] == {"id": ["1", "2"], "page": "3"}
+
+
+def test_a_signal_handlers_repr_is_not_called(hb, file):
+    class Server:
+        def __repr__(self):
+            raise AssertionError("it may wait for a lock")
+
+        def stop(self, *args): ...
+
+    previous = signal.signal(signal.SIGTERM, Server().stop)
+    try:
+        hb.record("f", result=float("nan"))
+    finally:
+        _signal.signal(signal.SIGTERM, int(previous))  # `signal.signal` would call it
+    assert file.one()["result"] == "NaN"
+
+
+def test_a_turn_can_be_pickled(hb):
+    with hb.turn(message="hi") as turn:
+        assert pickle.loads(pickle.dumps(turn)).message == "hi"

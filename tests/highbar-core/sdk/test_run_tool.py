@@ -1,6 +1,7 @@
 """`hb.run_tool`, `hb.arun_tool` and `Call.run`. The conformance suite has the common cases."""
 
 import asyncio
+import functools
 
 import pytest
 
@@ -17,6 +18,44 @@ def test_a_decorated_function_under_another_name_is_one_call(hb, file):
     assert (record["fn"], record["alias"]) == ("give_back", "refund")
     assert record["args"] == {"order_id": "7", "reason": "none"}
     assert file.one("tool_start")["args"] == {"order_id": "7"}
+    assert file.one("tool_start")["degraded"] == record["degraded"] == ["/args/key"]
+
+
+def test_what_the_host_supplies_is_left_out(hb, file):
+    @hb.tool
+    def query(sql, api_key): ...
+
+    def plain(sql, config: "RunnableConfig"): ...  # noqa: F821
+
+    hb.run_tool("ask", {"sql": "s"}, functools.partial(query, api_key="s3cret"))
+    hb.run_tool("plain", {"sql": "s", "config": {"key": "s3cret"}}, plain)
+    assert [record["args"] for record in file.records("tool")] == [{"sql": "s"}] * 2
+    assert "s3cret" not in file.path.read_text()
+
+
+@pytest.mark.parametrize("decorated", [False, True])
+def test_a_generators_call_lasts_until_it_ends(hb, file, decorated):
+    def stream():
+        yield 1
+        raise KeyError
+
+    running = hb.run_tool("stream", {}, hb.tool(stream) if decorated else stream)
+    assert next(running) == 1
+    with pytest.raises(KeyError):
+        next(running)
+    assert (file.one()["result"], file.one()["error"]) == ([1], "KeyError")
+
+
+def test_a_with_block_around_run_leaves_an_async_call_open(hb, file):
+    async def fail():
+        raise KeyError
+
+    with hb.start_call("fail") as call:
+        running = call.run(fail)
+    with pytest.raises(KeyError):
+        asyncio.run(running)
+    assert file.one()["error"] == "KeyError"
+    assert "result" not in file.one()
 
 
 def test_no_arguments(hb, file):

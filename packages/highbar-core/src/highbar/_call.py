@@ -11,6 +11,7 @@ from ._recording.adapter_call import AdapterCall
 from ._recording.call_state import NOT_GIVEN, outcome_of
 from ._recording.destination import count_lost_record
 from ._recording.scope import SCOPE, OpenBlocks
+from ._tools.generators import follow_if_generator
 from ._tools.running import end_with, invoke
 
 
@@ -60,11 +61,7 @@ class Call:
             on_result: Is given the result just before a recorded call ends, and may change the
                 call's `result` and `error`.
         """
-        ending = _RunEnding(self, on_result)
-        result = invoke(self._state, ending, function, (), {})
-        if self._state is None:
-            return result
-        return end_with(self._state, ending, result)
+        return run_in_call(self, function, on_result)
 
     def end(self, result: Any = NOT_GIVEN, error: Any = None, interrupted: bool = False) -> None:
         """Write the call's record. Only the first end counts.
@@ -90,7 +87,7 @@ class Call:
         """Record the call as unfinished and let go of it, when its end may never be reported."""
         if self._state is not None:
             with guard("record an unfinished call"):
-                self._state.abandon("when its adapter lost sight of it")
+                self._state.abandon("when its adapter stopped following it")
 
     def __enter__(self) -> Call:
         if self._state is not None:
@@ -130,7 +127,27 @@ class _RunEnding:
         self._call.end()
 
     def raised(self, error: BaseException) -> None:
+        self._call.result = NOT_GIVEN
         self._call.end(error=error)
+
+
+def run_in_call(
+    call: Call,
+    function: Callable[[], Any],
+    on_result: Callable[[Any], object] | None = None,
+    may_yield: bool = False,
+) -> Any:
+    """Do as `Call.run` does. With `may_yield`, a generator's call lasts until it ends."""
+    state, ending = call._state, _RunEnding(call, on_result)
+    result = invoke(state, function, (), {}, ending)
+    if state is None:
+        return result
+    if may_yield:
+        followed = follow_if_generator(state, result, AdapterCall.close)
+        if followed is not None:
+            return followed
+    call.result = result  # a `with` block around this leaves the call open for a coroutine
+    return end_with(state, ending, result)
 
 
 def state_of(call: Call | None) -> AdapterCall | None:

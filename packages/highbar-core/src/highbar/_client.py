@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
 from os import PathLike
 from typing import Any, TypeVar, cast, overload
 
-from ._call import Call, state_of
+from ._call import Call, run_in_call, state_of
 from ._encoding.encoder import DEFAULT_MAX_BYTES, Encoder
 from ._encoding.text import replace_surrogates
 from ._guard import guard, log_problem
@@ -20,7 +20,13 @@ from ._recording.model_call import record_model_call
 from ._recording.reported_calls import record_finished_call, start_call
 from ._recording.scope import SCOPE
 from ._tools.decorator import decorate
-from ._tools.parameters import body_of, parameters_if_decorated
+from ._tools.parameters import (
+    body_of,
+    bound_keywords,
+    injected_parameters,
+    is_generator,
+    parameters_if_decorated,
+)
 from ._turn import Turn
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -148,12 +154,12 @@ class Highbar:
 
         Args:
             name: The tool's name.
-            args: Its arguments by name, which are recorded as they are given.
+            args: Its arguments as a dict, and not as JSON text. Defaults are not filled in.
             function: The tool. If it is under `@hb.tool` too, there is still one record.
             call_id: The model's id for its request.
         """
-        call = self._start_tool(name, args, function, call_id)
-        return cast("T", call.run(lambda: function(**(args or {}))))
+        result = self._run_tool(name, args, function, call_id, lambda: function(**(args or {})))
+        return cast("T", result)
 
     async def arun_tool(
         self,
@@ -167,31 +173,42 @@ class Highbar:
 
         Args:
             name: The tool's name.
-            args: Its arguments by name, which are recorded as they are given.
+            args: Its arguments as a dict, and not as JSON text. Defaults are not filled in.
             function: The tool. One that is not async is simply called, in this thread.
             call_id: The model's id for its request.
         """
 
-        async def run() -> Any:
+        def run() -> Any:
             result = function(**(args or {}))
-            if inspect.isawaitable(result):
-                return await result
+            if inspect.isawaitable(result) and not inspect.iscoroutine(result):
+                return _as_coroutine(result)  # such as a future: the call lasts until it is done
             return result
 
-        return await self._start_tool(name, args, function, call_id).run(run)
+        result = self._run_tool(name, args, function, call_id, run)
+        if inspect.iscoroutine(result):
+            return await result
+        return result
 
-    def _start_tool(self, name: str, args: Any, function: object, call_id: str | None) -> Call:
+    def _run_tool(
+        self, name: str, args: Any, function: Any, call_id: str | None, run: Callable[[], Any]
+    ) -> Any:
         """Start a call that the function's own decorator, under any name, will join."""
-        decorated = None
-        with guard("look for a tool's decorator"):
-            if callable(function) and self.active:
+        if not self.active:
+            return run_in_call(Call(None), run)
+        decorated, fixed, may_yield = None, frozenset[str](), False
+        with guard("look at a tool's function"):
+            if callable(function):
                 decorated = parameters_if_decorated(body_of(function))
-            if decorated is not None and isinstance(args, Mapping):
-                args = decorated.as_passed((), args)
+                fixed, may_yield = bound_keywords(function), is_generator(function)
+                if decorated is not None:
+                    self._encoder.omit(tool_name(name).text, decorated.omitted)
+                injected = injected_parameters(function)
+                if injected and isinstance(args, Mapping):
+                    args = {key: value for key, value in args.items() if key not in injected}
         call = self.start_call(name, args, call_id=call_id)
         if decorated is not None:
-            call.also_named(decorated.name)
-        return call
+            call.also_named(decorated.name, omit=fixed)
+        return run_in_call(call, run, may_yield=may_yield)
 
     def start_call(
         self,
@@ -304,6 +321,10 @@ class Highbar:
 def destination_of(hb: Highbar) -> Destination:
     """Return where a `Highbar` writes, for core's own use."""
     return hb._destination
+
+
+async def _as_coroutine(awaitable: Awaitable[T]) -> T:
+    return await awaitable
 
 
 def _read_names(option: str, given: Any) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]
 import logging
 import signal
 from collections.abc import Callable
@@ -25,7 +26,8 @@ def reraise_if_from_host(error: BaseException) -> None:
     traceback = error.__traceback__.tb_next  # the first frame is the one that caught it
     if traceback is None:
         return
-    installed = filter(callable, map(signal.getsignal, _SIGNALS))
+    # Not `signal.getsignal`, which on Python 3.11 calls the `repr` of the host's handler.
+    installed = filter(callable, map(_signal.getsignal, _SIGNALS))
     handlers = [_code_of(handler) for handler in installed]
     while traceback is not None:
         code = traceback.tb_frame.f_code

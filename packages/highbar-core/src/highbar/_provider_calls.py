@@ -7,6 +7,7 @@ from typing import Any
 
 from ._client import Highbar
 from ._encoding.json_text import structured
+from ._guard import guard
 from ._recording.call_state import NOT_GIVEN
 
 _OUTCOME_KEYS = ("error", "output", "outputs", "result", "results", "status")
@@ -61,17 +62,18 @@ def record_provider_call(
         result: What it returned. Leave it out if the provider does not say. JSON text is parsed.
         error: Its error, which makes it a failure whatever the status.
     """
-    args = structured(args)
-    if args is not None and not isinstance(args, dict):
-        raw_args = args
-        args = None
-    call = hb.start_call(name, args, call_id=call_id, raw_args=raw_args)
-    call.result = structured(result)
-    if error:
-        call.end(error=error)
-    elif status == "failed":
-        call.end(error="The provider reports a failure")
-    elif status == "completed":
-        call.end()
-    else:
-        call.abandon()
+    with guard("record a call that the provider ran"):
+        args = structured(args)
+        if isinstance(args, (str, list, int, float)):
+            raw_args = args
+            args = None
+        call = hb.start_call(name, args, call_id=call_id, raw_args=raw_args)
+        call.result = structured(result)
+        if isinstance(error, BaseException) or error:
+            call.end(error=error)
+        elif status == "failed":
+            call.end(error="The provider reports a failure")
+        elif status == "completed":
+            call.end()
+        else:
+            call.abandon()

@@ -32,6 +32,10 @@ class Turn:
         # Weak, since the state refers to this handle: a cycle would keep each response in memory.
         self._state: weakref.ref[TurnState] | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, as in another process, is a turn that has not begun."""
+        return vars(self) | {"_blocks": OpenBlocks(), "_first_block": None, "_state": None}
+
     def __enter__(self) -> Turn:
         scope = SCOPE.get()
         state = self._state() if self._state else None

@@ -52,6 +52,8 @@ def register_framework(
         interrupts: Exceptions that pause for a human or hand over control. A call that raises
             one is recorded as interrupted, and not as failed.
     """
+    if isinstance(injected, type) or isinstance(interrupts, type):
+        raise TypeError("injected= and interrupts= take lists of classes")
     injected, interrupts = list(injected), list(interrupts)
     for cls in injected:
         if not isinstance(cls, type):

@@ -92,13 +92,9 @@ class Dispatcher:
         """
         parsed = self._parse_and_record(response)
         self._record_calls_not_run(parsed, not_run=[])
-        runs = [self._arun(request) for request in parsed.requests]
-        replies = []
-        for outcome in await asyncio.gather(*runs, return_exceptions=True):
-            if isinstance(outcome, BaseException):
-                raise outcome
-            replies.append(outcome)
-        return replies
+        tasks = [asyncio.ensure_future(self._arun(request)) for request in parsed.requests]
+        await asyncio.gather(*tasks, return_exceptions=True)
+        return [task.result() for task in tasks]
 
     # Running one call
 

@@ -62,6 +62,11 @@ class Encoder:
         keys = self.redacted.keys | other.redacted.keys
         return Encoder(keys, min(self.max_bytes, other.max_bytes))
 
+    def omit(self, tool: str, parameters: frozenset[str]) -> None:
+        """Leave these arguments out of every later record of a tool."""
+        if parameters:
+            self.omitted[tool] = parameters.union(self.omitted.get(tool, ()))
+
     def encode(self, value: object, pointer: str, max_bytes: int | None = None) -> Encoded:
         """Encode one value, to be found at `pointer` in its record."""
         if max_bytes is None:

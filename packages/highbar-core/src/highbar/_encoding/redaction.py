@@ -21,7 +21,7 @@ class RedactedKeys:
         self._as_json = tuple(f"{quote(key)[1:]}:".casefold() for key in self.keys)
 
     def __contains__(self, key: str) -> bool:
-        """A key also counts behind a dot, where a keyword stands that clashed with a parameter."""
+        """`kwargs.card` matches `card` too: a keyword that clashes with a parameter is named so."""
         if not self.keys:
             return False
         folded = key.casefold()

@@ -60,8 +60,7 @@ class Walk:
         self._settings = settings
         self._root = pointer
         self._room = max_bytes  # the bytes that are left
-        # Cutting a container back frees room that the next one may fill and lose in turn.
-        # This many bytes may be freed so, which bounds the work.
+        # How many bytes may be encoded and then discarded again. This bounds the work.
         self._redo_budget = 2 * max_bytes
         self._path: list[str | int] = []
         self._ancestors: set[int] = set()

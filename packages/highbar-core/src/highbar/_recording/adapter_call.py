@@ -81,13 +81,18 @@ class AdapterCall(CallState):
         A test may ask about either name. `hidden` are the inner function's unrecorded parameters.
         """
         if isinstance(args, dict):
+            adapter_args = lines.parse(self._adapter_args)["args"]
             kept = {}
             if "/args" not in degraded:
-                for name, value in lines.parse(self._adapter_args)["args"].items():
+                for name, value in adapter_args.items():
                     if name not in args and name not in hidden:
                         kept[name] = value
             withheld = self.aliases[self._claimed_as or self._name].union(hidden)
             degraded += self._degraded_among(kept)
+            if self._claimed_as != self._name:
+                # Under this name, no declaration tells a reader that these are never recorded.
+                degraded += self._degraded_among(hidden)
+                degraded += fields.argument_pointers(adapter_args.keys() & hidden)
             degraded += fields.argument_pointers(withheld.intersection(args))
             args = {name: value for name, value in args.items() if name not in withheld} | kept
         encoded = fields.arguments(self.encoder, self._name, args)

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import re
-from os import close, pread, write
+from os import close, write
 from stat import S_ISREG
 
 from .._guard import log_problem
@@ -84,7 +84,7 @@ class FileWriter:
             try:
                 start, tail, _, _ = self._tails
                 # One byte more is asked for, which there is not if the file ends with our tail.
-                if tail and data and pread(fd, _TAIL_SIZE + 1, start) == tail:
+                if tail and data and os.pread(fd, _TAIL_SIZE + 1, start) == tail:
                     size = write(fd, data)
                     if size != len(data):
                         raise OSError(_SHORT_WRITE)
@@ -148,7 +148,7 @@ class FileWriter:
         if not self._tools or end <= start:
             return b""
         if end - start <= _MAX_SCAN:
-            theirs = pread(fd, end - start, start)
+            theirs = os.pread(fd, end - start, start)
             if b'"hello"' not in theirs or not re.search(_HELLO, theirs):
                 return b""
         return lines.declaration(self._tools.copy()).encode()
@@ -177,13 +177,13 @@ def _write_all(fd: int, data: bytes) -> None:
 def _find_our_end(fd: int, tails: _Tails) -> int | None:
     """Return where our last or last but one record ends, or None if both are gone."""
     for start, tail in (tails[:2], tails[2:]):
-        if tail and pread(fd, _TAIL_SIZE, start) == tail:
+        if tail and os.pread(fd, _TAIL_SIZE, start) == tail:
             return start + _TAIL_SIZE
     return None
 
 
 def _is_in_mid_line(fd: int, offset: int) -> bool:
-    return offset > 0 and pread(fd, 1, offset - 1) != b"\n"
+    return offset > 0 and os.pread(fd, 1, offset - 1) != b"\n"
 
 
 def writer_for(path: str) -> FileWriter:

@@ -5,21 +5,15 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import update_wrapper
-from types import (
-    AsyncGeneratorType,
-    FunctionType,
-    GeneratorType,
-    MethodDescriptorType,
-    MethodType,
-)
+from types import FunctionType, MethodDescriptorType, MethodType
 from typing import Any, NamedTuple
 
 from .._encoding.encoder import Encoder
 from .._guard import log_problem
 from .._recording.call_state import CallState
 from .._recording.destination import Destination
-from .generators import wrap_async_generator, wrap_generator
-from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of
+from .generators import follow_if_generator, wrap_async_generator, wrap_generator
+from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, is_generator
 from .running import end_when_done, end_with, invoke
 from .traced_tool import TracedTool
 
@@ -27,7 +21,7 @@ _WRAPPING_ATTRIBUTE = "__highbar_traced__"
 
 
 class _Wrapping(NamedTuple):
-    """Kept on a wrapper. `functools.wraps` copies it to outer ones, so it names its own."""
+    """Kept on our wrapper. `wrapper` tells that from an outer one which copied the attribute."""
 
     wrapper: Any
     destination: Destination
@@ -48,8 +42,7 @@ def decorate(
     name = parameters.name
     if parameters.unknown_omits:
         log_problem(f"cannot omit {parameters.unknown_omits} from {name}: it has no such parameter")
-    if parameters.omitted:
-        encoder.omitted[name] = parameters.omitted.union(encoder.omitted.get(name, ()))
+    encoder.omit(name, parameters.omitted)
     function = _without_our_wrapper(function, destination, name)
     wrapper = _wrap(function, TracedTool(parameters, destination, encoder))
     _copy_appearance(wrapper, function, name)
@@ -74,7 +67,7 @@ def _without_our_wrapper(function: Any, destination: Destination, name: str) -> 
 def _wrap(function: Any, tool: TracedTool) -> Callable[..., Any]:
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CallState | None, Any]:
         call = tool.begin(args, kwargs)
-        return call, invoke(call, call, function, args, kwargs)
+        return call, invoke(call, function, args, kwargs)
 
     body = body_of(function)
     if inspect.isasyncgenfunction(body):
@@ -91,19 +84,17 @@ def _wrap(function: Any, tool: TracedTool) -> Callable[..., Any]:
 
         return async_wrapper
 
-    inner = inspect.unwrap(body)
-    hides_generator = inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+    hides_generator = is_generator(function)  # behind a plain decorator
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         call = tool.begin(args, kwargs)
-        result = invoke(call, call, function, args, kwargs)
+        result = invoke(call, function, args, kwargs)
         if call is None:
             return result
-        if hides_generator:  # behind a plain decorator
-            if type(result) is AsyncGeneratorType:
-                return wrap_async_generator(lambda *_: (call, result))()
-            if type(result) is GeneratorType and not result.gi_suspended:
-                return wrap_generator(lambda *_: (call, result))()
+        if hides_generator:
+            followed = follow_if_generator(call, result)
+            if followed is not None:
+                return followed
         return end_with(call, call, result)
 
     return wrapper

@@ -5,29 +5,39 @@ from __future__ import annotations
 import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from contextlib import AbstractContextManager, nullcontext
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from .._encoding.text import utf8_size
 from .._encoding.walk import Encoded
 from .._recording import lines
-from .._recording.call_state import NOT_GIVEN, CallState, outcome_of
+from .._recording.call_state import NOT_GIVEN, CallState, Outcome, outcome_of
 from .._recording.destination import count_lost_record
 from .._recording.scope import ResumableScope
 
 #: Takes the arguments, begins the call if anything is recording, and makes the generator.
 Start = Callable[[tuple[Any, ...], dict[str, Any]], tuple[CallState | None, Any]]
 
+#: Ends a call with its outcome.
+Finish = Callable[[Any, Outcome], None]
+
 MAX_ITEMS = 1_000
+
+
+def _finish(call: CallState, outcome: Outcome) -> None:
+    call.finish(outcome)
 
 
 class _Progress:
     """The scope of each step, and a capped list of what the steps yielded.
 
-    With no call it does nothing. An async generator has no `yield from` to get out of the way.
+    With no call it does nothing: an async generator cannot delegate to another, so its wrapper
+    runs the same loop with tracing off.
     """
 
-    def __init__(self, call: CallState | None) -> None:
+    def __init__(self, call: CallState | None, finish: Finish) -> None:
         self._call = call
+        self._finish = finish
         self._items: list[Encoded] = []
         self._bytes_used = 1
         self._is_cut = False
@@ -62,17 +72,17 @@ class _Progress:
             if self._is_cut:
                 items = Encoded(items.text, ("/result",))
             outcome = outcome_of(self._call.encoder, NOT_GIVEN, error)
-            self._call.finish(outcome._replace(result=lines.field("result", items)))
+            self._finish(self._call, outcome._replace(result=lines.field("result", items)))
         except Exception as failure:
             count_lost_record(self._call.sink, failure)
 
 
-def wrap_generator(start: Start) -> Callable[..., Any]:
+def wrap_generator(start: Start, finish: Finish = _finish) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         call, generator = start(args, kwargs)
         if call is None:
             return (yield from generator)
-        progress = _Progress(call)
+        progress = _Progress(call, finish)
         try:
             resume, value = generator.send, None
             while True:
@@ -96,10 +106,10 @@ def wrap_generator(start: Start) -> Callable[..., Any]:
     return wrapper
 
 
-def wrap_async_generator(start: Start) -> Callable[..., Any]:
+def wrap_async_generator(start: Start, finish: Finish = _finish) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         call, generator = start(args, kwargs)
-        progress = _Progress(call)
+        progress = _Progress(call, finish)
         try:
             step = _first_step(generator)
             while True:
@@ -121,8 +131,21 @@ def wrap_async_generator(start: Start) -> Callable[..., Any]:
     return wrapper
 
 
+def follow_if_generator(call: CallState, result: Any, finish: Finish = _finish) -> Any:
+    """Return a generator like this one that ends the call, or None for any other result."""
+
+    def start(args: object, kwargs: object) -> tuple[CallState, Any]:
+        return call, result
+
+    if type(result) is AsyncGeneratorType:
+        return wrap_async_generator(start, finish)()
+    if type(result) is GeneratorType and not result.gi_suspended:
+        return wrap_generator(start, finish)()
+    return None
+
+
 def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
-    """Start a generator unseen by the event loop, which would close it beside its wrapper."""
+    """Hide the generator from the event loop, which would close both it and our wrapper."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
     try:

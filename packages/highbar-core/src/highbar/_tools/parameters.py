@@ -8,10 +8,11 @@ from functools import partial
 from typing import Any
 
 from .._encoding.text import replace_surrogates
-from .._frameworks import is_injected_annotation
+from .._frameworks import INJECTED, is_injected_annotation
 
 #: The attribute in which a decorated function keeps its `ToolParameters`.
 PARAMETERS_ATTRIBUTE = "__highbar__"
+_injected_by_code: dict[tuple[object, tuple[type, ...]], set[str]] = {}
 
 
 class ToolParameters:
@@ -27,7 +28,7 @@ class ToolParameters:
         self.is_async = inspect.iscoroutinefunction(body)
         self.omitted: frozenset[str] = omit
         #: The keywords that a `functools.partial` has bound.
-        self.fixed: frozenset[str] = _bound_keywords(function)
+        self.fixed: frozenset[str] = bound_keywords(function)
         decorated = parameters_if_decorated(body)
         if decorated is not None:
             self.name = name or decorated.name
@@ -111,6 +112,25 @@ def body_of(function: Any) -> Any:
     return function
 
 
+def is_generator(function: Any) -> bool:
+    """Whether a generator function is at the bottom, under any partials and decorators."""
+    inner = inspect.unwrap(body_of(function))
+    return inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
+
+
+def injected_parameters(function: Any) -> set[str]:
+    """Return the parameters whose annotations say that a framework fills them in."""
+    inner = inspect.unwrap(body_of(function))
+    # Reading a signature is slow, and a funnel may make a new closure of one function each time.
+    key = (getattr(inner, "__code__", None), INJECTED.registered)
+    if key[0] is None:
+        return set()
+    if key not in _injected_by_code:
+        parameters = _parameters_of(inner)
+        _injected_by_code[key] = _annotated_as_injected(inner, parameters)
+    return _injected_by_code[key]
+
+
 def _parameters_of(function: Any) -> list[inspect.Parameter]:
     try:
         signature = inspect.signature(function)
@@ -121,11 +141,15 @@ def _parameters_of(function: Any) -> list[inspect.Parameter]:
 
 def _supplied_by_host(body: Any, parameters: list[inspect.Parameter]) -> set[str]:
     """Return the parameters that the model does not fill in: `self`, and what is injected."""
-    namespace = getattr(inspect.unwrap(body), "__globals__", {})
-    names = {p.name for p in parameters if is_injected_annotation(p.annotation, namespace)}
+    names = _annotated_as_injected(body, parameters)
     if parameters and parameters[0].name in ("self", "cls") and _is_unbound_method(body):
         names.add(parameters[0].name)
     return names
+
+
+def _annotated_as_injected(body: Any, parameters: list[inspect.Parameter]) -> set[str]:
+    namespace = getattr(inspect.unwrap(body), "__globals__", {})
+    return {p.name for p in parameters if is_injected_annotation(p.annotation, namespace)}
 
 
 def _is_unbound_method(body: Any) -> bool:
@@ -135,10 +159,10 @@ def _is_unbound_method(body: Any) -> bool:
     return bool(owner) and not owner.endswith("<locals>")
 
 
-def _bound_keywords(function: Any) -> frozenset[str]:
+def bound_keywords(function: Any) -> frozenset[str]:
     function = inspect.unwrap(function, stop=lambda each: isinstance(each, partial))
     if isinstance(function, partial):
-        return _bound_keywords(function.func).union(function.keywords)
+        return bound_keywords(function.func).union(function.keywords)
     return frozenset()
 
 

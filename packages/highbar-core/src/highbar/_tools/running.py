@@ -24,19 +24,19 @@ class Ending(Protocol):
 
 def invoke(
     call: CallState | None,
-    ending: Ending | None,
     function: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: Mapping[str, Any],
+    ending: Ending | None = None,
 ) -> Any:
     """Call a tool's function. If it raises, end the call. With no call, nothing is recorded."""
-    if call is None or ending is None:
+    if call is None:
         return function(*args, **kwargs)
     token = SCOPE.set(Scope(call.turn or SCOPE.get().turn, call))
     try:
         return function(*args, **kwargs)
     except BaseException as error:
-        ending.raised(error)
+        (ending or call).raised(error)
         raise
     finally:
         SCOPE.reset(token)

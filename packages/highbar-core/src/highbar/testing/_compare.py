@@ -83,7 +83,9 @@ class Comparison:
 
     def _compare_present(self, expected: Any, actual: Any, pointer: str) -> Mismatch | None:
         if type(expected) in SCALARS or isinstance(expected, Decimal):
-            return _unless(self._equal_scalars(expected, actual), pointer, expected, actual)
+            return _mismatch_unless(
+                self._equal_scalars(expected, actual), pointer, expected, actual
+            )
         if isinstance(expected, datetime) and expected == _as_datetime(actual):  # in any time zone
             return None
         kind, read = converter_for(type(expected))
@@ -97,7 +99,7 @@ class Comparison:
             return self._compare_items(expected, list(read(expected)), actual, pointer)
         if self._has_degraded_part(pointer):
             return _degraded_mismatch(pointer)
-        return _unless(self._ask(expected, actual), pointer, expected, actual)
+        return _mismatch_unless(self._matches_custom(expected, actual), pointer, expected, actual)
 
     def _compare_keys(
         self, expected: Mapping[Any, Any], actual: dict[str, Any], pointer: str
@@ -120,7 +122,7 @@ class Comparison:
             return Mismatch(pointer, True, expected, actual)
         if isinstance(expected, Set) and not self._has_degraded_part(pointer):
             found = (any(not self.compare(i, each, pointer) for each in actual) for i in items)
-            return _unless(all(found), pointer, expected, actual)
+            return _mismatch_unless(all(found), pointer, expected, actual)
         return deciding_mismatch(
             self.compare(item, actual[number], f"{pointer}/{number}")
             for number, item in enumerate(items)
@@ -143,7 +145,7 @@ class Comparison:
             return number is not None and number == _as_decimal(actual)
         return bool(expected == actual)
 
-    def _ask(self, expected: Any, actual: Any) -> bool:
+    def _matches_custom(self, expected: Any, actual: Any) -> bool:
         """Ask a pattern, a class, a predicate, or an object that has its own `==`."""
         if isinstance(expected, re.Pattern):
             if not isinstance(actual, str):
@@ -163,7 +165,7 @@ class Comparison:
         return False
 
 
-def _unless(matches: bool, pointer: str, expected: Any, actual: Any) -> Mismatch | None:
+def _mismatch_unless(matches: bool, pointer: str, expected: Any, actual: Any) -> Mismatch | None:
     if matches:
         return None
     return Mismatch(pointer, True, expected, actual)

@@ -14,11 +14,19 @@ class Expected:
 
     def __init__(self, matcher: CallMatcher) -> None:
         self._matcher = matcher
-        self.fn = matcher.name
-        self.args = matcher.args
 
     def __repr__(self) -> str:
         return str(self._matcher)
+
+    @property
+    def fn(self) -> str:
+        """The tool's name."""
+        return self._matcher.name
+
+    @property
+    def args(self) -> dict[str, Any]:
+        """The arguments that it names."""
+        return self._matcher.args
 
     def returning(self, value: Any) -> Expected:
         """The same call, with a result that matches.

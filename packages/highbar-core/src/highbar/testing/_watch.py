@@ -47,7 +47,7 @@ class Watch:
 
     @contextmanager
     def sharing(self) -> Iterator[list[ToolCall]]:
-        """Go around set-up that later tests reuse. The list then holds its calls, for `inherit`."""
+        """Wrap the set-up of a shared fixture. The list then holds its calls, for `inherit`."""
         calls: list[ToolCall] = []
         index = RecordIndex()
         self._router.read()

@@ -73,7 +73,7 @@ class WatchedTrace(Trace):
         self._guardrails.check_all(calls_only)
 
     def check_as(self, other: WatchedTrace) -> None:
-        """Hold a trial that failed early to the guardrails that it may not have reached.
+        """Check a trial that failed early against the guardrails that it may not have reached.
 
         Args:
             other: A trial of the same test that passed.
