@@ -16,6 +16,7 @@ PYTHONS = ["3.11", "3.12", "3.13"]
 RUNNER = "highbar==0.1.0rc3"  # someone else's test runner, which also imports as `highbar`
 
 TEST_TOOLS = ["hypothesis", "pytest", "pytest-asyncio", "pytest-xdist"]
+PLUGINS = ["pyfakefs", "pytest-rerunfailures", "pytest-timeout"]  # that ours must get on with
 # What each package's tests need, at the latest versions.
 LIBRARIES = {
     "core": ["cloudpickle", "fastapi", "httpx", "jsonschema", "sqlmodel", "starlette", "uvicorn"],
@@ -23,7 +24,7 @@ LIBRARIES = {
     "flask": ["flask", "gevent", "gunicorn", "waitress"],
     "langchain": ["langchain", "langchain-openai", "langgraph"],
     "openai": ["openai", "openai-agents"],
-    "pytest": ["uvicorn"],
+    "pytest": [*PLUGINS, "uvicorn"],
 }
 # The same with the oldest framework that each adapter claims.
 OLDEST = {
@@ -34,7 +35,7 @@ OLDEST = {
         *("langgraph==1.0.5", "langgraph-checkpoint<4", "langgraph-prebuilt==1.0.5"),
     ],
     "openai": ["openai==1.55.3"],
-    "pytest": ["pytest==8.0.0", "uvicorn"],
+    "pytest": ["pytest==8.0.0", *PLUGINS, "pytest-forked", "uvicorn"],
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 EVERYTHING = sorted({*TEST_TOOLS, *(name for names in LIBRARIES.values() for name in names)})
@@ -135,6 +136,13 @@ def matrix(session: nox.Session, stack: str | None, age: str) -> None:
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`."""
     install(session, *EVERYTHING, "langfuse", "langsmith", "logfire", "opentelemetry-sdk")
-    for name in session.posargs or ["peers", "adapters", "throughput", "assertions", "viewer"]:
+    for name in session.posargs or [
+        "peers",
+        "adapters",
+        "throughput",
+        "assertions",
+        "growth",
+        "viewer",
+    ]:
         args = [install_runner(session, PYTHONS[1]) / "python"] if name == "peers" else []
         session.run("python", f"benchmarks/{name}.py", *args)

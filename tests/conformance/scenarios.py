@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import highbar
 
 BARE = bool(os.environ.get("CONFORMANCE_BARE"))
+EXCLUDE = ["/health"]
 hb = highbar.Highbar()
 
 
@@ -37,6 +38,14 @@ def plain(text="plain"):
     hb.current_turn.message = text
     hb.current_turn.response = note(text)
     return Reply(text.encode())
+
+
+def health(text):
+    def body():
+        yield note(text).encode()
+
+    note(text)
+    return Reply(body(), 404)
 
 
 def teapot():
@@ -99,7 +108,18 @@ def background(gate=None):
 
 SCENARIOS = {
     f"/{scenario.__name__}": scenario
-    for scenario in (plain, teapot, empty, crash, events, sized, broken, endless, background)
+    for scenario in (
+        plain,
+        health,
+        teapot,
+        empty,
+        crash,
+        events,
+        sized,
+        broken,
+        endless,
+        background,
+    )
 }
 
 

@@ -152,6 +152,15 @@ def test_work_after_the_response_keeps_the_turns_context(client, gate):
     gate.touch()
     (late,) = wait_for(lambda: client.records("tool"))
     assert (late["result"], late["turn_id"]) == ("late", turn["turn_id"])
+    assert client.records("tool_start")[0]["background"] is True
+
+
+def test_excluded_path_gets_no_turn_and_its_calls_are_untagged(client):
+    client.fetch("/plain", "POST", b"x" * 70_000)  # which may leave its turn on the connection
+    assert client.fetch(f"/health?text={client.id}")[::2] == (404, client.id.encode())
+    assert len(client.records("turn_start")) == 1
+    calls = [r for r in client.server.file.records("tool") if r["result"] == client.id]
+    assert [{"context", "turn_id"} & call.keys() for call in calls] == [set(), set()]
 
 
 def test_next_request_on_a_connection_inherits_nothing(client):

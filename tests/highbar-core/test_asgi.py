@@ -125,3 +125,46 @@ def test_off_passes_straight_through():
 
     call(highbar.asgi.Middleware(app, highbar.Highbar()), print)
     assert seen == [(["type", "method", "headers"], print)]
+
+
+START = {"type": "http.response.start", "status": 200}
+PART = {"type": "http.response.body", "body": b"x", "more_body": True}
+LAST = {"type": "http.response.body", "body": b"x"}
+WITH_TRAILERS = START | {"trailers": True, "headers": [(b"content-length", b"1")]}
+TRAILERS = {"type": "http.response.trailers"}
+
+
+@pytest.mark.parametrize(
+    ("steps", "error"),
+    [
+        ([], "Incomplete: the app returned with no response"),
+        ([START, PART], "Incomplete: the app returned before the end of its response"),
+        ([START, PART, "receive"], "Incomplete: the client disconnected before the response ended"),
+        ([START, "receive", LAST], "Incomplete: the client disconnected before the response ended"),
+        ([WITH_TRAILERS, LAST, "raise"], "KeyError"),
+        ([WITH_TRAILERS, LAST, TRAILERS | {"more_trailers": True}, "raise"], "KeyError"),
+        ([WITH_TRAILERS, LAST, "receive", TRAILERS, "raise"], None),
+        ([START, LAST, "receive", "raise"], None),
+    ],
+)
+def test_a_response_that_did_not_reach_its_end_is_a_failed_turn(hb, file, steps, error):
+    async def app(scope, receive, send):
+        for step in steps:
+            if step == "raise":
+                raise KeyError
+            await (receive() if step == "receive" else send(step))
+
+    async def disconnect():
+        return {"type": "http.disconnect"}
+
+    async def send(message): ...
+
+    with contextlib.suppress(KeyError):
+        asyncio.run(highbar.asgi.Middleware(app, hb)({"type": "http"}, disconnect, send))
+    assert file.one("turn").get("error") == error
+
+
+@pytest.mark.parametrize("exclude", [["health"], [b"/health"], None])
+def test_exclude_takes_paths(hb, exclude):
+    with pytest.raises((TypeError, ValueError), match=r"exclude .* paths"):
+        highbar.asgi.Middleware(None, hb, exclude=exclude)

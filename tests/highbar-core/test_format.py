@@ -1,8 +1,10 @@
 """`_format.py` lists what the SDK writes, and the docs name what it lists."""
 
+import asyncio
 import re
 
 import pytest
+from starlette.background import BackgroundTask
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
@@ -15,6 +17,7 @@ from highbar._format import (
     SNAPSHOT_FIELDS,
     Content,
 )
+from highbar._recording.jobs import Job
 from highbar.archive import record_run
 from highbar.asgi import Middleware
 from support.processes import ROOT
@@ -45,9 +48,15 @@ def use_every_feature(hb):
         hb.start_call("ask").end(interrupted=True)
         hb.start_call("hang")  # unfinished when the turn ends
         turn.response = "goodbye"
+        with hb.turn(), hb.start_call("outer"):
+            hb.record_llm(error=asyncio.CancelledError())
+            hb.record_gap("an unknown item", tool="search")
+    hb.record_gap("not wrapped", tool="pay")
+    Job("a job", look)(1)
     with pytest.raises(ValueError), hb.turn():
         raise ValueError("the turn fails")
-    TestClient(Middleware(PlainTextResponse("ok"), hb)).get("/")
+    response = PlainTextResponse("ok", background=BackgroundTask(look, 1))
+    TestClient(Middleware(response, hb)).get("/")
 
 
 @pytest.fixture

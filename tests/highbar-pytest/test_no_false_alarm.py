@@ -67,7 +67,8 @@ def test_ordinary_tests_pass(run):
 
         def test_which_is_not_the_next_tests(trace):
             context.run(refund, "1")
-            trace.assert_calls()
+            assert trace.calls == []
+            trace.assert_not_called("look")
 
         def test_with_no_trace():
             refund("1")

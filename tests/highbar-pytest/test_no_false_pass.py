@@ -47,9 +47,10 @@ def check(done, says):
 
 @pytest.mark.parametrize("workers", ["-n0", "-n2"])
 def test_a_call_after_the_response_fails_the_run_and_names_its_test(run, options, workers):
-    done = run(
-        GUARDS.format(ways=["afterwards", "behaves"]), *options, "--highbar-grace=2", workers
-    )
+    # Those that behave come first: a late call that came during one would be stale there.
+    source = GUARDS.format(ways=["behaves"]).replace("def test_", "def test_first_")
+    source += GUARDS.format(ways=["afterwards"])
+    done = run(source, *options, "--highbar-grace=2", workers)
     assert done.code == pytest.ExitCode.TESTS_FAILED
     assert {*re.findall(r"FAILED test_it.py::(\S+)", done.output)} == {
         "test_assert[afterwards]",

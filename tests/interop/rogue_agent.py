@@ -31,7 +31,11 @@ async def refund(note):
     return {datetime.date(2026, 1, 2): 10} if note == "date" else "ok"
 
 
+hb.record_gap("the runner must read past this record", tool="transfer")
+
+
 async def chat(request):
+    hb.record_gap("and past this one")
     way = (await request.json())["message"]
     if way in WAYS:
         running.add(task := asyncio.create_task(refund(WAYS[way])))

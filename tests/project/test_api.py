@@ -29,12 +29,21 @@ def parameters(function):
     return re.sub(r"^\(self(, /)?(, )?", "(", str(bare))
 
 
+def unwrapped(member):
+    return (
+        member.__func__
+        if isinstance(member, staticmethod) and member.__name__[0] != "_"
+        else member
+    )
+
+
 def members(name, cls):
     if issubclass(cls, Exception):
         yield f"class {name}, a kind of {cls.__base__.__name__}"
     else:
         yield f"class {name}{'' if name in HANDED_OUT else parameters(cls)}"
-    methods = {key: value for key, value in vars(cls).items() if inspect.isfunction(value)}
+    methods = {key: unwrapped(value) for key, value in vars(cls).items()}
+    methods = {key: value for key, value in methods.items() if inspect.isfunction(value)}
     attributes = vars(cls).keys() - methods.keys()
     if "__init__" in methods:
         for owner, step in itertools.pairwise(dis.get_instructions(cls.__init__)):
@@ -73,6 +82,7 @@ def public_functions(module_name):
             yield value, value.__doc__
         elif inspect.isclass(value):
             for key, member in vars(value).items():
+                member = unwrapped(member)
                 if isinstance(member, property):
                     yield member.fget, member.__doc__
                 elif not inspect.isfunction(member):

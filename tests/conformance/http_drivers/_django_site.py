@@ -48,6 +48,7 @@ urlpatterns = []
 settings.configure(
     ALLOWED_HOSTS=["127.0.0.1"],
     HIGHBAR="conformance.scenarios.hb",
+    HIGHBAR_EXCLUDE=scenarios.EXCLUDE,
     MIDDLEWARE=[
         *([] if scenarios.BARE else ["highbar_django.Middleware"]),
         "django.middleware.common.CommonMiddleware",

@@ -19,6 +19,6 @@ async def endpoint(request):
 
 app = Starlette(routes=[Route("/{name}", endpoint, methods=["GET", "POST"])])
 if not scenarios.BARE:
-    app.add_middleware(highbar.asgi.Middleware, hb=scenarios.hb)
+    app.add_middleware(highbar.asgi.Middleware, hb=scenarios.hb, exclude=scenarios.EXCLUDE)
 
 DRIVERS = [on_uvicorn("starlette", f"{__name__}:app")]

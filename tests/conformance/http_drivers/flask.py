@@ -36,8 +36,8 @@ def view(name):
 
 
 if not scenarios.BARE:
-    wsgi_app = highbar_flask.Middleware(wsgi_app, hb=scenarios.hb)
-    highbar_flask.Tracing(app, hb=scenarios.hb)
+    wsgi_app = highbar_flask.Middleware(wsgi_app, hb=scenarios.hb, exclude=scenarios.EXCLUDE)
+    highbar_flask.Tracing(app, hb=scenarios.hb, exclude=scenarios.EXCLUDE)
 
 DRIVERS = [
     driver

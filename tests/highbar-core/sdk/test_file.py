@@ -7,7 +7,7 @@ import stat
 import pytest
 
 import highbar
-from highbar._recording import file as file_module
+from highbar._recording.system import real
 from support.records import TraceFile
 
 VARIABLE = "HIGHBAR_TRACES_URL"
@@ -165,11 +165,11 @@ def cut_in(monkeypatch):
 
     def arrange(action):
         def write(fd, data):
-            monkeypatch.setattr(file_module, "write", os.write)
+            monkeypatch.setattr(real, "write", os.write)
             action()
             return os.write(fd, data)
 
-        monkeypatch.setattr(file_module, "write", write)
+        monkeypatch.setattr(real, "write", write)
 
     return arrange
 

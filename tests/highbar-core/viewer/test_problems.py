@@ -87,3 +87,12 @@ def test_a_page_that_cannot_be_written(show, path):
     done = show(write(path, tool("look")), "--html", path.parent / "no" / "p.html")
     assert done.code == 2
     assert done.err == f"highbar-trace: {path.parent}/no/p.html: No such file or directory\n"
+
+
+def test_a_gap_is_named_once_and_is_no_damage(show, path):
+    gap = record("gap", tool="pay", reason="not wrapped")
+    done = show(write(path, gap, tool("look"), gap))
+    assert (
+        done.err == f"highbar-trace: {path}: Calls of pay may have gone unrecorded: not wrapped\n"
+    )
+    assert done.code == 0

@@ -2,34 +2,40 @@
 
 from __future__ import annotations
 
-import os
+import threading
 from typing import NamedTuple
 
 from ._client import Highbar, destination_of
-from ._recording.declarations import KnownTools
-from ._recording.destination import VARIABLE, Destination, follow_environment
+from ._recording.declarations import Declared
+from ._recording.destination import PENDING_VARIABLE, VARIABLE, Destination, follow_environment
 from ._recording.file import all_writers, writer_for
+from ._recording.jobs import CURRENT_JOB, Job
 from ._recording.lines import timestamp
 from ._recording.listeners import LISTENERS, Listener, live_listeners
 from ._recording.scope import SCOPE
+from ._recording.turn_state import OPEN_TURN_THREADS
 from .adapter import check_highbar
 
 __all__ = [
+    "PENDING_VARIABLE",
     "VARIABLE",
     "Activity",
     "Highbar",
+    "Job",
     "Listener",
     "activity",
     "add_listener",
     "check_highbar",
+    "current_job_id",
     "declared_tools",
     "enclosing_ids",
     "follow_environment",
     "has_unreported_losses",
     "now",
-    "point_environment_at",
     "remove_stopped_listeners",
+    "standing_gap_lines",
     "start_file",
+    "turns_open_in_this_thread",
 ]
 
 
@@ -38,9 +44,25 @@ def now() -> float:
     return float(timestamp())
 
 
-def declared_tools(hb: Highbar) -> KnownTools:
+def declared_tools(hb: Highbar) -> dict[str, tuple[str, ...] | None]:
     """Return the tools that a `Highbar` has declared so far, each with its parameters."""
-    return destination_of(hb).tools.copy()
+    return destination_of(hb).declared.tools.copy()
+
+
+def standing_gap_lines(hb: Highbar) -> list[str]:
+    """Return a `gap` record for each tool that a `Highbar` could not set up."""
+    return Declared(gaps=destination_of(hb).declared.gaps).lines()
+
+
+def current_job_id() -> str | None:
+    """Return the id of the `Job` that this thread is running."""
+    return CURRENT_JOB.id
+
+
+def turns_open_in_this_thread() -> set[str]:
+    """Return the ids of the open turns that this thread began, apart from those of requests."""
+    this_thread = threading.get_ident()
+    return {turn for turn, thread in OPEN_TURN_THREADS.copy().items() if thread == this_thread}
 
 
 def enclosing_ids() -> set[str]:
@@ -65,17 +87,9 @@ def remove_stopped_listeners() -> None:
     LISTENERS.set(tuple(live_listeners()))
 
 
-def point_environment_at(setting: str | None) -> None:
-    """Set or unset the variable, for this process and its children."""
-    if setting is None:
-        os.environ.pop(VARIABLE, None)
-    else:
-        os.environ[VARIABLE] = setting
-
-
 def start_file(path: str) -> None:
     """Write this process's `hello`, by which a reader can notice the file being emptied."""
-    writer_for(path).declare({})
+    writer_for(path).declare(Declared())
 
 
 def has_unreported_losses(path: str) -> bool:

@@ -33,6 +33,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     filters = Filters(test=args.test, tool=args.tool, failed=args.failed)
     summary = Summary(filters)
     pipeline = Pipeline(_make_output(args, status, summary), filters, summary, status)
+    out_of_memory = False
     try:
         if args.follow:
             with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop
@@ -48,10 +49,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         where = error.filename or "the output"
         status.report_problem(f"{where}: {error.strerror}", EXIT_UNUSABLE_PATH)
+    except MemoryError:
+        out_of_memory = True  # reported below, once the traceback has let go of the data
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
     finally:
         status.close()
+    if out_of_memory:
+        del pipeline
+        status.report_problem("there is not enough memory to show this: one record is very large")
     return status.exit_code
 
 

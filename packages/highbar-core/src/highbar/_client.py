@@ -11,15 +11,16 @@ from typing import Any, TypeVar, cast, overload
 from ._call import Call, run_in_call, state_of
 from ._encoding.encoder import DEFAULT_MAX_BYTES, Encoder
 from ._encoding.text import replace_surrogates
-from ._guard import guard, log_problem
+from ._guard import describe_error, guard, log_problem
 from ._recording.call_state import NOT_GIVEN
-from ._recording.declarations import KnownTools
+from ._recording.declarations import Declared
 from ._recording.destination import Destination, count_lost_record
 from ._recording.fields import tool_name
+from ._recording.gaps import declare_gap, record_gap
 from ._recording.model_call import record_model_call
 from ._recording.reported_calls import record_finished_call, start_call
 from ._recording.scope import SCOPE
-from ._tools.decorator import decorate
+from ._tools.decorator import decorate, likely_name
 from ._tools.parameters import (
     body_of,
     bound_keywords,
@@ -60,7 +61,7 @@ class Highbar:
 
     def __repr__(self) -> str:
         where = "off" if self.traces is None else f"writing to {self.traces!r}"
-        count = len(self._destination.tools)
+        count = len(self._destination.declared.tools)
         return f"<Highbar {where}, {count} {'tool' if count == 1 else 'tools'} declared>"
 
     @property
@@ -106,11 +107,16 @@ class Highbar:
         omitted = _read_names("omit", omit)
         if fn is None or isinstance(fn, str):
             return lambda function: self.tool(function, name=name or fn, omit=omitted)
-        with guard("trace a function, and left it as it is"):
+        try:
             if name is not None:
                 name = tool_name(name).text
             return decorate(fn, self._destination, self._encoder, name, omitted)
-        return fn
+        except Exception as error:
+            log_problem("could not trace a function, and left it as it is", error)
+            with guard("record that a tool is not traced"):
+                reason = f"@hb.tool could not wrap it ({describe_error(error)})"
+                declare_gap(self._destination, name or likely_name(fn), reason)
+            return fn
 
     def declare(
         self, *names: str, params: Mapping[str, Iterable[str] | None] | None = None
@@ -122,7 +128,7 @@ class Highbar:
             params: The names of their parameters, by tool, where those are known.
         """
         with guard("declare tools"):
-            tools: KnownTools = {}
+            tools: dict[str, tuple[str, ...] | None] = {}
             for given in names:
                 several = given if isinstance(given, (list, tuple, set, dict)) else [given]
                 for name in several:
@@ -131,7 +137,7 @@ class Highbar:
                 for name, known in (params or {}).items():
                     if known is not None:
                         tools[tool_name(name).text] = tuple(_read_names("params", known))
-            self._destination.declare(tools)
+            self._destination.declare(Declared(tools))
 
     def turn(self, /, *, message: Any = None, **context: Any) -> Turn:
         """Return a `with` block for one message, which tags what is recorded inside it.
@@ -316,6 +322,17 @@ class Highbar:
             record_model_call(sink, self._encoder, facts, error, requested, context)
         except Exception as failure:
             count_lost_record(sink, failure)
+
+    def record_gap(self, reason: str, tool: str | None = None) -> None:
+        """Say that calls may go unrecorded, so that no guardrail passes for want of them.
+
+        Args:
+            reason: What was missed and what to do about it, for whoever reads a failed test.
+            tool: The one tool that it concerns. Outside any turn or call, as at set-up, such a
+                gap lasts as long as the process. Any other belongs to a test as a call does.
+        """
+        with guard("record a gap"):
+            record_gap(self._destination, self._encoder, reason, tool)
 
 
 def destination_of(hb: Highbar) -> Destination:

@@ -11,6 +11,8 @@ from enum import Enum, auto
 TEST_HEADER = "X-Highbar-Test"
 #: What stands in the place of a value that is withheld.
 REDACTED = "[redacted]"
+#: How the `error` of a turn begins if its response was cut off or never begun.
+INCOMPLETE = "Incomplete: "
 
 
 class Content(Enum):
@@ -69,7 +71,11 @@ FIELDS: dict[str, Content] = {
     "tools": Content.TOOL_NAMES,
     "names": Content.TOOL_NAMES,
     "params": Content.PARAMETER_NAMES,
+    "writer": Content.OWN_TEXT,
     "count": Content.NUMBER,
+    # Gaps
+    "tool": Content.NAME,
+    "reason": Content.USER_DATA,
     # Calls
     "fn": Content.NAME,
     "alias": Content.NAME,
@@ -93,6 +99,12 @@ FIELDS: dict[str, Content] = {
     "llm_calls": Content.NUMBER,
     "context": Content.USER_OBJECT,
     "turn_id": Content.OWN_TEXT,
+    "parent_turn_id": Content.OWN_TEXT,
+    "inherited_test": Content.NUMBER,
+    "records": Content.NUMBER,
+    "uncounted": Content.NUMBER,
+    "background": Content.NUMBER,
+    "job": Content.OWN_TEXT,
     # Model calls. The name of a fine-tuned model can tell whose it is.
     "model": Content.USER_DATA,
     "provider": Content.USER_DATA,
@@ -100,6 +112,7 @@ FIELDS: dict[str, Content] = {
     "output_tokens": Content.NUMBER,
     "cache_tokens": Content.NUMBER,
     "latency_ms": Content.NUMBER,
+    "cancelled": Content.NUMBER,
     "requested": Content.LIST_OF_FIELDS,
     # Only from a live recorder
     "run": Content.RUN,
@@ -123,14 +136,17 @@ SNAPSHOT_FIELDS: dict[str, Content] = {
 }
 
 #: The fields that a record of any type may have.
-COMMON_FIELDS = ("v", "type", "ts", "context", "turn_id", "degraded", "run")
+COMMON_FIELDS = (
+    *("v", "type", "ts", "context", "turn_id", "degraded", "run"),
+    *("uncounted", "background", "job"),
+)
 
 _CALL_FIELDS = ("fn", "args", "raw_args", "id", "parent_id", "call_id")
 
 #: Each type of record, and its other fields.
 RECORD_TYPES: dict[str, tuple[str, ...]] = {
-    "hello": ("sdk", "pid", "tools"),
-    "tools": ("names", "params"),
+    "hello": ("sdk", "pid", "writer", "tools"),
+    "tools": ("names", "params", "writer"),
     "tool_start": _CALL_FIELDS,
     "tool": (
         *_CALL_FIELDS,
@@ -138,10 +154,11 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
     ),
     "llm": (
         *("model", "provider", "input_tokens", "output_tokens", "cache_tokens"),
-        *("latency_ms", "error", "requested"),
+        *("latency_ms", "error", "cancelled", "requested"),
     ),
-    "turn_start": ("message",),
-    "turn": ("message", "response", "usage", "error", "status"),
+    "turn_start": ("message", "parent_turn_id", "inherited_test"),
+    "turn": ("message", "response", "usage", "error", "status", "records", "inherited_test"),
+    "gap": ("reason", "tool", "parent_id", "writer"),
     "lost": ("count",),
     "run_configured": ("agentId", "manifest"),  # the first event of a live recorder
 }

@@ -93,12 +93,15 @@ class guard:
 
     Args:
         action: What the block does. The log says "highbar could not <action>".
+        on_failure: Is given that sentence too. Pass `hb.record_gap` if a failure in the block
+            could leave a call unrecorded.
     """
 
-    __slots__ = ("_action",)
+    __slots__ = ("_action", "_on_failure")
 
-    def __init__(self, action: str) -> None:
+    def __init__(self, action: str, *, on_failure: Callable[[str], object] | None = None) -> None:
         self._action = action
+        self._on_failure = on_failure
 
     def __enter__(self) -> None:
         pass
@@ -112,4 +115,11 @@ class guard:
         if not isinstance(error, Exception):
             return False
         log_problem(f"could not {self._action}", error)
+        if self._on_failure is not None:
+            # Only the error's type: its text may quote an argument that is to be withheld.
+            with guard("report a failure"):
+                self._on_failure(
+                    f"highbar could not {self._action} ({type(error).__name__})."
+                    " The `highbar` log has the details"
+                )
         return True

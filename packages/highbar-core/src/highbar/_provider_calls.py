@@ -62,7 +62,7 @@ def record_provider_call(
         result: What it returned. Leave it out if the provider does not say. JSON text is parsed.
         error: Its error, which makes it a failure whatever the status.
     """
-    with guard("record a call that the provider ran"):
+    with guard("record a call that the provider ran", on_failure=hb.record_gap):
         args = structured(args)
         if isinstance(args, (str, list, int, float)):
             raw_args = args

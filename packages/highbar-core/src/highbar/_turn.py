@@ -9,7 +9,7 @@ from typing import Any
 from ._encoding.encoder import Encoder
 from ._recording.destination import Destination
 from ._recording.scope import SCOPE, OpenBlocks, Scope
-from ._recording.turn_state import TurnState
+from ._recording.turn_state import RequestState, TurnState
 
 
 class Turn:
@@ -57,8 +57,10 @@ class Turn:
             block.turn.end(error)
 
 
-def begin_turn(turn: Turn, outer: TurnState | None) -> TurnState:
+def begin_turn(
+    turn: Turn, outer: TurnState | None, request: RequestState | None = None
+) -> TurnState:
     """Begin a turn without entering it. The caller keeps the state, and ends it."""
-    state = TurnState(turn, turn._destination, turn._encoder, turn._context, outer)
+    state = TurnState(turn, turn._destination, turn._encoder, turn._context, outer, request)
     turn._state = weakref.ref(state)
     return state

@@ -14,9 +14,10 @@ from ._client import Highbar
 from ._format import TEST_HEADER
 from ._guard import guard
 from ._recording.scope import ResumableScope
+from ._recording.turn_state import RequestState, TurnState
 from ._turn import begin_turn
 
-__all__ = ["ENVIRON_KEY", "HEADER", "Exchange", "begin"]
+__all__ = ["ENVIRON_KEY", "HEADER", "Exchange", "begin", "read_exclude"]
 
 HEADER = TEST_HEADER
 ENVIRON_KEY = "HTTP_X_HIGHBAR_TEST"  # the same header in a WSGI environ
@@ -32,18 +33,22 @@ class Exchange:
     it, also after the turn has ended, and an exception that leaves it ends the turn.
     """
 
-    __slots__ = ("_bytes_left", "_is_head", "_scope", "_status", "_turn")
+    __slots__ = ("_bytes_left", "_is_head", "_request", "_scope", "_status", "_turn")
 
-    def __init__(self, hb: Highbar, method: str, test: str | None) -> None:
+    def __init__(self, hb: Highbar, method: str, test: str | None, excluded: bool) -> None:
         self._is_head = method == "HEAD"
         self._status: int | None = None
         self._bytes_left: int | None = None
-        turn = hb.turn(test=test[:_MAX_TEST_ID_LENGTH] if test else None)
-        # No outer turn: whatever a kept-alive connection left behind is another request's.
-        self._turn = begin_turn(turn, outer=None)
+        self._request = RequestState()
+        self._turn: TurnState | None = None
+        if not excluded:
+            turn = hb.turn(test=test[:_MAX_TEST_ID_LENGTH] if test else None)
+            # No outer turn: whatever a kept-alive connection left behind is another request's.
+            self._turn = begin_turn(turn, outer=None, request=self._request)
         self._scope = ResumableScope(self._turn, None)
 
     def __enter__(self) -> None:
+        self._request.running_steps += 1
         self._scope.__enter__()
 
     def __exit__(
@@ -53,6 +58,7 @@ class Exchange:
         traceback: TracebackType | None,
     ) -> None:
         self._scope.__exit__()
+        self._request.running_steps -= 1
         if isinstance(error, (StopIteration, StopAsyncIteration)):
             self.end()  # the body is exhausted
         elif error is not None:
@@ -85,13 +91,15 @@ class Exchange:
             if self._bytes_left <= 0:
                 self.end()
 
-    def end(self, error: BaseException | None = None) -> None:
+    def end(self, error: BaseException | str | None = None) -> None:
         """End the turn. Only the first end counts.
 
         Args:
-            error: What the app raised, if anything.
+            error: What the app raised, or text that says what else went wrong.
         """
-        self._turn.end(error, self._status)
+        self._request.has_responded = True
+        if self._turn is not None:
+            self._turn.end(error, self._status)
 
     def stream(self, body: Iterable[bytes]) -> Iterable[bytes]:
         """Wrap a body that is produced as it is sent. Its `close()` ends the turn at the latest.
@@ -145,7 +153,12 @@ class _SizedBody(_Body):
 
 
 def begin(
-    hb: Highbar, request: MutableMapping[str, Any], method: str, test: str | None
+    hb: Highbar,
+    request: MutableMapping[str, Any],
+    method: str,
+    test: str | None,
+    *,
+    excluded: bool = False,
 ) -> Exchange | None:
     """Begin a request's turn.
 
@@ -157,13 +170,34 @@ def begin(
         request: The ASGI scope or WSGI environ, which is marked as having a turn.
         method: The HTTP method.
         test: The value of `HEADER`, if the request has it.
+        excluded: Whether the user has excluded its path. It then gets no turn, and what is
+            recorded in it is untagged.
     """
     with guard("begin a request's turn"):
         outer = request.get(_REQUEST_KEY)
-        if hb.active and not (isinstance(outer, Exchange) and outer._turn.is_open):
-            request[_REQUEST_KEY] = exchange = Exchange(hb, method, test)
+        if hb.active and (not isinstance(outer, Exchange) or outer._request.has_responded):
+            request[_REQUEST_KEY] = exchange = Exchange(hb, method, test, excluded)
             return exchange
     return None
+
+
+def read_exclude(paths: Iterable[str]) -> frozenset[str]:
+    """Check a middleware's `exclude` option at set-up, and return its paths.
+
+    Args:
+        paths: Exact paths, each with its leading slash. One path alone is a list of one.
+    """
+    if isinstance(paths, str):
+        paths = [paths]
+    if not isinstance(paths, Iterable):
+        raise TypeError(f"exclude is a list of paths, not a {type(paths).__name__}")
+    paths = list(paths)
+    for path in paths:
+        if not isinstance(path, str):
+            raise TypeError(f"exclude takes exact paths as text, not a {type(path).__name__}")
+        if not path.startswith("/"):
+            raise ValueError(f"exclude takes exact paths that begin with a slash, not {path!r}")
+    return frozenset(paths)
 
 
 def _content_length(headers: Iterable[Any]) -> int | None:

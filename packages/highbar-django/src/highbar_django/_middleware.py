@@ -13,14 +13,14 @@ from django.urls import get_resolver
 from highbar import http
 from highbar.adapter import guard
 
-from ._settings import configured_highbar
+from ._settings import configured_highbar, excluded_paths
 
 
 class Middleware:
     """Makes each request one turn.
 
     Put `"highbar_django.Middleware"` first in `MIDDLEWARE`, and set `HIGHBAR` to the dotted path
-    of your `Highbar` object.
+    of your `Highbar` object. `HIGHBAR_EXCLUDE` may list exact paths that get no turn.
 
     Args:
         get_response: The next middleware or the view. Django passes it.
@@ -32,6 +32,7 @@ class Middleware:
     def __init__(self, get_response: Callable[[HttpRequest], Any]) -> None:
         self.get_response = get_response
         self._hb = configured_highbar()
+        self._exclude = excluded_paths()
         self._is_async = iscoroutinefunction(get_response)
         if self._is_async:
             markcoroutinefunction(self)
@@ -70,7 +71,9 @@ class Middleware:
         # ASGI or WSGI middleware around Django marks this dict if it has begun the turn already.
         scope_or_environ = getattr(request, "scope", request.META)
         test_id = request.META.get(http.ENVIRON_KEY)
-        return http.begin(self._hb, scope_or_environ, request.method or "", test_id)
+        excluded = request.path in self._exclude or request.path_info in self._exclude
+        method = request.method or ""
+        return http.begin(self._hb, scope_or_environ, method, test_id, excluded=excluded)
 
 
 def _watch_response(exchange: http.Exchange, response: Any) -> None:

@@ -1,10 +1,10 @@
-"""The `HIGHBAR` setting."""
+"""The `HIGHBAR` and `HIGHBAR_EXCLUDE` settings."""
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.utils.module_loading import import_string
 
-from highbar import Highbar
+from highbar import Highbar, http
 
 
 def configured_highbar() -> Highbar:
@@ -22,6 +22,13 @@ def configured_highbar() -> Highbar:
     if not isinstance(hb, Highbar):
         raise _setting_error(f"{path!r} names a {type(hb).__name__}")
     return hb
+
+
+def excluded_paths() -> frozenset[str]:
+    try:
+        return http.read_exclude(getattr(settings, "HIGHBAR_EXCLUDE", ()))
+    except (TypeError, ValueError) as error:
+        raise ImproperlyConfigured(f"The HIGHBAR_EXCLUDE setting is wrong: {error}") from error
 
 
 def _setting_error(problem: str) -> ImproperlyConfigured:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, Protocol
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from highbar import Highbar
+from highbar import Highbar, http
 
 from ._wsgi import Middleware
 
@@ -27,10 +27,14 @@ class Tracing:
     Args:
         app: The Flask app. In an app factory, leave it out and call `init_app` later.
         hb: What records its requests.
+        exclude: Exact paths that get no turn, such as that of a health check.
     """
 
-    def __init__(self, app: FlaskApp | None = None, *, hb: Highbar) -> None:
+    def __init__(
+        self, app: FlaskApp | None = None, *, hb: Highbar, exclude: Iterable[str] = ()
+    ) -> None:
         self._hb = hb
+        self._exclude = http.read_exclude(exclude)
         if app is not None:
             self.init_app(app)
 
@@ -42,5 +46,6 @@ class Tracing:
         """
         # Flask's request hooks would end the turn too early: teardown runs before a streamed
         # body is produced.
-        app.wsgi_app = Middleware(app.wsgi_app, self._hb)  # type: ignore[method-assign]
+        traced = Middleware(app.wsgi_app, self._hb, exclude=self._exclude)
+        app.wsgi_app = traced  # type: ignore[method-assign]
         app.extensions["highbar"] = self

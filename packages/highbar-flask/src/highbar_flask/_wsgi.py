@@ -15,11 +15,14 @@ class Middleware:
     Args:
         app: The WSGI app.
         hb: What records its requests.
+        exclude: Exact paths that get no turn, such as that of a health check.
     """
 
-    def __init__(self, app: WSGIApplication, hb: Highbar) -> None:
+    def __init__(self, app: WSGIApplication, hb: Highbar, *, exclude: Iterable[str] = ()) -> None:
         self.app = app
         self._hb = hb
+        # A WSGI server gives the bytes of a path as Latin-1.
+        self._exclude = {path.encode().decode("latin-1") for path in http.read_exclude(exclude)}
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         """Handle one request, and return the response's body.
@@ -30,7 +33,11 @@ class Middleware:
         """
         method = environ.get("REQUEST_METHOD", "")
         test_id = environ.get(http.ENVIRON_KEY)
-        exchange = http.begin(self._hb, environ, method, test_id)
+        path = environ.get("PATH_INFO", "")
+        excluded = (
+            path in self._exclude or f"{environ.get('SCRIPT_NAME', '')}{path}" in self._exclude
+        )
+        exchange = http.begin(self._hb, environ, method, test_id, excluded=excluded)
         if exchange is None:
             return self.app(environ, start_response)
 

@@ -50,10 +50,14 @@ class CallbackHandler(BaseCallbackHandler):
             return None
         return registry
 
+    def _record_gap(self, reason: str) -> None:
+        if self._registry is not None:
+            self._registry.hb.record_gap(reason)
+
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
     ) -> None:
-        with guard("record the start of a LangChain tool"):
+        with guard("record the start of a LangChain tool", on_failure=self._record_gap):
             registry = self._active_registry()
             if registry is None:
                 return
@@ -104,7 +108,7 @@ class CallbackHandler(BaseCallbackHandler):
         _open_runs.chains.pop(run_id, None)
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **kwargs: Any) -> None:
-        with guard("record the start of a LangChain model call"):
+        with guard("record the start of a LangChain model call", on_failure=self._record_gap):
             registry = self._active_registry()
             if registry is None:
                 return
@@ -169,5 +173,5 @@ def _end_model_run(run_id: UUID, response: LLMResult | None, error: BaseExceptio
     if run is None:
         return
     for registry in run.registries.values():
-        with guard("record a LangChain model call"):
+        with guard("record a LangChain model call", on_failure=registry.hb.record_gap):
             run.context.run(record_model_call, registry, run, response, error)

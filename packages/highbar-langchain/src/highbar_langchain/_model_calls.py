@@ -25,7 +25,7 @@ def record_model_call(
     requested = _valid_requests(registry, messages) + invalid_requests
 
     blocks: list[Any] = []
-    with guard("read a message's content blocks"):
+    with guard("read a message's content blocks", on_failure=hb.record_gap):
         blocks = _content_blocks(messages)
         listed_ids = {request["call_id"] for request in requested}
         for request in builtin_requests(blocks):
@@ -43,7 +43,7 @@ def record_model_call(
     if error is None:  # after an error, the arguments may just have been cut off
         for request in invalid_requests:
             _record_invalid_call(hb, request)
-    with guard("record the tools that the provider ran"):
+    with guard("record the tools that the provider ran", on_failure=hb.record_gap):
         record_provider_blocks(hb, blocks)
 
 

@@ -176,7 +176,7 @@ class Dispatcher:
             # that holds only if the user passes whole responses.
             self._hb.declare(*self._provider_tools)
         if self._hb.active:
-            with guard("record a model's response"):
+            with guard("record a model's response", on_failure=self._hb.record_gap):
                 if parsed.llm_fields is not None:
                     requested = self._requested(parsed, parsed.requests)
                     self._hb.record_llm(**parsed.llm_fields, requested=requested)
@@ -190,7 +190,7 @@ class Dispatcher:
         if parsed.llm_fields is not None:
             return  # a whole response has its `llm` record, which lists every call
         if self._hb.active:
-            with guard("record what a model asked for"):
+            with guard("record what a model asked for", on_failure=self._hb.record_gap):
                 requested = self._requested(parsed, not_run)
                 if requested:
                     self._hb.record_llm(requested=requested)

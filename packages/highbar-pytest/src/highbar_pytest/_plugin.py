@@ -8,6 +8,7 @@ from highbar.testing import WatchedTrace
 
 from ._run import Run
 from ._summary import Summary
+from ._trace_file import temporary_trace
 from ._trials import Trials
 
 _RUN = pytest.StashKey[Run]()
@@ -25,6 +26,12 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     for name, (metavar, meaning) in _OPTIONS.items():
         group.addoption(f"--highbar-{name}", metavar=metavar, help=meaning)
         parser.addini(f"highbar_{name}", meaning)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
+    """Announce the trace file this early, since importing a conftest may fork a pool."""
+    temporary_trace(early_config)
 
 
 def pytest_configure(config: pytest.Config) -> None:

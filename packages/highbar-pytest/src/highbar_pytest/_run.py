@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import shutil
-import tempfile
+import os
 import time
 from collections.abc import Generator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pytest
@@ -15,7 +13,9 @@ import pytest
 from highbar.testing import ToolCall, Watch, WatchedTrace
 
 from . import _reports, _settings
+from ._attempts import Attempt, Attempts
 from ._summary import Summary
+from ._trace_file import temporary_trace
 
 
 class _SharedFixture(NamedTuple):
@@ -37,40 +37,43 @@ class Run:
                 f"--highbar-traces needs a file, but {self._live_file} is a folder"
             )
         self._watch: Watch | None = None
-        self._folder: str | None = None
-        self._traces: list[tuple[str, WatchedTrace]] = []
-        self._passed: set[WatchedTrace] = set()
-        self._reported: set[str] = set()  # tests that failed, or were expected to
+        self._temporary = temporary_trace(config)
+        self._pid = os.getpid()
+        self._attempts = Attempts()
         self._shared_fixtures: dict[str, _SharedFixture] = {}
-        self.trace: WatchedTrace | None = None  # of the running test
+        self._attempt: Attempt | None = None  # of the running test, if it uses `trace`
         self._in_body = False
+
+    @property
+    def trace(self) -> WatchedTrace | None:
+        if self._attempt is None:
+            return None
+        return self._attempt.trace
 
     def _start_watching(self) -> Watch:
         if self._watch is None:
-            path = self._live_file
-            if path is None:
-                self._folder = tempfile.mkdtemp(prefix="highbar-")
-                path = Path(self._folder, "trace.jsonl")
+            path = self._live_file or self._temporary.create()
             self._watch = Watch(path, live=self._live_file is not None, timeout=self._timeout)
         return self._watch
 
     def trace_of(self, item: pytest.Item) -> WatchedTrace:
-        if self.trace is None:
+        if self._attempt is None:
             if self._in_body:
                 pytest.fail(
                     "Name `trace` as an argument of the test: it is too late to start recording now"
                 )
-            self.trace = self._start_watching().begin()
-            self._traces.append((item.nodeid, self.trace))
-        return self.trace
+            self._attempt = Attempt(item.nodeid, self._start_watching().begin())
+            self._attempts.add(self._attempt)
+        return self._attempt.trace
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
+        self._temporary.stop_announcing()
         if any(map(_uses_trace, session.items)) and not session.config.option.collectonly:
             self._start_watching()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
-        self.trace = None
+        self._attempt = None
         if _uses_trace(item):
             self.trace_of(item)  # now, since another fixture may run the agent before it
         elif self._watch is not None:
@@ -113,19 +116,27 @@ class Run:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self) -> Generator[None, None, None]:
+        __tracebackhide__ = True
         try:
-            return (yield)
+            yield
         finally:
             if self._watch is not None:
                 self._watch.end()
+        # Under pytest-forked this process ends now, and will not see the end of the run.
+        attempt = self._attempt
+        if attempt is None or os.getpid() == self._pid:
+            return
+        if attempt.passed or not attempt.trace.guardrail_failed:
+            time.sleep(self._grace)
+            attempt.check_again()
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_makereport(
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if report.passed and call.when == "call" and self.trace:
-            self._passed.add(self.trace)
+        if self._attempt is not None:
+            self._attempt.add_report(report, call)
         if report.failed and self.trace:
             notes = []
             listing = str(self.trace)
@@ -139,30 +150,25 @@ class Run:
         return report
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.failed or (report.skipped and hasattr(report, "wasxfail")):
-            self._reported.add(report.nodeid)
+        self._attempts.add_logged_report(report)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         outcome = yield
-        if self._traces:
+        if self._attempts:
             time.sleep(self._grace)
-        for test, trace in self._traces:
-            try:
-                if not (trace.guardrail_failed and test in self._reported):
-                    trace.check_guardrails(calls_only=trace not in self._passed)
-            except AssertionError as error:
-                lines = [str(error)]
-                if self._archive:
-                    lines.append(_reports.archive(self._archive, test, trace, time.time()))
-                self._summary.add_late(session.config, test, "\n".join(lines))
+        for attempt, message in self._attempts.unreported_failures():
+            if self._archive:
+                stored = _reports.archive(self._archive, attempt.test, attempt.trace, time.time())
+                message += f"\n{stored}"
+            self._summary.add_late(session.config, attempt.test, message)
         return outcome
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         if self._watch is not None:
             self._watch.close()
-        if self._folder and not session.testsfailed and not self._summary.late:
-            shutil.rmtree(self._folder, ignore_errors=True)  # a failure names it, so then it stays
+        if not session.testsfailed and not self._summary.late:  # a failure names the file
+            self._temporary.remove()
 
 
 def _uses_trace(item: pytest.Item) -> bool:

@@ -14,9 +14,11 @@ def path(config: pytest.Config, name: str) -> Path | None:
     if given:
         return config.invocation_params.dir / Path(given).expanduser()
     given = config.getini(f"highbar_{name}")
-    if given:
+    if not given:
+        return None
+    if config.inipath is None:  # it was set with `-o`
         return config.rootpath / Path(given).expanduser()
-    return None
+    return config.inipath.parent / Path(given).expanduser()
 
 
 def seconds(config: pytest.Config, name: str, default: float) -> float:

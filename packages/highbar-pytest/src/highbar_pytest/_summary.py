@@ -38,8 +38,7 @@ class Summary:
             return outcome
         for test, message in self.late:
             path, _, name = test.partition("::")
-            text = f"{message}\n\nThis guardrail was checked again when the run ended."
-            report = pytest.TestReport(test, (path, None, name), {}, "failed", text, "call")
+            report = pytest.TestReport(test, (path, None, name), {}, "failed", message, "call")
             session.config.hook.pytest_runtest_logreport(report=report)
         return outcome
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import copy
+from collections.abc import Generator
 from dataclasses import dataclass
+from typing import Any
 
 import pytest
 from _pytest.runner import runtestprotocol
@@ -67,6 +70,16 @@ def _counts(marker: pytest.Mark) -> tuple[int, int]:
 class Trials:
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._timeout_settings: object = None  # of pytest-timeout's timer for the whole test
+
+    @pytest.hookimpl(wrapper=True, optionalhook=True)
+    def pytest_timeout_set_timer(self, settings: Any) -> Generator[None, object, object]:
+        if not settings.func_only:  # otherwise each trial's body gets a timer of its own
+            self._timeout_settings = settings
+        return (yield)
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._timeout_settings = None
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         for item in items:
@@ -85,21 +98,30 @@ class Trials:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         trials = []
         for number in range(1, count + 1):
-            reports = _run_once(item, keep=nextitem if number == count else item.parent)
-            trials.append(_Trial(reports, self._run.trace))
+            # pytest keeps what the next item shares with this one. A copy shares all but the
+            # function-scoped fixtures.
+            following = nextitem if number == count else copy.copy(item)
+            trials.append(_Trial(_run_once(item, following), self._run.trace))
+            if number < count and not trials[-1].passed:
+                self._restart_timeout(item)
         for report in _verdict(trials, needed):
             item.ihook.pytest_runtest_logreport(report=report)
         item.ihook.pytest_runtest_logfinish(nodeid=item.nodeid, location=item.location)
         return True
 
+    def _restart_timeout(self, item: pytest.Item) -> None:
+        """pytest-timeout cancels its timer when a test fails, in case a debugger is to start."""
+        if self._timeout_settings is not None:
+            item.ihook.pytest_timeout_cancel_timer(item=item)
+            item.ihook.pytest_timeout_set_timer(item=item, settings=self._timeout_settings)
 
-def _run_once(item: pytest.Item, keep: object) -> list[pytest.TestReport]:
-    """Run a trial. Fixtures that `keep` has no use for are torn down."""
+
+def _run_once(item: pytest.Item, nextitem: pytest.Item | None) -> list[pytest.TestReport]:
     if getattr(item, "cls", None) is not None:
         vars(item).pop("_instance", None)
         item._obj = None  # type: ignore[attr-defined]  # so a method gets a fresh `self`
     item._report_sections.clear()
-    return runtestprotocol(item, log=False, nextitem=keep)  # type: ignore[arg-type]
+    return runtestprotocol(item, log=False, nextitem=nextitem)
 
 
 def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
@@ -126,5 +148,17 @@ def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
         if report.when == "call":
             report.duration = sum(r.duration for t in trials for r in t.reports if r.when == "call")
         if report.failed:
-            append(report, f"{rate}. Shown: trial {number}.")
+            append(report, "\n".join([f"{rate}. Shown: trial {number}.", *_causes(trials)]))
     return deciding.reports
+
+
+def _causes(trials: list[_Trial]) -> list[str]:
+    """Return a line for each failed trial, since they may have failed for different reasons."""
+    lines = []
+    for number, trial in enumerate(trials, 1):
+        for report in trial.reports:
+            crash = getattr(report.longrepr, "reprcrash", None)
+            if report.failed and crash is not None:
+                first_line = crash.message.partition("\n")[0]
+                lines.append(f"trial {number}: {first_line[:200]}")
+    return lines

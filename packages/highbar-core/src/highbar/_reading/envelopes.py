@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +36,17 @@ def read_envelope(path: str | os.PathLike[str]) -> Envelope:
             highbar does not know. The message gives the cause.
         OSError: The file cannot be read.
     """
-    return parse_envelope(Path(path).read_bytes(), os.fspath(path))
+    return parse_envelope(Path(path).read_bytes, os.fspath(path))
 
 
-def parse_envelope(data: bytes, path: str) -> Envelope:
-    """Do as `read_envelope` does, for a file's content. `path` is only for error messages."""
+def parse_envelope(read: Callable[[], bytes], path: str) -> Envelope:
+    """Do as `read_envelope` does, for what `read` returns. `path` is only for error messages."""
+    with suppress(MemoryError):  # raised below, once the traceback has let go of the data
+        return _parse(read(), path)
+    raise ValueError(f"{path}: there is not enough memory to read this envelope whole")
+
+
+def _parse(data: bytes, path: str) -> Envelope:
     try:
         envelope = json.loads(data, parse_constant=reject_constant)
     except (ValueError, RecursionError) as error:

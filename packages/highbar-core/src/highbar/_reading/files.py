@@ -40,12 +40,15 @@ class Source:
         self._blocks: Iterator[bytes] = chain([first_block], blocks)
 
         start = first_block.removeprefix(BOM_UTF8).lstrip()
+        #: Whether the file has nothing in it, and whether it begins as a JSON array does.
+        self.is_empty = not first_block
+        self.is_array = start.startswith(b"[")
         if _RECORD_AT_LINE_START.search(start):
             return  # a trace, even if the lines before that record are damaged
         if _looks_binary(start):
             raise ValueError(f"{path}: a binary file, not UTF-8 text")
         if _looks_like_envelope(start):
-            self.envelope = self._read_envelope()
+            self.envelope = parse_envelope(self._read_whole, path)
 
     def file_size(self) -> int:
         return os.fstat(self._file.fileno()).st_size
@@ -71,11 +74,11 @@ class Source:
                 if item is not None:
                     yield item
 
-    def _read_envelope(self) -> Envelope:
+    def _read_whole(self) -> bytes:
         blocks = list(self._blocks)
         if any(isinstance(block, OversizedLine) for block in blocks):
             raise ValueError(f"{self.path}: a line is over 64 MB; save the envelope indented")
-        return parse_envelope(b"".join(blocks), self.path)
+        return b"".join(blocks)
 
 
 def _looks_binary(start: bytes) -> bool:

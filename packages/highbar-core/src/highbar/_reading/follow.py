@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -27,8 +26,8 @@ class Follower:
         self.path = path
         #: Whether the file ended in a line with no newline. That line is read once it has one.
         self.has_partial_line = False
-        #: The bytes in the line that was read last.
-        self.last_line_size = 0
+        #: The line that was read last, without its newline.
+        self.last_line = b""
         self._offset = 0
         self._lines_read = 0
         #: The bytes just before `_offset`. If they change, the file is not the one we were reading.
@@ -59,14 +58,15 @@ class Follower:
                 return
             for block in blocks:
                 for number, line in enumerate(split_lines(block), self._lines_read + 1):
-                    self.last_line_size = len(line)
+                    self.last_line = line
                     item = parse_line(line, self.path, number)
                     if item is not None:
                         yield item
 
     def _was_replaced(self, file: IO[bytes]) -> bool:
         size = len(self._last_bytes)
-        return os.pread(file.fileno(), size, self._offset - size) != self._last_bytes
+        file.seek(self._offset - size)
+        return file.read(size) != self._last_bytes
 
     def _reset(self) -> None:
         self.has_partial_line = False

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from .._format import CALL_TYPES, TURN_TYPES
 from .lines import Record
@@ -15,31 +13,11 @@ from .models import (
     Usage,
     as_number,
     as_text,
-    as_texts,
     requests_in,
     update_call,
     update_turn,
 )
-
-
-class Declarations:
-    """The tools that writers have announced, with their parameters where those are known."""
-
-    def __init__(self) -> None:
-        self.params: dict[str, set[str] | None] = {}
-
-    def add(self, record: Record) -> None:
-        """Take in a `hello` or a `tools` record."""
-        params = record.get("params")
-        for name in as_texts(record.get("tools" if record["type"] == "hello" else "names")):
-            known = self.params.setdefault(name, None)
-            if type(params) is dict and name in params:
-                self.params[name] = {*(known or ()), *as_texts(params[name])}
-
-    def structure(self) -> dict[str, Any]:
-        """Return them as a recording holds them."""
-        params = {name: sorted(known) for name, known in self.params.items() if known is not None}
-        return {"tools": list(self.params), "params": params}
+from .pairing import pair_requests
 
 
 class RecordIndex:
@@ -54,6 +32,11 @@ class RecordIndex:
         #: The position of each one's first record. For a request, that is its model call's.
         self.first_position: dict[ToolCall | RecordedTurn | RequestedCall, int] = {}
         self.last_position: dict[ToolCall | RecordedTurn, int] = {}
+        #: The `gap` records, by position.
+        self.gaps: dict[int, Record] = {}
+        #: The turn that each inner turn began in, by their ids.
+        self.parent_turn_ids: dict[str | None, str | None] = {}
+        self._paired_at = 0
         self._every_call_has_a_start = True
         self._calls: list[ToolCall] = []
         self._requests: list[RequestedCall] = []
@@ -67,6 +50,8 @@ class RecordIndex:
             self._add_call(record)
         elif kind in TURN_TYPES:
             self._add_turn(record)
+        elif kind == "gap":
+            self.gaps[self.size] = record
         elif kind == "llm":
             self.model_calls.append(record)
             for request in requests_in(record):
@@ -96,15 +81,21 @@ class RecordIndex:
         return call
 
     def _add_turn(self, record: Record) -> None:
-        turn = self._turns_by_id.get(as_text(record.get("turn_id")))
+        turn_id = as_text(record.get("turn_id"))
+        if "parent_turn_id" in record:
+            self.parent_turn_ids[turn_id] = as_text(record["parent_turn_id"])
+        turn = self._turns_by_id.get(turn_id)
         if turn is None:
             turn = RecordedTurn()
             self.turns.append(turn)
             self.first_position[turn] = self.size
+        elif not turn.open and record["type"] == "turn_start":  # as in files given newest first
+            turn.started_at = as_number(record.get("ts"))
+            return
         update_turn(turn, record)
         self.last_position[turn] = self.size
-        if turn.id is not None:
-            self._turns_by_id[turn.id] = turn
+        if turn_id is not None:
+            self._turns_by_id[turn_id] = turn
 
     def orders_by_time(self) -> bool:
         """Whether the calls' times must tell their order.
@@ -124,42 +115,18 @@ class RecordIndex:
     def parent(self, call: ToolCall) -> ToolCall | None:
         return self._calls_by_id.get(call.parent_id)
 
-    def turn_of(self, call: ToolCall) -> RecordedTurn | None:
-        return self._turns_by_id.get(call.turn_id)
+    def turn(self, turn_id: str | None) -> RecordedTurn | None:
+        return self._turns_by_id.get(turn_id)
 
     def requests(self) -> list[RequestedCall]:
-        """Return what models asked for, each with the call that answered it.
-
-        Ids may repeat or be missing, so the surest pairs are made first, and no call twice.
-        """
-        if not self._requests:
-            return []
-        unpaired: dict[tuple[str, str | None], list[ToolCall]] = defaultdict(list)
-        for call in self._calls:
-            unpaired[call.fn, call.call_id].append(call)
-        for request in self._requests:
-            request.call = None
-        for by_id, by_args in ((True, True), (True, False), (False, True), (False, False)):
-            for request in self._requests:
-                if request.call is not None or (by_id and request.call_id is None):
-                    continue
-                calls = unpaired[request.fn, request.call_id if by_id else None]
-                request.call = self._answer_among(calls, request, by_args)
-                if request.call is not None:
-                    calls.remove(request.call)
+        """Return what models asked for, each with the call that answered it."""
+        if self._requests and self._paired_at != self.size:
+            pair_requests(self._requests, self._calls, self._ended_after)
+            self._paired_at = self.size
         return self._requests.copy()
 
-    def _answer_among(
-        self, calls: list[ToolCall], request: RequestedCall, by_args: bool
-    ) -> ToolCall | None:
-        """A call with other arguments answers only a request that came before it."""
-        for call in calls:
-            if by_args:
-                if _includes(call.args, request.args):
-                    return call
-            elif self.last_position[call] > self.first_position[request]:
-                return call
-        return None
+    def _ended_after(self, call: ToolCall, request: RequestedCall) -> bool:
+        return self.last_position[call] > self.first_position[request]
 
     def usage(self) -> Usage:
         """Total the model calls, or with none of those what the turns say of themselves."""
@@ -171,10 +138,6 @@ class RecordIndex:
             return Usage()
         names = ("llm_calls", "input_tokens", "output_tokens", "cached_input_tokens")
         return Usage(*_totals(stated, names))
-
-
-def _includes(args: dict[str, Any], wanted: dict[str, Any]) -> bool:
-    return all(key in args and args[key] == value for key, value in wanted.items())
 
 
 def _totals(records: list[Record], names: Iterable[str]) -> list[int | None]:

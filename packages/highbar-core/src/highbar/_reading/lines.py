@@ -55,10 +55,13 @@ def parse_line(line: bytes, path: str, number: int) -> Record | Damage | None:
         cause = "not UTF-8 text"
     except RecursionError:
         cause = "nested too deeply to read"
+    except MemoryError:
+        cause = "there is not enough memory to read this line"
     except ValueError as error:
         cause = str(error)
-    start, rest = line[:BLOCK_SIZE], line[BLOCK_SIZE:]
-    return Damage(path, number, cause, start + rest[-BLOCK_SIZE:])
+    if len(line) > 2 * BLOCK_SIZE:
+        line = line[:BLOCK_SIZE] + line[-BLOCK_SIZE:]
+    return Damage(path, number, cause, line)
 
 
 def validate_record(record: Any) -> Record:

@@ -10,6 +10,8 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from .._format import INCOMPLETE
+from .lines import Record
 from .models import RecordedTurn, RequestedCall, ToolCall
 from .styles import ApplyStyle, StyledText, ignore_style
 from .text import short_json, short_text, truncate, width, wrap
@@ -186,10 +188,20 @@ def message_lines(lead: str, value: object, columns: int) -> list[str]:
     return [lead + first] + [indent + row for row in rest]
 
 
+def describe_gap(gap: Record) -> str:
+    whose = "Calls"
+    if gap.get("tool") is not None:
+        whose = f"Calls of {short_text(gap['tool'], 80)}"
+    reason = short_text(gap.get("reason") or "the reason is not in this trace", 400)
+    return f"{whose} may have gone unrecorded: {reason.removesuffix('.')}"
+
+
 def turn_problem(turn: RecordedTurn) -> str:
     """Return how a turn failed, in words that can follow "the turn", or "" if it did not."""
     if turn.error is True:  # its text was withheld or never given
         return "failed"
+    if isinstance(turn.error, str) and turn.error.startswith(INCOMPLETE):
+        return f"was cut short ({short_text(turn.error.removeprefix(INCOMPLETE), 200)})"
     if turn.error:
         return f"raised {short_text(turn.error, 200)}"
     if turn.failed:

@@ -48,12 +48,16 @@ class Search:
         """Return an offset at or after the last place in the file that may name the test."""
         if self._needle is None or not file.seekable():
             return math.inf
-        file_size = os.fstat(file.fileno()).st_size
         window_size = BLOCK_SIZE + len(self._needle)  # the needle may span two blocks
-        for start in reversed(range(0, file_size, BLOCK_SIZE)):
-            if self._needle in os.pread(file.fileno(), window_size, start):
-                return start + window_size
-        return -1
+        position = file.tell()
+        try:
+            for start in reversed(range(0, file.seek(0, os.SEEK_END), BLOCK_SIZE)):
+                file.seek(start)
+                if self._needle in file.read(window_size):
+                    return start + window_size
+            return -1
+        finally:
+            file.seek(position)
 
     def scan(
         self, blocks: Iterator[bytes], path: str, last_mention: float = math.inf

@@ -14,7 +14,7 @@ from .destination import Sink, count_lost_record
 from .file import all_writers
 from .ids import PROCESS, next_number
 from .lines import NOTHING, JsonFragment
-from .turn_state import TurnState
+from .turn_state import TurnState, counted
 
 
 class NotGiven:
@@ -99,7 +99,8 @@ class CallState:
         while turn is not None:
             turn.open_calls[self] = None
             turn = turn.outer
-        self.sink.append(lines.call_start(self.head, self._ids, self.tags, self.started_at))
+        tags = counted(self.tags, self.turn, self.sink)
+        self.sink.append(lines.call_start(self.head, self._ids, tags, self.started_at))
 
     def returned(self, result: object) -> None:
         try:
@@ -107,8 +108,10 @@ class CallState:
             if text is None:
                 self._write_end(fields.value(self.encoder, "result", result))
             else:
-                line = lines.call_return(self.head, text, self._ids, self.tags, self.started_at)
-                self._append_end(line)
+                tags = counted(self.tags, self.turn, self.sink)
+                self._append_end(
+                    lines.call_return(self.head, text, self._ids, tags, self.started_at)
+                )
         except Exception as error:
             count_lost_record(self.sink, error)
 
@@ -136,7 +139,8 @@ class CallState:
 
     def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
         outcome = lines.join(outcome, lines.call_times(self.started_at, ended_at))
-        self._append_end(lines.call_end(self.head, outcome, self._ids, self.tags))
+        tags = counted(self.tags, self.turn, self.sink)
+        self._append_end(lines.call_end(self.head, outcome, self._ids, tags))
 
     def _append_end(self, line: str) -> None:
         """Write a `tool` record, unless this is a fork of the process that began the call."""

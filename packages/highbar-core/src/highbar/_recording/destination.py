@@ -7,14 +7,17 @@ import re
 import weakref
 
 from .._guard import guard, log_problem
-from . import lines
-from .declarations import KnownTools, merge_declarations
+from .declarations import Declared
 from .file import FileWriter, writer_for
-from .lines import Declarations
 from .listeners import LISTENERS, Tee, live_listeners, notify
+from .system import real
 
 VARIABLE = "HIGHBAR_TRACES_URL"
+#: Set by a test runner while it imports the tests, for processes that start meanwhile. It holds
+#: the value that `VARIABLE` has then, a newline, and the file that the tests may come to use.
+PENDING_VARIABLE = "HIGHBAR_PENDING_TRACES"
 _ENCODED_VARIABLE = os.fsencode(VARIABLE)
+_ENCODED_PENDING_VARIABLE = os.fsencode(PENDING_VARIABLE)
 
 #: What takes a record.
 Sink = FileWriter | Tee
@@ -25,13 +28,13 @@ _destinations: set[weakref.ref[Destination]] = set()
 class Destination:
     """A path given at construction, or else whatever the environment names at the moment."""
 
-    __slots__ = ("__weakref__", "_is_fixed", "_setting", "_writer", "text", "tools")
+    __slots__ = ("__weakref__", "_is_fixed", "_setting", "_writer", "declared", "text")
 
     #: How often any destination was made with no file, or lost its file. A test must know.
     times_off = 0
 
     def __init__(self, traces: object) -> None:
-        self.tools: KnownTools = {}
+        self.declared = Declared()
         #: The path or URL as it was given.
         self.text: str | None = None
         self._writer: FileWriter | None = None
@@ -47,10 +50,10 @@ class Destination:
         path = None
         if self._is_fixed and self._writer is not None:
             path = self._writer.path
-        return Destination, (path,), self.tools
+        return Destination, (path,), self.declared
 
-    def __setstate__(self, tools: Declarations) -> None:
-        self.declare(tools)
+    def __setstate__(self, declared: Declared) -> None:
+        self.declare(declared)
 
     def sink(self) -> Sink | None:
         """Return what takes a record made now, or None when nothing does."""
@@ -58,7 +61,10 @@ class Destination:
             # `os.environ.get` raises and catches a KeyError, which would be most of the cost of
             # a call with tracing off.
             try:
-                setting = os.environ._data.get(_ENCODED_VARIABLE)  # type: ignore[attr-defined]
+                variables = os.environ._data  # type: ignore[attr-defined]
+                if _ENCODED_PENDING_VARIABLE in variables:
+                    _switch_to_pending_file()
+                setting = variables.get(_ENCODED_VARIABLE)
             except AttributeError:  # the host has put a plain dict there
                 setting = os.environ.get(VARIABLE)
             if setting != self._setting:
@@ -71,14 +77,15 @@ class Destination:
                 return Tee(self._writer, listeners)
         return self._writer
 
-    def declare(self, tools: Declarations) -> None:
+    def declare(self, more: Declared) -> None:
         self.sink()
-        news = merge_declarations(self.tools, tools)
+        news = self.declared.add(more)
         if not news:
             return
         if self._writer is not None:
             self._writer.declare(news)
-        notify(live_listeners(), lines.declaration(news))
+        for line in news.lines():
+            notify(live_listeners(), line)
 
     def _point_at(self, setting: object) -> None:
         text, writer = None, None
@@ -91,11 +98,22 @@ class Destination:
         self.text = text if writer else None
         self._writer = writer
         if writer is not None:
-            writer.declare(self.tools.copy())
+            writer.declare(self.declared.copy())
 
     def _count_if_off(self) -> None:
         if self._writer is None:
             Destination.times_off += 1
+
+
+def _switch_to_pending_file() -> None:
+    """Point this process at the tests' file, once the test runner has created it.
+
+    A process that was given a file of its own keeps that.
+    """
+    with guard("follow the test runner's trace file"):
+        setting_then, _, path = os.environ.get(PENDING_VARIABLE, "").rpartition("\n")
+        if os.environ.get(VARIABLE, "") == setting_then and real.exists(path):
+            os.environ[VARIABLE] = path
 
 
 def follow_environment() -> None:

@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import os
 import re
-from os import close, write
 from stat import S_ISREG
 
 from .._guard import log_problem
 from . import lines
-from .declarations import KnownTools, merge_declarations
-from .lines import Declarations
+from .declarations import Declared
+from .ids import PROCESS
+from .system import real
 
 _APPEND = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
 _READ_APPEND = _APPEND | os.O_RDWR
@@ -39,14 +39,23 @@ class FileWriter:
     are unmoved, we have already re-declared after every earlier `hello`.
     """
 
-    __slots__ = ("_encoded_path", "_stream_has_hello", "_tails", "_tools", "lost", "path")
+    __slots__ = (
+        "_declared",
+        "_encoded_path",
+        "_process",
+        "_stream_has_hello",
+        "_tails",
+        "lost",
+        "path",
+    )
 
     def __init__(self, path: str) -> None:
         self.path: str | None = path
         #: How many records are lost, and not yet reported in a `lost` record.
         self.lost = 0
         self._encoded_path = os.fsencode(path)
-        self._tools: KnownTools = {}
+        self._declared = Declared()
+        self._process = PROCESS.check_for_fork()
         self._stream_has_hello = False
         self._tails = _NO_TAILS
 
@@ -55,10 +64,9 @@ class FileWriter:
         """A value that changes whenever this process writes to the file, or fails to."""
         return self._tails, self.lost
 
-    def declare(self, tools: Declarations) -> None:
+    def declare(self, more: Declared) -> None:
         """Add tools, and see that the file has our `hello` and all of our declarations."""
-        news = merge_declarations(self._tools, tools)
-        self.append(lines.declaration(news), records=0)
+        self.append(self._declared.add(more).text(), records=0)
 
     def count_lost_record(self) -> None:
         """Count a record that could not even be put together."""
@@ -76,16 +84,19 @@ class FileWriter:
             if lost:
                 self.lost = 0
                 line = lines.lost(lost) + line
+            if self._process is not PROCESS.prefix:  # a fork declares under its own name
+                self._process = PROCESS.prefix
+                line = self._declared.text() + line
             data = line.encode()
             try:
-                fd = os.open(self._encoded_path, _READ_APPEND)
+                fd = real.open(self._encoded_path, _READ_APPEND)
             except FileNotFoundError:
                 fd = self._create()
             try:
                 start, tail, _, _ = self._tails
                 # One byte more is asked for, which there is not if the file ends with our tail.
-                if tail and data and os.pread(fd, _TAIL_SIZE + 1, start) == tail:
-                    size = write(fd, data)
+                if tail and data and real.pread(fd, _TAIL_SIZE + 1, start) == tail:
+                    size = real.write(fd, data)
                     if size != len(data):
                         raise OSError(_SHORT_WRITE)
                     self._tails = (start + size, data[-_TAIL_SIZE:], start, tail)
@@ -93,7 +104,7 @@ class FileWriter:
                 if self._append_to_changed_file(fd, data, is_record=bool(records or lost)):
                     return
             finally:
-                close(fd)
+                real.close(fd)
             self._append_to_stream(data)
         except BaseException as error:
             self.lost += lost + records
@@ -104,13 +115,13 @@ class FileWriter:
             log_problem(f"could not write to {self.path!r}", error)
 
     def _create(self) -> int:
-        os.makedirs(os.path.dirname(self._encoded_path), exist_ok=True)
-        return os.open(self._encoded_path, _READ_APPEND | os.O_CREAT, 0o600)
+        real.makedirs(os.path.dirname(self._encoded_path), exist_ok=True)
+        return int(real.open(self._encoded_path, _READ_APPEND | os.O_CREAT, 0o600))
 
     def _append_to_changed_file(self, fd: int, data: bytes, is_record: bool) -> bool:
         """Append to a file that does not end as we left it. Return False if it is no file."""
         tails = self._tails  # before the size, so that no thread's tail lies beyond that
-        status = os.fstat(fd)
+        status = real.fstat(fd)
         if not S_ISREG(status.st_mode):
             return False
         size = status.st_size
@@ -130,7 +141,7 @@ class FileWriter:
     def _write_and_check(self, fd: int, old_size: int, data: bytes) -> None:
         """Append to a busy file, and deal with whoever cut in since it had `old_size`."""
         _write_all(fd, data)
-        end = os.lseek(fd, 0, os.SEEK_CUR)
+        end = real.lseek(fd, 0, os.SEEK_CUR)
         start = end - len(data)
         if start < old_size:  # it was emptied meanwhile
             follow_up = self._hello()
@@ -145,45 +156,45 @@ class FileWriter:
 
     def _declarations_if_voided(self, fd: int, start: int, end: int) -> bytes:
         """Return our declarations if there is a `hello` in this part of the file."""
-        if not self._tools or end <= start:
+        if not self._declared or end <= start:
             return b""
         if end - start <= _MAX_SCAN:
-            theirs = os.pread(fd, end - start, start)
+            theirs = real.pread(fd, end - start, start)
             if b'"hello"' not in theirs or not re.search(_HELLO, theirs):
                 return b""
-        return lines.declaration(self._tools.copy()).encode()
+        return self._declared.text().encode()
 
     def _hello(self) -> bytes:
-        return lines.hello(self._tools.copy()).encode()
+        return (lines.hello(self._declared.copy().tools) + self._declared.text()).encode()
 
     def _append_to_stream(self, data: bytes) -> None:
         """Write to a pipe or a device. Opened write-only, a pipe that nobody reads refuses."""
         if not self._stream_has_hello:
             data = b"\n" + self._hello() + data  # a failed write may have left half a line
-        fd = os.open(self._encoded_path, _APPEND | os.O_WRONLY)
+        fd = real.open(self._encoded_path, _APPEND | os.O_WRONLY)
         try:
             _write_all(fd, data)
         finally:
-            close(fd)
+            real.close(fd)
         self._stream_has_hello = True
 
 
 def _write_all(fd: int, data: bytes) -> None:
     """Write once. Writing the rest of a record later could put it inside another's."""
-    if write(fd, data) != len(data):
+    if real.write(fd, data) != len(data):
         raise OSError(_SHORT_WRITE)
 
 
 def _find_our_end(fd: int, tails: _Tails) -> int | None:
     """Return where our last or last but one record ends, or None if both are gone."""
     for start, tail in (tails[:2], tails[2:]):
-        if tail and os.pread(fd, _TAIL_SIZE, start) == tail:
+        if tail and real.pread(fd, _TAIL_SIZE, start) == tail:
             return start + _TAIL_SIZE
     return None
 
 
 def _is_in_mid_line(fd: int, offset: int) -> bool:
-    return offset > 0 and os.pread(fd, 1, offset - 1) != b"\n"
+    return offset > 0 and real.pread(fd, 1, offset - 1) != b"\n"
 
 
 def writer_for(path: str) -> FileWriter:

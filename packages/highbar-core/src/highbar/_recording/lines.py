@@ -15,9 +15,10 @@ from typing import Any
 from .._encoding.text import quote
 from .._encoding.walk import Encoded
 from .._version import VERSION
+from .ids import PROCESS
 
 #: Parameter names by tool; None where they are unknown.
-Declarations = Mapping[str, tuple[str, ...] | None]
+ToolParams = Mapping[str, tuple[str, ...] | None]
 
 
 class JsonFragment:
@@ -135,16 +136,12 @@ def call_times(started_at: str, ended_at: str | None) -> JsonFragment:
     return JsonFragment(f',"started_at":{started_at},"ended_at":{ended_at or timestamp()}')
 
 
-def hello(tools: Declarations) -> str:
-    """Return a `hello` line, and after it the line that declares the tools in full."""
+def hello(tools: Iterable[str]) -> str:
     fields = f',"sdk":"highbar-core/{VERSION}","pid":{os.getpid()},"tools":{_text_list(tools)}'
-    return record("hello", JsonFragment(fields)) + declaration(tools)
+    return record("hello", JsonFragment(fields), _writer())
 
 
-def declaration(tools: Declarations) -> str:
-    """Return a `tools` line, or nothing if there are none."""
-    if not tools:
-        return ""
+def declaration(tools: ToolParams) -> str:
     fields = f',"names":{_text_list(tools)}'
     known = [
         f"{quote(name)}:{_text_list(params)}"
@@ -153,7 +150,16 @@ def declaration(tools: Declarations) -> str:
     ]
     if known:
         fields += ',"params":{' + ",".join(known) + "}"
-    return record("tools", JsonFragment(fields))
+    return record("tools", JsonFragment(fields), _writer())
+
+
+def standing_gap(tool: str, reason: str) -> str:
+    return record("gap", text_field("reason", reason), text_field("tool", tool), _writer())
+
+
+def _writer() -> JsonFragment:
+    """A process goes by the prefix of its ids, so a reader can tell which records are its own."""
+    return text_field("writer", PROCESS.check_for_fork())
 
 
 def lost(count: int) -> str:

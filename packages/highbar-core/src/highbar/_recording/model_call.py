@@ -7,12 +7,13 @@ from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._encoding.walk import Encoded
+from .._frameworks import INTERRUPTS
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Sink
 from .lines import NOTHING, JsonFragment
 from .scope import SCOPE
-from .turn_state import tags_for
+from .turn_state import counted, tags_for
 from .usage import FACT_ENCODER, LABELS, TOKEN_COUNTS
 
 
@@ -33,10 +34,22 @@ def record_model_call(
         "llm",
         *(fields.value(FACT_ENCODER, name, value) for name, value in facts.items()),
         fields.error(encoder, error),
+        lines.flag("cancelled") if _is_cancellation(error) else NOTHING,
         _requested_field(encoder, requested),
-        tags_for(turn, encoder, context),
+        counted(tags_for(turn, encoder, context), turn, sink),
     )
     sink.append(line)
+
+
+def _is_cancellation(error: object) -> bool:
+    """Whether the caller gave the model call up, which is no failure of the model's."""
+    kind = type(error)
+    if not issubclass(kind, BaseException):
+        return False
+    # The `CancelledError` of `concurrent.futures` is the one that is an ordinary exception.
+    return (
+        not issubclass(kind, Exception) or kind.__name__ == "CancelledError" or kind in INTERRUPTS
+    )
 
 
 def _is_usable(name: str, value: Any) -> bool:

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import count
+from threading import get_ident
 from typing import Any, Protocol
 
 from .._encoding.encoder import Encoder
 from .._guard import log_problem
 from . import fields, lines
-from .destination import Destination, count_lost_record
+from .destination import Destination, Sink, count_lost_record
 from .ids import PROCESS, next_number
+from .jobs import CURRENT_JOB
 from .lines import NOTHING, JsonFragment
 from .usage import UsageTotals
 
@@ -25,6 +28,29 @@ class OpenCall(Protocol):
     def abandon(self, when: str) -> None: ...
 
 
+class RequestState:
+    """Tells a request's own work after its response from that of a worker which it started."""
+
+    __slots__ = ("has_responded", "process", "running_steps")
+
+    def __init__(self) -> None:
+        self.process = PROCESS.check_for_fork()
+        self.has_responded = False
+        #: How many calls from the server into the app have not returned.
+        self.running_steps = 0
+
+    @property
+    def is_in_background(self) -> bool:
+        """Whether the app is still running a background task or a close callback."""
+        return self.has_responded and self.running_steps > 0 and self.process is PROCESS.prefix
+
+
+#: The open turns that are no request's, each with the thread that began it. A test runner looks
+#: here for those that a fixture holds open.
+OPEN_TURN_THREADS: dict[str, int] = {}
+_NOT_COUNTING = object()
+
+
 class TurnState:
     """Making one begins the turn, and writes its `turn_start`."""
 
@@ -35,6 +61,7 @@ class TurnState:
         encoder: Encoder,
         context: dict[str, Any],
         outer: TurnState | None,
+        request: RequestState | None,
     ) -> None:
         self._process = PROCESS.check_for_fork()
         self.id = f"{self._process}-{next_number()}"
@@ -51,13 +78,54 @@ class TurnState:
         self._destination = destination
         self._encoder = encoder
         self._tags_by_encoder: dict[Encoder, JsonFragment] = {}
+        self._request = request
+        self._inherited_test = NOTHING
+        if outer is not None:
+            self._request = outer._request
+            if context.get("test") is None and "test" in outer.context:
+                self._inherited_test = lines.flag("inherited_test")
+        if request is None:
+            OPEN_TURN_THREADS[self.id] = get_ident()
         self._sink = destination.sink()
+        self._count_record = count().__next__  # unlike `+= 1`, safe among threads
+        self._counted_path: object = _NOT_COUNTING
         if self._sink is not None:
+            self._counted_path = self._sink.path
             try:
-                message = fields.optional(encoder, "message", handle.message)
-                self._sink.append(lines.record("turn_start", message, self.tags(encoder)))
+                self._sink.append(self._start_record(self._sink))
             except Exception as error:
                 count_lost_record(self._sink, error)
+
+    def _start_record(self, sink: Sink) -> str:
+        self._count_record()
+        parts = [fields.optional(self._encoder, "message", self.handle.message)]
+        parent = self.outer
+        while parent is not None and parent._counted_path != sink.path:
+            parent = parent.outer
+        if parent is not None:
+            parts.append(lines.text_field("parent_turn_id", parent.id))
+            if parent._process is PROCESS.prefix:
+                parent._count_record()
+            else:
+                parts.append(lines.flag("uncounted"))
+        if self._request is not None and self._request.is_in_background:
+            parts.append(lines.flag("background"))
+        return lines.record("turn_start", *parts, self._inherited_test, self.tags(self._encoder))
+
+    def counted(self, tags: JsonFragment, sink: Sink) -> JsonFragment:
+        """Count a record that is about to be written, or add to its tags why it is not counted.
+
+        The `turn` record states the count, and a reader that finds fewer knows of a loss. So it
+        must not count what comes late, from a fork or in another file.
+        """
+        if sink.path == self._counted_path and self._process is PROCESS.prefix:
+            self._count_record()
+            return tags
+        if self._sink is not None:
+            tags = lines.join(tags, lines.flag("uncounted"))
+        if self._request is not None and self._request.is_in_background:
+            tags = lines.join(tags, lines.flag("background"))
+        return tags
 
     def tags(self, encoder: Encoder) -> JsonFragment:
         """Return the `context` and `turn_id` fields of a record made in this turn."""
@@ -71,10 +139,12 @@ class TurnState:
         was_open, self.is_open = self.is_open, False
         if not was_open or self._process is not PROCESS.prefix:
             return
+        OPEN_TURN_THREADS.pop(self.id, None)
         sink = self._sink or self._destination.sink()
         try:
             for call in list(self.open_calls):
                 call.abandon("when its turn ended")
+            self._counted_path = _NOT_COUNTING
             if sink is not None:
                 sink.append(self._end_record(error, status))
         except Exception as failure:
@@ -92,8 +162,19 @@ class TurnState:
             self.usage.field(),
             fields.error(encoder, error),
             NOTHING if status is None else lines.count_field("status", status),
+            lines.count_field("records", self._count_record()),
+            self._inherited_test,
             self.tags(encoder),
         )
+
+
+def counted(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragment:
+    """Return the tags of a record that is about to be written. Call it once for each record."""
+    if turn is not None:
+        return turn.counted(tags, sink)
+    if CURRENT_JOB.id is not None:
+        return lines.join(tags, lines.text_field("job", CURRENT_JOB.id))
+    return tags
 
 
 def tags_for(turn: TurnState | None, encoder: Encoder, context: Any = None) -> JsonFragment:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import update_wrapper
 from types import FunctionType, MethodDescriptorType, MethodType
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from typing import Any, NamedTuple
 from .._encoding.encoder import Encoder
 from .._guard import log_problem
 from .._recording.call_state import CallState
+from .._recording.declarations import Declared
 from .._recording.destination import Destination
 from .generators import follow_if_generator, wrap_async_generator, wrap_generator
 from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, is_generator
@@ -48,8 +50,18 @@ def decorate(
     _copy_appearance(wrapper, function, name)
     setattr(wrapper, PARAMETERS_ATTRIBUTE, parameters)
     setattr(wrapper, _WRAPPING_ATTRIBUTE, _Wrapping(wrapper, destination, name, function))
-    destination.declare({name: parameters.recorded})
+    destination.declare(Declared({name: parameters.recorded}))
     return wrapper
+
+
+def likely_name(tool: Any) -> str:
+    """Name what could not be decorated. A framework's tool object has a `name`."""
+    for attribute in ("__name__", "name"):
+        with suppress(Exception):  # a proxy may raise anything
+            name = getattr(tool, attribute)
+            if isinstance(name, str) and name:
+                return name
+    return type(tool).__name__
 
 
 def _without_our_wrapper(function: Any, destination: Destination, name: str) -> Any:

@@ -9,9 +9,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
 from .._format import ACTIVITY_TYPES, DECLARATION_TYPES
+from .._reading.declarations import is_declaration
 from .._reading.files import Source
 from .._reading.follow import Follower, Restart
 from .._reading.lines import Damage, Record
+from .._reading.render import describe_gap
 from .._reading.text import short_json
 from .filters import Filters
 from .grouping import TurnGrouper
@@ -21,6 +23,7 @@ from .summary import Summary
 from .turn_view import TurnView
 
 _RECORDS_PER_PROGRESS_CHECK = 256
+_MAX_GAPS = 20
 _POLL_SECONDS = 0.1
 # A writer that gives no ids does not announce its turns, so a turn's end may never come for its
 # calls. They are shown once no file has grown for this long.
@@ -62,7 +65,7 @@ class Pipeline:
                 grouper = self._followed[path]
                 for item in follower.read():
                     last_read_at = time.monotonic()
-                    self._handle(item, follower.last_line_size, path, grouper)
+                    self._handle(item, len(follower.last_line), path, grouper)
                 if time.monotonic() > last_read_at + _IDLE_TIMEOUT_SECONDS:
                     self._show(path, grouper.flush_after_timeout())
                 else:
@@ -128,9 +131,18 @@ class Pipeline:
                 self._show(path, grouper.add(item, line_size))
         elif item["type"] in DECLARATION_TYPES:
             self._summary.add_declaration(item)
+        elif item["type"] == "gap":
+            self._report_gap(path, item)
         elif item["type"] == "lost":
             count = short_json(item.get("count"), 20)
             self._status.report_problem(f"{path}: a writer lost {count} record(s)")
+
+    def _report_gap(self, path: str, gap: Record) -> None:
+        if not (is_declaration(gap) or self._filters.matches_record(gap)):
+            return
+        message = f"{path}: {describe_gap(gap)}"
+        if message not in self._status.problems and len(self._status.problems) < _MAX_GAPS:
+            self._status.report_problem(message, exit_code=0)
 
     def _show(self, path: str, views: Iterable[TurnView]) -> None:
         for view in views:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
-from .._reading.index import Declarations
+from .._reading.declarations import Declarations
 from .._reading.lines import Record
 from .describe import pluralize
 from .filters import Filters

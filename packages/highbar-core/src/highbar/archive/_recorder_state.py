@@ -8,7 +8,7 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from .. import _bridge
-from .._reading.index import Declarations
+from .._reading.declarations import Declarations
 
 #: A dict of `events`, `snapshot` and `structure`.
 Recording = dict[str, Any]
@@ -48,6 +48,8 @@ class RecorderState:
             first["agentId"] = agent_id
         first["manifest"] = {"tools": list(_bridge.declared_tools(self._hb))}
         self.on_record(json.dumps(first))
+        for line in _bridge.standing_gap_lines(self._hb):
+            self.on_record(line)
         _bridge.add_listener(self)
 
     def stop(self) -> None:

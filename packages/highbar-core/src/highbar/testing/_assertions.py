@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -10,14 +10,13 @@ from .._reading.models import ToolCall
 from ._compare import Mismatch
 from ._evidence import Evidence
 from ._matcher import CallMatcher
-from ._order import predecessors
+from ._order import CallOrder, set_of
+from ._proofs import Claim, Undecided, describe_undecided, missing_proofs
 from ._report import cannot_verify, failure
 from ._sequence import Pattern, TooAmbiguous, fits, pair_up
 
 __tracebackhide__ = True
 
-#: Calls that may or may not match, each with the reason why that is not known.
-Undecided = dict[ToolCall, Mismatch]
 #: For one expectation, how each call differs from it.
 Row = list[Mismatch | None]
 
@@ -43,24 +42,19 @@ class Guardrail:
         return _undecided(mismatches.items())
 
     def check(self, evidence: Evidence) -> None:
-        matcher, calls = self.matcher, evidence.index.calls()
-        undecided = self.check_calls(evidence, calls)
-        doubts = [
-            *evidence.missing_records(),
-            *evidence.unknown_names(matcher, calls),
-            *evidence.untagged_calls(matcher),
-            *evidence.calls_of_shared_fixtures(matcher),
-        ]
-        if not self.allow_errors:
-            doubts += evidence.failed_turns()
-        if not self.allow_blocked:
-            doubts += evidence.unanswered_requests(matcher)
-        self.raise_if_in_doubt(evidence, doubts, undecided)
+        claim = self.claim(self.check_calls(evidence, evidence.index.calls()))
+        self.raise_if_in_doubt(evidence, missing_proofs(evidence, claim), claim.undecided)
 
-    def raise_if_in_doubt(
-        self, evidence: Evidence, doubts: Iterable[str], undecided: Undecided
-    ) -> None:
-        _raise_if_in_doubt(evidence, f"that {self.matcher} was not called", doubts, undecided)
+    def claim(self, undecided: Undecided) -> Claim:
+        return Claim(
+            [self.matcher],
+            allow_errors=self.allow_errors,
+            allow_blocked=self.allow_blocked,
+            undecided=undecided,
+        )
+
+    def raise_if_in_doubt(self, evidence: Evidence, doubts: list[str], marked: Undecided) -> None:
+        _raise_if_in_doubt(evidence, f"that {self.matcher} was not called", doubts, marked)
 
 
 def check_called(evidence: Evidence, matcher: CallMatcher, times: int | None) -> ToolCall | None:
@@ -71,18 +65,16 @@ def check_called(evidence: Evidence, matcher: CallMatcher, times: int | None) ->
         return found[0]
     how_often = "" if times is None else f" {_count_times(times)}"
     if times is None or len(found) <= times:  # with too many, no missing call could help
-        doubts = [
-            *evidence.missing_records(),
-            *evidence.unknown_names(matcher, calls),
-            *evidence.untagged_calls(matcher),
-            *evidence.unanswered_requests(matcher),
-        ]
-        if not found:
-            doubts += evidence.calls_of_shared_fixtures(matcher)
-        if not found or len(found) != times:
-            doubts += evidence.failed_turns()
-        claim = f"that {matcher} was called{how_often}"
-        _raise_if_in_doubt(evidence, claim, doubts, _undecided(mismatches.items()))
+        claim = Claim(
+            [matcher],
+            allow_errors=bool(found) and len(found) == times,  # those calls show that it ran
+            may_mean_fixtures=not found,
+            undecided=_undecided(mismatches.items()),
+        )
+        doubts = missing_proofs(evidence, claim)
+        _raise_if_in_doubt(
+            evidence, f"that {matcher} was called{how_often}", doubts, claim.undecided
+        )
     if len(found) == times:
         return next(iter(found), None)
     marks = dict.fromkeys(found, "")
@@ -102,35 +94,43 @@ def check_sequence(
 ) -> None:
     """In `items`, None stands for `...`."""
     calls = evidence.index.calls()
-    order = predecessors(evidence.index, calls) if ordered else None
+    order = CallOrder(evidence.index, calls) if ordered else None
     rows = {item: [item.mismatch(call) for call in calls] for item in items if item is not None}
     listed = ", ".join(str(item or "...") for item in items)
     subject = "the calls" if ordered else "the calls in any order"
-    wanted, claim = f"{subject} to be: {listed}", f"that {subject} were {listed}"
+    wanted, statement = f"{subject} to be: {listed}", f"that {subject} were {listed}"
     if not items:
-        wanted, claim = "no calls", "that there were no calls"
-    doubts = list(_sequence_doubts(evidence, items, calls, allow_errors, allow_blocked))
+        wanted, statement = "no calls", "that there were no calls"
+    matchers = [item for item in items if item is not None]
+    claim = Claim(
+        matchers,
+        is_about_every_tool=None not in items,
+        allow_errors=allow_errors,
+        allow_blocked=allow_blocked,
+        may_mean_fixtures=not evidence.index.size,
+    )
+    doubts = missing_proofs(evidence, claim)
     certain = _pattern(items, rows, include_undecided=False)
     possible = _pattern(items, rows, include_undecided=True)
     try:
         if fits(certain, len(calls), order):
             if not _any_further_call_fits(items, ordered):
-                _raise_if_in_doubt(evidence, claim, doubts, {})
+                _raise_if_in_doubt(evidence, statement, doubts)
             return
         if possible != certain and fits(possible, len(calls), order):
             pairs = (pair for row in rows.values() for pair in zip(calls, row, strict=True))
-            _raise_if_in_doubt(evidence, claim, [], _undecided(pairs))
+            undecided = _undecided(pairs)
+            _raise_if_in_doubt(evidence, statement, list(describe_undecided(undecided)), undecided)
     except TooAmbiguous:
         advice = "The calls can be matched in too many ways. Name more of their arguments"
-        _raise_if_in_doubt(evidence, claim, [advice], {})
+        _raise_if_in_doubt(evidence, statement, [advice])
 
     # It does not hold. What is left is to say why.
-    matchers = [item for item in items if item is not None]
     matcher_by_call = pair_up([each for each in possible if each is not None])
     spare = [call for number, call in enumerate(calls) if number not in matcher_by_call]
     unmet = sorted(set(range(len(matchers))) - set(matcher_by_call.values()))
     if unmet:
-        _raise_if_in_doubt(evidence, claim, doubts, {})
+        _raise_if_in_doubt(evidence, statement, doubts)
         reason = f"No call is left to match {matchers[unmet[0]]}."
         marks = _mark_nearest(matchers[unmet[0]], spare)
     elif spare and None not in items:
@@ -150,11 +150,12 @@ def _pattern(
         if item is None:
             pattern.append(None)
             continue
-        matching = 0
-        for number, mismatch in enumerate(rows[item]):
-            if mismatch is None or (include_undecided and not mismatch.certain):
-                matching |= 1 << number
-        pattern.append(matching)
+        matching = [
+            number
+            for number, mismatch in enumerate(rows[item])
+            if mismatch is None or (include_undecided and not mismatch.certain)
+        ]
+        pattern.append(set_of(matching))
     return pattern
 
 
@@ -166,40 +167,15 @@ def _any_further_call_fits(items: list[CallMatcher | None], ordered: bool) -> bo
     return has_open_ends and all(None in pair for pair in pairwise(items))
 
 
-def _sequence_doubts(
-    evidence: Evidence,
-    items: list[CallMatcher | None],
-    calls: list[ToolCall],
-    allow_errors: bool,
-    allow_blocked: bool,
-) -> Iterator[str]:
-    matchers = [item for item in items if item is not None]
-    yield from evidence.missing_records()
-    if not items and not evidence.declared():
-        yield "No tool is declared. Check that tracing is on, and decorate or declare the tools"
-    for matcher in matchers:
-        yield from evidence.unknown_names(matcher, calls)
-    # With no `...`, an unseen call of any tool would change the verdict.
-    for subject in matchers if None in items else [None]:
-        yield from evidence.untagged_calls(subject)
-        if not allow_blocked:
-            yield from evidence.unanswered_requests(subject)
-    if not evidence.index.size:
-        yield from evidence.calls_of_shared_fixtures(None)
-    if not allow_errors:
-        yield from evidence.failed_turns()
-
-
 def _undecided(mismatches: Iterable[tuple[ToolCall, Mismatch | None]]) -> Undecided:
     return {call: mismatch for call, mismatch in mismatches if mismatch and not mismatch.certain}
 
 
 def _raise_if_in_doubt(
-    evidence: Evidence, claim: str, doubts: Iterable[str], undecided: Undecided
+    evidence: Evidence, statement: str, doubts: list[str], marked: Iterable[ToolCall] = ()
 ) -> None:
-    reasons = [*doubts, *(f"In the call that is marked, {why}" for why in undecided.values())]
-    if reasons:
-        raise cannot_verify(evidence, claim, reasons, dict.fromkeys(undecided, ""))
+    if doubts:
+        raise cannot_verify(evidence, statement, doubts, dict.fromkeys(marked, ""))
 
 
 def _mark_nearest(matcher: CallMatcher, calls: list[ToolCall]) -> dict[ToolCall, str]:

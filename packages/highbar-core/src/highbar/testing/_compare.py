@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Iterable, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
@@ -14,11 +14,16 @@ from typing import Any
 from .._encoding.converters import ARRAY, OBJECT, VALUE, converter_for
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import SCALARS
+from .._encoding.json_text import structured
 from .._encoding.text import pointer_step
 from .._reading.text import escape_controls, short_json, short_text, truncate
 
 #: Stands for a value that is not there, which is not the same as None.
 ABSENT: Any = object()
+_BOOLEAN_WORDS = {
+    **dict.fromkeys(("1", "true", "t", "yes", "y", "on"), True),
+    **dict.fromkeys(("0", "false", "f", "no", "n", "off"), False),
+}
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,11 @@ def deciding_mismatch(mismatches: Iterable[Mismatch | None]) -> Mismatch | None:
 
 
 class Comparison:
-    """Compares with the values of one record. With `coerce`, `42` and `"42"` are equal."""
+    """Compares with the values of one record.
+
+    A guardrail must not pass because its expectation could never have matched, so it sets
+    `coerce`. Then `42` equals `"42"`, `1` equals `True`, and JSON text counts as what it holds.
+    """
 
     def __init__(self, degraded: tuple[str, ...], coerce: bool) -> None:
         self._degraded = degraded
@@ -82,6 +91,8 @@ class Comparison:
             return Mismatch(pointer, certain=False, problem=problem)
 
     def _compare_present(self, expected: Any, actual: Any, pointer: str) -> Mismatch | None:
+        if self._coerce and isinstance(actual, (dict, list)):
+            expected = structured(expected)  # an adapter may have parsed the text that is expected
         if type(expected) in SCALARS or isinstance(expected, Decimal):
             return _mismatch_unless(
                 self._equal_scalars(expected, actual), pointer, expected, actual
@@ -91,6 +102,8 @@ class Comparison:
         kind, read = converter_for(type(expected))
         if kind is VALUE:
             return self._compare_present(read(expected), actual, pointer)
+        if self._coerce and kind in (OBJECT, ARRAY):
+            actual = structured(actual)
         if kind is OBJECT:
             if type(actual) is not dict:
                 return Mismatch(pointer, True, expected, actual)
@@ -113,7 +126,13 @@ class Comparison:
         self, expected: Any, holder: dict[str, Any], key: str, pointer: str
     ) -> Mismatch | None:
         """Compare with one value of `holder`, the dict at `pointer`."""
-        return self.compare(expected, holder.get(key, ABSENT), f"{pointer}/{pointer_step(key)}")
+        place = f"{pointer}/{pointer_step(key)}"
+        if self._coerce and key not in holder:
+            for other in holder:
+                if _spelling_aside(other) == _spelling_aside(key):
+                    problem = f"is not there, but {short_text(other, 80)!r} is. Use that spelling"
+                    return Mismatch(place, certain=False, problem=problem)
+        return self.compare(expected, holder.get(key, ABSENT), place)
 
     def _compare_items(
         self, expected: Any, items: list[Any], actual: Any, pointer: str
@@ -137,8 +156,7 @@ class Comparison:
 
     def _equal_scalars(self, expected: Any, actual: Any) -> bool:
         if isinstance(expected, bool) or isinstance(actual, bool):
-            same_as_text = str(expected).lower() == str(actual).lower()
-            return expected is actual or (self._coerce and same_as_text)
+            return expected is actual or (self._coerce and _as_bool(expected) is _as_bool(actual))
         one_is_text = isinstance(expected, str) != isinstance(actual, str)
         if isinstance(expected, Decimal) or (self._coerce and one_is_text):
             number = _as_decimal(expected)
@@ -148,9 +166,9 @@ class Comparison:
     def _matches_custom(self, expected: Any, actual: Any) -> bool:
         """Ask a pattern, a class, a predicate, or an object that has its own `==`."""
         if isinstance(expected, re.Pattern):
-            if not isinstance(actual, str):
-                return self._coerce and expected.search(json.dumps(actual)) is not None
-            return expected.search(actual) is not None
+            if self._coerce:
+                return any(expected.search(text) for text in _texts_to_search(actual))
+            return isinstance(actual, str) and expected.search(actual) is not None
         if isinstance(expected, type):
             if not any(issubclass(kind, expected) for kind in (*SCALARS, dict, list)):
                 raise TypeError("a trace holds only JSON's types")
@@ -191,6 +209,39 @@ def _key_as_recorded(key: object) -> str:
     if text[0] == '"':
         return str(json.loads(text))
     return text
+
+
+def _spelling_aside(key: str) -> str:
+    return key.casefold().replace("_", "").replace("-", "")
+
+
+def _texts_to_search(value: Any) -> Iterator[str]:
+    """Yield a value as one text, and then each key and scalar in it, also inside JSON text."""
+    if isinstance(value, (dict, list)):
+        yield json.dumps(value)
+    remaining = [value]
+    while remaining:
+        value = remaining.pop()
+        if isinstance(value, dict):
+            remaining += [*value, *value.values()]
+        elif isinstance(value, list):
+            remaining += value
+        elif isinstance(value, str):
+            yield value
+            parsed = structured(value)
+            if parsed is not value:
+                remaining.append(parsed)
+        else:
+            yield json.dumps(value)
+
+
+def _as_bool(value: object) -> bool | None:
+    """Return the boolean that Pydantic, and so LangChain, would make of a value."""
+    if isinstance(value, (int, float)) and value in (0, 1):
+        return bool(value)
+    if isinstance(value, str):
+        return _BOOLEAN_WORDS.get(value.lower())
+    return None
 
 
 def _as_datetime(value: Any) -> datetime | None:

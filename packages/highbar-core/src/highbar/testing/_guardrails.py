@@ -8,9 +8,11 @@ from typing import NamedTuple
 
 from .._bridge import enclosing_ids
 from .._reading.index import RecordIndex
-from .._reading.models import ToolCall
+from .._reading.models import as_text
 from ._assertions import Guardrail
 from ._evidence import Evidence
+from ._proofs import describe_gaps, describe_undecided, no_call_is_misfiled
+from ._report import CannotVerify
 from ._waiting import GrowingEvidence
 
 __tracebackhide__ = True
@@ -28,6 +30,7 @@ class LiveGuardrails:
 
     def __init__(self, growing: GrowingEvidence) -> None:
         self.has_failed = False
+        self.violation: str | None = None
         self._growing = growing
         self._forbidden: list[Guardrail] = []
         self._passed: list[_Passed] = []
@@ -44,7 +47,8 @@ class LiveGuardrails:
         with self._noting_failure():
             evidence = self.current()
             guardrail.check_calls(evidence, evidence.index.calls())  # no need to wait for that
-            guardrail.check(self.settled())
+            evidence = self.settled()
+            guardrail.check(evidence)
         self._passed.append(_Passed(guardrail, evidence.index.size))
 
     def forbid(self, guardrail: Guardrail) -> None:
@@ -61,22 +65,40 @@ class LiveGuardrails:
         with self._noting_failure():
             for guardrail in self._forbidden:
                 guardrail.check_calls(evidence, calls)  # no need to wait for that
-            for guardrail, position in self._passed:
-                late = [
-                    c for c in calls if _is_late(evidence.index, c, position, self._end_of_body)
-                ]
-                when = ", after the assertion had passed"
-                undecided = guardrail.check_calls(evidence, late, when)
-                if not calls_only:
-                    doubts = evidence.untagged_calls(guardrail.matcher)
-                    guardrail.raise_if_in_doubt(evidence, doubts, undecided)
+            for passed in self._passed:
+                self._check_for_late_calls(passed, calls_only)
             if not calls_only:
                 for guardrail in self._forbidden:
                     guardrail.check(self.settled())
 
+    def _check_for_late_calls(self, passed: _Passed, calls_only: bool) -> None:
+        evidence, guardrail = self.current(), passed.guardrail
+        if evidence.stale_calls and not calls_only:
+            evidence = self.settled()  # some of those may yet be cleared
+        index = evidence.index
+
+        def is_late(position: int, turn_id: str | None) -> bool:
+            return _is_late(index, position, turn_id, passed.position, self._end_of_body or 0)
+
+        calls = [
+            call for call in index.calls() if is_late(index.first_position[call], call.turn_id)
+        ]
+        undecided = guardrail.check_calls(evidence, calls, ", after the assertion had passed")
+        if calls_only:
+            return
+        claim = guardrail.claim(undecided)
+        gaps = [gap for at, gap in index.gaps.items() if is_late(at, as_text(gap.get("turn_id")))]
+        doubts = [
+            *no_call_is_misfiled(evidence, claim),
+            *describe_gaps([*gaps, *evidence.stray_gaps], claim),
+            *describe_undecided(undecided),
+        ]
+        guardrail.raise_if_in_doubt(evidence, doubts, undecided)
+
     def check_as(self, other: LiveGuardrails) -> None:
         """Check this test's calls against each guardrail that the other test never broke."""
-        evidence, their_calls = self.current(), other.current().index.calls()
+        their_calls = other.current().index.calls()
+        evidence = self.current()
         for guardrail in (*other._forbidden, *(each.guardrail for each in other._passed)):
             if all(guardrail.matcher.mismatch(call, coerce=True) for call in their_calls):
                 with self._noting_failure():
@@ -86,14 +108,18 @@ class LiveGuardrails:
     def _noting_failure(self) -> Iterator[None]:
         try:
             yield
-        except AssertionError:
+        except AssertionError as error:
             self.has_failed = True
+            if not isinstance(error, CannotVerify):
+                self.violation = str(error)
             raise
 
 
-def _is_late(index: RecordIndex, call: ToolCall, asserted_at: int, end_of_body: int) -> bool:
-    """Whether a call that followed an assertion is not simply the test's next step."""
-    position, turn = index.first_position[call], index.turn_of(call)
+def _is_late(
+    index: RecordIndex, position: int, turn_id: str | None, asserted_at: int, end_of_body: int
+) -> bool:
+    """Whether a record that followed an assertion is not simply of the test's next step."""
+    turn = index.turn(turn_id)
     if position <= asserted_at:
         return False
     if turn is not None and asserted_at < index.first_position[turn] <= end_of_body:

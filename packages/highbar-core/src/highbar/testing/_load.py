@@ -3,26 +3,29 @@
 from __future__ import annotations
 
 import os
+import warnings
 
-from .._format import ACTIVITY_TYPES, CALL_TYPES, DECLARATION_TYPES
+from .._format import ACTIVITY_TYPES, CALL_TYPES
+from .._reading.counts import RecordCounts
+from .._reading.declarations import DeclarationLog, is_declaration
 from .._reading.envelopes import Envelope
 from .._reading.files import Source
-from .._reading.index import Declarations
 from .._reading.lines import Damage, Record, tag_of
 from .._reading.search import tag_of_damage
 from ._assertions import Guardrail
-from ._evidence import Evidence, describe_damage, describe_lost, tools_named_in
+from ._evidence import Evidence, describe_damage, describe_lost
 from ._trace import Trace
 
 __tracebackhide__ = True
 
-_SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "run_configured")
+_SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "gap", "run_configured")
 
 
 def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace:
     """Read finished traces, to assert on them.
 
-    A damaged line does not raise here: it makes the assertions that it could affect fail.
+    A damaged line does not raise here: it makes the assertions that it could affect fail. A file
+    that is not empty and yet has no record gives a warning.
 
     Args:
         paths: Trace files, or an envelope.
@@ -31,15 +34,33 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
     if not paths or not all(paths):
         raise TypeError("load() needs the path of a trace file or an envelope. Is tracing on?")
     names = list(dict.fromkeys(os.fspath(path) for path in paths))
-    evidence = Evidence(" ".join(names), None if test is None else str(test))
+    tag = None if test is None else str(test)
+    # A pipe can be read only once, so there nothing is skipped.
+    can_skip = tag is not None and all(map(os.path.isfile, names))
+    evidence, complaints = _read(names, tag, can_skip)
+    if can_skip and (complaints or evidence.turns_that_lack_records()):
+        # What seems to be missing may be among the lines that were skipped as other tests'.
+        evidence, complaints = _read(names, tag, can_skip=False)
+    for complaint in complaints:
+        warnings.warn(complaint, stacklevel=2)
+    return Trace(_Loaded(evidence))
+
+
+def _read(names: list[str], test: str | None, can_skip: bool) -> tuple[Evidence, list[str]]:
+    """Return the evidence, and a sentence about each file that yields no record."""
+    evidence = Evidence(" ".join(names), test, RecordCounts())
     evidence.index.is_one_file = len(names) == 1
+    complaints = []
     for name in names:
         with open(name, "rb") as file:
             source = Source(file, name)
-            _FileLoader(evidence, is_envelope=source.envelope is not None).read(source)
+            loader = _FileLoader(evidence, source)
+            loader.read(can_skip)
         if source.envelope is not None:
             _add_envelope_losses(source.envelope, evidence)
-    return Trace(_Loaded(evidence))
+        elif not (loader.has_record or source.is_empty):
+            complaints.append(f"{name} holds no record: {loader.why_no_record()}")
+    return evidence, complaints
 
 
 class _Loaded:
@@ -61,64 +82,77 @@ class _Loaded:
 class _FileLoader:
     """Adds what one file tells of the test to its evidence."""
 
-    def __init__(self, evidence: Evidence, is_envelope: bool) -> None:
+    def __init__(self, evidence: Evidence, source: Source) -> None:
+        self.has_record = False
         self._evidence = evidence
+        self._source = source
         self._test = evidence.test
-        self._is_envelope = is_envelope
-        self._since_last_hello = Declarations()
-        #: The declarations at the test's latest record; None before its first.
-        self._in_force: Declarations | None = None
-        #: Losses before the test's first record, which may turn out to be none of its own.
-        self._early_losses: list[str] = []
-        #: Untagged calls, which fall within the test's time if a record of it follows.
-        self._untagged: set[str | None] = set()
+        self._declarations = DeclarationLog()
+        self._has_own_record = False
+        self._first_damage: Damage | None = None
+        #: A loss before the test's first record, which may turn out to be none of its own.
+        self._early_loss: str | None = None
+        #: Untagged calls and gaps, which fall within the test's time if a record of it follows.
+        self._untagged: dict[str, Record] = {}
+        evidence.ever_declared.append(self._declarations.ever)
 
-    def read(self, source: Source) -> None:
-        for item in source.items(self._test):
+    def read(self, can_skip: bool) -> None:
+        for item in self._source.items(self._test if can_skip else None):
             if isinstance(item, Damage):
                 self._add_damage(item)
             else:
                 self._add_record(item)
-        if self._in_force is not None:
-            self._evidence.in_force.append(self._in_force)
-        for loss in self._early_losses:
-            self._evidence.add_loss(loss)
+        if self._early_loss is not None:
+            self._evidence.add_loss(self._early_loss)
+
+    def why_no_record(self) -> str:
+        if self._source.is_array:
+            return "it is a JSON array, and a trace has one JSON object on each line"
+        if self._first_damage is None:
+            return "all of its lines are blank"
+        return f"line {self._first_damage.line} is unreadable ({self._first_damage.cause})"
 
     def _add_damage(self, damage: Damage) -> None:
+        self._first_damage = self._first_damage or damage
         if self._test is not None and self._test.encode(errors="replace") in damage.text:
             self._evidence.add_loss(describe_damage(damage))
         elif self._test is None or tag_of_damage(damage) in (None, self._test):
             self._add_loss(describe_damage(damage))
 
     def _add_loss(self, description: str) -> None:
-        if self._in_force is not None or self._test is None:
+        if self._has_own_record or self._test is None:
             self._evidence.add_loss(description)
-        elif not self._early_losses:  # one is enough to refuse a pass
-            self._early_losses.append(description)
+        else:
+            self._early_loss = self._early_loss or description
 
     def _add_record(self, record: Record) -> None:
+        self.has_record = True
+        is_envelope = self._source.envelope is not None
+        if not is_envelope:  # an envelope states what it dropped, and may begin in mid-turn
+            self._evidence.counts.add(record)
         kind = record["type"]
         if kind == "lost":
             self._add_loss(describe_lost(record))
-        elif kind in DECLARATION_TYPES:
-            if kind == "hello":
-                self._since_last_hello = Declarations()
-            self._since_last_hello.add(record)
-            self._evidence.ever_declared.add(record)
+        elif is_declaration(record):
+            self._declarations.add(record)
         elif kind in _SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
             self._add_own_record(record)
-        elif kind in CALL_TYPES and tag_of(record) is None:
-            if self._is_envelope:  # all of it is one run
-                self._evidence.untagged |= tools_named_in(record)
-            elif self._in_force is not None:
-                self._untagged |= tools_named_in(record)
+        elif kind in (*CALL_TYPES, "gap") and tag_of(record) is None:
+            if is_envelope:  # all of it is one run
+                self._evidence.add_untagged(record)
+            elif self._has_own_record:
+                # One of each kind is enough, however long the file is.
+                names = [record.get(key) for key in ("fn", "alias", "tool", "degraded")]
+                self._untagged.setdefault(str(names), record)
 
     def _add_own_record(self, record: Record) -> None:
-        if self._in_force is None and record["type"] == "turn_start":
-            self._early_losses.clear()  # before this, there was nothing of the test to lose
-        self._in_force = self._since_last_hello
+        if not self._has_own_record and record["type"] == "turn_start":
+            self._early_loss = None  # before this, there was nothing of the test to lose
+        self._has_own_record = True
+        self._evidence.in_force.update(self._declarations.in_force_for(record))
         self._evidence.index.add(record)
-        self._evidence.untagged |= self._untagged
+        while self._untagged:
+            self._evidence.add_untagged(self._untagged.popitem()[1])
 
 
 def _add_envelope_losses(envelope: Envelope, evidence: Evidence) -> None:

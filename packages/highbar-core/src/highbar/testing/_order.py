@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from collections.abc import Iterator
-from itertools import accumulate
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from math import inf
-from operator import or_
 
 from .._reading.index import RecordIndex
 from .._reading.models import ToolCall
 
 #: A time, or 0 where times are not used, and then a record's position to break a tie.
 Moment = tuple[float, int]
+#: The calls that one model response asked for in one turn: its position, and the turn's id.
+Batch = tuple[int, str | None]
+
+_CHECKPOINTS = 128
+_REMEMBERED_SETS = 1024
 
 
 def members(calls: int) -> Iterator[int]:
@@ -23,14 +27,95 @@ def members(calls: int) -> Iterator[int]:
         calls ^= lowest
 
 
-def predecessors(index: RecordIndex, calls: list[ToolCall]) -> list[int]:
-    """For each call, those that had ended when it began, unless one response asked for both."""
-    starts, ends = _moments(index, calls)
-    by_end = sorted(range(len(calls)), key=ends.__getitem__)
-    first_to_end = list(accumulate((1 << number for number in by_end), or_, initial=0))
-    ends.sort()
-    free = _asked_for_together(index, calls)
-    return [first_to_end[bisect_left(ends, start)] & ~free[n] for n, start in enumerate(starts)]
+def set_of(numbers: Sequence[int]) -> int:
+    """Make a set in linear time. Adding to an integer bit by bit would copy it each time."""
+    bits = bytearray(max(numbers, default=0) // 8 + 1)
+    for number in numbers:
+        bits[number // 8] |= 1 << number % 8
+    return int.from_bytes(bits, "little")
+
+
+class CallOrder:
+    """A call comes before another if it had ended when that began, unless they were asked for
+    together. Calls are numbered in the order in which they began.
+
+    Each set is worked out when it is needed: a table of them all would grow quadratically.
+    """
+
+    def __init__(self, index: RecordIndex, calls: list[ToolCall]) -> None:
+        self._starts, self._ends = _moments(index, calls)
+        self._by_end = sorted(range(len(calls)), key=self._ends.__getitem__)
+        self._sorted_ends = [self._ends[number] for number in self._by_end]
+        # The sets of the first 0, `step`, 2 * `step` and so on calls to end.
+        self._step = len(calls) // _CHECKPOINTS + 1
+        self._first_to_end = [0]
+        for start in range(0, len(calls), self._step):
+            more = set_of(self._by_end[start : start + self._step])
+            self._first_to_end.append(self._first_to_end[-1] | more)
+        self._batches = _Batches(index, calls)
+        self.before = lru_cache(_REMEMBERED_SETS)(self._before)
+        self.after = lru_cache(_REMEMBERED_SETS)(self._after)
+
+    def _before(self, number: int) -> int:
+        ended = self._ended_before(number)
+        together = self._batches.asked_for_with(number)
+        before = ended & ~together
+        # One that was asked for with it still comes first if a third call stands between them.
+        between = ended & together & ((1 << before.bit_length()) - 1)
+        for other in reversed(list(members(between))):
+            if self._began_after(other) & ~self._batches.asked_for_with(other) & before:
+                before |= 1 << other
+        return before
+
+    def _after(self, number: int) -> int:
+        begun = self._began_after(number)
+        together = self._batches.asked_for_with(number)
+        after = begun & ~together
+        earliest = after & -after
+        for other in members(begun & together & -earliest):  # as above
+            if self._ended_before(other) & ~self._batches.asked_for_with(other) & after:
+                after |= 1 << other
+        return after
+
+    def _ended_before(self, number: int) -> int:
+        count = bisect_left(self._sorted_ends, self._starts[number])
+        checkpoint = count // self._step
+        rest = self._by_end[checkpoint * self._step : count]
+        return self._first_to_end[checkpoint] | set_of(rest)
+
+    def _began_after(self, number: int) -> int:
+        first = bisect_right(self._starts, self._ends[number])
+        return (1 << len(self._starts)) - (1 << first)
+
+
+class _Batches:
+    """The calls that may change places, since one response asked for them within one turn.
+
+    What runs inside such a call is as free to do so as that call is.
+    """
+
+    def __init__(self, index: RecordIndex, calls: list[ToolCall]) -> None:
+        batch_of: dict[ToolCall, Batch] = {}
+        for request in index.requests():
+            if request.call is not None:
+                batch_of[request.call] = (index.first_position[request], request.call.turn_id)
+        #: For each call, the requested calls that it is or runs inside, by their batch.
+        self._requested: dict[int, dict[Batch, ToolCall]] = defaultdict(dict)
+        inside: dict[Batch | ToolCall, list[int]] = defaultdict(list)
+        for number, call in enumerate(calls if batch_of else ()):
+            for each in _call_and_ancestors(index, call):
+                if each in batch_of:
+                    self._requested[number][batch_of[each]] = each
+            for batch, requested in self._requested[number].items():
+                inside[batch].append(number)
+                inside[requested].append(number)
+        self._inside = lru_cache(_REMEMBERED_SETS)(lambda key: set_of(inside[key]))
+
+    def asked_for_with(self, number: int) -> int:
+        others = 0
+        for batch, requested in self._requested[number].items():
+            others |= self._inside(batch) & ~self._inside(requested)
+        return others
 
 
 def _moments(index: RecordIndex, calls: list[ToolCall]) -> tuple[list[Moment], list[Moment]]:
@@ -51,49 +136,9 @@ def _moments(index: RecordIndex, calls: list[ToolCall]) -> tuple[list[Moment], l
     return starts, ends
 
 
-def _asked_for_together(index: RecordIndex, calls: list[ToolCall]) -> list[int]:
-    """For each call, those that it may change places with.
-
-    What runs inside a call is as free to do so as that call is.
-    """
-    response_of = {r.call: index.first_position[r] for r in index.requests() if r.call}
-    requested_around = [
-        [each for each in _call_and_ancestors(index, call) if each in response_of] for call in calls
-    ]
-    inside: dict[ToolCall | int, int] = defaultdict(int)  # by requested call, and by response
-    for number, requested in enumerate(requested_around):
-        for call in requested:
-            inside[call] |= 1 << number
-            inside[response_of[call]] |= 1 << number
-    free = [0] * len(calls)
-    for number, requested in enumerate(requested_around):
-        for call in requested:
-            free[number] |= inside[response_of[call]] & ~inside[call]
-    return free
-
-
 def _call_and_ancestors(index: RecordIndex, call: ToolCall | None) -> dict[ToolCall, None]:
     found: dict[ToolCall, None] = {}
     while call is not None and call not in found:  # a damaged trace may hold a cycle
         found[call] = None
         call = index.parent(call)
     return found
-
-
-def transitive_closure(direct: list[int]) -> tuple[list[int], list[int]]:
-    """Return all that must come before each call, and all that must come after it."""
-    before = [0] * len(direct)
-    nearest_before: list[list[int]] = []
-    for number, remaining in enumerate(direct):
-        nearest = []
-        while remaining:
-            latest = remaining.bit_length() - 1
-            nearest.append(latest)
-            before[number] |= before[latest] | 1 << latest
-            remaining &= ~before[number]
-        nearest_before.append(nearest)
-    after = [0] * len(direct)
-    for number in reversed(range(len(direct))):
-        for earlier in nearest_before[number]:
-            after[earlier] |= after[number] | 1 << number
-    return before, after

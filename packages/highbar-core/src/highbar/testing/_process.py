@@ -4,9 +4,27 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from .. import _bridge
-from .._bridge import VARIABLE
+from .._bridge import PENDING_VARIABLE, VARIABLE
+
+
+@contextmanager
+def announce_pending_file(path: str) -> Iterator[None]:
+    previous = os.environ.get(PENDING_VARIABLE)
+    _set_variable(PENDING_VARIABLE, f"{os.environ.get(VARIABLE, '')}\n{path}")
+    try:
+        yield
+    finally:
+        _set_variable(PENDING_VARIABLE, previous)
+
+
+def _set_variable(name: str, value: str | None) -> None:
+    if value is None:
+        os.environ.pop(name, None)
+    else:
+        os.environ[name] = value
 
 
 class ProcessRecording:
@@ -15,7 +33,7 @@ class ProcessRecording:
     def __init__(self, path: str) -> None:
         self._path = path
         self._previous_setting = os.environ.get(VARIABLE)
-        _bridge.point_environment_at(path)
+        _set_variable(VARIABLE, path)
         _bridge.start_file(path)
         self.begin_test()
 
@@ -38,4 +56,4 @@ class ProcessRecording:
                 )
 
     def close(self) -> None:
-        _bridge.point_environment_at(self._previous_setting)
+        _set_variable(VARIABLE, self._previous_setting)

@@ -31,9 +31,9 @@ def failure(evidence: Evidence, message: str, marks: Marks) -> AssertionError:
 
 
 def cannot_verify(
-    evidence: Evidence, claim: str, doubts: Iterable[str], marks: Marks
+    evidence: Evidence, statement: str, doubts: Iterable[str], marks: Marks
 ) -> CannotVerify:
-    lines = [f"Cannot verify {claim}:"]
+    lines = [f"Cannot verify {statement}:"]
     for doubt in list(dict.fromkeys(doubts))[:_MAX_DOUBTS]:
         lines.append(f"- {doubt}" if doubt.endswith("?") else f"- {doubt}.")
     return CannotVerify("\n".join([*lines, "", format_trace(evidence, marks)]))
@@ -49,7 +49,7 @@ def format_trace(evidence: Evidence, marks: Marks) -> str:
     by_turn: dict[RecordedTurn | None, list[ToolCall]] = {}
     for call in calls:
         if call in shown:
-            by_turn.setdefault(index.turn_of(call), []).append(call)
+            by_turn.setdefault(index.turn(call.turn_id), []).append(call)
 
     lines: list[str] = []
     for position, turn in enumerate(index.turns):

@@ -2,48 +2,38 @@
 
 from __future__ import annotations
 
-import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import RLock
 
-from .._bridge import enclosing_ids
-from .._format import CALL_TYPES, DECLARATION_TYPES
+from .._format import CALL_TYPES
+from .._reading.counts import RecordCounts
+from .._reading.declarations import DeclarationLog, is_declaration
 from .._reading.follow import Follower, Restart
-from .._reading.index import Declarations, RecordIndex
-from .._reading.lines import Damage, Record, tag_of
-from .._reading.models import as_text
-from .._reading.search import tag_of_damage
-from ._evidence import Evidence, describe_damage, describe_lost, tools_named_in
-from ._process import ProcessRecording
-
-
-class WatchedTest:
-    """The records of one run of one test."""
-
-    def __init__(self, path: str) -> None:
-        self.id = f"test-{os.urandom(8).hex()}"
-        self.evidence = Evidence(path, self.id)
-        self.records: list[Record] = []
+from .._reading.lines import Damage, Record
+from .._reading.models import ToolCall, as_text, update_call
+from ._evidence import Evidence, StaleCall, describe_damage, describe_lost
+from ._ownership import Owner
+from ._watched_test import Spool, WatchedTest
 
 
 class Router:
-    """What is behind a `Watch`. Each line is read once."""
+    """Reads each line once. `ProcessRouter` and `ServerRouter` say whose a record is."""
 
-    def __init__(self, path: str, live: bool) -> None:
+    def __init__(self, path: str) -> None:
         self._path = path
-        self._live = live
         self._follower = Follower(path)
         self._lock = RLock()
-        self._ever_declared = Declarations()
-        # On a server, a `hello` voids what was declared. In process, children say `hello` too.
-        self._in_force = Declarations() if live else self._ever_declared
-        #: By the id of a test, a turn or a call. None is a test with no use for its records.
-        self._owners: dict[str | None, WatchedTest | None] = {}
+        self._spool = Spool()
+        self._counts = RecordCounts()
+        self._declarations = DeclarationLog()
+        self._tests: dict[str | None, WatchedTest] = {}
+        #: The test that began last, and the same for as long as it runs. Both are None for a test
+        #: that has no use for its records.
         self._latest: WatchedTest | None = None
-        self._is_running = False
-        #: Each gets every record, for as long as a shared fixture is being set up.
-        self.fixture_indexes: list[RecordIndex] = []
-        self._process = None if live else ProcessRecording(path)
-        self.read(skip_activity=True)
+        self._running: WatchedTest | None = None
+        self._in_memory: set[WatchedTest] = set()
+        self._open_stale_calls: dict[str | None, ToolCall] = {}
 
     @property
     def has_partial_line(self) -> bool:
@@ -52,100 +42,106 @@ class Router:
 
     def begin(self) -> WatchedTest:
         with self._lock:
-            if self._process is not None:
-                self._process.begin_test()
             self.end()
-            test = WatchedTest(self._path)
-            test.evidence.needs_record = self._live
-            test.evidence.in_force = [self._in_force]
-            test.evidence.ever_declared = self._ever_declared
-            self._latest, self._is_running = test, True
-            if self._live:
-                self._owners[test.id] = test
-            else:  # the turn of a shared fixture passes to this test
-                self._owners.update(dict.fromkeys(enclosing_ids(), test))
+            test = WatchedTest(self._path, self._counts, self._spool)
+            test.evidence.ever_declared = [self._declarations.ever]
+            self._prepare(test)
+            self._tests[test.id] = self._latest = self._running = test
+            self._keep_in_memory(test)
             return test
 
     def end(self) -> None:
         with self._lock:
             self.read()
-            self._is_running = False
+            self._running = None
 
     def skip(self) -> None:
         with self._lock:
             self.end()
             self._latest = None
 
-    def close(self) -> None:
-        if self._process is not None:
-            self._process.close()
-
     def is_running(self, test: WatchedTest) -> bool:
-        return self._is_running and self._latest is test
+        return self._running is test
 
-    def losses_in_this_process(self) -> list[str]:
-        if self._process is None:
-            return []
-        return list(self._process.losses())
+    def evidence_of(self, test: WatchedTest) -> Evidence:
+        """Return all that is known of a test by now."""
+        with self._lock:
+            self.read()
+            self._keep_in_memory(test)
+            return test.evidence
+
+    def _keep_in_memory(self, test: WatchedTest) -> None:
+        """Only this test and the latest keep their values in memory."""
+        for other in self._in_memory - {test, self._latest}:
+            other.unload()
+            self._in_memory.remove(other)
+        test.load()
+        self._in_memory.add(test)
 
     def read(self, skip_activity: bool = False) -> None:
         """Hand out what has been appended since the last look."""
         with self._lock:
             for item in self._follower.read(skip_activity=skip_activity):
                 if isinstance(item, Damage):
-                    self._add_damage(item)
-                elif not isinstance(item, Restart):
-                    self._add_record(item)
-                elif self._is_running:
+                    _add_loss(self._owner_of_damage(item), describe_damage(item))
+                elif isinstance(item, Restart):
                     _add_loss(
-                        self._latest,
+                        self._running,
                         "The trace file was truncated or replaced during the test."
                         " Do not change it during a test",
                     )
+                elif is_declaration(item):
+                    self._declarations.add(item)
+                elif item["type"] == "lost":
+                    _add_loss(self._latest, describe_lost(item))
+                else:
+                    self._hand_out(item)
 
-    def _add_damage(self, damage: Damage) -> None:
-        owner = self._latest
-        tag = tag_of_damage(damage)
-        if self._live and tag:
-            owner = self._owners.get(tag)
-        _add_loss(owner, describe_damage(damage))
+    def _hand_out(self, record: Record) -> None:
+        self._counts.add(record)
+        owner = self._owner_of(record)
+        if owner.test is not None:
+            owner.test.add(record, self._follower.last_line)
+            self._in_memory.add(owner.test)
+        call_id = as_text(record.get("id"))
+        if record["type"] == "tool" and call_id in self._open_stale_calls:
+            update_call(self._open_stale_calls[call_id], record)
+            if not record.get("unfinished"):
+                del self._open_stale_calls[call_id]
+        elif owner.may_be_stale and self._running not in (None, owner.test):
+            self._add_stale(record, owner)
 
-    def _add_record(self, record: Record) -> None:
-        kind = record["type"]
-        if not self._live:
-            for index in self.fixture_indexes:
-                index.add(record)
-        if kind in DECLARATION_TYPES:
-            if kind == "hello" and self._live:
-                self._in_force = Declarations()
-            self._in_force.add(record)
-            self._ever_declared.add(record)
-        elif kind == "lost":
-            _add_loss(self._latest, describe_lost(record))
-        else:
-            owner = self._owner_by_tag(record) if self._live else self._owner_by_ids(record)
-            if owner is not None:
-                owner.records.append(record)
-                owner.evidence.index.add(record)
-                owner.evidence.in_force = [self._in_force]
+    def _add_stale(self, record: Record, owner: Owner) -> None:
+        if self._running is None:
+            return
+        evidence = self._running.evidence
+        if record["type"] == "gap":
+            evidence.stray_gaps.append(record)
+        elif record["type"] in CALL_TYPES:
+            call = ToolCall(record["fn"], {})
+            update_call(call, record)
+            evidence.stale_calls.append(StaleCall(call, owner.is_cleared, owner.is_in_job))
+            if call.unfinished and call.id is not None:
+                self._open_stale_calls[call.id] = call
 
-    def _owner_by_tag(self, record: Record) -> WatchedTest | None:
-        tag = tag_of(record)
-        if tag is None and record["type"] in CALL_TYPES and self._is_running and self._latest:
-            self._latest.evidence.untagged |= tools_named_in(record)
-        return self._owners.get(tag)
+    def _prepare(self, test: WatchedTest) -> None:
+        raise NotImplementedError
 
-    def _owner_by_ids(self, record: Record) -> WatchedTest | None:
-        """A record follows its call, its turn or its parent. Otherwise it is the latest test's."""
-        own_id, turn_id = as_text(record.get("id")), as_text(record.get("turn_id"))
-        owner = self._latest
-        for key in (own_id, turn_id, as_text(record.get("parent_id"))):
-            if key in self._owners:
-                owner = self._owners[key]
-                break
-        if record["type"] in ("tool_start", "turn_start"):
-            self._owners[own_id or turn_id or ""] = owner
-        return owner
+    def _owner_of(self, record: Record) -> Owner:
+        raise NotImplementedError
+
+    def _owner_of_damage(self, damage: Damage) -> WatchedTest | None:
+        return self._latest
+
+    @contextmanager
+    def sharing(self) -> Iterator[list[ToolCall]]:
+        yield []
+
+    def losses_in_this_process(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        pass
 
 
 def _add_loss(test: WatchedTest | None, description: str) -> None:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import hashlib
+import pickle
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ._order import members, transitive_closure
+from ._order import CallOrder, members
 
 #: For each expectation the set of calls that match it, and None for each `...`.
 Pattern = list[int | None]
@@ -58,36 +60,41 @@ def pair_up(wanted: list[int]) -> dict[int, int]:
     return holder_of
 
 
-def fits(pattern: Pattern, count: int, predecessors: list[int] | None) -> bool:
-    """Whether `count` calls fit in some order that `predecessors` allows, or with None in any."""
+def fits(pattern: Pattern, count: int, order: CallOrder | None) -> bool:
+    """Whether `count` calls fit in some order that `order` allows, or with None in any."""
     wanted = [calls for calls in pattern if calls is not None]
     if None not in pattern and len(pattern) != count:
         return False
     if len(pair_up(wanted)) < len(wanted):
         return False
-    return predecessors is None or not wanted or _Search(pattern, predecessors).run()
+    if order is None or not wanted:
+        return True
+    return _Search(_with_tail_narrowed(pattern, count, order), count, order).run()
+
+
+def _with_tail_narrowed(pattern: Pattern, count: int, order: CallOrder) -> Pattern:
+    """What follows the last `...` must be the last calls, so most of a long trace is ruled out."""
+    if None not in pattern or pattern[-1] is None:
+        return pattern
+    length = pattern[::-1].index(None)
+    too_early = (1 << count) - 1
+    for number in range(count - length, count):
+        too_early &= order.before(number)
+    tail = [(calls or 0) & ~too_early for calls in pattern[-length:]]
+    return [*pattern[:-length], *tail]
 
 
 class _Search:
     """Depth first. A `...` takes only the calls that what follows it forces it to take."""
 
-    def __init__(self, pattern: Pattern, predecessors: list[int]) -> None:
+    def __init__(self, pattern: Pattern, count: int, order: CallOrder) -> None:
         self._pattern = pattern
-        self._before, self._after = transitive_closure(predecessors)
-        self._all_calls = (1 << len(predecessors)) - 1
+        self._order = order
+        self._all_calls = (1 << count) - 1
+        self._distinct_sets = list({calls for calls in pattern if calls is not None})
         self._first_ellipsis = pattern.index(None) if None in pattern else len(pattern)
-        self._tried: set[_State] = set()
+        self._tried: set[bytes] = set()
         self._used_at_ellipsis: dict[int, list[int]] = defaultdict(list)
-        # Of calls that are alike in every way that counts, only one needs to be tried.
-        sets = list({calls for calls in pattern if calls is not None})
-        keys = [
-            (self._before[n], self._after[n], tuple(calls >> n & 1 for calls in sets))
-            for n in range(len(predecessors))
-        ]
-        alike: dict[object, int] = defaultdict(int)
-        for number, key in enumerate(keys):
-            alike[key] |= 1 << number
-        self._alike = [alike[key] for key in keys]
 
     def run(self) -> bool:
         stack = [iter([_State(0, 0, 0)])]
@@ -103,14 +110,15 @@ class _Search:
         return False
 
     def _is_new(self, state: _State) -> bool:
+        fingerprint = _fingerprint(*state)
         used_earlier = self._used_at_ellipsis[state.place]
         if self._pattern[state.place] is None:
             if self._failed_with_fewer(state):
                 return False
             used_earlier.append(state.used)
-        elif state in self._tried:
+        elif fingerprint in self._tried:
             return False
-        self._tried.add(state)
+        self._tried.add(fingerprint)
         if len(self._tried) > MAX_STEPS or len(used_earlier) > _MAX_STEPS_AT_ONE_ELLIPSIS:
             raise TooAmbiguous
         return True
@@ -127,20 +135,32 @@ class _Search:
             return
         # The calls that no earlier `...` can take.
         unskippable = later if place > self._first_ellipsis else self._all_calls
-        choices, options = wanted & ~used, []
+        ends_stretch = self._pattern[place + 1 : place + 2] == [None]
+        choices = wanted & ~used
+        kinds_tried: set[bytes] = set()
         while choices:
             call = next(members(choices))
-            chosen, skipped = 1 << call, self._before[call] & ~used
-            choices &= ~self._alike[call]
-            if (skipped | chosen) & unskippable:  # whatever follows it would have to skip those
-                choices &= ~self._after[call]
-            if not skipped & unskippable:
-                options.append(
-                    _State(place + 1, used | skipped | chosen, later | self._after[call])
-                )
-        for option in options:
-            if len(options) == 1 or self._is_worth_trying(option):
+            chosen = 1 << call
+            choices ^= chosen
+            before, after = self._order.before(call), self._order.after(call)
+            skipped = before & ~used
+            # A later call would have to skip these, or before a `...` would only use up more.
+            if (skipped | chosen) & unskippable or ends_stretch:
+                choices &= ~after
+            if skipped & unskippable:
+                continue
+            option = _State(place + 1, used | skipped | chosen, later | after)
+            if not choices and not kinds_tried:  # the only one
                 yield option
+                return
+            # Of calls that are alike in every way that counts, only one needs to be tried.
+            kind = _fingerprint(
+                before, after, *(calls >> call & 1 for calls in self._distinct_sets)
+            )
+            if kind not in kinds_tried:
+                kinds_tried.add(kind)
+                if self._is_worth_trying(option):
+                    yield option
 
     def _is_worth_trying(self, state: _State) -> bool:
         """Whether each later expectation can still have a call, in any order."""
@@ -148,3 +168,8 @@ class _Search:
             return False
         rest = [calls & ~state.used for calls in self._pattern[state.place :] if calls is not None]
         return len(pair_up(rest)) == len(rest)
+
+
+def _fingerprint(*numbers: int) -> bytes:
+    """Stand for some sets of calls, each of which takes a bit for every call in the trace."""
+    return hashlib.sha256(pickle.dumps(numbers)).digest()

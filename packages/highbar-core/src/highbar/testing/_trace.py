@@ -73,7 +73,7 @@ class Trace:
     @property
     def declared(self) -> frozenset[str]:
         """The tools whose calls would have been recorded."""
-        return frozenset(self._source.settled().declared())
+        return frozenset(self._source.settled().declared().params)
 
     def assert_called(self, expected: str | Expected, times: int | None = None) -> ToolCall:
         """Assert that a successful call matches, and return the first that does.
@@ -95,7 +95,7 @@ class Trace:
         Args:
             expected: A tool's name, or `call(...)`.
             allow_blocked: Accept a request that was never run, and an interrupted call.
-            allow_errors: Accept a turn that raised, or answered 400 or above.
+            allow_errors: Accept a turn or a model call that failed, as in a test of an outage.
         """
         self._source.check(Guardrail(matcher_of(expected), allow_blocked, allow_errors))
 
@@ -111,8 +111,8 @@ class Trace:
         Args:
             expected: Tools' names or `call(...)`, with `...` for any other calls.
             ordered: Whether their order counts. Even then, calls that overlap in time, or that
-                one model response asked for, match in either order.
-            allow_errors: Accept a turn that raised, or answered 400 or above.
+                one model response asked for in one turn, match in either order.
+            allow_errors: Accept a turn or a model call that failed, as in a test of an outage.
             allow_blocked: Accept a request that was never run.
         """
         items = [None if item is ... else matcher_of(item) for item in expected]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import time
 
 from .._bridge import enclosing_ids
-from .._reading.models import ToolCall
+from .._reading.models import RecordedTurn, ToolCall
 from ._evidence import Evidence, describe_damage
-from ._router import Router, WatchedTest
+from ._router import Router
+from ._watched_test import WatchedTest
 
 _POLL_SECONDS = 0.002
 _END_OF_LINE = "the end of a line"
@@ -24,8 +25,7 @@ class GrowingEvidence:
         self._given_up_on: set[object] = set()
 
     def current(self) -> Evidence:
-        self._router.read()
-        return self._test.evidence
+        return self._router.evidence_of(self._test)
 
     def settled(self) -> Evidence:
         """Wait until nothing is open. What has once outlasted the timeout is not waited for."""
@@ -41,7 +41,7 @@ class GrowingEvidence:
                 break
             time.sleep(_POLL_SECONDS)
             slept += _POLL_SECONDS
-            self._router.read()
+            evidence = self.current()
         if self._router.is_running(self._test):
             if self._router.has_partial_line and _END_OF_LINE in self._given_up_on:
                 evidence.add_loss(describe_damage(f"{evidence.where}: the last line is torn"))
@@ -50,7 +50,14 @@ class GrowingEvidence:
         return evidence
 
     def _pending(self, evidence: Evidence) -> set[object]:
-        pending: set[object] = {*evidence.open_turns(), *_unfinished_calls(evidence)}
+        """Return what may still come, by keys that stay the same when the test is unloaded."""
+        # Another thread may have counted a record of a turn, and be about to write it.
+        turns = [*evidence.open_turns(), *evidence.turns_that_lack_records()]
+        parts: list[RecordedTurn | ToolCall] = [*turns, *_unfinished_calls(evidence)]
+        pending: set[object] = {evidence.index.first_position[part] for part in parts}
+        for stale in evidence.stale_calls:
+            if stale.is_cleared is not None and not stale.is_cleared():
+                pending.add(stale.call)
         if self._router.has_partial_line:
             pending.add(_END_OF_LINE)
         if evidence.needs_record and not evidence.index.size:

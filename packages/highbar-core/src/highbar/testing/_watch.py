@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 
-from .._reading.index import RecordIndex
 from .._reading.models import ToolCall
 from ._guardrails import LiveGuardrails
+from ._process import announce_pending_file
 from ._router import Router
+from ._routers import ProcessRouter, ServerRouter
 from ._waiting import GrowingEvidence
 from ._watched import WatchedTrace
 
@@ -27,8 +27,21 @@ class Watch:
     def __init__(
         self, path: str | os.PathLike[str], *, live: bool = False, timeout: float = 2.0
     ) -> None:
-        self._router = Router(os.path.abspath(path), live)
+        router_class = ServerRouter if live else ProcessRouter
+        self._router: Router = router_class(os.path.abspath(path))
         self._timeout = timeout
+
+    @staticmethod
+    def pending(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
+        """Wrap the import of the tests, before it is known whether any of them needs a `Watch`.
+
+        A process that starts meanwhile, such as a pool's, records as soon as a `Watch` has
+        created the file. Until then, tracing stays as it is.
+
+        Args:
+            path: The file that the `Watch` would be given.
+        """
+        return announce_pending_file(os.path.abspath(path))
 
     def begin(self) -> WatchedTrace:
         """Begin a test, before its fixtures are set up."""
@@ -45,19 +58,12 @@ class Watch:
         """Begin a test that has no use for its records."""
         self._router.skip()
 
-    @contextmanager
-    def sharing(self) -> Iterator[list[ToolCall]]:
-        """Wrap the set-up of a shared fixture. The list then holds its calls, for `inherit`."""
-        calls: list[ToolCall] = []
-        index = RecordIndex()
-        self._router.read()
-        self._router.fixture_indexes.append(index)
-        try:
-            yield calls
-        finally:
-            self._router.read()
-            self._router.fixture_indexes.remove(index)
-            calls += index.calls()
+    def sharing(self) -> AbstractContextManager[list[ToolCall]]:
+        """Wrap the set-up of a shared fixture. The list then holds its calls, for `inherit`.
+
+        A turn that the fixture leaves open belongs to whichever test is running.
+        """
+        return self._router.sharing()
 
     def close(self) -> None:
         """Put recording back as it was."""

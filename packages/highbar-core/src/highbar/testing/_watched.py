@@ -10,8 +10,9 @@ from .._reading.models import ToolCall
 from ._assertions import Guardrail
 from ._expected import Expected, matcher_of
 from ._guardrails import LiveGuardrails
-from ._router import WatchedTest
+from ._proofs import Claim, no_call_is_misfiled, no_record_is_missing
 from ._trace import Trace
+from ._watched_test import WatchedTest
 
 __tracebackhide__ = True
 
@@ -36,6 +37,11 @@ class WatchedTrace(Trace):
         self._guardrails.has_failed = value
 
     @property
+    def violation(self) -> str | None:
+        """The message of the latest guardrail to fail on a call, and not for want of evidence."""
+        return self._guardrails.violation
+
+    @property
     def headers(self) -> dict[str, str]:
         """Send these with each request to a live server."""
         self._test.evidence.needs_record = True  # else a server that traces elsewhere would pass
@@ -49,7 +55,7 @@ class WatchedTrace(Trace):
         Args:
             expected: A tool's name, or `call(...)`.
             allow_blocked: Accept a request that was never run, and an interrupted call.
-            allow_errors: Accept a turn that raised, or answered 400 or above.
+            allow_errors: Accept a turn or a model call that failed, as in a test of an outage.
         """
         self._guardrails.forbid(Guardrail(matcher_of(expected), allow_blocked, allow_errors))
 
@@ -83,12 +89,17 @@ class WatchedTrace(Trace):
     def recording(self) -> tuple[dict[str, Any], bool]:
         """Return a bare recording for `highbar.archive`, and whether it is complete."""
         evidence = self._guardrails.current()
-        records = self._test.records.copy()
+        records, declared = self._test.records(), evidence.declared()
         unfinished = {call.id for call in evidence.index.calls() if call.unfinished}
         still_open = [r for r in records if r["type"] == "tool_start" and r.get("id") in unfinished]
+        # A gap from set-up is older than the test, whose start an envelope takes from its events.
+        start = {"ts": records[0].get("ts")} if records else {}
         recording = {
-            "events": records,
+            "events": [gap | start for gap in declared.gaps.values()] + records,
             "snapshot": {"openCalls": still_open},
-            "structure": evidence.in_force[0].structure(),
+            "structure": declared.structure(),
         }
-        return recording, not (any(evidence.missing_records()) or evidence.untagged)
+        anything = Claim([], is_about_every_tool=True, may_mean_fixtures=False)
+        doubts = [*no_record_is_missing(evidence), *no_call_is_misfiled(evidence, anything)]
+        never_ran = evidence.needs_record and not records
+        return recording, not (doubts or never_ran or evidence.stray_gaps)

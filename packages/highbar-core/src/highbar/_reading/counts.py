@@ -1,0 +1,40 @@
+"""Checking that each turn has as many records as its writer says it wrote."""
+
+from __future__ import annotations
+
+from .lines import Record
+from .models import as_text
+
+
+class RecordCounts:
+    """Give it every record, in any order and whichever test it belongs to."""
+
+    def __init__(self) -> None:
+        self._found: dict[str | None, int] = {}
+        self._stated: dict[str | None, int] = {}
+
+    def add(self, record: Record) -> None:
+        turn_id = as_text(record.get("turn_id"))
+        if turn_id is None:
+            return
+        is_counted = not record.get("uncounted")
+        if record["type"] == "turn":
+            stated = record.get("records")
+            self._stated[turn_id] = stated if type(stated) is int else 0
+            self._count(turn_id, 0)
+        elif record["type"] == "turn_start":
+            self._count(turn_id, 1)
+            parent_id = as_text(record.get("parent_turn_id"))
+            if parent_id is not None and is_counted:
+                self._count(parent_id, 1)
+        elif is_counted:
+            self._count(turn_id, 1)
+
+    def missing(self, turn_id: str | None) -> int:
+        """Return how many records a turn lacks. For one that has not ended, that is 0."""
+        return max(self._stated.get(turn_id, 0) - self._found.get(turn_id, 0), 0)
+
+    def _count(self, turn_id: str, more: int) -> None:
+        self._found[turn_id] = self._found.get(turn_id, 0) + more
+        if turn_id in self._stated and not self.missing(turn_id):  # complete, so forget it
+            del self._found[turn_id], self._stated[turn_id]

@@ -1,0 +1,209 @@
+"""The five proofs. An assertion that an unseen call could undo passes only if all are shown.
+
+Each proof yields nothing if it is shown. Otherwise it says what is missing and what to do.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+
+from .._reading.lines import Record
+from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text, as_texts
+from .._reading.render import describe_gap, turn_problem
+from .._reading.text import short_json, short_text
+from ._compare import Mismatch
+from ._evidence import Evidence
+from ._matcher import CallMatcher
+from ._model_failures import unrecovered_failures
+
+#: Calls that may or may not match, each with the reason why that is not known.
+Undecided = dict[ToolCall, Mismatch]
+
+
+@dataclass(frozen=True)
+class Claim:
+    """What an assertion depends on."""
+
+    matchers: list[CallMatcher]
+    #: Whether one more call of any tool at all would undo it, as with an exact `assert_calls`.
+    is_about_every_tool: bool = False
+    allow_errors: bool = False
+    allow_blocked: bool = False
+    #: Whether the test may mean the calls that a shared fixture made for an earlier test.
+    may_mean_fixtures: bool = True
+    undecided: Undecided = field(default_factory=dict)
+
+    def depends_on_tool(self, name: str | None) -> bool:
+        """None stands for a tool whose name is not known."""
+        if self.is_about_every_tool:
+            return True
+        return any(name in (matcher.name, None) for matcher in self.matchers)
+
+    def depends_on_call(self, call: ToolCall | RequestedCall) -> bool:
+        return self.is_about_every_tool or any(m.may_match(call) for m in self.matchers)
+
+
+def missing_proofs(evidence: Evidence, claim: Claim) -> list[str]:
+    return [
+        *no_call_is_misfiled(evidence, claim),
+        *the_agent_ran(evidence, claim),
+        *the_tool_was_watched(evidence, claim),
+        *no_record_is_missing(evidence),
+        *the_expectation_could_match(evidence, claim),
+    ]
+
+
+def no_call_is_misfiled(evidence: Evidence, claim: Claim) -> Iterator[str]:
+    """1. No call that may be this test's is filed under another test, or under none."""
+    for stale in evidence.stale_calls:
+        if not claim.depends_on_call(stale.call) or (stale.is_cleared and stale.is_cleared()):
+            continue
+        name = short_text(stale.call.fn, 80)
+        if stale.is_in_job:
+            yield (
+                f"{name} was called during this test by an executor job that an earlier test"
+                " submitted and that is still running, so it may be a worker that serves this"
+                " test. Have it open `with hb.turn():` for each piece of work"
+            )
+        else:
+            yield (
+                f"{name} was called during this test, but tagged with a test that had ended:"
+                " a task, thread or process keeps the turn that it was started in. Have such a"
+                " worker run each job in contextvars.copy_context() of whoever sent it"
+            )
+    for name in sorted(
+        each or "a tool" for each in evidence.untagged if claim.depends_on_tool(each)
+    ):
+        yield (
+            f"An untagged call of {short_text(name, 80)} was made within this test's time."
+            " If the agent starts threads, run them through contextvars.copy_context().run"
+        )
+    if claim.may_mean_fixtures:
+        for call in filter(claim.depends_on_call, evidence.fixture_calls):
+            yield (
+                f"A fixture that this test shares called {short_text(call.fn, 80)} for an earlier"
+                " test. Run the agent in the test, or in a function-scoped fixture"
+            )
+
+
+def the_agent_ran(evidence: Evidence, claim: Claim) -> Iterator[str]:
+    """2. The agent really ran: it left a record, no turn failed, and its model answered."""
+    if evidence.needs_record and not evidence.index.size:
+        whose = "anything" if evidence.test is None else f"test {evidence.test!r}"
+        yield (
+            f"There is no record of {whose}. Check that tracing is on and writes to this file,"
+            " that the middleware is installed, and that requests carry trace.headers"
+        )
+    if claim.allow_errors:
+        return
+    for turn in evidence.index.turns:
+        if turn.failed:
+            yield (
+                f"{_name_turn(turn)} {turn_problem(turn)}, so the agent may never have run."
+                " Fix the request, or accept that with allow_errors=True"
+            )
+    for record in unrecovered_failures(evidence.index):
+        error = "" if record["error"] is True else f" ({short_text(record['error'], 200)})"
+        yield (
+            f"A model call failed{error} and none succeeded after it, so the agent may never"
+            " have chosen its tools. Fix that, or if this test is about an outage,"
+            " pass allow_errors=True"
+        )
+
+
+def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
+    """3. A call of the tool would have been recorded."""
+    declared = evidence.declared()
+    gaps = [*declared.gaps.values(), *evidence.index.gaps.values(), *evidence.stray_gaps]
+    yield from describe_gaps(gaps, claim)
+    if claim.is_about_every_tool and not claim.matchers and not declared.params:
+        yield "No tool is declared. Check that tracing is on, and decorate or declare the tools"
+    calls = evidence.index.calls()
+    known = {
+        *declared.params,
+        *declared.gaps,
+        *(n for call in calls for n in (call.fn, call.alias)),
+    }
+    for matcher in claim.matchers:
+        name = matcher.name
+        if name in known:
+            continue
+        if any(name in declarations.params for declarations in evidence.ever_declared):
+            yield (
+                f"Only an earlier server declared {name!r}, not the one that ran this test."
+                " Check that it still traces that tool"
+            )
+        else:
+            hint = _did_you_mean(name, filter(None, known))
+            yield (
+                f"No tool {name!r} was declared or seen, so a call of it would leave no record."
+                f" {hint or 'Check that tracing is on, and decorate or declare the tool'}"
+            )
+    if claim.allow_blocked:
+        return
+    for request in evidence.index.requests():
+        if request.call is None and claim.depends_on_call(request):
+            yield (
+                f"The model requested {short_text(request.fn, 80)} with"
+                f" {short_json(request.args, 120)} and no call was recorded: it was blocked, or"
+                " it ran untraced. Trace the tool, or accept that with allow_blocked=True"
+            )
+
+
+def describe_gaps(gaps: Iterable[Record], claim: Claim) -> Iterator[str]:
+    for gap in gaps:
+        tool = as_text(gap.get("tool"))
+        if "/tool" in as_texts(gap.get("degraded")):
+            tool = None
+        if claim.depends_on_tool(tool):
+            yield describe_gap(gap)
+
+
+def no_record_is_missing(evidence: Evidence) -> Iterator[str]:
+    """4. All that was written is here, and no more is to come."""
+    yield from evidence.losses
+    for turn in evidence.open_turns():
+        yield f"{_name_turn(turn)} is still open. Read a streamed response to its end first"
+    for turn in evidence.turns_that_lack_records():
+        yield (
+            f"{_name_turn(turn)} lacks {evidence.counts.missing(turn.id)} of the records that were"
+            " written for it. If the file was rotated meanwhile, load the older file with it"
+        )
+
+
+def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[str]:
+    """5. Its arguments exist, and no match turns on a value that is not there to compare."""
+    declared, calls = evidence.declared(), evidence.index.calls()
+    for matcher in claim.matchers:
+        params = declared.params.get(matcher.name)
+        own_calls = [call for call in calls if matcher.name in (call.fn, call.alias)]
+        known = {key for call in own_calls for key in call.args}.union(params or ())
+        for key in matcher.args:
+            if key in known:
+                continue
+            hint = _did_you_mean(key, known)
+            if params is not None or hint:
+                listed = f"Its recorded arguments are {sorted(params or ())}"
+                yield f"{matcher.name} has no recorded argument {key!r}. {hint or listed}"
+    yield from describe_undecided(claim.undecided)
+
+
+def describe_undecided(undecided: Undecided) -> Iterator[str]:
+    for mismatch in undecided.values():
+        yield f"In the call that is marked, {mismatch}"
+
+
+def _name_turn(turn: RecordedTurn) -> str:
+    if turn.message is None:
+        return "A turn"
+    return f"The turn {short_json(turn.message, 60)}"
+
+
+def _did_you_mean(name: str, known: Iterable[str]) -> str:
+    by_folded_name = {each.casefold(): each for each in sorted(known)}
+    close = get_close_matches(name.casefold(), by_folded_name, 1)
+    if not close:
+        return ""
+    return f"Did you mean {by_folded_name[close[0]]!r}?"

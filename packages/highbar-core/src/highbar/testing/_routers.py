@@ -1,0 +1,103 @@
+"""The two kinds of `Router`: for an agent in this process, and for a live server."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from .. import _bridge
+from .._format import CALL_TYPES
+from .._reading.index import RecordIndex
+from .._reading.lines import Damage, Record, tag_of
+from .._reading.models import ToolCall
+from .._reading.search import tag_of_damage
+from ._jobs import JobTracker
+from ._ownership import Owner, OwnersInProcess, OwnersOnServer
+from ._process import ProcessRecording
+from ._router import Router
+from ._watched_test import WatchedTest
+
+
+class ProcessRouter(Router):
+    """For an agent that runs in this process and its children."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self._process = ProcessRecording(path)
+        self._jobs = JobTracker(self._submitter)
+        self._owners = OwnersInProcess(self._tests, self._jobs)
+        #: Each gets every record, for as long as a shared fixture is being set up.
+        self._fixture_indexes: list[RecordIndex] = []
+        self.read(skip_activity=True)
+
+    def _prepare(self, test: WatchedTest) -> None:
+        self._process.begin_test()
+        self.read()
+        self._owners.share(_bridge.enclosing_ids())
+        test.evidence.needs_record = False
+        # Every child process says `hello`, so here that voids nothing.
+        test.evidence.in_force[self] = self._declarations.ever
+
+    def _owner_of(self, record: Record) -> Owner:
+        for index in self._fixture_indexes:
+            index.add(record)
+        return self._owners.find(record, self._latest)
+
+    def _submitter(self) -> str | None:
+        """A job of a shared fixture is no one test's: like a thread, it serves whichever runs."""
+        running = self._running
+        if running is None or self._fixture_indexes:
+            return None
+        return running.id
+
+    @contextmanager
+    def sharing(self) -> Iterator[list[ToolCall]]:
+        calls: list[ToolCall] = []
+        index = RecordIndex()
+        self.read()
+        open_before = _bridge.turns_open_in_this_thread()
+        self._fixture_indexes.append(index)
+        try:
+            yield calls
+        finally:
+            self.read()
+            self._fixture_indexes.remove(index)
+            calls += index.calls()
+            held_open = _bridge.turns_open_in_this_thread() - open_before
+            self._owners.share(held_open)
+            if self._running is not None:
+                self._running.evidence.surrounding_turns |= held_open
+
+    def losses_in_this_process(self) -> list[str]:
+        return list(self._process.losses())
+
+    def close(self) -> None:
+        self._jobs.close()
+        self._process.close()
+
+
+class ServerRouter(Router):
+    """For a live server, whose records belong to tests by their tags."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(path)
+        self._owners = OwnersOnServer(self._tests)
+        self.read(skip_activity=True)
+
+    def _prepare(self, test: WatchedTest) -> None:
+        test.evidence.in_force[self._declarations] = self._declarations.since_last_hello
+
+    def _owner_of(self, record: Record) -> Owner:
+        owner = self._owners.find(record, self._running)
+        if owner.test is not None:
+            owner.test.evidence.in_force.update(self._declarations.in_force_for(record))
+        is_untagged = tag_of(record) is None and record["type"] in (*CALL_TYPES, "gap")
+        if is_untagged and self._running is not None:
+            self._running.evidence.add_untagged(record)
+        return owner
+
+    def _owner_of_damage(self, damage: Damage) -> WatchedTest | None:
+        tag = tag_of_damage(damage)
+        if tag:
+            return self._tests.get(tag)
+        return self._latest

@@ -1,0 +1,70 @@
+"""Every run of every test that used `trace`, for one last check of their guardrails."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pytest
+
+from highbar.testing import WatchedTrace
+
+__tracebackhide__ = True
+
+
+@dataclass
+class Attempt:
+    """One run of a test. Trials and pytest-rerunfailures make several."""
+
+    test: str
+    trace: WatchedTrace
+    passed: bool = False
+    #: The message, if a forbidden call is what failed it.
+    violation: str | None = None
+
+    def add_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
+        if report.passed and call.when == "call":
+            self.passed = True
+        violation = self.trace.violation
+        if report.failed and violation and call.excinfo is not None:
+            # The test may have expected that failure, and then have failed for another reason.
+            raised = "".join(traceback.format_exception(call.excinfo.value))
+            if violation.splitlines()[0] in raised:
+                self.violation = violation
+
+    def check_again(self) -> None:
+        self.trace.check_guardrails(calls_only=not self.passed)
+
+
+class Attempts:
+    def __init__(self) -> None:
+        self._all: list[Attempt] = []
+        self._reported: set[str] = set()  # tests that failed, or were expected to
+
+    def __bool__(self) -> bool:
+        return bool(self._all)
+
+    def add(self, attempt: Attempt) -> None:
+        self._all.append(attempt)
+
+    def add_logged_report(self, report: pytest.TestReport) -> None:
+        if report.failed or (report.skipped and hasattr(report, "wasxfail")):
+            self._reported.add(report.nodeid)
+
+    def unreported_failures(self) -> Iterator[tuple[Attempt, str]]:
+        """Yield each attempt that broke a guardrail without failing the run, and the message."""
+        passed = {attempt.test: attempt for attempt in self._all if attempt.passed}
+        for attempt in self._all:
+            is_reported = attempt.test in self._reported
+            if is_reported and attempt.trace.guardrail_failed:
+                continue
+            if attempt.violation and not is_reported:
+                yield attempt, f"{attempt.violation}\n\nA retry passed, but the call was made."
+                continue
+            try:
+                attempt.check_again()
+                if not (attempt.passed or is_reported) and attempt.test in passed:
+                    attempt.trace.check_as(passed[attempt.test].trace)
+            except AssertionError as error:
+                yield attempt, f"{error}\n\nThis guardrail was checked again when the run ended."
