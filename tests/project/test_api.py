@@ -29,12 +29,10 @@ def parameters(function):
     return re.sub(r"^\(self(, /)?(, )?", "(", str(bare))
 
 
-def unwrapped(member):
-    return (
-        member.__func__
-        if isinstance(member, staticmethod) and member.__name__[0] != "_"
-        else member
-    )
+def unwrapped(key, member):
+    if isinstance(member, staticmethod) and not key.startswith("_"):
+        return member.__func__
+    return member
 
 
 def members(name, cls):
@@ -42,7 +40,7 @@ def members(name, cls):
         yield f"class {name}, a kind of {cls.__base__.__name__}"
     else:
         yield f"class {name}{'' if name in HANDED_OUT else parameters(cls)}"
-    methods = {key: unwrapped(value) for key, value in vars(cls).items()}
+    methods = {key: unwrapped(key, value) for key, value in vars(cls).items()}
     methods = {key: value for key, value in methods.items() if inspect.isfunction(value)}
     attributes = vars(cls).keys() - methods.keys()
     if "__init__" in methods:
@@ -82,7 +80,7 @@ def public_functions(module_name):
             yield value, value.__doc__
         elif inspect.isclass(value):
             for key, member in vars(value).items():
-                member = unwrapped(member)
+                member = unwrapped(key, member)
                 if isinstance(member, property):
                     yield member.fget, member.__doc__
                 elif not inspect.isfunction(member):

@@ -8,7 +8,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any, ForwardRef, Literal, get_args, get_origin
+
+from ._guard import reraise_if_from_host
+
+_MAX_LEVELS = 6
 
 
 class ClassSet:
@@ -33,6 +37,7 @@ class ClassSet:
 #: What frameworks pass to a tool beside the model's arguments. These objects hold credentials.
 INJECTED = ClassSet(
     "agents.RunContextWrapper",
+    "fastmcp.Context",
     "langchain_core.BaseCallbackManager",
     "langchain_core.BaseRunManager",
     "langchain_core.InjectedToolArg",
@@ -41,6 +46,10 @@ INJECTED = ClassSet(
     "langgraph.BaseStore",
     "langgraph.Runtime",
     "langgraph.ToolRuntime",
+    "mcp.Context",
+    "mcp.RequestContext",
+    "mcp.ServerRequestContext",
+    "pydantic_ai.RunContext",
     "starlette.HTTPConnection",
 )
 #: Exceptions that pause for a human or hand over control, and so are no failure.
@@ -52,36 +61,48 @@ COMMANDS = ClassSet("langgraph.Command")
 _INJECTED_NAMES = frozenset(
     {
         *("InjectedState", "InjectedStore", "InjectedToolArg", "InjectedToolCallId"),
-        *("RunnableConfig", "RunContextWrapper", "ToolContext", "ToolRuntime"),
+        *("RunContext", "RunnableConfig", "RunContextWrapper", "ToolContext", "ToolRuntime"),
     }
 )
 
 
 def is_injected_annotation(annotation: Any, namespace: dict[str, Any]) -> bool:
-    """Whether a parameter with this annotation is filled in by a framework."""
-    source = getattr(annotation, "__forward_arg__", annotation)
-    if isinstance(source, str):
+    """Whether a parameter with this annotation is filled in by a framework.
+
+    An annotation can be any object. One that cannot be read is an ordinary parameter's.
+    """
+    try:
+        return _mentions_injected(annotation, namespace, levels=_MAX_LEVELS)
+    except Exception as error:
+        reraise_if_from_host(error)
+        return False
+
+
+def _mentions_injected(annotation: Any, namespace: dict[str, Any], levels: int) -> bool:
+    """Look inside text, aliases, unions, generics and `Annotated`, whose markers may be objects."""
+    if levels == 0:  # an alias may name itself
+        return False
+    if isinstance(annotation, ForwardRef):
+        annotation = annotation.__forward_arg__
+    if isinstance(annotation, str):
         try:
-            annotation = eval(source, dict(namespace))  # what typing.get_type_hints does
+            parts = [eval(annotation, dict(namespace))]  # what typing.get_type_hints does
         except Exception:  # it names something local, or imported only for type checking
-            return _names_injected_class(source)
-        if isinstance(annotation, str):
             return _names_injected_class(annotation)
-    return _holds_injected_class(annotation)
+    elif type(annotation) in INJECTED or (isinstance(annotation, type) and annotation in INJECTED):
+        return True
+    elif type(annotation).__name__ == "TypeAliasType":
+        parts = [annotation.__value__]
+    else:
+        origin = get_origin(annotation)
+        parts = list(get_args(annotation))
+        if origin is Literal or origin is Annotated:  # text in these is no annotation
+            parts = [part for part in parts if not isinstance(part, str)]
+        if origin is not None:
+            parts.append(origin)
+    return any(_mentions_injected(part, namespace, levels - 1) for part in parts)
 
 
 def _names_injected_class(source: str) -> bool:
     names = _INJECTED_NAMES.union(cls.__name__ for cls in INJECTED.registered)
     return not names.isdisjoint(re.findall(r"\w+", source))
-
-
-def _holds_injected_class(annotation: Any) -> bool:
-    """Look inside unions, generics and `Annotated`, whose markers may be instances."""
-    if type(annotation) in INJECTED or (isinstance(annotation, type) and annotation in INJECTED):
-        return True
-    parts = (
-        *getattr(annotation, "__metadata__", ()),
-        *getattr(annotation, "__args__", ()),
-        getattr(annotation, "__origin__", None),
-    )
-    return any(_holds_injected_class(part) for part in parts if part is not None)

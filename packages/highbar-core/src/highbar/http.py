@@ -175,8 +175,9 @@ def begin(
     """
     with guard("begin a request's turn"):
         outer = request.get(_REQUEST_KEY)
-        if hb.active and (not isinstance(outer, Exchange) or outer._request.has_responded):
-            request[_REQUEST_KEY] = exchange = Exchange(hb, method, test, excluded)
+        if hb.active and (not isinstance(outer, RequestState) or outer.has_responded):
+            exchange = Exchange(hb, method, test, excluded)
+            request[_REQUEST_KEY] = exchange._request  # plain data: an app may copy its scope
             return exchange
     return None
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import re
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
@@ -45,7 +44,7 @@ def trace_dispatch(
 
     def decorate(funnel: F) -> F:
         signature = Signature(funnel)
-        name_parameter, args_parameter = _find_parameters(funnel, signature)
+        name_parameter, args_parameter = _find_parameters(signature)
         params = {name: definition.params for name, definition in definitions.items()}
         hb.declare(*params, params=params)
 
@@ -73,14 +72,9 @@ def trace_dispatch(
     return decorate
 
 
-def _find_parameters(funnel: Callable[..., Any], signature: Signature) -> tuple[str, str]:
+def _find_parameters(signature: Signature) -> tuple[str, str]:
     """Return the parameter that holds the tool's name, and the next, which holds its arguments."""
-    named: dict[str, None] = {}
-    for parameter in inspect.signature(funnel).parameters.values():
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            named[parameter.name] = None
-    names = list(signature.as_passed((), named))  # drops `self` and whatever is injected
-
+    names = signature.named
     position = 0  # the first, unless another is called something like `tool_name`
     for index, name in enumerate(names):
         if _NAME_PARAMETER.fullmatch(name):

@@ -13,7 +13,7 @@ from .turn_state import TurnState
 class Scope:
     """`previous` is the scope to go back to when a `with` block ends."""
 
-    __slots__ = ("call", "previous", "turn")
+    __slots__ = ("call", "has_ended", "previous", "turn")
 
     def __init__(
         self, turn: TurnState | None, call: CallState | None, previous: Scope | None = None
@@ -21,6 +21,7 @@ class Scope:
         self.turn = turn
         self.call = call
         self.previous = previous
+        self.has_ended = False
 
 
 _OUTSIDE = Scope(None, None)
@@ -62,21 +63,38 @@ class OpenBlocks:
 
     def enter(self, turn: TurnState | None, call: CallState | None) -> Scope:
         scope = Scope(turn, call, SCOPE.get())
+        _forget_ended_blocks(scope)
         self._scopes[scope] = scope
         SCOPE.set(scope)
         return scope
 
     def leave(self) -> Scope | None:
         """End and return the innermost block that this context is in, or else the latest."""
+        left = None
         scope = SCOPE.get()
-        while scope.previous is not None:
-            if scope in self._scopes:
-                SCOPE.set(scope.previous)
-                return self._scopes.pop(scope, None)
+        while scope.previous is not None and scope not in self._scopes:
             scope = scope.previous
-        if self._scopes:
-            return self._scopes.popitem()[1]
-        return None
+        if scope.previous is not None:
+            SCOPE.set(scope.previous)
+            left = self._scopes.pop(scope, None)
+        elif self._scopes:
+            left = self._scopes.popitem()[1]
+        if left is not None:
+            left.has_ended = True
+        return left
+
+
+def _forget_ended_blocks(scope: Scope) -> None:
+    """Nothing goes back from a block that has ended to another that has.
+
+    Otherwise a task that starts its successor inside a turn would keep every earlier turn alive.
+    """
+    while scope.previous is not None:
+        previous = scope.previous
+        if scope.has_ended and previous.has_ended:
+            scope.previous = previous.previous
+        else:
+            scope = previous
 
 
 class ResumableScope:

@@ -140,6 +140,8 @@ class TurnState:
         if not was_open or self._process is not PROCESS.prefix:
             return
         OPEN_TURN_THREADS.pop(self.id, None)
+        while self.outer is not None and not self.outer.is_open:  # or it would stay in memory
+            self.outer = self.outer.outer
         sink = self._sink or self._destination.sink()
         try:
             for call in list(self.open_calls):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import reduce
+from threading import get_ident
 from typing import Any
 
 from .._encoding.encoder import Encoder
@@ -20,33 +22,39 @@ FACT_ENCODER = Encoder()
 
 
 class UsageTotals:
-    """A total with an unknown part becomes None, and so does a label that differs between calls."""
+    """Each thread adds to totals of its own, so that none needs a lock."""
 
-    __slots__ = ("_calls", "_totals")
+    __slots__ = ("_by_thread",)
 
     def __init__(self) -> None:
-        self._calls = 0
-        self._totals: dict[str, Any] = {}
+        self._by_thread: dict[int, dict[str, Any]] = {}
 
     def add(self, facts: dict[str, Any]) -> None:
         """Count one model call."""
-        totals = self._totals
-        self._calls += 1
-        for key, total in TOKEN_COUNTS.items():
-            count = facts.get(key)
-            totals.setdefault(total, 0)
-            # No function is called between the read and the write, so no thread can cut in.
-            if count is None or totals[total] is None:
-                totals[total] = None
-            else:
-                totals[total] += count
-        for key in LABELS:
-            if totals.setdefault(key, facts.get(key)) != facts.get(key):
-                totals[key] = None
+        usage = {total: facts.get(name) for name, total in TOKEN_COUNTS.items()}
+        usage |= {name: facts.get(name) for name in LABELS}
+        usage["llm_calls"] = 1
+        thread = get_ident()
+        if thread in self._by_thread:
+            usage = _sum(self._by_thread[thread], usage)
+        self._by_thread[thread] = usage
 
     def field(self) -> JsonFragment:
         """Return the `usage` field, or nothing if there was no model call."""
-        if not self._calls:
+        if not self._by_thread:
             return NOTHING
-        usage = {key: value for key, value in self._totals.copy().items() if value is not None}
-        return fields.value(FACT_ENCODER, "usage", {**usage, "llm_calls": self._calls})
+        usage = reduce(_sum, self._by_thread.copy().values())
+        known = {name: value for name, value in usage.items() if value is not None}
+        return fields.value(FACT_ENCODER, "usage", known)
+
+
+def _sum(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """A count with an unknown part becomes None, and so does a label that differs."""
+    total: dict[str, Any] = dict.fromkeys(one)
+    for name, value in one.items():
+        if name in LABELS:
+            if value == other[name]:
+                total[name] = value
+        elif value is not None and other[name] is not None:
+            total[name] = value + other[name]
+    return total

@@ -15,7 +15,7 @@ from .._recording.call_state import CallState
 from .._recording.declarations import Declared
 from .._recording.destination import Destination
 from .generators import follow_if_generator, wrap_async_generator, wrap_generator
-from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, is_generator
+from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, is_generator, signature_of
 from .running import end_when_done, end_with, invoke
 from .traced_tool import TracedTool
 
@@ -121,11 +121,13 @@ def _copy_appearance(wrapper: Any, function: Any, name: str) -> None:
         update_wrapper(wrapper, body, updated=())
         wrapper.__name__ = name
         update_wrapper(wrapper, function)
-        wrapper.__signature__ = inspect.signature(function)
+        wrapper.__signature__ = signature = signature_of(function)
         wrapper.__wrapped__ = body  # `typing` resolves hints in the module of what this leads to
-        kept = {*wrapper.__signature__.parameters, "return"}
-        hints = wrapper.__annotations__
-        wrapper.__annotations__ = {key: hint for key, hint in hints.items() if key in kept}
+        hints = {name: parameter.annotation for name, parameter in signature.parameters.items()}
+        hints["return"] = signature.return_annotation
+        wrapper.__annotations__ = {
+            n: hint for n, hint in hints.items() if hint is not signature.empty
+        }
     cls = type(function)
     for key in dir(cls):  # such as `cache_clear`, or a callable object's other methods
         if key[0] != "_" and type(getattr(cls, key)) in (FunctionType, MethodDescriptorType):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
@@ -45,6 +46,8 @@ class ToolParameters:
         self.var_keyword = next((p.name for p in parameters if p.kind == p.VAR_KEYWORD), None)
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
         self._shown = [n for n in names if n not in self.hidden and n != self.var_keyword]
+        variadic = {p.name for p in parameters if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        self.named = tuple(name for name in self._shown if name not in variadic)
         #: The recorded parameters' names, or None if the function takes any keyword.
         self.recorded: tuple[str, ...] | None = None
         #: The names in `omit` that the function does not have.
@@ -133,10 +136,22 @@ def injected_parameters(function: Any) -> set[str]:
 
 def _parameters_of(function: Any) -> list[inspect.Parameter]:
     try:
-        signature = inspect.signature(function)
+        signature = signature_of(function)
     except (TypeError, ValueError):  # some built-ins have no signature
         signature = inspect.signature(lambda *args, **kwargs: None)
     return list(signature.parameters.values())
+
+
+def signature_of(function: Any) -> inspect.Signature:
+    """As `inspect.signature`, but an annotation that cannot be evaluated yet does no harm."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        try:
+            return inspect.signature(function, annotation_format=Format.FORWARDREF)
+        except Exception:  # evaluating an annotation may raise anything
+            return inspect.signature(function, annotation_format=Format.STRING)
+    return inspect.signature(function)
 
 
 def _supplied_by_host(body: Any, parameters: list[inspect.Parameter]) -> set[str]:

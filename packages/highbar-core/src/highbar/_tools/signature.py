@@ -30,6 +30,8 @@ class Signature:
         self.fixed: frozenset[str] = self._parameters.fixed
         #: The recorded parameters' names, or None if the function takes any keyword.
         self.params: tuple[str, ...] | None = self._parameters.recorded
+        #: The same without `*args` and `**kwargs`, and so always known.
+        self.named: tuple[str, ...] = self._parameters.named
 
     def bind(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments by name, defaults filled in. Raise `TypeError` if they are wrong.
