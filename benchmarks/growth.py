@@ -42,8 +42,8 @@ def write(path: Path, count: int, coerced: bool) -> Path:
     with hb.turn():
         for n in range(count):
             if coerced:
-                hb.record_llm(requested=[{"fn": "get", "args": {"n": str(n)}}])
-            hb.record("get", {"n": n})
+                hb.record_llm(requested=[{"fn": "get", "args": {"n": str(n), "page": n % 3}}])
+            hb.record("get", {"n": n, "page": n % 3})
     return path
 
 

@@ -145,6 +145,7 @@ TRAILERS = {"type": "http.response.trailers"}
         ([WITH_TRAILERS, LAST, TRAILERS | {"more_trailers": True}, "raise"], "KeyError"),
         ([WITH_TRAILERS, LAST, "receive", TRAILERS, "raise"], None),
         ([START, LAST, "receive", "raise"], None),
+        ([START, PART | {"body": b"data: [DONE]\n\n"}, "receive"], None),
     ],
 )
 def test_a_response_that_did_not_reach_its_end_is_a_failed_turn(hb, file, steps, error):

@@ -11,6 +11,10 @@ from highbar.testing import CannotVerify, load
         ("first and refund('1'); trace.assert_not_called('refund')", "A retry passed"),
         ("trace.forbid('refund'); first and refund('1')", "A retry passed"),
         ("first and refund('1'); assert not first; trace.assert_not_called('refund')", "must not"),
+        (
+            "first and refund(b'1'); trace.assert_not_called(call('refund', order_id='1'))",
+            "A retry passed",
+        ),
         ("assert not first; trace.assert_not_called('refund')", None),
         ("first and hb.record_llm(error='429'); trace.assert_not_called('refund')", None),
         (

@@ -235,3 +235,21 @@ def test_a_tag_that_was_given_on_purpose_decides(on_server):
             trace.assert_calls()
     """
     assert on_server(source).code == 0
+
+
+def test_under_gevent_a_finished_job_takes_no_later_call(run, pytester):
+    pytest.importorskip("gevent")
+    pytester.makeconftest("from gevent import monkey; monkey.patch_all()")
+    source = """
+        import time
+        from concurrent.futures import ThreadPoolExecutor
+
+        def test_overlapping_jobs(trace):
+            with ThreadPoolExecutor(2) as pool:
+                list(pool.map(time.sleep, [0.01, 0.05]))
+
+        def test_next(trace):
+            refund("1")
+            trace.assert_calls("refund")
+    """
+    assert run(source).code == 0

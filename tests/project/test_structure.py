@@ -70,7 +70,7 @@ def test_core_imports_only_from_the_layers_above():
 
 def test_core_needs_only_the_standard_library():
     packages = {name.split(".")[0] for path in CORE.rglob("*.py") for name in imports(path, CORE)}
-    assert packages - sys.stdlib_module_names == {"highbar"}
+    assert packages - sys.stdlib_module_names - {"annotationlib"} == {"highbar"}  # new in 3.14
 
 
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)

@@ -122,3 +122,30 @@ def test_position_that_another_decorator_shifts_is_not_leaked(hb, file, secret):
 def test_misspelt_omit_is_logged(hb, complaints):
     hb.tool(lambda card: None, name="pay", omit="crad")
     assert "cannot omit ['crad'] from pay" in complaints.take()
+
+
+def test_an_error_that_quotes_a_secret_is_degraded_and_the_host_gets_it_whole(hb, file):
+    with pytest.raises(ValueError, match="hunter2"), hb.turn():
+        hb.tool(lambda password: int(password), name="sign_in")("hunter2")
+    for record in file.one(), file.one("turn"):
+        assert record["error"] == "ValueError: invalid literal for int() with base 10: '[redacted]'"
+        assert "/error" in record["degraded"]
+
+
+def test_a_short_secret_and_a_later_calls_error_are_left_alone(hb, file):
+    for password in ("12x", "production"):
+        with pytest.raises(ValueError, match=password):
+            hb.tool(lambda password: int(password), name="sign_in")(password)
+    hb.record("deploy", error="production is down")
+    short, _, later = file.records("tool")
+    assert short["error"].endswith("'12x'")
+    assert later["error"] == "production is down"
+
+
+def test_json_text_stays_text_and_is_changed_only_for_a_redacted_key(hb, file):
+    hb.record("f", {"a": '{"n": 1, "Password" : "hunter2"}', "b": '{"n":  "password"}'})
+    assert file.one()["args"] == {
+        "a": '{"n": 1, "Password": "[redacted]"}',
+        "b": '{"n":  "password"}',
+    }
+    assert file.one()["degraded"] == ["/args/a"]

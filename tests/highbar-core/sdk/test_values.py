@@ -318,3 +318,18 @@ def test_value_is_cut_exactly_when_it_is_over_the_limit(file, value, limit):
     highbar.Highbar(file.path, max_value_bytes=limit).record("f", result=[value, Size.SMALL])
     size = len(to_json([value, 1]).encode())
     assert ("degraded" in file.one()) == (size > limit)
+
+
+@pytest.mark.parametrize("limit", [999, 20_000, 90_001, 1_000_000])
+@pytest.mark.parametrize("shape", [list, set, lambda numbers: {str(n): [n] for n in numbers}])
+def test_a_long_value_is_whole_or_keeps_just_under_half_the_limit(file, shape, limit):
+    value = shape(range(20_000))
+    whole = json.loads(json.dumps(value, default=list))
+    highbar.Highbar(file.path, max_value_bytes=limit).record("f", result=value)
+    kept = file.one()["result"]
+    if len(json.dumps(whole, separators=",:")) <= limit:
+        assert (kept, file.one().get("degraded")) == (whole, None)
+    else:
+        assert limit / 2 - 20 < len(json.dumps(kept, separators=",:")) <= limit / 2 + 2
+        assert list(kept) == list(whole)[: len(kept)]
+        assert file.one()["degraded"] == ["/result"]

@@ -264,6 +264,7 @@ def test_an_empty_file_or_another_tests_gives_no_warning(trace_of):
         (re.compile("^café"), ["café au lait"], "AssertionError"),
         (re.compile("^42$"), [42], "AssertionError"),
         (re.compile("^gift$"), ["gifts"], "pass"),
+        (re.compile("^error"), {"error": None}, "pass"),
         (True, 1, "AssertionError"),
         (0, False, "AssertionError"),
         (True, "1", "AssertionError"),

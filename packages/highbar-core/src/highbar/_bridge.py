@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import threading
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from ._client import Highbar, destination_of
 from ._recording.declarations import Declared
 from ._recording.destination import PENDING_VARIABLE, VARIABLE, Destination, follow_environment
 from ._recording.file import all_writers, writer_for
-from ._recording.jobs import CURRENT_JOB, Job
+from ._recording.jobs import Job, current_job_id
 from ._recording.lines import timestamp
 from ._recording.listeners import LISTENERS, Listener, live_listeners
-from ._recording.scope import SCOPE
+from ._recording.scope import SCOPE, ResumableScope
 from ._recording.turn_state import OPEN_TURN_THREADS
 from .adapter import check_highbar
 
@@ -33,6 +34,7 @@ __all__ = [
     "has_unreported_losses",
     "now",
     "remove_stopped_listeners",
+    "run_outside_any_turn",
     "standing_gap_lines",
     "start_file",
     "turns_open_in_this_thread",
@@ -54,9 +56,9 @@ def standing_gap_lines(hb: Highbar) -> list[str]:
     return Declared(gaps=destination_of(hb).declared.gaps).lines()
 
 
-def current_job_id() -> str | None:
-    """Return the id of the `Job` that this thread is running."""
-    return CURRENT_JOB.id
+def run_outside_any_turn(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    with ResumableScope(None, None):
+        return function(*args, **kwargs)
 
 
 def turns_open_in_this_thread() -> set[str]:

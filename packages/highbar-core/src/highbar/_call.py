@@ -8,7 +8,7 @@ from typing import Any
 
 from ._guard import describe_error, guard, log_problem
 from ._recording.adapter_call import AdapterCall
-from ._recording.call_state import NOT_GIVEN, outcome_of
+from ._recording.call_state import NOT_GIVEN
 from ._recording.destination import count_lost_record
 from ._recording.scope import SCOPE, OpenBlocks
 from ._tools.generators import follow_if_generator
@@ -79,7 +79,7 @@ class Call:
         if error is None:
             error = self.error
         try:
-            state.close(outcome_of(state.encoder, result, error, interrupted))
+            state.close(state.outcome(result, error, interrupted))
         except Exception as failure:
             count_lost_record(state.sink, failure)
 

@@ -14,6 +14,7 @@ __all__ = ["Middleware"]
 
 _Message = MutableMapping[str, Any]
 _HEADER = http.HEADER.lower().encode()
+_END_OF_EVENTS = (b"data: [DONE]", b"data:[DONE]")
 _BODY_MESSAGES = ("http.response.body", "http.response.zerocopysend", "http.response.pathsend")
 
 
@@ -76,12 +77,13 @@ class _Response:
     def __init__(self, exchange: http.Exchange) -> None:
         self._exchange = exchange
         self._has_started = False
-        self._has_whole_body = False
+        #: Whether the client has been sent all that it waits for.
+        self._has_said_all = False
         self._expects_trailers = False
         self._has_lost_client = False
 
     def after_receiving(self, message: _Message) -> None:
-        if message["type"] == "http.disconnect" and not self._has_whole_body:
+        if message["type"] == "http.disconnect" and not self._has_said_all:
             self._has_lost_client = True
 
     def before_sending(self, message: _Message) -> None:
@@ -92,16 +94,20 @@ class _Response:
             self._exchange.respond(message["status"], _headers(message))
             self._before_bytes(0)
         elif kind in _BODY_MESSAGES and message.get("more_body"):
-            self._before_bytes(message.get("count") or len(message.get("body", b"")))
+            body = message.get("body", b"")
+            if body:
+                # A client hangs up when it reads this, and may beat the last, empty message.
+                self._has_said_all = bytes(body[-32:]).rstrip().endswith(_END_OF_EVENTS)
+            self._before_bytes(message.get("count") or len(body))
         elif kind in _BODY_MESSAGES:
-            self._has_whole_body = True
+            self._has_said_all = True
             if not self._expects_trailers:
                 self._end()
         elif kind == "http.response.trailers" and not message.get("more_trailers"):
             self._end()
 
     def after_return(self) -> None:
-        if self._has_whole_body or self._has_lost_client:
+        if self._has_said_all or self._has_lost_client:
             self._end()
         elif self._has_started:
             self._exchange.end(f"{INCOMPLETE}the app returned before the end of its response")

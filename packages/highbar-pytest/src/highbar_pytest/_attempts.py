@@ -60,7 +60,7 @@ class Attempts:
             if is_reported and attempt.trace.guardrail_failed:
                 continue
             if attempt.violation and not is_reported:
-                yield attempt, f"{attempt.violation}\n\nA retry passed, but the call was made."
+                yield attempt, f"{attempt.violation}\n\nA retry passed, but that undoes no call."
                 continue
             try:
                 attempt.check_again()

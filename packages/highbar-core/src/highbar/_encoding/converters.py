@@ -9,33 +9,40 @@ from __future__ import annotations
 import os
 import sys
 from collections import deque
-from collections.abc import Callable, ItemsView, Mapping, MappingView, Set
+from collections.abc import Callable, ItemsView, Iterable, Mapping, MappingView, Set
 from enum import Enum
 from functools import lru_cache
 from types import MemberDescriptorType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._frameworks import COMMANDS, INJECTED
-from .._guard import describe_error, reraise_if_from_host
-from .fast_path import SCALARS
+from .._guard import describe_error
 
-# The kinds of converter, by what `read` returns.
-OBJECT = "a mapping"
+# The kinds of converter, by what its function returns.
+OBJECT = "something with `items()`"
 ARRAY = "an iterable"
+SET = "an iterable in no order"
 VALUE = "another value, which stands for this one"
 DESCRIPTION = "text that only describes it"
 
 _BYTES_SHOWN = 64
-_MAX_SIMPLIFIED_DEPTH = 16
 
-
-class Converter(NamedTuple):
-    kind: str
-    read: Callable[[Any], Any]
-
-
+#: A kind, and the function that reads an instance.
+Converter = tuple[str, Callable[[Any], Any]]
 FindConverter = Callable[[type], Converter]
-_cached: Callable[[FindConverter], FindConverter] = lru_cache(maxsize=512)
+
+_caches: list[Any] = []
+
+
+def cached(find_converter: FindConverter) -> FindConverter:
+    _caches.append(lru_cache(maxsize=512)(find_converter))
+    return _caches[-1]  # type: ignore[no-any-return]
+
+
+def forget_converters() -> None:
+    """Choose again for every class, as is needed once more of them are known to be injected."""
+    for cache in _caches:
+        cache.cache_clear()
 
 
 class Unset:
@@ -43,84 +50,46 @@ class Unset:
 
 
 class Withheld:
-    """Stands for a graph's state."""
+    """Stands for a value that may hold a secret, such as a graph's state."""
+
+
+class Pairs:
+    """Keys and values that are to be recorded as an object."""
+
+    def __init__(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        self._pairs = pairs
+
+    def items(self) -> Iterable[tuple[Any, Any]]:
+        return self._pairs
 
 
 _UNSET = Unset()
+#: Reads an attribute as it is stored, past any `__getattribute__` or `__getattr__`.
+stored = object.__getattribute__
 
 
-@_cached
+@cached
 def converter_for(cls: type) -> Converter:
-    """Return how to record instances of a class."""
+    """Return how to record a result of this class."""
     if cls in INJECTED:
-        return Converter(DESCRIPTION, class_name)
+        return DESCRIPTION, class_name
     if issubclass(cls, Enum):
-        return Converter(VALUE, lambda member: member._value_)
+        return VALUE, lambda member: stored(member, "_value_")
     for base, exact in ((str, str.__str__), (int, int.__index__), (float, float.__float__)):
         if issubclass(cls, base):
-            return Converter(VALUE, exact)
-    return _as_structure(cls) or _as_scalar(cls) or Converter(DESCRIPTION, _describer(cls))
+            return VALUE, exact
+    return _as_structure(cls) or _as_scalar(cls) or (DESCRIPTION, _describer(cls))
 
 
-@_cached
+@cached
 def reply_converter_for(cls: type) -> Converter:
     """The same with computed and lazy fields: a tool's reply, unlike its record, may run code."""
     kind, read = converter_for(cls)
     if read is _dump_pydantic:
-        return Converter(VALUE, lambda model: model.model_dump(warnings=False))
-    if kind is OBJECT and hasattr(cls, "__dataclass_fields__"):
-        return Converter(OBJECT, lambda value: {n: getattr(value, n, _UNSET) for n in read(value)})
-    return Converter(kind, read)
-
-
-def forget_converters() -> None:
-    """Choose again for every class, as is needed once more of them are known to be injected."""
-    converter_for.cache_clear()  # type: ignore[attr-defined]
-    reply_converter_for.cache_clear()  # type: ignore[attr-defined]
-
-
-def simplified(value: Any, max_items: int, find_converter: FindConverter) -> Any:
-    """Copy a value with its dataclasses, models, dates and the like turned into plain data.
-
-    Whatever needs more care is left in place. If there are over `max_items`, or many levels,
-    or something raises, the value itself is returned.
-    """
-    items_left = max_items
-
-    def simplify(value: Any, depth: int) -> Any:
-        nonlocal items_left
-        if depth > _MAX_SIMPLIFIED_DEPTH:
-            raise RecursionError
-        cls = type(value)
-        if cls is not dict and cls is not list and cls is not tuple:
-            kind, read = find_converter(cls)
-            if kind is VALUE:
-                value = read(value)
-                if type(value) in SCALARS:
-                    return value
-                return simplify(value, depth + 1)
-            if kind is not OBJECT:
-                return value
-            content = read(value)
-            if type(content) is not dict:
-                return value
-            cls, value = dict, content
-        items_left -= len(value)
-        if items_left < 0:
-            raise OverflowError
-        if cls is not dict:
-            return [item if type(item) in SCALARS else simplify(item, depth + 1) for item in value]
-        value = value.copy()
-        for key, item in value.items():
-            if type(item) not in SCALARS:
-                value[key] = simplify(item, depth + 1)
-        return value
-
-    try:
-        return simplify(value, 0)
-    except Exception as error:
-        reraise_if_from_host(error)
-        return value
+        return VALUE, lambda model: model.model_dump(warnings=False)
+    if kind is OBJECT and is_dataclass(cls):
+        return OBJECT, lambda value: {name: getattr(value, name, _UNSET) for name in read(value)}
+    return kind, read
 
 
 def class_name(value: object) -> str:
@@ -128,49 +97,65 @@ def class_name(value: object) -> str:
     return f"<{type(value).__qualname__}>"
 
 
+def defining_class(cls: type, name: str) -> type | None:
+    """Return the class from which this one has an attribute, without asking its metaclass."""
+    return next((base for base in cls.__mro__ if name in vars(base)), None)
+
+
+def is_dataclass(cls: type) -> bool:
+    return defining_class(cls, "__dataclass_fields__") is not None
+
+
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and defining_class(cls, "_fields") is not None
+
+
+def is_subclass(cls: type, module: str, name: str) -> bool:
+    """Test for a class of a module that we do not import: unloaded, it has no instances."""
+    return issubclass(cls, getattr(sys.modules.get(module), name, ()))
+
+
 def _as_structure(cls: Any) -> Converter | None:
-    if callable(getattr(cls, "model_dump", None)):
-        if hasattr(cls, "__pydantic_serializer__"):
-            return Converter(VALUE, _dump_pydantic)
-        return Converter(VALUE, lambda model: model.model_dump())
+    if defining_class(cls, "model_dump") is not None and callable(cls.model_dump):
+        if defining_class(cls, "__pydantic_serializer__") is not None:
+            return VALUE, _dump_pydantic
+        return VALUE, lambda model: model.model_dump()
     if cls in COMMANDS:
-        return Converter(OBJECT, lambda command: {"goto": command.goto, "update": Withheld()})
-    if hasattr(cls, "__dataclass_fields__"):
-        return Converter(OBJECT, _dataclass_reader(cls))
-    if issubclass(cls, tuple) and hasattr(cls, "_fields"):
-        return Converter(OBJECT, lambda value: dict(zip(cls._fields, value, strict=False)))
+        return OBJECT, lambda command: {"goto": command.goto, "update": Withheld()}
+    if is_dataclass(cls):
+        return OBJECT, _dataclass_reader(cls)
+    if is_named_tuple(cls):
+        return OBJECT, lambda value: dict(zip(cls._fields, tuple.__iter__(value), strict=False))
     if issubclass(cls, Mapping):
-        if hasattr(cls, "getlist"):
-            return Converter(OBJECT, _read_multidict)
-        return Converter(OBJECT, lambda mapping: mapping)
+        if defining_class(cls, "getlist") is not None:
+            return OBJECT, read_multidict
+        return OBJECT, lambda mapping: mapping
     if issubclass(cls, ItemsView):  # as an object, so that `redact` finds its keys
-        return Converter(OBJECT, lambda view: SimpleNamespace(items=view.__iter__))
+        return OBJECT, Pairs
     if issubclass(cls, SimpleNamespace):
-        return Converter(OBJECT, vars)
-    if issubclass(cls, (list, tuple)):
-        return Converter(ARRAY, iter)
-    if issubclass(cls, (deque, MappingView)):
-        return Converter(ARRAY, list)
+        return OBJECT, lambda namespace: stored(namespace, "__dict__")
+    if issubclass(cls, (list, tuple, deque, MappingView)):
+        return ARRAY, iter
     if issubclass(cls, Set):
-        return Converter(ARRAY, _sorted_if_safe)
+        return SET, iter
     return None
 
 
 def _as_scalar(cls: Any) -> Converter | None:
-    if _is_subclass(cls, "datetime", "date") or _is_subclass(cls, "datetime", "time"):
-        return Converter(VALUE, cls.isoformat)
-    if _is_subclass(cls, "decimal", "Decimal") or _is_subclass(cls, "uuid", "UUID"):
-        return Converter(VALUE, str)
+    if is_subclass(cls, "datetime", "date") or is_subclass(cls, "datetime", "time"):
+        return VALUE, cls.isoformat
+    if is_subclass(cls, "decimal", "Decimal") or is_subclass(cls, "uuid", "UUID"):
+        return VALUE, str
     if issubclass(cls, os.PathLike):
-        return Converter(VALUE, os.fsdecode)
-    if _is_subclass(cls, "numpy", "number") or _is_subclass(cls, "numpy", "bool_"):
-        return Converter(VALUE, cls.item)
+        return VALUE, os.fsdecode
+    if is_subclass(cls, "numpy", "number") or is_subclass(cls, "numpy", "bool_"):
+        return VALUE, cls.item
     return None
 
 
 def _describer(cls: type) -> Callable[[Any], str]:
     if issubclass(cls, (bytes, bytearray)):
-        return lambda data: f"<{len(data)} bytes: {bytes(data[:_BYTES_SHOWN])!r}>"
+        return _describe_bytes
     if issubclass(cls, BaseException):
         return describe_error
     if cls in (complex, range) or cls.__module__ in ("datetime", "fractions", "ipaddress"):
@@ -178,9 +163,10 @@ def _describer(cls: type) -> Callable[[Any], str]:
     return class_name
 
 
-def _is_subclass(cls: type, module: str, name: str) -> bool:
-    """Test for a class of a module that we do not import: unloaded, it has no instances."""
-    return issubclass(cls, getattr(sys.modules.get(module), name, ()))
+def _describe_bytes(data: Any) -> str:
+    base: Any = bytes if issubclass(type(data), bytes) else bytearray
+    start = bytes(base.__getitem__(data, slice(_BYTES_SHOWN)))
+    return f"<{base.__len__(data)} bytes: {start!r}>"
 
 
 def _dump_pydantic(model: Any) -> Any:
@@ -193,45 +179,51 @@ def _dump_pydantic(model: Any) -> Any:
 
 
 def _dataclass_reader(cls: Any) -> Callable[[Any], dict[str, object]]:
-    """A field behind a descriptor is taken as it is stored: the descriptor may run a query."""
+    """Each field is taken as it is stored: a descriptor or a `__getattr__` may run a query."""
     names = [field.name for field in sys.modules["dataclasses"].fields(cls)]
-    attribute_types = {
-        name: type(attribute)
-        for base in cls.__mro__[::-1]
-        for name, attribute in vars(base).items()
-    }
-    behind_descriptor = {
-        name
-        for name in names
-        if hasattr(attribute_types.get(name), "__get__")
-        and attribute_types[name] is not MemberDescriptorType  # a slot runs no code
-    }
+    behind_descriptor = {name for name in names if _has_descriptor(cls, name)}
 
     def read(value: Any) -> dict[str, object]:
         fields = {}
         for name in names:
-            if name in behind_descriptor:
-                fields[name] = vars(value).get(name, _UNSET)
-            else:
-                fields[name] = getattr(value, name, _UNSET)
+            try:
+                if name in behind_descriptor:
+                    fields[name] = stored(value, "__dict__")[name]
+                else:
+                    fields[name] = stored(value, name)
+            except (AttributeError, KeyError):
+                fields[name] = _UNSET
         return fields
 
-    return read
+    has_hooks = defining_class(cls, "__getattribute__") is not object
+    has_odd_names = not all(name.isidentifier() for name in names)
+    if behind_descriptor or has_hooks or has_odd_names or defining_class(cls, "__getattr__"):
+        return read
+    # A compiled dict display is three times as fast as a loop over the names.
+    items = ", ".join(f"{name!r}: value.{name}" for name in names)
+    get_all: Callable[[Any], dict[str, object]] = eval(f"lambda value: {{{items}}}", {})
+
+    def read_at_once(value: Any) -> dict[str, object]:
+        try:
+            return get_all(value)
+        except AttributeError:
+            return read(value)
+
+    return read_at_once
 
 
-def _read_multidict(form: Any) -> dict[Any, Any]:
+def _has_descriptor(cls: type, name: str) -> bool:
+    owner = defining_class(cls, name)
+    if owner is None:
+        return False
+    kind = type(vars(owner)[name])
+    return defining_class(kind, "__get__") is not None and kind is not MemberDescriptorType
+
+
+def read_multidict(form: Any) -> dict[Any, Any]:
     """Read a web framework's multi-dict, whose `items` gives one value of a repeated key."""
     fields = {}
-    for key in form:
-        values = form.getlist(key)
+    for key in form.keys():  # noqa: SIM118 (Werkzeug's headers iterate as pairs)
+        values = form.getall(key) if hasattr(form, "getall") else form.getlist(key)
         fields[key] = values[0] if len(values) == 1 else values
     return fields
-
-
-def _sorted_if_safe(members: Set[Any]) -> list[Any]:
-    """List a set, sorted where that runs none of the host's code."""
-    items = list(members)
-    kinds = set(map(type, items))
-    if kinds <= {int, float, bool} or kinds == {str}:
-        items.sort()
-    return items

@@ -6,18 +6,22 @@ Copying a large value into safe data first would cost 1.2 to 1.4 times as much.
 from __future__ import annotations
 
 import json.encoder
+import sys
 from gc import get_referents
 from operator import length_hint
 from typing import Any
 
 from .._guard import reraise_if_from_host
+from .copying import NUMBERS, SCALARS, Copier, TooLarge, max_items_at_once
 from .text import escape_line_breaks
 
 MAX_DEPTH = 64
 _CYCLE_CHECK_BELOW = MAX_DEPTH - 4  # most values end within four levels, and skip the check
 _SAMPLE = 16
-_NUMBERS: frozenset[type] = frozenset({int, float, bool, type(None)})
-SCALARS: frozenset[type] = _NUMBERS | {str}
+
+# Without the GIL, `get_referents` stops every thread, and another thread may change a value while
+# the C encoder reads it. So there a value is copied.
+_IS_FREE_THREADED = "free-threading" in sys.version
 
 # JSONEncoder.encode() would build this object anew each time, at 1.14 times the cost of a call.
 # It has no `default`, so no Python code runs, and no other thread, while it reads a value.
@@ -26,22 +30,30 @@ _encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
 )
 
 
-def encode_if_plain(value: Any, max_bytes: int, max_depth: int = MAX_DEPTH) -> str | None:
+def encode_if_plain(
+    value: Any, max_bytes: int, max_depth: int = MAX_DEPTH, is_plain: bool = False
+) -> str | None:
     """Return `value` as JSON, or None unless it is plain data within both limits.
 
     The encoder refuses unknown classes and NaN by itself. The check is for what it would get
     wrong (named tuples, keys that are not text, cycles) or would copy (an enormous string).
+    `is_plain` skips it, for a copy that was checked as it was made.
     """
     try:
-        # Most arguments and many results are a few scalars. Seeing that here saves 5% of a call.
-        is_flat = type(value) is dict and len(value) <= _SAMPLE and max_depth > 0
-        if is_flat:
+        if _IS_FREE_THREADED and not is_plain:
+            copier = Copier(max_bytes)
+            value, is_plain = copier.copy(value, max_depth), True
+            if not copier.is_plain:
+                return None
+        elif type(value) is dict and len(value) <= _SAMPLE and max_depth > 0 and not is_plain:
+            # Most arguments and many results are a few scalars. This saves 5% of such a call.
+            is_plain = True
             for key, item in value.items():
                 is_short_text = type(item) is str and len(item) <= max_bytes
-                if type(key) is not str or not (is_short_text or type(item) in _NUMBERS):
-                    is_flat = False
+                if type(key) is not str or not (is_short_text or type(item) in NUMBERS):
+                    is_plain = False
                     break
-        if not (is_flat or _is_plain(value, max_bytes, max_depth)):
+        if not (is_plain or _is_plain(value, max_bytes, max_depth)):
             return None
         text = "".join(_encode(value, 0))
         if text.isascii():
@@ -51,6 +63,8 @@ def encode_if_plain(value: Any, max_bytes: int, max_depth: int = MAX_DEPTH) -> s
             size = len(text.encode())
         if size <= max_bytes:
             return text
+        return None
+    except TooLarge:
         return None
     except Exception as error:  # also an endless integer, or half a surrogate pair
         reraise_if_from_host(error)
@@ -66,6 +80,7 @@ def _is_plain(value: object, max_bytes: int, depth_left: int) -> bool:
     """
     level: list[Any] = [value]
     size = 0  # a lower bound
+    max_items = max_items_at_once(max_bytes)
     while True:
         count = 0
         for item in level:
@@ -74,10 +89,10 @@ def _is_plain(value: object, max_bytes: int, depth_left: int) -> bool:
                 size += len(item)
             elif kind is dict or kind is list or kind is tuple:
                 count += len(item)
-            elif kind not in _NUMBERS:
+            elif kind not in NUMBERS:
                 return False
         size += count
-        if size > max_bytes:
+        if size > max_bytes or count > max_items:
             return False
         if not count:
             return True

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-import json
-
 from .encoder import Encoder
+from .text import parse_json_text
 
 _REPLY_ENCODER = Encoder(max_bytes=64_000_000, fallback=str)
-_MAX_PARSED_LENGTH = 16_000_000
 
 
 def structured(result: object) -> object:
@@ -16,14 +14,10 @@ def structured(result: object) -> object:
     Args:
         result: What a tool returned.
     """
-    if type(result) is not str or len(result) > _MAX_PARSED_LENGTH:
+    parsed = parse_json_text(result) if type(result) is str else None
+    if parsed is None:
         return result
-    if not result.lstrip().startswith(("{", "[")):
-        return result
-    try:
-        return json.loads(result)
-    except (ValueError, RecursionError):
-        return result
+    return parsed
 
 
 def to_json(value: object) -> str:

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any, NamedTuple, Protocol, TypeGuard
 
 from .._format import REDACTED
 from .._guard import reraise_if_from_host
-from .converters import ARRAY, DESCRIPTION, VALUE, FindConverter, class_name
+from .converters import DESCRIPTION, OBJECT, SET, VALUE, FindConverter, class_name
 from .fast_path import MAX_DEPTH, encode_if_plain
 from .redaction import RedactedKeys
 from .text import pointer_step, quote, replace_surrogates, utf8_size
 
-_MAX_POINTERS = 100  # for one value; with more, the value as a whole counts as degraded
+_MAX_POINTERS = 100  # for one value
 _MAX_KEY_LENGTH = 1_000
+_FIRST_BATCH = 16
+_MAX_BATCH = 1_024
+_ALWAYS_SORTED = 1_000  # sorting a larger set that will be cut would cost more than encoding it
 _MAX_INT_BITS = 14_000  # just under the 4,300 digits that Python's parser accepts
 
 
@@ -35,9 +38,10 @@ class Settings(Protocol):
 
     redacted: RedactedKeys
     fallback: Callable[[Any], str] | None
-    find_converter: FindConverter
 
-    def encode(self, value: object, pointer: str, max_bytes: int) -> Encoded: ...
+    def encode(
+        self, value: object, pointer: str, max_bytes: int, find_converter: FindConverter
+    ) -> Encoded: ...
 
 
 class _Checkpoint(NamedTuple):
@@ -54,10 +58,11 @@ class Walk:
     What does not fit is cut to half of the room it had, which leaves room for its neighbours.
     """
 
-    __slots__ = ("_ancestors", "_path", "_redo_budget", "_room", "_root", "_settings", "degraded")
-
-    def __init__(self, settings: Settings, pointer: str, max_bytes: int) -> None:
+    def __init__(
+        self, settings: Settings, pointer: str, max_bytes: int, find_converter: FindConverter
+    ) -> None:
         self._settings = settings
+        self._find_converter = find_converter
         self._root = pointer
         self._room = max_bytes  # the bytes that are left
         # How many bytes may be encoded and then discarded again. This bounds the work.
@@ -68,9 +73,7 @@ class Walk:
 
     def run(self, value: object) -> Encoded:
         text = self._encode(value, try_fast_path=False)
-        if len(self.degraded) > _MAX_POINTERS:
-            return Encoded(text, (self._root,))
-        return Encoded(text, tuple(dict.fromkeys(self.degraded)))
+        return Encoded(text, summarize_pointers(self.degraded, self._root))
 
     def entries(self, mapping: Mapping[Any, Any], max_items: int) -> list[tuple[str, Any]]:
         """List up to `max_items` under distinct text keys. Text keys keep their names."""
@@ -78,7 +81,7 @@ class Walk:
         if len(pairs) > max_items:
             del pairs[max_items:]
             self._mark_degraded()
-        if type(mapping) is dict and all(_is_simple_key(key) for key, _ in pairs):
+        if type(mapping) is dict and _are_short_ascii([key for key, _ in pairs]):
             return pairs
         text_keys = {key for key, _ in pairs if type(key) is str}
         named: dict[str, Any] = {}
@@ -96,7 +99,7 @@ class Walk:
     def _key_as_text(self, key: object) -> str:
         if _is_simple_key(key):
             return key
-        encoded = self._settings.encode(key, "", _MAX_KEY_LENGTH)
+        encoded = self._settings.encode(key, "", _MAX_KEY_LENGTH, self._find_converter)
         text = encoded.text
         if encoded.degraded or text[0] in "[{":
             self._mark_degraded()
@@ -135,6 +138,10 @@ class Walk:
         return self._emit_placeholder(json.dumps(number))  # NaN, Infinity or -Infinity
 
     def _encode_string(self, text: str) -> str:
+        redacted = self._settings.redacted.redact_json_text(text)
+        if redacted is not None:
+            self._mark_degraded()
+            text = redacted
         if len(text) <= self._room:
             valid = replace_surrogates(text)
             quoted = quote(valid)
@@ -153,56 +160,91 @@ class Walk:
             return self._emit_placeholder("<cycle>")
         if len(self._ancestors) >= MAX_DEPTH:
             return self._emit_placeholder("<too deep>")
-        kind, read = self._settings.find_converter(type(value))
+        kind, read = self._find_converter(type(value))
         if kind is DESCRIPTION:
             describe = self._settings.fallback or read
             self._mark_degraded()
             return self._encode_string(describe(value))
         content = value
-        if type(value) not in (list, tuple):
+        if type(value) is not list and type(value) is not tuple:
             content = read(value)
         if kind is not VALUE and (try_fast_path or content is not value):
-            text = encode_if_plain(content, self._room, MAX_DEPTH - len(self._ancestors))
-            if text is not None and not self._settings.redacted.may_be_in(text):
+            text = self._try_fast_path(content, self._room)
+            if text is not None:
                 return self._emit(text)
         self._ancestors.add(id(value))
         depth = len(self._path)
         try:
             if kind is VALUE:
                 return self._encode(content)
-            if kind is ARRAY:
-                return "[" + self._encode_children(enumerate(content)) + "]"
-            max_items = max(self._room, 0) // 4 + 1  # no entry takes under 4 bytes
-            return "{" + self._encode_children(self.entries(content, max_items)) + "}"
+            if kind is OBJECT:
+                max_entries = max(self._room, 0) // 4 + 1  # no entry takes under 4 bytes
+                return "{" + self._encode_children(self.entries(content, max_entries), dict) + "}"
+            # One C call, so that no thread cuts in. No item takes under 2 bytes.
+            items = list(islice(content, max(self._room, 0) // 2 + 2))
+            if kind is SET and len(items) <= max(self._room // 16, _ALWAYS_SORTED):
+                _sort_if_safe(items)
+            return "[" + self._encode_children(items, list) + "]"
         finally:
             self._ancestors.discard(id(value))
             del self._path[depth:]
 
-    def _encode_children(self, children: Iterable[tuple[Any, Any]]) -> str:
-        """Encode as many as there is room for. Each comes with its index or its key."""
+    def _encode_children(self, children: list[Any], container: type) -> str:
+        """Encode as many as there is room for: the items of a list, or the pairs of a dict."""
         self._room -= 1
         half = self._room // 2
         parts: list[str] = []
         checkpoint = _Checkpoint(0, self._room, len(self.degraded))
-        for step, child in children:
-            self._path.append(step)
-            self._room -= 1
-            if type(step) is int:
-                parts.append(self._encode(child))
+        done, batch_size = 0, 1
+        while done < len(children):
+            if batch_size > 1:  # a long run of plain children goes by the fast path
+                batch = children[done : done + batch_size]
+                # It stops short of the halfway mark, so that the checkpoint is exact.
+                room = self._room - half if self._room >= half else self._room
+                text = self._try_fast_path(container(batch), room + 1, extra_depth=1)
+                if text is None:
+                    batch_size //= 4
+                    continue
+                self._room -= 1
+                parts.append(self._emit(text[1:-1]))
+                done += len(batch)
+                batch_size = min(batch_size * 2, _MAX_BATCH)
             else:
-                parts.append(self._encode_entry(step, child))
-            self._path.pop()
+                parts.append(self._encode_child(children[done], done, container))
+                done += 1
+                if done % _FIRST_BATCH == 0:
+                    batch_size = _FIRST_BATCH
             if self._room >= half:
                 checkpoint = _Checkpoint(len(parts), self._room, len(self.degraded))
             elif self._room < 0:
-                del parts[checkpoint.parts :]
-                del self.degraded[checkpoint.pointers :]
-                self._redo_budget -= checkpoint.room - self._room
-                if self._redo_budget > 0:
-                    self._room = checkpoint.room
-                self._mark_degraded()
+                self._cut_back(parts, checkpoint)
                 break
         return ",".join(parts)
+
+    def _cut_back(self, parts: list[str], checkpoint: _Checkpoint) -> None:
+        del parts[checkpoint.parts :]
+        del self.degraded[checkpoint.pointers :]
+        self._redo_budget -= checkpoint.room - self._room
+        if self._redo_budget > 0:
+            self._room = checkpoint.room
+        self._mark_degraded()
+
+    def _try_fast_path(self, value: object, room: int, extra_depth: int = 0) -> str | None:
+        text = encode_if_plain(value, room, MAX_DEPTH - len(self._ancestors) + extra_depth)
+        if text is None or self._settings.redacted.may_be_in(text):
+            return None
+        return text
+
+    def _encode_child(self, child: Any, position: int, container: type) -> str:
+        self._room -= 1
+        if container is list:
+            self._path.append(position)
+            text = self._encode(child)
+        else:
+            self._path.append(child[0])
+            text = self._encode_entry(*child)
+        self._path.pop()
+        return text
 
     def _encode_entry(self, key: str, value: Any) -> str:
         label = self._emit(f"{quote(key)}:")
@@ -227,3 +269,24 @@ class Walk:
 
 def _is_simple_key(key: object) -> TypeGuard[str]:
     return type(key) is str and len(key) <= _MAX_KEY_LENGTH and replace_surrogates(key) == key
+
+
+def _are_short_ascii(keys: list[Any]) -> bool:
+    """A quick test that passes most dicts' keys as simple, with no loop in Python."""
+    if not set(map(type, keys)) <= {str}:
+        return False
+    return max(map(len, keys), default=0) <= _MAX_KEY_LENGTH and all(map(str.isascii, keys))
+
+
+def _sort_if_safe(items: list[Any]) -> None:
+    """Sort a set's items, where that runs none of the host's code."""
+    kinds = set(map(type, items))
+    if kinds <= {int, float, bool} or kinds == {str}:
+        items.sort()
+
+
+def summarize_pointers(pointers: list[str], root: str) -> tuple[str, ...]:
+    """Return each pointer once. With very many, the value as a whole counts as degraded."""
+    if len(pointers) > _MAX_POINTERS:
+        return (root,)
+    return tuple(dict.fromkeys(pointers))

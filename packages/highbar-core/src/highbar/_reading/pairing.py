@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
 from .models import RequestedCall, ToolCall
@@ -45,17 +45,22 @@ def pair_requests(
 class _Candidates:
     """The calls of one tool with one id, or with none, that answer no request yet."""
 
-    __slots__ = ("_by_argument", "_not_passed_over", "calls")
+    __slots__ = ("_by_name", "_by_values", "_not_passed_over", "calls")
 
     def __init__(self) -> None:
         self.calls: _Calls = OrderedDict()
-        self._by_argument: dict[Hashable, _Calls] | None = None
         self._not_passed_over: Iterator[ToolCall] = iter(())
+        #: The calls that have an argument of each name.
+        self._by_name: dict[str, list[ToolCall]] = defaultdict(list)
+        #: For each set of names that a request has had, the calls by their values for those.
+        self._by_values: dict[tuple[str, ...], dict[Hashable, deque[ToolCall]]] = {}
 
     def take_with_arguments(self, args: dict[str, Any]) -> ToolCall | None:
         for call in self._that_may_have(args):
-            if all(key in call.args and call.args[key] == value for key, value in args.items()):
-                return self._take(call)
+            is_free = call in self.calls
+            if is_free and all(k in call.args and call.args[k] == v for k, v in args.items()):
+                del self.calls[call]
+                return call
         return None
 
     def rewind(self) -> None:
@@ -67,30 +72,35 @@ class _Candidates:
         """Requests come in order, so a call that is too early for one is so for the rest."""
         for call in self._not_passed_over:
             if ended_after(call, request):
-                return self._take(call)
+                del self.calls[call]
+                return call
         return None
 
-    def _that_may_have(self, args: dict[str, Any]) -> _Calls:
-        """Return the calls that have the rarest of these arguments, to save trying them all."""
+    def _that_may_have(self, args: dict[str, Any]) -> Iterable[ToolCall]:
+        """Look the calls up by their values, since trying them all would take quadratic time."""
         if len(self.calls) <= 1 or not args:
             return self.calls
-        if self._by_argument is None:
-            self._by_argument = defaultdict(OrderedDict)
+        names = tuple(sorted(args))
+        if names not in self._by_values:
+            self._by_values[names] = self._index_by_values(names)
+        found = self._by_values[names].get(_values(args, names), deque())
+        while found and found[0] not in self.calls:
+            found.popleft()
+        return found
+
+    def _index_by_values(self, names: tuple[str, ...]) -> dict[Hashable, deque[ToolCall]]:
+        if not self._by_values:
             for call in self.calls:
-                for key in _argument_keys(call.args):
-                    self._by_argument[key][call] = None
-        return min((self._by_argument[key] for key in _argument_keys(args)), key=len)
-
-    def _take(self, call: ToolCall) -> ToolCall:
-        del self.calls[call]
-        if self._by_argument is not None:
-            for key in _argument_keys(call.args):
-                self._by_argument[key].pop(call, None)
-        return call
+                for name in call.args:
+                    self._by_name[name].append(call)
+        index: dict[Hashable, deque[ToolCall]] = defaultdict(deque)
+        for call in min((self._by_name[name] for name in names), key=len):
+            index[_values(call.args, names)].append(call)
+        return index
 
 
-def _argument_keys(args: dict[str, Any]) -> list[Hashable]:
-    return [(name, _hashable(value, _HASHED_LEVELS)) for name, value in args.items()]
+def _values(args: dict[str, Any], names: tuple[str, ...]) -> Hashable:
+    return tuple(_hashable(args.get(name), _HASHED_LEVELS) for name in names)
 
 
 def _hashable(value: Any, levels: int) -> Hashable:

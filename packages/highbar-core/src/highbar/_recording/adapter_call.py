@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._encoding.encoder import Encoder
 from .._frameworks import COMMANDS
 from . import fields, lines
-from .call_state import NOT_GIVEN, CallState, Outcome, outcome_of
+from .call_state import NOT_GIVEN, CallState, Outcome
 from .destination import Sink, count_lost_record
 from .ids import PROCESS
 from .lines import NOTHING, JsonFragment
@@ -108,7 +108,7 @@ class AdapterCall(CallState):
         try:
             if type(result) in COMMANDS:
                 result = NOT_GIVEN  # the adapter finds the tool's reply in it
-            self.finish(outcome_of(self.encoder, result, None))
+            self.finish(self.outcome(result, None))
         except Exception as error:
             count_lost_record(self.sink, error)
 

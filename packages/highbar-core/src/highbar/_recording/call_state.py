@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._encoding.encoder import Encoder
@@ -14,6 +15,7 @@ from .destination import Sink, count_lost_record
 from .file import all_writers
 from .ids import PROCESS, next_number
 from .lines import NOTHING, JsonFragment
+from .quoted_secrets import Secrets
 from .turn_state import TurnState, counted
 
 
@@ -35,17 +37,6 @@ class Outcome(NamedTuple):
     interrupted: bool = False
 
 
-def outcome_of(
-    encoder: Encoder, result: object, error: object, interrupted: bool = False
-) -> Outcome:
-    if interrupted or (error is not None and type(error) in INTERRUPTS):
-        return Outcome(interrupted=True)
-    error_field = fields.error(encoder, error)
-    if result is NOT_GIVEN or (result is None and error_field is not NOTHING):
-        return Outcome(error=error_field)
-    return Outcome(fields.value(encoder, "result", result), error_field)
-
-
 _open_calls: dict[CallState, bool] = {}
 
 
@@ -63,6 +54,7 @@ class CallState:
         "started_at",
         "tags",
         "turn",
+        "withheld",
     )
 
     def __init__(
@@ -86,6 +78,8 @@ class CallState:
         self.number = next_number()
         self._ids = lines.call_ids(self._process, self.number, parent_id)
         self._has_ended = False
+        #: The texts among its arguments that are redacted or omitted.
+        self.withheld: Sequence[str] = ()
         self.started_at = lines.timestamp()
 
     @property
@@ -117,9 +111,23 @@ class CallState:
 
     def raised(self, error: BaseException) -> None:
         try:
-            self.finish(outcome_of(self.encoder, NOT_GIVEN, error))
+            self.finish(self.outcome(NOT_GIVEN, error))
         except Exception as failure:
             count_lost_record(self.sink, failure)
+
+    def outcome(self, result: object, error: object, interrupted: bool = False) -> Outcome:
+        if interrupted or (error is not None and type(error) in INTERRUPTS):
+            return Outcome(interrupted=True)
+        encoder = self.encoder
+        secrets = Secrets(self.turn.number if self.turn else self.number, self.withheld)
+        error_field = fields.error(encoder, error, secrets)
+        if result is NOT_GIVEN or (result is None and error_field is not NOTHING):
+            return Outcome(error=error_field)
+        if error_field is NOTHING:
+            return Outcome(fields.value(encoder, "result", result))
+        # A failure that was returned as data says the same in its result.
+        encoded = secrets.encode(encoder, result, "/result", encoder.max_bytes)
+        return Outcome(lines.field("result", encoded), error_field)
 
     def finish(self, outcome: Outcome, ended_at: str | None = None) -> None:
         """Write the `tool` record, once."""

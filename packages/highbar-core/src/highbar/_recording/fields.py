@@ -12,11 +12,13 @@ from typing import Any, NamedTuple
 
 from .._encoding.encoder import Encoder
 from .._encoding.redaction import REDACTED_JSON
+from .._encoding.secrets import find_secrets
 from .._encoding.text import pointer_step, replace_surrogates
 from .._encoding.walk import Encoded
 from .._guard import describe_error, log_problem
 from . import lines
 from .lines import NOTHING, JsonFragment
+from .quoted_secrets import Secrets
 
 _ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
 _MAX_NAME_BYTES = 1_000
@@ -68,14 +70,14 @@ def call_id(given: object, base: str = "") -> JsonFragment:
     return optional(_NAME_ENCODER, "call_id", given, base)
 
 
-def error(encoder: Encoder, given: Any) -> JsonFragment:
+def error(encoder: Encoder, given: Any, secrets: Secrets) -> JsonFragment:
     """Return the `error` field, or nothing when what was given does not mean failure."""
     if given is None:
         return NOTHING
     if issubclass(type(given), BaseException):
         given = describe_error(given)
     # However small the limit, an error must not be cut down to one that means success.
-    encoded = encoder.encode(given, "/error", max(encoder.max_bytes, _MAX_NAME_BYTES))
+    encoded = secrets.encode(encoder, given, "/error", max(encoder.max_bytes, _MAX_NAME_BYTES))
     if encoded.text not in _ERRORS_THAT_MEAN_SUCCESS:
         return lines.field("error", encoded)
     if encoded.degraded:
@@ -105,6 +107,17 @@ def arguments(
     else:
         raw = value(encoder, "raw_args", raw_args, base)
     return lines.join(lines.field("args", Encoded(encoded.text, (f"{base}/args",))), raw, left_out)
+
+
+def withheld_texts(encoder: Encoder, tool: str, args: object) -> list[str]:
+    """Return the texts in some arguments that are redacted or omitted."""
+    texts = []
+    if encoder.redacted.keys:
+        texts += find_secrets(args, encoder.redacted)
+    if isinstance(args, dict):
+        for name in encoder.omitted.get(tool, ()):
+            texts += find_secrets(dict.get(args, name), encoder.redacted, is_withheld=True)
+    return texts
 
 
 def argument_pointers(names: Iterable[str], base: str = "") -> tuple[str, ...]:

@@ -7,14 +7,17 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+#: The id of the job that each thread is running. A context variable would not do, since
+#: `asyncio.to_thread` swaps the context within a job. Nor would a `threading.local` from before
+#: gevent patched that module: all greenlets would share it.
+JOB_BY_THREAD: dict[int, str] = {}
 
-class _CurrentJob(threading.local):
-    """This is no context variable, since `asyncio.to_thread` swaps the context within a job."""
-
-    id: str | None = None
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=JOB_BY_THREAD.clear)
 
 
-CURRENT_JOB = _CurrentJob()
+def current_job_id() -> str | None:
+    return JOB_BY_THREAD.get(threading.get_ident())
 
 
 class Job:
@@ -25,16 +28,9 @@ class Job:
         self._function = function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        previous, CURRENT_JOB.id = CURRENT_JOB.id, self._id
+        thread = threading.get_ident()
+        JOB_BY_THREAD[thread] = self._id
         try:
             return self._function(*args, **kwargs)
         finally:
-            CURRENT_JOB.id = previous
-
-
-def _leave_job_to_parent() -> None:
-    CURRENT_JOB.id = None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_leave_job_to_parent)
+            JOB_BY_THREAD.pop(thread, None)

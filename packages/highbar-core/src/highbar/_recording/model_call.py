@@ -11,7 +11,9 @@ from .._frameworks import INTERRUPTS
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Sink
+from .ids import next_number
 from .lines import NOTHING, JsonFragment
+from .quoted_secrets import Secrets
 from .scope import SCOPE
 from .turn_state import counted, tags_for
 from .usage import FACT_ENCODER, LABELS, TOKEN_COUNTS
@@ -33,7 +35,7 @@ def record_model_call(
     line = lines.record(
         "llm",
         *(fields.value(FACT_ENCODER, name, value) for name, value in facts.items()),
-        fields.error(encoder, error),
+        fields.error(encoder, error, Secrets(turn.number if turn else next_number())),
         lines.flag("cancelled") if _is_cancellation(error) else NOTHING,
         _requested_field(encoder, requested),
         counted(tags_for(turn, encoder, context), turn, sink),

@@ -9,7 +9,7 @@ from .._encoding.encoder import Encoder
 from .._guard import guard, log_problem
 from . import fields, lines
 from .adapter_call import AdapterCall
-from .call_state import CallState, outcome_of
+from .call_state import CallState
 from .destination import Sink
 from .scope import SCOPE, innermost_call
 from .turn_state import tags_for
@@ -48,6 +48,7 @@ def start_call(
         turn,
         parent_id,
     )
+    call.withheld = fields.withheld_texts(encoder, name.text, args)
     call.start()
     return call
 
@@ -77,8 +78,10 @@ def record_finished_call(
         head = lines.join(name.field(), fields.arguments(encoder, name.text, args))
         tags = tags_for(scope.turn, encoder, context or None)
         call = CallState(sink, encoder, head, tags, scope.turn, outer.id if outer else None)
+    if error is not None:
+        call.withheld = [*call.withheld, *fields.withheld_texts(encoder, name.text, args)]
     call.started_at = _as_seconds("started_at", started_at) or call.started_at
-    call.finish(outcome_of(call.encoder, result, error), _as_seconds("ended_at", ended_at))
+    call.finish(call.outcome(result, error), _as_seconds("ended_at", ended_at))
 
 
 def _as_seconds(name: str, moment: Any) -> str | None:

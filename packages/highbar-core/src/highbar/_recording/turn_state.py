@@ -8,12 +8,14 @@ from threading import get_ident
 from typing import Any, Protocol
 
 from .._encoding.encoder import Encoder
+from .._encoding.redaction import RedactedKeys
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
 from .ids import PROCESS, next_number
-from .jobs import CURRENT_JOB
+from .jobs import JOB_BY_THREAD, current_job_id
 from .lines import NOTHING, JsonFragment
+from .quoted_secrets import Secrets
 from .usage import UsageTotals
 
 
@@ -64,10 +66,15 @@ class TurnState:
         request: RequestState | None,
     ) -> None:
         self._process = PROCESS.check_for_fork()
-        self.id = f"{self._process}-{next_number()}"
+        self.number = next_number()
+        self.id = f"{self._process}-{self.number}"
         self.handle = handle
         self.is_open = True
         self.context: dict[str, Any] = _merged(outer.context if outer else {}, context)
+        #: Withheld from the context, whichever `Highbar` writes it: ours and the outer turns'.
+        self.redacted: RedactedKeys = encoder.redacted
+        if outer is not None:
+            self.redacted = encoder.also_redacting(outer.redacted).redacted
         #: The open turn that this one began in.
         self.outer: TurnState | None = None
         if outer is not None and outer.is_open:
@@ -162,7 +169,7 @@ class TurnState:
             fields.optional(encoder, "message", self.handle.message),
             fields.optional(encoder, "response", self.handle.response),
             self.usage.field(),
-            fields.error(encoder, error),
+            fields.error(encoder, error, Secrets(self.number)),
             NOTHING if status is None else lines.count_field("status", status),
             lines.count_field("records", self._count_record()),
             self._inherited_test,
@@ -174,8 +181,10 @@ def counted(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragm
     """Return the tags of a record that is about to be written. Call it once for each record."""
     if turn is not None:
         return turn.counted(tags, sink)
-    if CURRENT_JOB.id is not None:
-        return lines.join(tags, lines.text_field("job", CURRENT_JOB.id))
+    if JOB_BY_THREAD:  # which it never is in production
+        job_id = current_job_id()
+        if job_id is not None:
+            return lines.join(tags, lines.text_field("job", job_id))
     return tags
 
 
@@ -192,6 +201,8 @@ def tags_for(turn: TurnState | None, encoder: Encoder, context: Any = None) -> J
 
 
 def _encode_tags(turn: TurnState | None, encoder: Encoder, context: dict[str, Any]) -> JsonFragment:
+    if turn is not None:
+        encoder = encoder.also_redacting(turn.redacted)
     encoded = encoder.encode_object(context, "/context") or fields.unreadable_object("/context")
     if encoded.text == "{}":
         tags = lines.degraded(encoded.degraded)

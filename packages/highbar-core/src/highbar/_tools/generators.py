@@ -11,7 +11,7 @@ from typing import Any
 from .._encoding.text import utf8_size
 from .._encoding.walk import Encoded
 from .._recording import lines
-from .._recording.call_state import NOT_GIVEN, CallState, Outcome, outcome_of
+from .._recording.call_state import NOT_GIVEN, CallState, Outcome
 from .._recording.destination import count_lost_record
 from .._recording.scope import ResumableScope
 
@@ -71,7 +71,7 @@ class _Progress:
             items = lines.as_array(self._items)
             if self._is_cut:
                 items = Encoded(items.text, ("/result",))
-            outcome = outcome_of(self._call.encoder, NOT_GIVEN, error)
+            outcome = self._call.outcome(NOT_GIVEN, error)
             self._finish(self._call, outcome._replace(result=lines.field("result", items)))
         except Exception as failure:
             count_lost_record(self._call.sink, failure)

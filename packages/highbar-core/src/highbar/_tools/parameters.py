@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
+from .._encoding.converters import Withheld
 from .._encoding.text import replace_surrogates
 from .._frameworks import INJECTED, is_injected_annotation
 
@@ -45,8 +46,10 @@ class ToolParameters:
         #: The name of the `**kwargs` parameter.
         self.var_keyword = next((p.name for p in parameters if p.kind == p.VAR_KEYWORD), None)
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        self._hides_keywords = not self.hidden.issubset(self._positional)
         self._shown = [n for n in names if n not in self.hidden and n != self.var_keyword]
         variadic = {p.name for p in parameters if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
+        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self.named = tuple(name for name in self._shown if name not in variadic)
         #: The recorded parameters' names, or None if the function takes any keyword.
         self.recorded: tuple[str, ...] | None = None
@@ -74,12 +77,22 @@ class ToolParameters:
         pairs = zip(self._positional, args, strict=False)
         bound = {name: value for name, value in pairs if name not in self.hidden}
         surplus = args[len(self._positional) :]
-        if surplus:
-            bound["*args"] = surplus
+        if surplus:  # one of them may have been meant for a keyword that is not recorded
+            bound["*args"] = Withheld() if self._hides_keywords else surplus
         if self.var_keyword in self.omitted:
             kwargs = {key: value for key, value in kwargs.items() if key in self._shown}
         self._add_keywords(bound, kwargs, prefix="kwargs")
         return bound
+
+    def omitted_values(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
+        """Return what a call passes or defaults to for the omitted parameters, and maybe more."""
+        passed = self._defaults | dict(zip(self._positional, args, strict=False)) | dict(kwargs)
+        values = [passed[name] for name in self.omitted if name in passed]
+        if self._hides_keywords:
+            values += args[len(self._positional) :]
+        if self.var_keyword in self.omitted:
+            values += [value for name, value in kwargs.items() if name not in self._shown]
+        return values
 
     def _add_keywords(
         self, bound: dict[str, Any], keywords: Mapping[str, Any], prefix: str

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from .._encoding.converters import Withheld
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
+from .._encoding.secrets import find_secrets
 from .._recording import fields, lines
 from .._recording.adapter_call import AdapterCall
 from .._recording.call_state import CallState
@@ -53,6 +55,7 @@ class TracedTool:
             outer = innermost_call(scope) if CALL_FINDERS else scope.call
             if type(outer) is AdapterCall and outer.claim(self._name, sink, encoder):
                 outer.replace_arguments(bound, parameters.hidden, degraded)
+                outer.withheld = [*outer.withheld, *self._withheld(outer, bound, args, kwargs)]
                 return outer
             text = encode_if_plain(bound, encoder.max_plain_bytes)
             if text is None:
@@ -62,11 +65,23 @@ class TracedTool:
             turn = scope.turn
             tags = turn.tags(encoder) if turn else NOTHING
             call = CallState(sink, encoder, head, tags, turn, outer.id if outer else None)
+            if degraded or parameters.omitted:
+                call.withheld = self._withheld(call, bound, args, kwargs)
             call.start()
         except Exception as error:
             count_lost_record(sink, error)
             return None
         return call
+
+    def _withheld(
+        self, call: CallState, bound: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> list[str]:
+        """Collect these now, since the tool may take them out of its arguments."""
+        texts = fields.withheld_texts(call.encoder, self._name, bound)
+        if self._parameters.omitted:
+            omitted = self._parameters.omitted_values(args, kwargs)
+            texts += find_secrets(omitted, call.encoder.redacted, is_withheld=True)
+        return texts
 
     def _name_wrong_arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -74,7 +89,10 @@ class TracedTool:
         """Return arguments that do not fit the signature by name, and what of them is degraded."""
         parameters = self._parameters
         if not (args and parameters.is_wrapped):
-            return parameters.as_passed(args, kwargs), self._always_degraded
+            bound = parameters.as_passed(args, kwargs)
+            if "*args" in bound and self._encoder.redacted.keys:  # it may be a redacted keyword's
+                bound["*args"] = Withheld()
+            return bound, self._always_degraded
         # Another decorator may shift the positions, so no position is given a name.
         bound = parameters.as_passed((), kwargs)
         if not (parameters.hidden or self._encoder.redacted.keys):

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._encoding.quotations import QuotationFinder
+from .._encoding.quotations import QuotationFinder, replace_spans
 from .._encoding.redaction import RedactedKeys
 from .._encoding.text import pointer_step
 from .._format import FIELDS, REDACTED, RUN_FIELDS, SNAPSHOT_FIELDS, Content
@@ -138,17 +138,7 @@ class _Redactor:
         spans = list(self._quotations.spans(text))
         for pattern in self._policy.patterns:
             spans.extend(match.span() for match in pattern.finditer(text))
-        parts = []
-        handled_up_to = 0
-        for start, end in sorted(spans):
-            if start == end:  # a pattern can match the empty text
-                continue
-            if start >= handled_up_to:  # otherwise it overlaps the span before, and extends that
-                parts.append(text[handled_up_to:start])
-                parts.append(REDACTED)
-            handled_up_to = max(handled_up_to, end)
-        parts.append(text[handled_up_to:])
-        return "".join(parts)
+        return replace_spans(text, spans, REDACTED)
 
     def _shorten_pointer(self, pointer: str) -> str:
         """End a pointer before any key that holds a secret or lies inside a removed value."""

@@ -11,9 +11,9 @@ from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from .._encoding.converters import ARRAY, OBJECT, VALUE, converter_for
+from .._encoding.converters import ARRAY, OBJECT, SET, VALUE, converter_for
+from .._encoding.copying import SCALARS
 from .._encoding.encoder import Encoder
-from .._encoding.fast_path import SCALARS
 from .._encoding.json_text import structured
 from .._encoding.text import pointer_step
 from .._reading.text import escape_controls, short_json, short_text, truncate
@@ -102,13 +102,13 @@ class Comparison:
         kind, read = converter_for(type(expected))
         if kind is VALUE:
             return self._compare_present(read(expected), actual, pointer)
-        if self._coerce and kind in (OBJECT, ARRAY):
+        if self._coerce and kind in (OBJECT, ARRAY, SET):
             actual = structured(actual)
         if kind is OBJECT:
             if type(actual) is not dict:
                 return Mismatch(pointer, True, expected, actual)
             return self._compare_keys(read(expected), actual, pointer)
-        if kind is ARRAY:
+        if kind in (ARRAY, SET):
             return self._compare_items(expected, list(read(expected)), actual, pointer)
         if self._has_degraded_part(pointer):
             return _degraded_mismatch(pointer)
@@ -216,14 +216,14 @@ def _spelling_aside(key: str) -> str:
 
 
 def _texts_to_search(value: Any) -> Iterator[str]:
-    """Yield a value as one text, and then each key and scalar in it, also inside JSON text."""
+    """Yield a value as one text, and then each scalar in it, also inside JSON text."""
     if isinstance(value, (dict, list)):
         yield json.dumps(value)
     remaining = [value]
     while remaining:
         value = remaining.pop()
         if isinstance(value, dict):
-            remaining += [*value, *value.values()]
+            remaining += value.values()
         elif isinstance(value, list):
             remaining += value
         elif isinstance(value, str):

@@ -22,7 +22,8 @@ class StaleCall(NamedTuple):
     call: ToolCall
     #: Whether it has turned out to be another test's work. None if nothing could show that.
     is_cleared: Callable[[], bool] | None = None
-    is_in_job: bool = False
+    #: The executor job that made it, if that is what ties it to the other test.
+    job_id: str | None = None
 
 
 class Evidence:

@@ -44,7 +44,7 @@ class LiveGuardrails:
 
     def check(self, guardrail: Guardrail) -> None:
         """Check an `assert_not_called` now, and keep it for calls that come late."""
-        with self._noting_failure():
+        with self._noting_failure(guardrail):
             evidence = self.current()
             guardrail.check_calls(evidence, evidence.index.calls())  # no need to wait for that
             evidence = self.settled()
@@ -62,14 +62,17 @@ class LiveGuardrails:
         if self._end_of_body is None:
             self._end_of_body = evidence.index.size
         calls = evidence.index.calls()
-        with self._noting_failure():
-            for guardrail in self._forbidden:
+        for guardrail in self._forbidden:
+            with self._noting_failure(guardrail):
                 guardrail.check_calls(evidence, calls)  # no need to wait for that
-            for passed in self._passed:
+        for passed in self._passed:
+            with self._noting_failure(passed.guardrail):
                 self._check_for_late_calls(passed, calls_only)
-            if not calls_only:
-                for guardrail in self._forbidden:
-                    guardrail.check(self.settled())
+        if calls_only:
+            return
+        for guardrail in self._forbidden:
+            with self._noting_failure(guardrail):
+                guardrail.check(self.settled())
 
     def _check_for_late_calls(self, passed: _Passed, calls_only: bool) -> None:
         evidence, guardrail = self.current(), passed.guardrail
@@ -101,18 +104,28 @@ class LiveGuardrails:
         evidence = self.current()
         for guardrail in (*other._forbidden, *(each.guardrail for each in other._passed)):
             if all(guardrail.matcher.mismatch(call, coerce=True) for call in their_calls):
-                with self._noting_failure():
+                with self._noting_failure(guardrail):
                     guardrail.check_calls(evidence, evidence.index.calls())
 
     @contextmanager
-    def _noting_failure(self) -> Iterator[None]:
+    def _noting_failure(self, guardrail: Guardrail) -> Iterator[None]:
         try:
             yield
         except AssertionError as error:
             self.has_failed = True
-            if not isinstance(error, CannotVerify):
+            if not isinstance(error, CannotVerify) or self._has_suspect_call(guardrail):
                 self.violation = str(error)
             raise
+
+    def _has_suspect_call(self, guardrail: Guardrail) -> bool:
+        """Whether a call was seen that may be the forbidden one, as against none being seen."""
+        evidence = self.current()
+        if any(no_call_is_misfiled(evidence, guardrail.claim({}))):
+            return True
+        calls = evidence.index.calls()
+        if guardrail.allow_blocked:
+            calls = [call for call in calls if not call.interrupted]
+        return any(map(guardrail.matcher.may_match, calls))
 
 
 def _is_late(

@@ -5,11 +5,14 @@ from __future__ import annotations
 import concurrent.futures
 import functools
 import itertools
+import sys
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
 from .. import _bridge
+
+_THREADS_INHERIT_CONTEXT = getattr(sys.flags, "thread_inherit_context", False)
 
 
 class JobTracker:
@@ -41,6 +44,9 @@ class JobTracker:
     def _wrap(self, submit: Callable[..., Future[Any]]) -> Any:
         @functools.wraps(submit)
         def tracked_submit(executor: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if _THREADS_INHERIT_CONTEXT and type(executor) is concurrent.futures.ThreadPoolExecutor:
+                # Its thread would have the turn of whoever submitted the pool's first job.
+                function = functools.partial(_bridge.run_outside_any_turn, function)
             job_id = self._id_for_new_job()
             if job_id is None:
                 return submit(executor, function, *args, **kwargs)

@@ -25,7 +25,7 @@ class Owner(NamedTuple):
     may_be_stale: bool = False
     #: As in `StaleCall`.
     is_cleared: Callable[[], bool] | None = None
-    is_in_job: bool = False
+    job_id: str | None = None
 
 
 class OwnersInProcess:
@@ -62,7 +62,7 @@ class OwnersInProcess:
         if job_id is not None and submitter_of(job_id) in self._tests:
             # A job that ends was late. One that never does is a worker, and may serve any test.
             has_finished = partial(self._jobs.has_finished, job_id)
-            return Owner(self._tests[submitter_of(job_id)], True, has_finished, is_in_job=True)
+            return Owner(self._tests[submitter_of(job_id)], True, has_finished, job_id)
         parent_id = as_text(record.get("parent_id"))
         if parent_id in self._by_id:
             return Owner(self._by_id[parent_id], may_be_stale)

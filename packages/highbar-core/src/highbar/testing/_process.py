@@ -12,12 +12,11 @@ from .._bridge import PENDING_VARIABLE, VARIABLE
 
 @contextmanager
 def announce_pending_file(path: str) -> Iterator[None]:
-    previous = os.environ.get(PENDING_VARIABLE)
     _set_variable(PENDING_VARIABLE, f"{os.environ.get(VARIABLE, '')}\n{path}")
     try:
         yield
     finally:
-        _set_variable(PENDING_VARIABLE, previous)
+        _set_variable(PENDING_VARIABLE, None)
 
 
 def _set_variable(name: str, value: str | None) -> None:

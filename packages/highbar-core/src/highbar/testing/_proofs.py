@@ -61,7 +61,7 @@ def no_call_is_misfiled(evidence: Evidence, claim: Claim) -> Iterator[str]:
         if not claim.depends_on_call(stale.call) or (stale.is_cleared and stale.is_cleared()):
             continue
         name = short_text(stale.call.fn, 80)
-        if stale.is_in_job:
+        if stale.job_id is not None:
             yield (
                 f"{name} was called during this test by an executor job that an earlier test"
                 " submitted and that is still running, so it may be a worker that serves this"

@@ -33,6 +33,8 @@ class Router:
         self._latest: WatchedTest | None = None
         self._running: WatchedTest | None = None
         self._in_memory: set[WatchedTest] = set()
+        #: The jobs that have once outlasted a later test's wait, and are not waited for again.
+        self.endless_jobs: set[str] = set()
         self._open_stale_calls: dict[str | None, ToolCall] = {}
 
     @property
@@ -120,7 +122,7 @@ class Router:
         elif record["type"] in CALL_TYPES:
             call = ToolCall(record["fn"], {})
             update_call(call, record)
-            evidence.stale_calls.append(StaleCall(call, owner.is_cleared, owner.is_in_job))
+            evidence.stale_calls.append(StaleCall(call, owner.is_cleared, owner.job_id))
             if call.unfinished and call.id is not None:
                 self._open_stale_calls[call.id] = call
 

@@ -38,6 +38,9 @@ class GrowingEvidence:
                 break
             if time.monotonic() >= deadline or slept > self._timeout:
                 self._given_up_on |= pending
+                for stale in evidence.stale_calls:
+                    if stale.call in pending and stale.job_id is not None:
+                        self._router.endless_jobs.add(stale.job_id)
                 break
             time.sleep(_POLL_SECONDS)
             slept += _POLL_SECONDS
@@ -56,7 +59,9 @@ class GrowingEvidence:
         parts: list[RecordedTurn | ToolCall] = [*turns, *_unfinished_calls(evidence)]
         pending: set[object] = {evidence.index.first_position[part] for part in parts}
         for stale in evidence.stale_calls:
-            if stale.is_cleared is not None and not stale.is_cleared():
+            if stale.is_cleared is None or stale.job_id in self._router.endless_jobs:
+                continue
+            if not stale.is_cleared():
                 pending.add(stale.call)
         if self._router.has_partial_line:
             pending.add(_END_OF_LINE)

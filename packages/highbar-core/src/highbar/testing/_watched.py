@@ -38,7 +38,7 @@ class WatchedTrace(Trace):
 
     @property
     def violation(self) -> str | None:
-        """The message of the latest guardrail to fail on a call, and not for want of evidence."""
+        """The message of the latest guardrail to fail on a call that matches, or that may."""
         return self._guardrails.violation
 
     @property
