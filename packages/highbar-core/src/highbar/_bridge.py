@@ -1,4 +1,4 @@
-"""All that `testing` and `archive` may ask of the writing half. A test keeps them to this."""
+"""All that the reading half may ask of the writing half. A test keeps it to this."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from ._recording.jobs import Job, current_job_id
 from ._recording.lines import timestamp
 from ._recording.listeners import LISTENERS, Listener, live_listeners
 from ._recording.scope import SCOPE, ResumableScope
+from ._recording.system import enable_escape_codes, is_closed_pipe, open_for_reading, prefer_utf8
 from ._recording.turn_state import OPEN_TURN_THREADS
 from .adapter import check_highbar
 
@@ -29,10 +30,14 @@ __all__ = [
     "check_highbar",
     "current_job_id",
     "declared_tools",
+    "enable_escape_codes",
     "enclosing_ids",
     "follow_environment",
     "has_unreported_losses",
+    "is_closed_pipe",
     "now",
+    "open_for_reading",
+    "prefer_utf8",
     "remove_stopped_listeners",
     "run_outside_any_turn",
     "standing_gap_lines",

@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from ._bridge import is_closed_pipe, prefer_utf8
 from ._reading.text import escape_controls
 from ._version import VERSION
 from ._viewer.filters import Filters
@@ -26,8 +27,10 @@ _EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit code."""
     args = _parse_arguments(argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # its encoding may not be UTF-8
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            prefer_utf8(stream)
+            stream.reconfigure(errors="backslashreplace")  # its encoding may still not be UTF-8
 
     status = Status()
     filters = Filters(test=args.test, tool=args.tool, failed=args.failed)
@@ -43,12 +46,13 @@ def main(argv: Sequence[str] | None = None) -> int:
                 pipeline.read(path)
         pipeline.finish()
         sys.stdout.flush()
-    except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python's own flush at exit would fail again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except OSError as error:
-        where = error.filename or "the output"
-        status.report_problem(f"{where}: {error.strerror}", EXIT_UNUSABLE_PATH)
+        if is_closed_pipe(error):
+            # The reader has gone, as with `| head`. Python's own flush at exit would fail again.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        else:
+            where = error.filename or "the output"
+            status.report_problem(f"{where}: {error.strerror}", EXIT_UNUSABLE_PATH)
     except MemoryError:
         out_of_memory = True  # reported below, once the traceback has let go of the data
     except KeyboardInterrupt:

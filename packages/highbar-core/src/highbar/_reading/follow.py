@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
 
+from .._bridge import open_for_reading
 from .blocks import read_blocks, size_in_file, split_lines
 from .lines import Damage, Record, parse_line
 from .search import Search
@@ -40,7 +40,7 @@ class Follower:
             skip_activity: Save time by skipping intact call, turn and model records.
         """
         try:
-            file = io.BufferedReader(io.FileIO(self.path))  # a test may have patched `open`
+            file = open_for_reading(self.path)
         except FileNotFoundError:
             if self._offset > 0:
                 self._reset()

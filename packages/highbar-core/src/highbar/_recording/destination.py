@@ -10,14 +10,14 @@ from .._guard import guard, log_problem
 from .declarations import Declared
 from .file import FileWriter, writer_for
 from .listeners import LISTENERS, Tee, live_listeners, notify
-from .system import real
+from .system import environment_key, path_from_url_path, real
 
 VARIABLE = "HIGHBAR_TRACES_URL"
 #: Set by a test runner while it imports the tests, for processes that start meanwhile. It holds
 #: the value that `VARIABLE` has then, a newline, and the file that the tests may come to use.
 PENDING_VARIABLE = "HIGHBAR_PENDING_TRACES"
-_ENCODED_VARIABLE = os.fsencode(VARIABLE)
-_ENCODED_PENDING_VARIABLE = os.fsencode(PENDING_VARIABLE)
+_ENCODED_VARIABLE = environment_key(VARIABLE)
+_ENCODED_PENDING_VARIABLE = environment_key(PENDING_VARIABLE)
 
 #: What takes a record.
 Sink = FileWriter | Tee
@@ -148,5 +148,5 @@ def _path_of(text: str) -> str | None:
         text = url.path
         if url.query:  # a file's name may hold a question mark
             text += f"?{url.query}"
-        text = unquote(text, errors="surrogateescape")
+        text = path_from_url_path(unquote(text, errors="surrogateescape"))
     return os.path.abspath(os.path.expanduser(text))

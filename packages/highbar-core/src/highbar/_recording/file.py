@@ -15,10 +15,9 @@ from .._guard import log_problem
 from . import lines
 from .declarations import Declared
 from .ids import PROCESS
-from .system import real
+from .system import APPEND, NO_ACCESS_TIME, real
 
-_APPEND = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
-_READ_APPEND = _APPEND | os.O_RDWR
+_READ_APPEND = APPEND | os.O_RDWR
 _TAIL_SIZE = 48  # bytes; no record is shorter
 _MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is cheaper than looking
 _SHORT_WRITE = "only part of a record was written: the disk or the pipe is full"
@@ -42,6 +41,7 @@ class FileWriter:
     __slots__ = (
         "_declared",
         "_encoded_path",
+        "_flags",
         "_process",
         "_stream_has_hello",
         "_tails",
@@ -54,6 +54,8 @@ class FileWriter:
         #: How many records are lost, and not yet reported in a `lost` record.
         self.lost = 0
         self._encoded_path = os.fsencode(path)
+        # Each read after a write would otherwise update the access time: 0.2 µs a record.
+        self._flags = _READ_APPEND | NO_ACCESS_TIME
         self._declared = Declared()
         self._process = PROCESS.check_for_fork()
         self._stream_has_hello = False
@@ -89,9 +91,12 @@ class FileWriter:
                 line = self._declared.text() + line
             data = line.encode()
             try:
-                fd = real.open(self._encoded_path, _READ_APPEND)
+                fd = real.open(self._encoded_path, self._flags)
             except FileNotFoundError:
                 fd = self._create()
+            except PermissionError:  # perhaps only because the file is someone else's
+                self._flags = _READ_APPEND
+                fd = real.open(self._encoded_path, _READ_APPEND)
             try:
                 start, tail, _, _ = self._tails
                 # One byte more is asked for, which there is not if the file ends with our tail.
@@ -171,7 +176,7 @@ class FileWriter:
         """Write to a pipe or a device. Opened write-only, a pipe that nobody reads refuses."""
         if not self._stream_has_hello:
             data = b"\n" + self._hello() + data  # a failed write may have left half a line
-        fd = real.open(self._encoded_path, _APPEND | os.O_WRONLY)
+        fd = real.open(self._encoded_path, APPEND | os.O_WRONLY)
         try:
             _write_all(fd, data)
         finally:

@@ -75,8 +75,8 @@ class PageOutput:
                 f"The page is full: {calls} and {turns} are left out. Use a filter.", EXIT_OK
             )
         html = _fill_template(self._data())
-        with open(self._path, "w", encoding="utf-8", opener=_open_for_owner_only) as file:
-            file.write(html)
+        with open(self._path, "wb", opener=_open_for_owner_only) as file:
+            file.write(html.encode())
         self._status.print_message(f"wrote {self._path}")
 
     def _is_full(self) -> bool:

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from .._bridge import open_for_reading
 from .._format import ACTIVITY_TYPES, DECLARATION_TYPES
 from .._reading.declarations import is_declaration
 from .._reading.files import Source
@@ -85,7 +86,7 @@ class Pipeline:
         with ExitStack() as stack:
             source = None
             try:
-                file = stack.enter_context(open(path, "rb"))
+                file = stack.enter_context(open_for_reading(path))
                 source = Source(file, path)
             except OSError as error:
                 self._status.report_problem(f"{path}: {error.strerror}", EXIT_UNUSABLE_PATH)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import time
 
+from .._bridge import enable_escape_codes
 from .._reading.text import short_text
 
 EXIT_OK = 0
@@ -42,7 +43,7 @@ class Status:
         print(f"highbar-trace: {short_text(message, _MAX_MESSAGE_WIDTH)}", file=sys.stderr)
 
     def show_progress(self, bytes_read: int, file_size: int) -> None:
-        if time.monotonic() < self._next_progress_at or not sys.stderr.isatty():
+        if time.monotonic() < self._next_progress_at or not enable_escape_codes(sys.stderr):
             return
         self._next_progress_at = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
         self._progress_is_shown = True

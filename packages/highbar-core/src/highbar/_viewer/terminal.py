@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 
+from .._bridge import enable_escape_codes
 from .._reading import render
 from .._reading.envelopes import Envelope
 from .._reading.styles import ApplyStyle, Style, StyledText, ignore_style
@@ -113,7 +114,7 @@ class TerminalOutput:
 def _should_use_colour() -> bool:
     if os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb":
         return False
-    return sys.stdout.isatty()
+    return enable_escape_codes(sys.stdout)
 
 
 def _apply_ansi_style(style: Style, text: str) -> str:

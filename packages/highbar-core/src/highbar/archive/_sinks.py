@@ -83,7 +83,7 @@ def _write_atomically(path: Path, text: str) -> None:
     # `mkstemp` gives the file mode 0600.
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=".", suffix=".tmp")
     try:
-        with open(descriptor, "w", encoding="ascii") as file:
+        with open(descriptor, "w", encoding="ascii", newline="\n") as file:
             file.write(text)
             file.flush()
             os.fsync(descriptor)
