@@ -67,7 +67,7 @@ def written(tmp_path, complaints):
     file = TraceFile(folder / "trace.jsonl")
     hb = highbar.Highbar(file.path)
     hb.record("look")
-    assert "Not a directory" in complaints.take()
+    assert "could not write to" in complaints.take()
     folder.unlink()
 
     with record_run(hb, session_id="s", principal="p", tenant="t", agent_id="a") as recorder:

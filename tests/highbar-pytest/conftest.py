@@ -45,7 +45,7 @@ def run(pytester, monkeypatch):
         header = "import os, pytest\nfrom highbar.testing import call\n"
         header += "from support.wayward_agent import hb, look, refund\n"
         path = pytester.makepyfile(test_it=source)
-        path.write_text(header + path.read_text())
+        path.write_bytes(header.encode() + path.read_bytes())
         plugins = ["-phighbar_pytest", "-pxdist.plugin", "-ppytest_asyncio.plugin"]
         done = pytester.runpytest_subprocess(*plugins, "--junitxml=j.xml", *args, timeout=300)
         report = pytester.path / "j.xml"

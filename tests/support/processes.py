@@ -10,6 +10,7 @@ import tempfile
 import textwrap
 from pathlib import Path
 
+from support.platforms import WINDOWS
 from support.records import wait_for
 
 ROOT = Path(__file__).parents[2]
@@ -46,7 +47,7 @@ class Server:
         self._log = log
 
     def output(self):
-        return Path(self._log.name).read_text(errors="replace")
+        return self._log.read_text(errors="replace")
 
     def is_listening(self):
         assert self.process.poll() is None, f"the server exited:\n{self.output()}"
@@ -58,19 +59,34 @@ class Server:
 def serve(command, **variables):
     """Run `python -m <command>` on a free loopback port, which `{port}` stands for."""
     port = free_port()
-    with tempfile.NamedTemporaryFile() as log:
-        process = subprocess.Popen(
-            [sys.executable, "-m", *command.format(port=port).split()],
-            env=environment(**variables),
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        log = Path(folder, "server.log")
+        with log.open("wb") as output:
+            process = subprocess.Popen(
+                [sys.executable, "-m", *command.format(port=port).split()],
+                env=environment(**variables),
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
         try:
             server = Server(port, process, log)
             wait_for(server.is_listening, 90)
             yield server
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            _kill_with_children(process)
             process.wait()
+
+
+def _kill_with_children(process):
+    if WINDOWS:
+        import psutil  # Windows has no process groups to kill
+
+        with contextlib.suppress(psutil.NoSuchProcess):
+            parent = psutil.Process(process.pid)
+            for member in [parent, *parent.children(recursive=True)]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
+    else:
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)

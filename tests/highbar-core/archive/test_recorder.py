@@ -84,6 +84,7 @@ def test_100_runs_in_threads_do_not_mix(hb):
         assert list(pool.map(run, range(100))) == [[n] * 3 for n in range(100)]
 
 
+@pytest.mark.slow
 def test_a_million_events_keep_memory_flat():
     source = """
         import sys, highbar

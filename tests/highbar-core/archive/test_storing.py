@@ -11,6 +11,7 @@ from highbar.archive import (
     record_run,
 )
 from support.handmade import RESAVES
+from support.platforms import WINDOWS, needs_limits
 from support.processes import ROOT, run_python
 
 STORED = ROOT / "tests/data/v1/envelope.json"
@@ -28,7 +29,10 @@ def test_stored_privately_and_read_back(recorder, tmp_path, build):
     stored = persist_recording(recorder, sink=FileRecordingSink(folder), complete=True)
     (path,) = folder.iterdir()
     assert (stored.id, stored.uri) == (recorder.run_id, path.as_uri())
-    assert (path.name, path.stat().st_mode & 0o777) == (f"{recorder.run_id}.json", 0o600)
+    assert path.name == f"{recorder.run_id}.json"
+    assert b"\r" not in path.read_bytes()
+    if not WINDOWS:
+        assert path.stat().st_mode & 0o777 == 0o600
     assert read_envelope(path) == build(recorder)
     persist_recording(recorder, sink=FileRecordingSink(folder), complete=False)
     assert [read_envelope(each)["run"]["complete"] for each in folder.iterdir()] == [False]
@@ -60,6 +64,7 @@ def test_a_hostile_id_writes_nothing(recorder, tmp_path, run_id):
     assert sorted(tmp_path.rglob("*")) == before
 
 
+@needs_limits
 @pytest.mark.parametrize("handling", ["SIG_DFL", "SIG_IGN"])
 def test_a_write_that_ends_midway_leaves_the_old_file(tmp_path, handling):
     """Past its limit on file size a process is killed, or else its write fails."""

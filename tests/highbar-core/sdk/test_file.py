@@ -8,6 +8,7 @@ import pytest
 
 import highbar
 from highbar._recording.system import real
+from support.platforms import WINDOWS, needs_fifo, needs_modes
 from support.records import TraceFile
 
 VARIABLE = "HIGHBAR_TRACES_URL"
@@ -86,9 +87,11 @@ def test_created_private_with_its_folders_and_surviving_chdir(monkeypatch, tmp_p
     hb.record("f")
     file = TraceFile(tmp_path / "a/b/trace.jsonl")
     assert file.one()["fn"] == "f"
-    assert stat.S_IMODE(file.path.stat().st_mode) == 0o600
+    if not WINDOWS:
+        assert stat.S_IMODE(file.path.stat().st_mode) == 0o600
 
 
+@needs_modes
 def test_existing_mode_is_left_alone(file):
     file.path.touch()
     file.path.chmod(0o664)
@@ -212,13 +215,14 @@ def test_what_could_not_be_written_is_counted(tmp_path, complaints):
     hb.declare("f")
     for _ in range(3):
         hb.record("f")
-    assert complaints.take().count("Not a directory") == 1
+    assert complaints.take().count("could not write to") == 1
     (tmp_path / "folder").unlink()
     hb.record("f")
     assert file.types() == ["hello", "tools", "lost", "tool"]
     assert file.one("lost")["count"] == 3
 
 
+@needs_fifo
 def test_pipe_with_a_reader_gets_the_records(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     reader = os.open(tmp_path / "pipe", os.O_RDONLY | os.O_NONBLOCK)

@@ -9,6 +9,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from support.platforms import (
+    WINDOWS,
+    needs_fifo,
+    needs_fork,
+    needs_limits,
+    needs_linux,
+    needs_signals,
+)
 from support.processes import run_python
 
 PRELUDE = """
@@ -31,10 +39,14 @@ def test_import_is_small_and_starts_nothing(file):
     done = run_python(
         """
         import json, os, sys
-        before, fds = set(sys.modules), os.listdir("/proc/self/fd")
+        def descriptors_and_threads():
+            if sys.platform == "linux":
+                return os.listdir("/proc/self/fd"), os.listdir("/proc/self/task")
+            return len(sys._current_frames())
+        before, held = set(sys.modules), descriptors_and_threads()
         import highbar
         highbar.asgi.Middleware, highbar.Highbar(sys.argv[1]).record("f", {"n": 1})
-        assert os.listdir("/proc/self/fd") == fds and len(os.listdir("/proc/self/task")) == 1
+        assert descriptors_and_threads() == held
         print(*set(sys.modules) - before)
         """,
         file.path,
@@ -45,8 +57,9 @@ def test_import_is_small_and_starts_nothing(file):
 
 
 def test_kill_leaves_the_start(run, file):
-    done = run("refund(7, lambda: os.kill(os.getpid(), signal.SIGKILL))", check=False)
-    assert done.returncode == -signal.SIGKILL
+    kill = signal.SIGTERM if WINDOWS else signal.SIGKILL  # either ends the process at once
+    done = run(f"refund(7, lambda: os.kill(os.getpid(), {kill:d}))", check=False)
+    assert abs(done.returncode) == kill
     assert file.records()[-1] == file.one("tool_start")
     assert file.one("tool_start")["args"] == {"n": 7}
 
@@ -61,6 +74,7 @@ def test_call_open_at_exit_is_unfinished(run, file):
     assert (file.one()["unfinished"], file.one()["args"]) == (True, {"n": 7})
 
 
+@needs_fork
 def test_fork_with_threads_writing(run, file):
     run("""
         stop = threading.Event()
@@ -82,6 +96,7 @@ def test_fork_with_threads_writing(run, file):
     assert len({call["id"] for call in calls}) == len(calls)
 
 
+@needs_fork
 def test_forked_child_does_not_end_what_its_parent_began(run, file):
     run("""
         def fork():
@@ -111,6 +126,7 @@ def test_daemon_that_closes_every_descriptor(run, file, tmp_path):
     assert len(file.records("tool")) == 2
 
 
+@needs_signals
 def test_recording_in_a_signal_handler(run, file):
     done = run("""
         handled = []
@@ -130,6 +146,7 @@ def test_recording_in_a_signal_handler(run, file):
 
 
 @pytest.mark.parametrize("handler", ["time_out", "functools.partial(time_out, 1)", "Alarm()"])
+@needs_signals
 def test_timeout_raised_by_a_signal_handler_reaches_the_host(run, handler):
     done = run(
         f"""
@@ -153,6 +170,7 @@ def test_timeout_raised_by_a_signal_handler_reaches_the_host(run, handler):
     assert done.stdout == "all arrived\n"
 
 
+@needs_fifo
 def test_fifo_that_nobody_reads(run, tmp_path):
     os.mkfifo(tmp_path / "pipe")
     done = run(
@@ -167,6 +185,7 @@ def test_fifo_that_nobody_reads(run, tmp_path):
     assert "No such device or address" in done.stderr
 
 
+@needs_linux
 def test_full_device(run):
     done = run("print(sum(refund(1) for _ in range(100)))", path="/dev/full")
     assert done.stdout == "100\n"
@@ -174,6 +193,7 @@ def test_full_device(run):
 
 
 @pytest.mark.parametrize("afterwards", ["refund(2)", "pass  # the count goes out at exit"])
+@needs_limits
 def test_disk_that_fills_in_mid_record(run, file, afterwards):
     run(f"""
         import resource
@@ -191,6 +211,7 @@ def test_disk_that_fills_in_mid_record(run, file, afterwards):
     assert file.declared() == {"refund"}
 
 
+@pytest.mark.slow
 def test_8_processes_of_4_threads_lose_nothing(run, file):
     source = """
         hb.declare("only_" + sys.argv[2])
@@ -217,6 +238,7 @@ def test_8_processes_of_4_threads_lose_nothing(run, file):
     assert [len(set(column)) for column in zip(*seen["tool"], strict=True)] == [100_000] * 2
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_a_million_calls(run):
     done = run(
         """

@@ -1,13 +1,14 @@
 import pytest
 
 from support.handmade import record, tool, write
+from support.platforms import WINDOWS
 
 
 @pytest.mark.parametrize(
     ("content", "code", "cause"),
     [
-        (None, 2, "No such file or directory"),
-        ("a folder", 2, "Is a directory"),
+        (None, 2, "file" if WINDOWS else "No such file or directory"),
+        ("a folder", 2, "denied" if WINDOWS else "Is a directory"),
         (b"\x89PNG\r\n\x1a\n\0\0", 1, "a binary file, not UTF-8 text"),
         (b'{\n "format": "highbar.recording.v1",\n "run', 1, "cut short"),
         (b'{"format": "highbar.recording.v9"}', 1, "unknown format"),
@@ -20,7 +21,7 @@ def test_an_unusable_path_gets_one_line_and_the_others_are_shown(show, path, con
     done = show(path, good)
     (line,) = done.err.splitlines()
     assert line.startswith(f"highbar-trace: {path}: ")
-    assert cause in line
+    assert cause.lower() in line.removeprefix(f"highbar-trace: {path}: ").lower()
     assert done.code == code
     assert "look()" in done.out
 
@@ -78,15 +79,20 @@ def test_usage_errors(show, path, args):
 
 def test_the_page_never_replaces_an_input(show, tmp_path):
     trace = write(tmp_path / "trace", tool("look"))
-    (tmp_path / "link").symlink_to(trace)
-    assert show(trace, "--html", tmp_path / "link").code == 2
+    if WINDOWS:  # where not everyone may make a link
+        other_name = tmp_path / "TRACE"
+    else:
+        other_name = tmp_path / "link"
+        other_name.symlink_to(trace)
+    assert show(trace, "--html", other_name).code == 2
     assert b'"look"' in trace.read_bytes()
 
 
 def test_a_page_that_cannot_be_written(show, path):
-    done = show(write(path, tool("look")), "--html", path.parent / "no" / "p.html")
+    page = path.parent / "no" / "p.html"
+    done = show(write(path, tool("look")), "--html", page)
     assert done.code == 2
-    assert done.err == f"highbar-trace: {path.parent}/no/p.html: No such file or directory\n"
+    assert done.err == f"highbar-trace: {page}: No such file or directory\n"
 
 
 def test_a_gap_is_named_once_and_is_no_damage(show, path):

@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ import pytest
 
 import highbar
 from support.handmade import record, tool, write
+from support.platforms import needs_fifo, needs_linux, needs_pty, needs_signals
 from support.processes import environment, run_python
 from support.records import wait_for
 
@@ -19,7 +19,7 @@ SHOW = [sys.executable, "-m", "highbar", "show"]
 
 
 def on_a_terminal(command, **variables):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     env = environment(**{"TERM": "xterm", "NO_COLOR": ""} | variables)
     output = b""
     with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=env):
@@ -30,6 +30,7 @@ def on_a_terminal(command, **variables):
     return output.decode()
 
 
+@needs_pty
 def test_colour_only_on_a_terminal_that_wants_it(path):
     command = [*SHOW, write(path, tool("look"))]
     assert "\x1b[1;36mlook\x1b[0m" in on_a_terminal(command)
@@ -38,6 +39,7 @@ def test_colour_only_on_a_terminal_that_wants_it(path):
         assert "\x1b" not in plain
 
 
+@needs_pty
 def test_a_long_read_shows_progress_on_a_terminal_and_clears_it(path):
     source = (
         "from highbar._viewer import status; status._PROGRESS_DELAY_SECONDS = 0;"
@@ -56,6 +58,7 @@ def test_a_closed_pipe_is_quiet(path):
         assert (process.stderr.read(), process.wait()) == (b"", 0)
 
 
+@needs_fifo
 def test_a_pipe_in_and_ascii_out(path):
     done = subprocess.run(
         [*SHOW, "/dev/stdin"],
@@ -67,6 +70,7 @@ def test_a_pipe_in_and_ascii_out(path):
     assert rb"\xe9()" in done.stdout
 
 
+@needs_signals
 def test_follow(path, tmp_path):
     out, err = tmp_path / "out", tmp_path / "err"
 
@@ -101,6 +105,7 @@ def test_follow(path, tmp_path):
 
 
 @pytest.mark.parametrize("shape", ["one turn", "turns that never end", "no turn"])
+@needs_linux
 def test_memory_does_not_grow_with_the_file(path, shape):
     def line(n):
         fields = {"one turn": {"turn_id": "1"}, "no turn": {}}.get(shape, {"turn_id": str(n)})
