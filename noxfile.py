@@ -2,17 +2,24 @@
 
 import os
 import shutil
+import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
 import nox
+from uv import find_uv_bin
 
 nox.options.default_venv_backend = "uv"
 nox.options.error_on_missing_interpreters = True
 nox.options.download_python = "never"
 nox.options.sessions = ["lint", "types", "tests"]
 
-PYTHONS = ["3.11", "3.12", "3.13"]
+PYTHONS = ["3.11", "3.12", "3.13", "3.14", "3.14t", "3.15"]  # 3.14t is free-threaded
+OLDEST_PYTHON = "3.11"
+NEWEST_PYTHON = "3.15"  # that every framework installs on
+BENCH_PYTHON = "3.12"
+WINDOWS_PYTHON = "3.12"
+CONDA_PYTHONS = Path(".nox/conda").absolute()  # where `nox -s pythons` installs them
 RUNNER = "highbar==0.1.0rc3"  # someone else's test runner, which also imports as `highbar`
 
 TEST_TOOLS = ["hypothesis", "pytest", "pytest-asyncio", "pytest-xdist"]
@@ -39,11 +46,36 @@ OLDEST = {
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 EVERYTHING = sorted({*TEST_TOOLS, *(name for names in LIBRARIES.values() for name in names)})
+# Core and the plugin, which are tested on every Python and every system.
+CORE_STACKS = ["core", "pytest"]
+CORE_LIBRARIES = [*TEST_TOOLS, *LIBRARIES["core"], *PLUGINS, "psutil; sys_platform == 'win32'"]
+CORE_OPTIONS = ["-q", "-rfEs", "-m", "not slow", *(f"--stack={stack}" for stack in CORE_STACKS)]
 
 # A pyenv shim answers only for the selected version, so put the real interpreters first.
 _pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
 _interpreters = [path for v in PYTHONS for path in sorted(_pyenv.glob(f"versions/{v}.*/bin"))]
+_interpreters += [CONDA_PYTHONS / "bin"]
 os.environ["PATH"] = os.pathsep.join([*map(str, _interpreters), os.environ["PATH"]])
+
+
+def is_installed(python: str) -> bool:
+    """Return whether an interpreter is on PATH and runs, which a pyenv shim may not."""
+    program = shutil.which(f"python{python}")
+    if program is None:
+        return False
+    return subprocess.run([program, "-V"], capture_output=True).returncode == 0
+
+
+def tag(python: str) -> str:
+    """Return a name by which `nox -k` can pick, or leave out, one Python's run of the matrix."""
+    return f"python_{python.replace('.', '_')}_only"
+
+
+def conda_create(session: nox.Session, folder: Path, *arguments: str) -> None:
+    if not shutil.which("micromamba"):
+        session.error(f"micromamba is missing. It is needed to install {' '.join(arguments)}")
+    options = ["--yes", "--quiet", "--override-channels", "--channel=conda-forge"]
+    session.run("micromamba", "create", *options, f"--prefix={folder}", *arguments)
 
 
 def install(session: nox.Session, *libraries: str, stacks: Iterable[str] = LIBRARIES) -> None:
@@ -113,26 +145,91 @@ def package(session: nox.Session) -> None:
     session.run("pytest", "-v", "-n2", "tests/packaging")
 
 
+@nox.session(venv_backend="none")
+def pythons(session: nox.Session) -> None:
+    """Install, from conda-forge, each interpreter of the matrix that this machine lacks."""
+    for python in PYTHONS:
+        if not is_installed(python):
+            packages = [f"python={python.removesuffix('t')}"]
+            if python.endswith("t"):
+                packages.append("python-freethreading")
+            conda_create(session, CONDA_PYTHONS / python, *packages)
+            # Link only this name: the free-threaded build has a `python3.14` as well.
+            link = CONDA_PYTHONS / "bin" / f"python{python}"
+            link.parent.mkdir(exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(CONDA_PYTHONS / python / "bin" / link.name)
+
+
 @nox.session
 @nox.parametrize(
     "python,stack,age",
     [
-        *(nox.param(python, None, "latest", id=python) for python in PYTHONS),
-        *(nox.param(PYTHONS[0], stack, "oldest", id=f"{stack}-oldest") for stack in OLDEST),
-        *(nox.param(PYTHONS[-1], stack, "latest", id=f"{stack}-latest") for stack in OLDEST),
+        *(nox.param(python, None, "latest", id=python, tags=[tag(python)]) for python in PYTHONS),
+        *(nox.param(OLDEST_PYTHON, stack, "oldest", id=f"{stack}-oldest") for stack in OLDEST),
+        *(nox.param(NEWEST_PYTHON, stack, "latest", id=f"{stack}-latest") for stack in OLDEST),
     ],
 )
 def matrix(session: nox.Session, stack: str | None, age: str) -> None:
     """Run the tests on each Python, and each adapter alone on its oldest and latest framework."""
-    if stack is None:
-        return tests(session)
-    libraries = OLDEST[stack] if age == "oldest" else LIBRARIES[stack]
-    install(session, *TEST_TOOLS, *libraries, stacks=["core", stack])
-    ignored = [f"--ignore={path}" for path in NEEDS_LATEST if age == "oldest"]
-    session.run("pytest", "-q", "-n2", f"--stack={stack}", *ignored)
+    if stack is not None:
+        libraries = OLDEST[stack] if age == "oldest" else LIBRARIES[stack]
+        install(session, *TEST_TOOLS, *libraries, stacks=["core", stack])
+        ignored = [f"--ignore={path}" for path in NEEDS_LATEST if age == "oldest"]
+        session.run("pytest", "-q", "-n2", f"--stack={stack}", *ignored)
+    elif session.python in (OLDEST_PYTHON, NEWEST_PYTHON):
+        tests(session)
+    else:
+        core(session)
 
 
-@nox.session(python=PYTHONS[1])
+@nox.session
+def core(session: nox.Session) -> None:
+    """Run the tests of core and the plugin, with no framework. Works on Windows and macOS too."""
+    install(session, *CORE_LIBRARIES, stacks=CORE_STACKS)
+    session.run("pytest", *CORE_OPTIONS, *(session.posargs or ["-n2"]))
+
+
+@nox.session(venv_backend="none")
+def windows(session: nox.Session) -> None:
+    """Run the tests of core and the plugin on Windows CPython, under Wine."""
+    for program in ("wine", "cc", "ld"):
+        if not shutil.which(program):
+            session.error(f"`{program}` is missing. On Debian: apt-get install wine wine64 gcc")
+    folder = Path(".nox/windows").absolute()
+    python = folder / "python"
+    if not (python / "python.exe").exists():
+        conda_create(session, python, "--platform=win-64", f"python={WINDOWS_PYTHON}")
+    session.run(
+        *(find_uv_bin(), "pip", "install", "--quiet", "--no-sources"),
+        *("--python-platform=windows", f"--python-version={WINDOWS_PYTHON}"),
+        f"--target={python}/Lib/site-packages",
+        *(f"--reinstall-package=highbar-{stack}" for stack in CORE_STACKS),
+        *(f"packages/highbar-{stack}" for stack in CORE_STACKS),
+        *CORE_LIBRARIES,
+    )
+    # Wine's append is not atomic, as that of Windows is. The C file says how this mends it.
+    atomic_append = folder / "wine_append.so"
+    session.run("cc", "-shared", "-fPIC", "-o", atomic_append, "tests/support/wine_append.c")
+    dll = python / "bcryptprimitives.dll"
+    session.run("ld", "-mi386pep", "-shared", "-e0", "-o", dll, "tests/support/wine_random.def")
+    env = {
+        "LD_PRELOAD": str(atomic_append),
+        "PYTHONDONTWRITEBYTECODE": "",  # the tests start hundreds of processes
+        "WINEDEBUG": "-all",
+        # No offers to download .NET or a browser, and no WMI: `platform` would crash in Wine's.
+        "WINEDLLOVERRIDES": "mscoree=;mshtml=;wbemprox=",
+        "WINEPATH": f"Z:{python};Z:{python}/Library/bin".replace("/", "\\"),
+        "WINEPREFIX": str(folder / "wine"),
+    }
+    # Python under Wine needs pipes for its standard streams: a file or a closed one fails.
+    piped = ["bash", "-o", "pipefail", "-c", 'echo | "$@" 2>&1 | cat', "piped"]
+    session.run(*piped, "wine", "winecfg", "-v", "win10", env=env)
+    pytest = ["wine", python / "python.exe", "-m", "pytest", *CORE_OPTIONS]
+    session.run(*piped, *pytest, *(session.posargs or ["-n2"]), env=env)
+
+
+@nox.session(python=BENCH_PYTHON)
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`."""
     install(session, *EVERYTHING, "langfuse", "langsmith", "logfire", "opentelemetry-sdk")
@@ -144,5 +241,5 @@ def bench(session: nox.Session) -> None:
         "growth",
         "viewer",
     ]:
-        args = [install_runner(session, PYTHONS[1]) / "python"] if name == "peers" else []
+        args = [install_runner(session, BENCH_PYTHON) / "python"] if name == "peers" else []
         session.run("python", f"benchmarks/{name}.py", *args)
