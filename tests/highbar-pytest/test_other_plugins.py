@@ -1,5 +1,7 @@
 """Guardrails and trials beside other plugins, and what the plugin leaves behind."""
 
+import os
+
 import pytest
 
 from highbar.testing import CannotVerify, load
@@ -139,6 +141,24 @@ def test_a_pool_from_a_conftest_records_only_if_a_test_needs_it(run, pytester, m
     """
     assert run(source).code == 0
     assert not [*(pytester.path / "tmp").glob("highbar-*")]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_follows_the_tests_although_a_conftest_named_another_file(run, pytester):
+    pytester.makeconftest("""
+        import multiprocessing, os
+        os.environ["HIGHBAR_TRACES_URL"] = "dev.jsonl"
+        pool = multiprocessing.get_context("fork").Pool(1)
+    """)
+    source = """
+        from conftest import pool
+        from support.workers import job
+
+        def test_it(trace):
+            pool.apply(job, ["look", "marker"])
+            trace.assert_calls("look")
+    """
+    assert run(source).code == 0
 
 
 def test_memory_is_flat_over_passing_tests(run):

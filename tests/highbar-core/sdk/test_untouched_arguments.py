@@ -89,10 +89,14 @@ def containers(inner):
     )
 
 
+# Behind a function, since Hypothesis would touch a value to report it.
+makers = st.recursive(leaves, containers, max_leaves=6).map(lambda value: lambda: value)
+
+
 @settings(SEEDED, max_examples=300, suppress_health_check=list(HealthCheck))
-@given(st.data(), st.sampled_from([{}, {"redact": ["card"]}, {"max_value_bytes": 50}]))
-def test_no_object_is_touched(file, data, options):
-    value = data.draw(st.recursive(leaves, containers, max_leaves=6).map(lambda v: lambda: v))()
+@given(makers, st.sampled_from([{}, {"redact": ["card"]}, {"max_value_bytes": 50}]))
+def test_no_object_is_touched(file, make, options):
+    value = make()
     file.path.write_bytes(b"")
     hb = highbar.Highbar(file.path, **options)
     tool = hb.tool(lambda value, card, key: None, name="use", omit=["key"])

@@ -35,6 +35,7 @@ __all__ = [
     "follow_environment",
     "has_unreported_losses",
     "is_closed_pipe",
+    "mark_as_test_runner",
     "now",
     "open_for_reading",
     "prefer_utf8",
@@ -92,6 +93,10 @@ def add_listener(listener: Listener) -> None:
 
 def remove_stopped_listeners() -> None:
     LISTENERS.set(tuple(live_listeners()))
+
+
+def mark_as_test_runner() -> None:
+    Destination.is_in_test_runner = True
 
 
 def start_file(path: str) -> None:

@@ -32,6 +32,8 @@ class Destination:
 
     #: How often any destination was made with no file, or lost its file. A test must know.
     times_off = 0
+    #: True in a test runner's process and its forks, which follow the tests whatever was set.
+    is_in_test_runner = False
 
     def __init__(self, traces: object) -> None:
         self.declared = Declared()
@@ -112,7 +114,8 @@ def _switch_to_pending_file() -> None:
     """
     with guard("follow the test runner's trace file"):
         setting_then, _, path = os.environ.get(PENDING_VARIABLE, "").rpartition("\n")
-        if os.environ.get(VARIABLE, "") == setting_then and real.exists(path):
+        has_no_own_file = os.environ.get(VARIABLE, "") == setting_then
+        if (has_no_own_file or Destination.is_in_test_runner) and real.exists(path):
             os.environ[VARIABLE] = path
 
 

@@ -12,6 +12,7 @@ from .._bridge import PENDING_VARIABLE, VARIABLE
 
 @contextmanager
 def announce_pending_file(path: str) -> Iterator[None]:
+    _bridge.mark_as_test_runner()
     _set_variable(PENDING_VARIABLE, f"{os.environ.get(VARIABLE, '')}\n{path}")
     try:
         yield
