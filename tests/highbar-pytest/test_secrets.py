@@ -47,6 +47,26 @@ ROUTES = """
         failure = {"message": f"{SECRET} was declined"}
         hb.record("pay", {"card": SECRET}, result=failure, error=failure)
 
+    def failure_as_data_of_a_decorated_tool():
+        pay = hb.tool(lambda card: {"message": f"{card} was declined"}, name="pay")
+        with hb.start_call("pay", {"card": SECRET}) as call:
+            call.error = pay(SECRET)
+
+    def start_of_a_long_token():
+        hb.tool(lambda card: int(card), name="pay")("x" * 150 + SECRET + "y" * 500)
+
+    def beside_a_long_argument():
+        hb.tool(lambda rows, to: int(to["card"]), name="pay")(["a"] * 30_000, {"card": SECRET})
+
+    def json_in_bytes_and_in_an_exception():
+        hb.record("pay", result=json.dumps({"card": SECRET}).encode())
+        hb.record("pay", error=ValueError(json.dumps({"card": SECRET})))
+
+    def context_in_its_turns_error():
+        with hb.turn(card=SECRET):
+            hb.record("pay")
+            int(SECRET)
+
     def json_text():
         inner = json.dumps({"user": {"card": SECRET}}, indent=1)
         hb.record("pay", {"body": inner}, result=[{"type": "text", "text": json.dumps([inner])}])

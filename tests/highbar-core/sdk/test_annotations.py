@@ -45,11 +45,13 @@ def test_any_annotation(hb, file, annotation, wrap):
         "typing.Optional['RunnableConfig']",
         "'RunContext[Deps]'",
         pytest.param("RunContext[Deps]", marks=lazy),
+        pytest.param("Missing | Known", marks=lazy),
+        pytest.param("Known | Missing", marks=lazy),
         pytest.param("typing.Annotated[dict, InjectedState] | None", marks=lazy),
     ],
 )
 def test_what_is_injected_is_known_by_name(annotation):
-    namespace = {"typing": typing}
+    namespace = {"typing": typing, "Known": type("RunContext", (), {"__module__": "pydantic_ai"})}
     exec(f"def refund(context: {annotation}, amount: int): ...", namespace)
     assert Signature(namespace["refund"]).params == ("amount",)
 

@@ -63,6 +63,11 @@ def test_free_text_is_not_scanned(hb, file):
     assert "degraded" not in file.one()
 
 
+def test_text_that_only_begins_like_json_is_kept(hb, file):
+    hb.record("f", result='[INFO] the "password" of ann was reset')
+    assert file.one()["result"] == '[INFO] the "password" of ann was reset'
+
+
 def test_one_name_alone_is_a_list_of_one(file):
     highbar.Highbar(file.path, redact="pin").record("f", {"pin": 1, "p": 2})
     assert file.one()["args"] == {"pin": "[redacted]", "p": 2}

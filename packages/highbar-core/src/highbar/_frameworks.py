@@ -7,6 +7,7 @@ Adapters add their own with `highbar.adapter.register_framework`.
 from __future__ import annotations
 
 import re
+import sys
 from collections.abc import Iterable
 from typing import Annotated, Any, ForwardRef, Literal, get_args, get_origin
 
@@ -83,6 +84,10 @@ def _mentions_injected(annotation: Any, namespace: dict[str, Any], levels: int) 
     if levels == 0:  # an alias may name itself
         return False
     if isinstance(annotation, ForwardRef):
+        # Python 3.14 keeps here what it could evaluate of an annotation that it could not finish.
+        for part in (getattr(annotation, "__extra_names__", None) or {}).values():
+            if _mentions_injected(part, namespace, levels - 1):
+                return True
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
         try:
@@ -92,7 +97,7 @@ def _mentions_injected(annotation: Any, namespace: dict[str, Any], levels: int) 
     elif type(annotation) in INJECTED or (isinstance(annotation, type) and annotation in INJECTED):
         return True
     elif type(annotation).__name__ == "TypeAliasType":
-        parts = [annotation.__value__]
+        parts = [_value_of_alias(annotation)]
     else:
         origin = get_origin(annotation)
         parts = list(get_args(annotation))
@@ -101,6 +106,14 @@ def _mentions_injected(annotation: Any, namespace: dict[str, Any], levels: int) 
         if origin is not None:
             parts.append(origin)
     return any(_mentions_injected(part, namespace, levels - 1) for part in parts)
+
+
+def _value_of_alias(alias: Any) -> Any:
+    if sys.version_info >= (3, 14):  # where it can be read although it names something unknown
+        from annotationlib import Format, call_evaluate_function
+
+        return call_evaluate_function(alias.evaluate_value, Format.FORWARDREF)
+    return alias.__value__
 
 
 def _names_injected_class(source: str) -> bool:

@@ -44,12 +44,12 @@ _WEB_MULTIDICTS = ClassSet(
     *("multidict.MultiDict", "multidict.MultiDictProxy"),
 )
 _WEB_MAPPINGS = ClassSet(
-    *("django.CaseInsensitiveMapping", "requests.CaseInsensitiveDict"),
+    *("django.CaseInsensitiveMapping", "requests.CaseInsensitiveDict", "urllib3.HTTPHeaderDict"),
     *("httpx.Headers", "httpx.QueryParams", "httpx2.Headers", "httpx2.QueryParams"),
 )
 #: Packages whose methods are known to do no more than convert a value.
 _TRUSTED_PACKAGES = sys.stdlib_module_names | {
-    *("starlette", "werkzeug", "django", "multidict", "requests", "httpx", "httpx2"),
+    *("starlette", "werkzeug", "django", "multidict", "requests", "urllib3", "httpx", "httpx2"),
     *("numpy", "pandas", "pendulum", "freezegun"),
 }
 _MAPPING_METHODS = (
@@ -145,7 +145,9 @@ def _first_of_each_key(layers: list[Any]) -> Iterator[tuple[Any, Any]]:
 
 
 def _as_collection(cls: type) -> Converter | None:
-    ordered: tuple[Any, ...] = (list, tuple, deque, type({}.keys()), type({}.values()))
+    if issubclass(cls, (type({}.keys()), type({}.values()))):  # only the interpreter has subclasses
+        return ARRAY, iter
+    ordered: tuple[Any, ...] = (list, tuple, deque)
     for base in ordered:
         if issubclass(cls, base):
             return ARRAY, base.__iter__
@@ -157,7 +159,10 @@ def _as_collection(cls: type) -> Converter | None:
 
 def _exception_describer(cls: type, describe: Any) -> Any:
     def describe_if_plain(error: BaseException) -> str:
-        has_plain_message = SCALARS.issuperset(map(type, stored(error, "args")))
+        parts = [*stored(error, "args"), *stored(error, "__dict__").values()]
+        if issubclass(cls, OSError):
+            parts += [stored(error, "filename"), stored(error, "filename2")]
+        has_plain_message = SCALARS.issuperset(map(type, parts))
         if has_plain_message and _is_trusted(cls, _TEXT_METHODS):
             return str(describe(error))
         return class_name(error)

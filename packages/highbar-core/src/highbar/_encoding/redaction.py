@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -53,8 +54,10 @@ class RedactedKeys:
             return None
         parsed = parse_json_text(text)
         if parsed is None:
-            names_a_key = any(f'{key}"' in folded or f"{key}\\" in folded for key in self.keys)
-            return REDACTED if names_a_key else None
+            names = "|".join(map(re.escape, self.keys))
+            if re.search(rf'"(?:{names})\\*"\s*:', folded):
+                return REDACTED
+            return None
         redaction = Redaction(self)
         try:
             redacted = redaction.apply(parsed, "")

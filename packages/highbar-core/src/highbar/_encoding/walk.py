@@ -164,7 +164,10 @@ class Walk:
         if kind is DESCRIPTION:
             describe = self._settings.fallback or read
             self._mark_degraded()
-            return self._encode_string(describe(value))
+            description = describe(value)
+            if any(key in description.casefold() for key in self._settings.redacted.keys):
+                description = class_name(value)  # as for JSON in bytes
+            return self._encode_string(description)
         content = value
         if type(value) is not list and type(value) is not tuple:
             content = read(value)

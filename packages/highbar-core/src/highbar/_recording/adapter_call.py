@@ -128,7 +128,13 @@ class AdapterCall(CallState):
         elif self._inner_end is None:
             super().abandon("when its caller stopped waiting")
         else:
-            super().finish(_combined(self._inner_end.outcome, outcome), self._inner_end.ended_at)
+            outcome = _combined(self._inner_end.outcome, outcome)
+            if outcome.error is not NOTHING and outcome.result is not NOTHING:
+                # The inner result was encoded before anyone knew that it reports a failure.
+                scrubbed = self._result_of_failure(lines.parse(outcome.result)["result"])
+                if scrubbed.degraded:
+                    outcome = outcome._replace(result=JsonFragment(scrubbed.text, ("/result",)))
+            super().finish(outcome, self._inner_end.ended_at)
 
     def abandon(self, when: str) -> None:
         if self._inner_end is None:

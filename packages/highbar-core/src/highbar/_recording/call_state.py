@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import atexit
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from .._encoding.encoder import Encoder
@@ -15,7 +14,7 @@ from .destination import Sink, count_lost_record
 from .file import all_writers
 from .ids import PROCESS, next_number
 from .lines import NOTHING, JsonFragment
-from .quoted_secrets import Secrets
+from .quoted_secrets import Secrets, WithheldValues
 from .turn_state import TurnState, counted
 
 
@@ -78,8 +77,8 @@ class CallState:
         self.number = next_number()
         self._ids = lines.call_ids(self._process, self.number, parent_id)
         self._has_ended = False
-        #: The texts among its arguments that are redacted or omitted.
-        self.withheld: Sequence[str] = ()
+        #: What is redacted or omitted of its arguments, as each that saw the call had them.
+        self.withheld: tuple[WithheldValues, ...] = ()
         self.started_at = lines.timestamp()
 
     @property
@@ -119,15 +118,20 @@ class CallState:
         if interrupted or (error is not None and type(error) in INTERRUPTS):
             return Outcome(interrupted=True)
         encoder = self.encoder
-        secrets = Secrets(self.turn.number if self.turn else self.number, self.withheld)
-        error_field = fields.error(encoder, error, secrets)
+        error_field = fields.error(encoder, error, self._secrets())
         if result is NOT_GIVEN or (result is None and error_field is not NOTHING):
             return Outcome(error=error_field)
         if error_field is NOTHING:
             return Outcome(fields.value(encoder, "result", result))
-        # A failure that was returned as data says the same in its result.
-        encoded = secrets.encode(encoder, result, "/result", encoder.max_bytes)
-        return Outcome(lines.field("result", encoded), error_field)
+        return Outcome(self._result_of_failure(result), error_field)
+
+    def _result_of_failure(self, result: object) -> JsonFragment:
+        """A failure that was returned as data says in its result what its error does."""
+        encoded = self._secrets().encode(self.encoder, result, "/result", self.encoder.max_bytes)
+        return lines.field("result", encoded)
+
+    def _secrets(self) -> Secrets:
+        return Secrets(self.turn.number if self.turn else self.number, self.withheld)
 
     def finish(self, outcome: Outcome, ended_at: str | None = None) -> None:
         """Write the `tool` record, once."""

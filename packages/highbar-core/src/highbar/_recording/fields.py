@@ -12,13 +12,12 @@ from typing import Any, NamedTuple
 
 from .._encoding.encoder import Encoder
 from .._encoding.redaction import REDACTED_JSON
-from .._encoding.secrets import find_secrets
 from .._encoding.text import pointer_step, replace_surrogates
 from .._encoding.walk import Encoded
 from .._guard import describe_error, log_problem
 from . import lines
 from .lines import NOTHING, JsonFragment
-from .quoted_secrets import Secrets
+from .quoted_secrets import Secrets, WithheldValues
 
 _ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
 _MAX_NAME_BYTES = 1_000
@@ -76,6 +75,12 @@ def error(encoder: Encoder, given: Any, secrets: Secrets) -> JsonFragment:
         return NOTHING
     if issubclass(type(given), BaseException):
         given = describe_error(given)
+        kind, _, message = given.partition(": ")
+        redacted = encoder.redacted.redact_json_text(message)
+        if redacted is not None:
+            return lines.join(
+                error(encoder, f"{kind}: {redacted}", secrets), lines.degraded(["/error"])
+            )
     # However small the limit, an error must not be cut down to one that means success.
     encoded = secrets.encode(encoder, given, "/error", max(encoder.max_bytes, _MAX_NAME_BYTES))
     if encoded.text not in _ERRORS_THAT_MEAN_SUCCESS:
@@ -109,15 +114,14 @@ def arguments(
     return lines.join(lines.field("args", Encoded(encoded.text, (f"{base}/args",))), raw, left_out)
 
 
-def withheld_texts(encoder: Encoder, tool: str, args: object) -> list[str]:
-    """Return the texts in some arguments that are redacted or omitted."""
-    texts = []
-    if encoder.redacted.keys:
-        texts += find_secrets(args, encoder.redacted)
+def withheld_in(encoder: Encoder, tool: str, args: object) -> tuple[WithheldValues, ...]:
+    """Return what is redacted or omitted of some arguments, if anything can be."""
+    omitted = []
     if isinstance(args, dict):
-        for name in encoder.omitted.get(tool, ()):
-            texts += find_secrets(dict.get(args, name), encoder.redacted, is_withheld=True)
-    return texts
+        omitted = [dict.get(args, name) for name in encoder.omitted.get(tool, ())]
+    if omitted or encoder.redacted.keys:
+        return (WithheldValues(encoder, args, omitted),)
+    return ()
 
 
 def argument_pointers(names: Iterable[str], base: str = "") -> tuple[str, ...]:

@@ -48,7 +48,7 @@ def start_call(
         turn,
         parent_id,
     )
-    call.withheld = fields.withheld_texts(encoder, name.text, args)
+    call.withheld = fields.withheld_in(encoder, name.text, args)
     call.start()
     return call
 
@@ -79,7 +79,7 @@ def record_finished_call(
         tags = tags_for(scope.turn, encoder, context or None)
         call = CallState(sink, encoder, head, tags, scope.turn, outer.id if outer else None)
     if error is not None:
-        call.withheld = [*call.withheld, *fields.withheld_texts(encoder, name.text, args)]
+        call.withheld += fields.withheld_in(encoder, name.text, args)
     call.started_at = _as_seconds("started_at", started_at) or call.started_at
     call.finish(call.outcome(result, error), _as_seconds("ended_at", ended_at))
 

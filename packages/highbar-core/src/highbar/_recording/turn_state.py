@@ -119,21 +119,6 @@ class TurnState:
             parts.append(lines.flag("background"))
         return lines.record("turn_start", *parts, self._inherited_test, self.tags(self._encoder))
 
-    def counted(self, tags: JsonFragment, sink: Sink) -> JsonFragment:
-        """Count a record that is about to be written, or add to its tags why it is not counted.
-
-        The `turn` record states the count, and a reader that finds fewer knows of a loss. So it
-        must not count what comes late, from a fork or in another file.
-        """
-        if sink.path == self._counted_path and self._process is PROCESS.prefix:
-            self._count_record()
-            return tags
-        if self._sink is not None:
-            tags = lines.join(tags, lines.flag("uncounted"))
-        if self._request is not None and self._request.is_in_background:
-            tags = lines.join(tags, lines.flag("background"))
-        return tags
-
     def tags(self, encoder: Encoder) -> JsonFragment:
         """Return the `context` and `turn_id` fields of a record made in this turn."""
         tags = self._tags_by_encoder.get(encoder)
@@ -164,12 +149,13 @@ class TurnState:
 
     def _end_record(self, error: object, status: int | None) -> str:
         encoder = self._encoder
+        withheld = fields.withheld_in(encoder, "", self.context) if error is not None else ()
         return lines.record(
             "turn",
             fields.optional(encoder, "message", self.handle.message),
             fields.optional(encoder, "response", self.handle.response),
             self.usage.field(),
-            fields.error(encoder, error, Secrets(self.number)),
+            fields.error(encoder, error, Secrets(self.number, withheld)),
             NOTHING if status is None else lines.count_field("status", status),
             lines.count_field("records", self._count_record()),
             self._inherited_test,
@@ -178,9 +164,20 @@ class TurnState:
 
 
 def counted(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragment:
-    """Return the tags of a record that is about to be written. Call it once for each record."""
+    """Count a record that is about to be written, and return its tags. Call it once for each.
+
+    The `turn` record states the count, and a reader that finds fewer knows of a loss. So it must
+    not count what comes late, from a fork or in another file, and the tags of those say so.
+    """
     if turn is not None:
-        return turn.counted(tags, sink)
+        if sink.path == turn._counted_path and turn._process is PROCESS.prefix:
+            turn._count_record()
+            return tags
+        if turn._sink is not None:
+            tags = lines.join(tags, lines.flag("uncounted"))
+        if turn._request is not None and turn._request.is_in_background:
+            tags = lines.join(tags, lines.flag("background"))
+        return tags
     if JOB_BY_THREAD:  # which it never is in production
         job_id = current_job_id()
         if job_id is not None:

@@ -72,6 +72,13 @@ class ToolParameters:
                 self._add_keywords(bound, extra, prefix=self.var_keyword)
         return bound
 
+    def fits(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
+        try:
+            self.compiled_binder(*args, **kwargs)
+        except TypeError:
+            return False
+        return True
+
     def as_passed(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Return the arguments by name, whether or not they fit, and with no defaults."""
         pairs = zip(self._positional, args, strict=False)

@@ -7,12 +7,12 @@ from typing import Any
 from .._encoding.converters import Withheld
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
-from .._encoding.secrets import find_secrets
 from .._recording import fields, lines
 from .._recording.adapter_call import AdapterCall
 from .._recording.call_state import CallState
 from .._recording.destination import Destination, count_lost_record
 from .._recording.lines import NOTHING
+from .._recording.quoted_secrets import WithheldValues
 from .._recording.scope import CALL_FINDERS, SCOPE, innermost_call
 from .parameters import ToolParameters
 
@@ -55,7 +55,7 @@ class TracedTool:
             outer = innermost_call(scope) if CALL_FINDERS else scope.call
             if type(outer) is AdapterCall and outer.claim(self._name, sink, encoder):
                 outer.replace_arguments(bound, parameters.hidden, degraded)
-                outer.withheld = [*outer.withheld, *self._withheld(outer, bound, args, kwargs)]
+                outer.withheld += self._withheld(outer, bound, args, kwargs)
                 return outer
             text = encode_if_plain(bound, encoder.max_plain_bytes)
             if text is None:
@@ -75,13 +75,14 @@ class TracedTool:
 
     def _withheld(
         self, call: CallState, bound: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> list[str]:
-        """Collect these now, since the tool may take them out of its arguments."""
-        texts = fields.withheld_texts(call.encoder, self._name, bound)
-        if self._parameters.omitted:
-            omitted = self._parameters.omitted_values(args, kwargs)
-            texts += find_secrets(omitted, call.encoder.redacted, is_withheld=True)
-        return texts
+    ) -> tuple[WithheldValues, ...]:
+        parameters = self._parameters
+        if not (parameters.omitted or call.encoder.redacted.keys):
+            return ()
+        omitted = parameters.omitted_values(args, kwargs)
+        if parameters.is_wrapped and not parameters.fits(args, kwargs):
+            omitted += args  # any of them may be the one
+        return (WithheldValues(call.encoder, bound, omitted),)
 
     def _name_wrong_arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
