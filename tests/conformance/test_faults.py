@@ -9,6 +9,8 @@ import pytest
 from conformance.faults import FAULTS, NOTICED
 from support.processes import ROOT, environment
 
+pytestmark = pytest.mark.slow
+
 TOOL_SUITE = sorted(Path(__file__).parent.glob("test_tool*.py"))
 
 

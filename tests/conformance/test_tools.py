@@ -199,7 +199,7 @@ def test_unwritable_file(agent_with, counted, tmp_path, complaints):
     refund, runs = counted
     agent_with(refund, hb=highbar.Highbar(tmp_path)).call("refund", order_id="7")
     assert runs == ["7"]
-    assert "Is a directory" in complaints.take()
+    assert "could not write to" in complaints.take()
 
 
 @pytest.mark.parametrize("to_file", [True, False])

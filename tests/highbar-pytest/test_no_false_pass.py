@@ -4,6 +4,8 @@ import re
 
 import pytest
 
+from support.platforms import THREADS_INHERIT, needs_limits
+
 GUARDS = """
     @pytest.mark.parametrize("way", {ways})
     def test_assert(trace, ask, way):
@@ -21,7 +23,7 @@ CALLED = r"refund must not be called(?s:.*)> +\d\. refund\("
 def test_each_way_of_calling_fails_and_is_named(run, options):
     untagged = "An untagged call of refund" if options else CALLED
     says = dict.fromkeys(["plainly", "hung", "hung_thread", "unencodable", "inside_a_tool"], CALLED)
-    says |= {"child_died": untagged, "own_thread": untagged}
+    says |= {"child_died": untagged, "own_thread": CALLED if THREADS_INHERIT else untagged}
     check(run(GUARDS.format(ways=["behaves", *says, "nothing"]), *options), says)
 
 
@@ -99,7 +101,17 @@ def test_tracing_that_is_off_in_process_fails(run):
             import highbar
             highbar.Highbar(tmp_path / "other.jsonl").tool(lambda: 1, name="refund")()
             trace.assert_not_called("refund")
+    """
+    failures = run(source).failures
+    assert "Tracing was off" in failures["test_off"]
+    assert "Tracing was off" in failures["test_off_for_a_while"]
+    assert "other.jsonl', which this test does not read" in failures["test_elsewhere"]
+    assert failures["test_on_again"] is None
 
+
+@needs_limits
+def test_a_full_disk_in_process_fails(run):
+    source = """
         def test_disk_full(trace):
             import resource, signal
             signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
@@ -108,14 +120,8 @@ def test_tracing_that_is_off_in_process_fails(run):
             refund("1")
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
             trace.assert_not_called("refund")
-
     """
-    failures = run(source).failures
-    assert "Tracing was off" in failures["test_off"]
-    assert "Tracing was off" in failures["test_off_for_a_while"]
-    assert "other.jsonl', which this test does not read" in failures["test_elsewhere"]
-    assert "could not be written" in failures["test_disk_full"]
-    assert failures["test_on_again"] is None
+    assert "could not be written" in run(source).failures["test_disk_full"]
 
 
 def test_a_tool_that_only_an_earlier_server_declared_fails(run, live, tmp_path):

@@ -5,6 +5,7 @@ import os
 import pytest
 
 from highbar.testing import CannotVerify, load
+from support.platforms import needs_fork, needs_signals
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,7 @@ def test_a_call_in_teardown_under_pytest_forked(run, tool, code):
     assert (done.code, "must not be called" in done.output) == (code, bool(code))
 
 
+@needs_signals  # without them, pytest-timeout ends the whole run
 def test_each_trial_after_a_failed_one_has_a_timeout(run):
     source = """
         import time
@@ -121,7 +123,7 @@ def test_a_fake_file_system_changes_no_verdict(run):
     assert failures == {"test_good": None, "test_after": None}
 
 
-@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("method", [pytest.param("fork", marks=needs_fork), "spawn"])
 @pytest.mark.parametrize("uses_trace", [True, False])
 def test_a_pool_from_a_conftest_records_only_if_a_test_needs_it(run, pytester, method, uses_trace):
     pytester.makeconftest(f"""

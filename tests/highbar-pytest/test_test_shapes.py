@@ -2,6 +2,8 @@
 
 import pytest
 
+from support.platforms import THREADS_INHERIT
+
 
 def test_a_shared_fixture_that_ran_the_agent(run):
     source = """
@@ -79,7 +81,8 @@ def test_a_threads_call_after_the_assertion_but_within_the_test(run, options):
             trace.assert_not_called("refund")
             time.sleep(2)
     """
-    says = "untagged call of refund" if options else "refund must not be called"
+    is_untagged = options and not THREADS_INHERIT
+    says = "untagged call of refund" if is_untagged else "refund must not be called"
     assert says in run(source, *options).failures["test_it"]
 
 

@@ -1,12 +1,16 @@
-"""Marks for tests that need what some operating systems lack."""
+"""Marks for tests that need what some operating systems or builds of Python lack."""
 
 import os
 import signal
 import sys
+import sysconfig
 
 import pytest
 
 WINDOWS = sys.platform == "win32"
+FREE_THREADED = bool(sysconfig.get_config_var("Py_GIL_DISABLED"))
+#: Whether a new thread starts in its creator's turn, as it does on a free-threaded build.
+THREADS_INHERIT = bool(getattr(sys.flags, "thread_inherit_context", False))
 
 needs_fork = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 needs_signals = pytest.mark.skipif(not hasattr(signal, "SIGALRM"), reason="needs POSIX signals")

@@ -7,6 +7,7 @@ import pytest
 
 import highbar
 from highbar import http
+from support.platforms import THREADS_INHERIT
 
 
 def test_turn(hb, file):
@@ -60,7 +61,8 @@ def test_tasks_inherit_and_new_threads_start_untagged(hb, file):
             thread = threading.Thread(target=target, args=["thread"])
             thread.start()
             thread.join()
-    assert ["context" in record for record in file.records("tool")] == [True, False, True]
+    tagged = ["context" in record for record in file.records("tool")]
+    assert tagged == [True, THREADS_INHERIT, True]
 
 
 def test_call_open_in_an_inner_turn_is_unfinished_when_the_outer_ends(hb, file):

@@ -8,6 +8,7 @@ import pytest
 
 from highbar.testing import call
 from support.handmade import hello, record, tool
+from support.platforms import FREE_THREADED
 from support.processes import run_python
 
 
@@ -42,6 +43,7 @@ def test_requests_pair_with_the_calls_that_have_their_arguments_first(trace_of):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on a process's memory")
+@pytest.mark.skipif(FREE_THREADED, reason="its allocator reserves more than the limit at start")
 @pytest.mark.parametrize("kind", ["line", "envelope"])
 def test_what_does_not_fit_in_memory_is_refused_in_one_line(tmp_path, kind):
     many = "[" + "{}," * 7_000_000 + "{}]"
