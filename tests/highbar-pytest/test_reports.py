@@ -20,6 +20,11 @@ def test_any_failure_shows_its_trace_in_the_report_and_in_junit(run, options):
     assert load(done.failures["test_bad"].rpartition("trace: ")[2].strip()).assert_called("refund")
 
 
+def test_the_trace_keeps_its_lines_in_output_that_is_not_utf8(run, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    assert 'plainly\n  1. refund(order_id="1", then=null) \\u2192 null' in run(FAILING).output
+
+
 def test_a_failing_test_is_archived(run, options, pytester):
     done = run(FAILING, *options, "--highbar-archive=runs")
     (path,) = (pytester.path / "runs").iterdir()

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from collections.abc import Generator
 from typing import Any
 
@@ -41,6 +43,14 @@ class Summary:
             report = pytest.TestReport(test, (path, None, name), {}, "failed", message, "call")
             session.config.hook.pytest_runtest_logreport(report=report)
         return outcome
+
+    def pytest_sessionfinish(self) -> None:
+        """Keep a failure's trace readable where the output is not UTF-8, as in a Windows pipe.
+
+        If one character cannot be encoded, pytest escapes the whole text, with its newlines.
+        """
+        if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.encoding != "utf-8":
+            sys.stdout.reconfigure(errors="backslashreplace")
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
         if self._rates:
