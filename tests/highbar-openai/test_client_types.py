@@ -1,11 +1,14 @@
 """The same items and replies, checked against the types of the latest client."""
 
+from typing import get_args
+
 import pytest
 from openai.types import chat as chat_types
 from openai.types.responses import Response, ResponseInputItemParam, ResponseOutputItem
 from pydantic import TypeAdapter
 
 from highbar_openai import Dispatcher
+from highbar_openai._items import INERT, KNOWN_CALLS
 from support.model_server import chat, chat_call, response, response_call
 
 ITEM, INPUT = TypeAdapter(ResponseOutputItem), TypeAdapter(ResponseInputItemParam)
@@ -116,3 +119,36 @@ def test_run_by_the_user(dispatch, file, whole, kind, fields, name, args):
     assert dispatch(typed if whole else typed.output) == []
     assert file.one("llm")["requested"] == [{"fn": name, "args": args, "call_id": "c"}]
     assert not file.records("tool")
+
+
+def output_item_types():
+    union = get_args(ResponseOutputItem)[0]  # inside `Annotated`
+    fields = [member.model_fields["type"] for member in get_args(union)]
+    return [name for field in fields for name in get_args(field.annotation)]
+
+
+def test_every_output_item_of_the_client_has_a_decided_handling():
+    """When a new client fails this, add its new type to one of the sets in `_items.py`."""
+    outputs = {f"{name}_output" for name in KNOWN_CALLS} | {"tool_search_output"}
+    assert "function_call" in output_item_types()
+    assert set(output_item_types()) - INERT - KNOWN_CALLS - outputs == set()
+
+
+@pytest.mark.parametrize("kind", output_item_types())
+def test_only_inert_items_leave_nothing(dispatch, file, kind):
+    dispatch(Response.construct(**response({"type": kind, "id": "x"})))
+    left = file.records("tool") or file.records("gap") or file.one("llm").get("requested")
+    assert bool(left) == (kind not in INERT)
+
+
+@pytest.mark.parametrize(
+    "part",
+    [
+        {"type": "input_text", "text": "a"},
+        {"type": "input_image", "file_id": "f"},
+        {"type": "input_file", "file_url": "https://example.com/a.pdf"},
+    ],
+)
+def test_content_parts_fit_the_clients_types(hb, part):
+    (reply,) = Dispatcher(hb, {"look": lambda: [part]}).dispatch(response_call("look"))
+    assert list(INPUT.validate_python(reply)["output"]) == [part]

@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ._call import Call
 from ._client import Highbar
 from ._encoding.json_text import structured
 from ._guard import guard
 from ._recording.call_state import NOT_GIVEN
 
 _OUTCOME_KEYS = ("error", "output", "outputs", "result", "results", "status")
-_NOT_ARGUMENTS = ("call_id", "id", "name", "type", *_OUTCOME_KEYS)
+_ORIGIN_KEYS = ("caller", "created_by", "execution", "fingerprint")
+_NOT_ARGUMENTS = ("call_id", "id", "name", "type", *_ORIGIN_KEYS, *_OUTCOME_KEYS)
 
 
 def read_item(item: Mapping[str, Any]) -> tuple[str, Any, Any]:
@@ -48,8 +50,10 @@ def record_provider_call(
     status: str | None = "completed",
     result: Any = NOT_GIVEN,
     error: Any = None,
-) -> None:
+) -> Call | None:
     """Record a call of a tool that the provider ran, such as a web search.
+
+    Return the call, so that an unfinished one can be ended later, or None if recording failed.
 
     Args:
         hb: What records it.
@@ -77,3 +81,5 @@ def record_provider_call(
             call.end()
         else:
             call.abandon()
+        return call
+    return None

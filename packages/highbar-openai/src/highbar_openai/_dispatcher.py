@@ -10,13 +10,10 @@ from typing import Any
 from highbar import Call, Highbar
 from highbar.adapter import check_highbar, guard
 
-from ._parsing import ParsedResponse, get_field, parse_response
-from ._provider_calls import (
-    builtin_request,
-    provider_tool_names,
-    ran_at_provider,
-    record_provider_item,
-)
+from ._fields import get_field
+from ._items import DISPATCHED, type_of
+from ._parsing import ParsedResponse, parse_response, responses_request
+from ._provider_calls import ProviderCalls, builtin_request, provider_tool_names
 from ._registry import BoundTool, Function, InvalidCall, Schemas, ToolRegistry
 from ._requests import ToolRequest
 from ._results import IsError, result_handler
@@ -50,11 +47,12 @@ class Dispatcher:
     ) -> None:
         check_highbar(hb)
         if isinstance(schemas, Iterator):
-            schemas = list(schemas)  # they are read twice
+            schemas = list(schemas)  # they are read more than once
         self._hb = hb
         self._on_error = on_error
         self._is_error = is_error
         self._registry = ToolRegistry(tools, schemas)
+        self._provider_calls = ProviderCalls(hb)
         self._provider_tools: list[str] = []
         for schema in schemas or ():
             self._provider_tools += provider_tool_names(schema)
@@ -169,8 +167,8 @@ class Dispatcher:
     def _parse_and_record(self, response: Any) -> ParsedResponse:
         """Parse a response, and record the model's call and the tools that the provider ran."""
         parsed = parse_response(response)
-        for request in parsed.requests:
-            request.name = self._registry.declared_name(request.name)
+        for request in [*parsed.requests, *parsed.stopped]:
+            request.name = self._registry.declared_name(request.name, request.namespace)
         if parsed.llm_fields is not None and self._provider_tools:
             # Declaring a tool promises that all its calls are seen. For the provider's tools,
             # that holds only if the user passes whole responses.
@@ -180,10 +178,27 @@ class Dispatcher:
                 if parsed.llm_fields is not None:
                     requested = self._requested(parsed, parsed.requests)
                     self._hb.record_llm(**parsed.llm_fields, requested=requested)
-                for item in parsed.builtin_calls:
-                    if ran_at_provider(item):
-                        record_provider_item(self._hb, item)
+                self._record_what_ran_elsewhere(parsed)
         return parsed
+
+    def _record_what_ran_elsewhere(self, parsed: ParsedResponse) -> None:
+        for call in parsed.already_run:
+            if type_of(call.item) in DISPATCHED:
+                request = responses_request(call.item)
+                request.name = self._registry.declared_name(request.name, request.namespace)
+                self._provider_calls.record(call, request, self._registry.visible_args(request))
+            else:
+                request = builtin_request(call.item)
+                self._provider_calls.record(call, request, request.args)
+        for output in parsed.lone_outputs:
+            self._provider_calls.record_lone_output(output)
+        for entry in parsed.executed_tools:
+            self._provider_calls.record_executed_tool(entry)
+        for item_type in dict.fromkeys(parsed.unknown_types):
+            self._hb.record_gap(
+                f"a reply has an item of the unknown type {item_type!r}, which may be a tool's "
+                "run. Upgrade highbar-openai, or leave the item out of what you dispatch"
+            )
 
     def _record_calls_not_run(self, parsed: ParsedResponse, not_run: list[ToolRequest]) -> None:
         """Write an `llm` record for the calls that would otherwise be in no record at all."""
@@ -199,12 +214,11 @@ class Dispatcher:
         self, parsed: ParsedResponse, requests: list[ToolRequest]
     ) -> list[dict[str, Any]]:
         """Return the `requested` list: these requests, and those that a dispatcher never runs."""
-        listed = requests.copy()
-        for request in parsed.requests:
+        listed = [*requests, *parsed.stopped]
+        for request in [*parsed.requests, *parsed.stopped]:
             listed += self._wrapped_requests(request)
-        for item in parsed.builtin_calls:
-            if not ran_at_provider(item):
-                listed.append(builtin_request(item))
+        for item in parsed.left_to_user:
+            listed.append(builtin_request(item))
         return [
             {
                 "fn": request.name,

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from highbar.adapter import Definition, Signature, read_definition
 
+from ._argument_types import ArgumentTypes
 from ._requests import ToolRequest
 
 Schemas = Iterable[Mapping[str, Any]]
@@ -61,6 +62,14 @@ class ToolRegistry:
         else:
             self._tools = _tools_by_name(tools, definitions)
 
+        parameter_schemas = _parameter_schemas(schemas or ())
+        self._argument_types = {
+            name: ArgumentTypes(
+                parameter_schemas.get(name), None if tool.is_funnel else tool.function
+            )
+            for name, tool in self._tools.items()
+        }
+
         #: The names of each tool's parameters, for `hb.declare`.
         self.params = {name: tool.signature.params for name, tool in self._tools.items()}
         for name, definition in definitions.items():
@@ -68,10 +77,15 @@ class ToolRegistry:
             if definition.free_text or self._tools[name].is_funnel:
                 self.params[name] = definition.params
 
-    def declared_name(self, name: str) -> str:
+    def declared_name(self, name: str, namespace: str = "") -> str:
+        # The call of a deferred tool has the tool's own name as its namespace.
+        if name == f"{namespace}.{namespace}" and name not in self._tools:
+            return namespace
         return strip_functions_prefix(name, self._tools)
 
     def find(self, name: str) -> Tool | None:
+        if not name:
+            return None
         return self._tools.get(name, self._catch_all)
 
     def visible_args(self, request: ToolRequest) -> dict[str, Any] | None:
@@ -90,6 +104,10 @@ class ToolRegistry:
         args = request.args
         if args is None:
             raise InvalidCall(f"InvalidArguments: {request.parse_error}")
+        if request.name in self._argument_types and not request.free_text:
+            problem = self._argument_types[request.name].problem(args)
+            if problem:
+                raise InvalidCall(f"InvalidArguments: {problem}")
         if tool.is_funnel:
             return BoundTool(tool, partial(tool.function, request.name, args), args)
 
@@ -115,6 +133,19 @@ def read_schemas(schemas: Schemas | None) -> dict[str, Definition]:
         for definition in read_definition(schema):
             definitions[definition.name] = definition
     return definitions
+
+
+def _parameter_schemas(schemas: Schemas, prefix: str = "") -> dict[str, Any]:
+    """Return the JSON Schema of each function, by name. `read_schemas` has checked the shapes."""
+    found: dict[str, Any] = {}
+    for entry in schemas:
+        kind = entry.get("type") or "function"
+        body = entry.get(kind, entry)
+        if kind == "namespace":
+            found |= _parameter_schemas(body.get("tools", ()), f"{body['name']}.")
+        elif kind in ("function", "custom"):
+            found[prefix + body["name"]] = body.get("parameters") or body.get("input_schema")
+    return found
 
 
 def strip_functions_prefix(name: str, declared: Container[str]) -> str:

@@ -13,6 +13,14 @@ from ._arguments import parse_arguments
 #: "legacy" is the `function_call` field that Chat Completions had before `tool_calls`.
 Api = Literal["chat", "legacy", "responses"]
 
+# The types of content part that a tool may return, each with the fields of which it needs one.
+_PART_FIELDS = {
+    "input_audio": ("audio_url", "file_id"),
+    "input_file": ("file_data", "file_id", "file_url"),
+    "input_image": ("file_id", "image_url"),
+    "input_text": ("text",),
+}
+
 
 @dataclass
 class ToolRequest:
@@ -27,6 +35,10 @@ class ToolRequest:
     cut_short: bool = False
     #: The program that made the call, if the model did not make it directly.
     caller: Any = None
+    #: The start of `name`, if the call came with a namespace.
+    namespace: str = ""
+    #: Whether the reply may be content parts. Only the Responses API takes them.
+    takes_parts: bool = False
 
     #: The parsed arguments. If they cannot be parsed, this is None and the next two are set.
     args: dict[str, Any] | None = field(init=False, default=None)
@@ -63,11 +75,35 @@ class ToolRequest:
             return {"role": "tool", "tool_call_id": call_id, "content": text}
 
         item = {"type": "function_call_output", "call_id": call_id, "output": text}
+        if self.takes_parts and not isinstance(result, str):
+            item["output"] = _as_parts(text) or text
         if self.free_text:
             item["type"] = "custom_tool_call_output"
         if self.caller is not None:
             item["caller"] = json.loads(to_json(self.caller))
         return item
+
+
+def _as_parts(json_text: str) -> list[dict[str, Any]] | None:
+    """Return a result that is a content part, or a list of nothing else, as a list of parts."""
+    if '"input_' not in json_text:  # spares most results the parsing
+        return None
+    try:
+        value = json.loads(json_text)
+    except (ValueError, RecursionError):
+        return None
+    parts = value if isinstance(value, list) else [value]
+    if not all(_is_part(part) for part in parts):
+        return None
+    # The client's objects have None in every field that was left out.
+    return [{key: each for key, each in part.items() if each is not None} for part in parts]
+
+
+def _is_part(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    needed = _PART_FIELDS.get(str(value.get("type")), ())
+    return any(value.get(name) is not None for name in needed)
 
 
 def _as_text(result: object) -> str:

@@ -1,0 +1,37 @@
+"""Reading the client's objects and plain dicts alike.
+
+The OpenAI client validates nothing, and builds an item of an unknown type as a message. So
+the adapter looks at fields and not at classes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def get_field(value: Any, *path: str) -> Any:
+    """Follow a path of keys or attributes. Return None if one of them is missing."""
+    for name in path:
+        if value is None:
+            return None
+        elif isinstance(value, Mapping):
+            value = value.get(name)
+        else:
+            value = getattr(value, name, None)
+    return value
+
+
+def text_field(value: Any, *path: str) -> str:
+    """Return a field as text, which is empty if the field is missing."""
+    found = get_field(value, *path)
+    if found is None:
+        return ""
+    return str(found)
+
+
+def has_field(value: Any, name: str) -> bool:
+    """Whether the field is there, even as None."""
+    if isinstance(value, Mapping):
+        return name in value
+    return hasattr(value, name)
