@@ -38,6 +38,7 @@ def run(pytester, monkeypatch):
     """Run pytest in a process of its own, with only the plugins that matter."""
     monkeypatch.setenv("PYTHONPATH", environment()["PYTHONPATH"])
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.setenv("PYTHONIOENCODING", "utf-8")  # which is how pytester reads the output
     monkeypatch.setenv("TMPDIR", str(pytester.mkdir("tmp")))
     pytester.makeconftest(CONFTEST)
 
