@@ -45,7 +45,9 @@ OLDEST = {
     "pytest": ["pytest==8.0.0", *PLUGINS, "pytest-forked", "uvicorn"],
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
-EVERYTHING = sorted({*TEST_TOOLS, *(name for names in LIBRARIES.values() for name in names)})
+# Frameworks with no adapter, whose contexts must stay out of a trace. Without them, tests skip.
+WITHOUT_ADAPTER = ["fastmcp", "mcp", "pydantic-ai-slim"]
+EVERYTHING = sorted(set(TEST_TOOLS).union(WITHOUT_ADAPTER, *LIBRARIES.values()))
 # Core and the plugin, which are tested on every Python and every system.
 CORE_STACKS = ["core", "pytest"]
 CORE_LIBRARIES = [*TEST_TOOLS, *LIBRARIES["core"], *PLUGINS, "psutil; sys_platform == 'win32'"]
