@@ -18,6 +18,7 @@ from highbar._format import (
     Content,
 )
 from highbar._recording.jobs import Job
+from highbar.adapter import withdraw_request
 from highbar.archive import record_run
 from highbar.asgi import Middleware
 from support.processes import ROOT
@@ -42,9 +43,10 @@ def use_every_feature(hb):
             error="overloaded",
             requested=[{"fn": "look", "raw_args": "{broken", "call_id": "c1"}],
         )
+        withdraw_request(hb, "look", "c1")
         hb.run_tool("search", {"at": 1}, look, call_id="c1")
         with hb.start_call("outer"):
-            hb.start_call("inner", raw_args="{broken").end(error="unreadable")
+            hb.start_call("inner", raw_args="{broken", namespace="crm").end(error="unreadable")
         hb.start_call("ask").end(interrupted=True)
         hb.start_call("hang")  # unfinished when the turn ends
         turn.response = "goodbye"

@@ -17,7 +17,7 @@ from ._recording.declarations import Declared
 from ._recording.destination import Destination, count_lost_record
 from ._recording.fields import tool_name
 from ._recording.gaps import declare_gap, record_gap
-from ._recording.model_call import record_model_call
+from ._recording.model_call import record_model_call, record_withdrawal
 from ._recording.reported_calls import record_finished_call, start_call
 from ._recording.scope import SCOPE
 from ._tools.decorator import decorate, likely_name
@@ -225,6 +225,7 @@ class Highbar:
         parent: Call | str | None = None,
         raw_args: Any = None,
         context: Mapping[str, Any] | None = None,
+        namespace: str | None = None,
     ) -> Call:
         """Record that a call begins, and return the handle that ends it.
 
@@ -235,6 +236,7 @@ class Highbar:
             parent: The call that this one runs inside, or its id. By default, the current one.
             raw_args: Arguments that could not be read as an object, such as broken JSON.
             context: Tags for this call, on top of its turn's.
+            namespace: The tool's namespace. A test may then also name it `namespace.fn`.
         """
         sink = self._destination.sink()
         if sink is None:
@@ -242,7 +244,9 @@ class Highbar:
         try:
             outer = state_of(parent) if isinstance(parent, Call) else parent
             return Call(
-                start_call(sink, self._encoder, fn, args, call_id, outer, raw_args, context)
+                start_call(
+                    sink, self._encoder, fn, args, call_id, outer, raw_args, context, namespace
+                )
             )
         except Exception as failure:
             count_lost_record(sink, failure)
@@ -305,6 +309,7 @@ class Highbar:
             latency_ms: How long the call took.
             error: An exception, or any value that says why the call failed.
             requested: A dict of `fn`, `args` and `call_id` for each tool that the model asked for.
+                It may have a `namespace` too.
             context: Tags for this record, on top of its turn's.
         """
         sink = self._destination.sink()
@@ -338,6 +343,25 @@ class Highbar:
 def destination_of(hb: Highbar) -> Destination:
     """Return where a `Highbar` writes, for core's own use."""
     return hb._destination
+
+
+def withdraw_request(hb: Highbar, name: str, call_id: str | None) -> None:
+    """Say that a recorded request was for no tool, as when it gave a structured answer.
+
+    Call it in the turn of the `hb.record_llm` that listed the request.
+
+    Args:
+        hb: What recorded the request.
+        name: The request's `fn`.
+        call_id: Its id. Of several requests with this name and id, the latest is withdrawn.
+    """
+    sink = hb._destination.sink()
+    if sink is None:
+        return
+    try:
+        record_withdrawal(sink, hb._encoder, name, call_id)
+    except Exception as failure:
+        count_lost_record(sink, failure)
 
 
 async def _as_coroutine(awaitable: Awaitable[T]) -> T:

@@ -79,6 +79,7 @@ FIELDS: dict[str, Content] = {
     # Calls
     "fn": Content.NAME,
     "alias": Content.NAME,
+    "namespace": Content.NAME,
     "call_id": Content.NAME,
     "id": Content.OWN_TEXT,
     "parent_id": Content.OWN_TEXT,
@@ -141,7 +142,7 @@ COMMON_FIELDS = (
     *("uncounted", "background", "job"),
 )
 
-_CALL_FIELDS = ("fn", "args", "raw_args", "id", "parent_id", "call_id")
+_CALL_FIELDS = ("fn", "namespace", "args", "raw_args", "id", "parent_id", "call_id")
 
 #: Each type of record, and its other fields.
 RECORD_TYPES: dict[str, tuple[str, ...]] = {
@@ -156,6 +157,7 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
         *("model", "provider", "input_tokens", "output_tokens", "cache_tokens"),
         *("latency_ms", "error", "cancelled", "requested"),
     ),
+    "withdrawn": ("fn", "call_id"),
     "turn_start": ("message", "parent_turn_id", "inherited_test"),
     "turn": ("message", "response", "usage", "error", "status", "records", "inherited_test"),
     "gap": ("reason", "tool", "parent_id", "writer"),
@@ -166,5 +168,5 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
 CALL_TYPES = ("tool", "tool_start")
 TURN_TYPES = ("turn", "turn_start")
 #: The records that tell what an agent did, as against what a writer declared or lost.
-ACTIVITY_TYPES = (*CALL_TYPES, "llm", *TURN_TYPES)
+ACTIVITY_TYPES = (*CALL_TYPES, "llm", "withdrawn", *TURN_TYPES)
 DECLARATION_TYPES = ("hello", "tools")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from ._call import Call, state_of
-from ._client import Highbar
+from ._client import Highbar, withdraw_request
 from ._encoding.converters import forget_converters
 from ._encoding.json_text import structured, to_json
 from ._frameworks import INJECTED, INTERRUPTS
@@ -28,6 +28,7 @@ __all__ = [
     "register_framework",
     "structured",
     "to_json",
+    "withdraw_request",
 ]
 
 

@@ -11,8 +11,9 @@ from langchain_core.outputs import LLMResult
 from highbar import Call, Highbar
 from highbar.adapter import check_highbar, guard
 
-from . import _open_runs
-from ._model_calls import record_model_call
+from . import _namespaces, _open_runs, _structured_output
+from ._bound_tools import record_gaps_for_unseen_tools
+from ._model_calls import ai_messages, record_model_call
 from ._outcomes import Outcome, error_to_record, read_output
 from ._registry import ToolRegistry
 from ._tools import KnownTool, read_tools
@@ -73,7 +74,8 @@ class CallbackHandler(BaseCallbackHandler):
             name = serialized.get("name") or kwargs.get("name") or ""
             tool = registry.find(name, serialized.get("description"))
             args = registry.recorded_args(tool, kwargs.get("inputs"), input_str)
-            call = hb.start_call(name, args, call_id=call_id, parent=parent)
+            namespace = _namespaces.namespace_of_run(registry, name, call_id)
+            call = hb.start_call(name, args, call_id=call_id, parent=parent, namespace=namespace)
             run.calls[hb.traces] = call
             if tool is not None:
                 for function in tool.functions:
@@ -103,9 +105,13 @@ class CallbackHandler(BaseCallbackHandler):
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         _open_runs.chains.pop(run_id, None)
+        with guard("look for a structured answer"):
+            _structured_output.end_chain(run_id, kwargs.get("parent_run_id"), outputs)
 
     def on_chain_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         _open_runs.chains.pop(run_id, None)
+        with guard("look for a structured answer"):
+            _structured_output.fail_chain(run_id, error)
 
     def on_llm_start(self, serialized: Any, prompts: Any, *, run_id: UUID, **kwargs: Any) -> None:
         with guard("record the start of a LangChain model call", on_failure=self._record_gap):
@@ -113,9 +119,19 @@ class CallbackHandler(BaseCallbackHandler):
             if registry is None:
                 return
             run = _open_runs.start_model(run_id, kwargs.get("metadata") or {})
-            run.registries.setdefault(registry.hb.traces, registry)
-            invocation_params = kwargs.get("invocation_params") or {}
-            registry.add_schemas(invocation_params.get("tools"))
+            params = kwargs.get("invocation_params") or {}
+            schemas = [*(params.get("tools") or ()), *(params.get("functions") or ())]
+            if registry.hb.traces not in run.registries:
+                run.registries[registry.hb.traces] = registry
+                record_gaps_for_unseen_tools(registry.hb, schemas)
+            run.bound = registry.add_schemas(schemas)
+            run.output_schema = _structured_output.bound_schema(kwargs.get("options") or {})
+
+    def on_llm_new_token(self, token: Any, *, run_id: UUID, **kwargs: Any) -> None:
+        run = _open_runs.models.get(run_id)
+        if run is not None:
+            with guard("read a chunk of a LangChain stream"):
+                run.stream.add(kwargs.get("chunk"))
 
     def on_chat_model_start(
         self, serialized: Any, messages: Any, *, run_id: UUID, **kwargs: Any
@@ -123,7 +139,13 @@ class CallbackHandler(BaseCallbackHandler):
         self.on_llm_start(serialized, messages, run_id=run_id, **kwargs)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **kwargs: Any) -> None:
+        run = _open_runs.models.get(run_id)
         _end_model_run(run_id, response, error=None)
+        if run is not None:
+            with guard("look for a structured answer"):
+                _structured_output.end_model(
+                    run, kwargs.get("parent_run_id"), ai_messages(response)
+                )
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         _end_model_run(run_id, kwargs.get("response"), error)

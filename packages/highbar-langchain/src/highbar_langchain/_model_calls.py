@@ -9,28 +9,34 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 
 from highbar import Highbar
-from highbar.adapter import guard
+from highbar.adapter import guard, structured
 
+from ._blocks import SortedBlocks, as_request, sort_blocks
+from ._namespaces import add_namespaces
 from ._open_runs import ModelRun
-from ._provider_calls import builtin_requests, record_provider_blocks
+from ._provider_calls import record_provider_blocks
 from ._registry import ToolRegistry
+from ._usage import token_counts
 
 
 def record_model_call(
     registry: ToolRegistry, run: ModelRun, response: LLMResult | None, error: BaseException | None
 ) -> None:
     hb = registry.hb
-    messages = _ai_messages(response)
+    messages = ai_messages(response)
     invalid_requests = _invalid_requests(messages)
     requested = _valid_requests(registry, messages) + invalid_requests
+    requested += _legacy_requests(registry, messages)
 
-    blocks: list[Any] = []
+    blocks = SortedBlocks()
     with guard("read a message's content blocks", on_failure=hb.record_gap):
-        blocks = _content_blocks(messages)
         listed_ids = {request["call_id"] for request in requested}
-        for request in builtin_requests(blocks):
-            if request["call_id"] not in listed_ids:  # a custom tool's call is in both places
-                requested.append(request)
+        blocks = sort_blocks(_content_blocks(messages), listed_ids)
+        requested += blocks.requests
+        add_namespaces(registry, run, messages, requested)
+    if run.output_schema is not None and not registry.has_function(run.output_schema):
+        requested = [each for each in requested if each["fn"] != run.output_schema]
+        invalid_requests = [each for each in invalid_requests if each["fn"] != run.output_schema]
 
     hb.record_llm(
         model=_model_name(run, messages),
@@ -38,7 +44,7 @@ def record_model_call(
         latency_ms=round((perf_counter() - run.started) * 1000, 3),
         error=error,
         requested=requested,
-        **_token_counts(messages, response),
+        **token_counts(messages, response, run.stream),
     )
     if error is None:  # after an error, the arguments may just have been cut off
         for request in invalid_requests:
@@ -47,7 +53,7 @@ def record_model_call(
         record_provider_blocks(hb, blocks)
 
 
-def _ai_messages(response: LLMResult | None) -> list[AIMessage]:
+def ai_messages(response: LLMResult | None) -> list[AIMessage]:
     if response is None:
         return []
     messages = []
@@ -84,39 +90,34 @@ def _record_invalid_call(hb: Highbar, request: dict[str, Any]) -> None:
     call.end(error="InvalidToolCall: LangChain could not read the arguments")
 
 
+def _legacy_requests(registry: ToolRegistry, messages: list[AIMessage]) -> list[dict[str, Any]]:
+    """Return each `function_call`, which LangChain leaves out of `tool_calls`."""
+    requests = []
+    for message in messages:
+        call = message.additional_kwargs.get("function_call")
+        if not isinstance(call, dict) or not call.get("name"):
+            continue  # some servers send a blank one
+        name = call["name"]
+        if any(each["name"] == name for each in (*message.tool_calls, *message.invalid_tool_calls)):
+            continue  # some integrations repeat a tool call here
+        args = registry.visible_args(name, structured(call.get("arguments") or {}))
+        requests.append(as_request(name, args, call_id=None))
+    return requests
+
+
 def _content_blocks(messages: list[AIMessage]) -> list[Any]:
     blocks = []
     for message in messages:
-        if not isinstance(message.content, str):
+        # Beside plain text, a provider's tools may be in `additional_kwargs`, as Groq's are.
+        if not isinstance(message.content, str) or message.additional_kwargs:
             blocks += message.content_blocks
     return blocks
 
 
 def _model_name(run: ModelRun, messages: list[AIMessage]) -> Any:
     """Prefer the model that the server says it used to the one that was asked for."""
+    if run.stream.model:
+        return run.stream.model
     if messages and messages[0].response_metadata.get("model_name"):
         return messages[0].response_metadata["model_name"]
     return run.metadata.get("ls_model_name")
-
-
-def _token_counts(messages: list[AIMessage], response: LLMResult | None) -> dict[str, Any]:
-    """Return the token keywords for `hb.record_llm`."""
-    for message in messages:
-        usage = message.usage_metadata
-        if usage:  # with several choices, each holds the total for all of them
-            return {
-                "input_tokens": usage["input_tokens"],
-                "output_tokens": usage["output_tokens"],
-                "cache_tokens": usage.get("input_token_details", {}).get("cache_read"),
-            }
-
-    # A model that gives no messages reports its tokens on the response.
-    if response is None or not response.llm_output:
-        return {}
-    totals = response.llm_output.get("token_usage")
-    if not isinstance(totals, dict):
-        return {}
-    return {
-        "input_tokens": totals.get("prompt_tokens"),
-        "output_tokens": totals.get("completion_tokens"),
-    }

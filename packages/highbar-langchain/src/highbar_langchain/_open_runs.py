@@ -18,10 +18,13 @@ from highbar import Call
 from highbar.adapter import add_call_finder
 
 from ._registry import ToolRegistry
+from ._tools import KnownTool
+from ._usage import StreamFacts
 
 # The size limit of each table. Before langchain-core 1.8, a cancelled run never reports its end.
 MAX_OPEN = 10_000
 
+Key = TypeVar("Key")
 Run = TypeVar("Run")
 
 
@@ -47,6 +50,11 @@ class ModelRun:
     #: A stream may be read to its end elsewhere, but belongs to the turn in which it started.
     context: Context = field(default_factory=copy_context)
     started: float = field(default_factory=perf_counter)
+    #: The function tools that are bound to the model.
+    bound: list[KnownTool] = field(default_factory=list)
+    #: The name of the schema that `with_structured_output` bound as if it were a tool.
+    output_schema: str | None = None
+    stream: StreamFacts = field(default_factory=StreamFacts)
 
 
 tools: dict[UUID, ToolRun] = {}
@@ -100,7 +108,14 @@ def current_tool() -> ToolRun | None:
     return enclosing_tool(getattr(config.get("callbacks"), "parent_run_id", None))
 
 
-def _evict_if_full(table: dict[UUID, Run]) -> Run | None:
+def remember(table: dict[Key, Run], key: Key, value: Run) -> None:
+    """Add the newest entry to a table that must not grow for ever."""
+    table.pop(key, None)
+    table[key] = value
+    _evict_if_full(table)
+
+
+def _evict_if_full(table: dict[Key, Run]) -> Run | None:
     """Remove and return the oldest run of a table that is over its limit."""
     if len(table) <= MAX_OPEN:
         return None

@@ -11,6 +11,9 @@ from pydantic import ValidationError
 
 from highbar.adapter import structured
 
+# What a text block may hold beside its text. A dict with any other key is the tool's own data.
+_TEXT_BLOCK_KEYS = {"type", "text", "id", "index", "annotations", "extras", "cache_control"}
+
 
 class Outcome(NamedTuple):
     result: Any = None
@@ -21,13 +24,35 @@ def read_output(output: Any, call_id: str | None) -> Outcome:
     """Unwrap what a tool returned. LangChain reports a handled error as output too."""
     reply = _find_reply(output, call_id)
     if reply is None:
-        return Outcome(result=structured(output))
-    content = structured(reply.content)
+        return Outcome(result=_parsed(output))
+    content = _parsed(reply.content)
     if reply.status == "error":
         return Outcome(error=content or True)  # an empty error would mean success
     if reply.artifact is not None:
         return Outcome(result={"content": content, "artifact": reply.artifact})
     return Outcome(result=content)
+
+
+def _parsed(content: Any) -> Any:
+    """Return JSON text as structure, also where it is in text blocks, as MCP tools return it."""
+    if type(content) is not list:
+        return structured(content)
+    parts = [_parsed_block(block) for block in content]
+    if len(parts) == 1 and parts[0] is not content[0]:
+        return parts[0]
+    return parts
+
+
+def _parsed_block(block: Any) -> Any:
+    """Return the JSON in a text block, or else the block itself."""
+    if type(block) is not dict or not block.keys() <= _TEXT_BLOCK_KEYS:
+        return block
+    if block.get("type") != "text":
+        return block
+    value = structured(block.get("text"))
+    if value is block.get("text"):
+        return block
+    return value
 
 
 def error_to_record(error: BaseException) -> BaseException | str:

@@ -1,96 +1,104 @@
-"""Calls of built-in tools, which are in a message's content blocks.
-
-The provider runs some, such as a web search, and leaves others to the user's own code.
-"""
+"""Recording the tools that the provider ran, such as a web search."""
 
 from __future__ import annotations
 
 from typing import Any
 
-from highbar import Highbar
+from highbar import Call, Highbar
 from highbar.adapter import read_item, record_provider_call, structured
 
-Block = dict[str, Any]
+from ._blocks import Block, SortedBlocks
+from ._open_runs import remember
 
-_IMAGE_CALL = "image_generation_call"
-
-
-def builtin_requests(blocks: list[Block]) -> list[dict[str, Any]]:
-    """Return the calls that are left to the user, such as a computer action or an approval."""
-    requests = []
-    for block in blocks:
-        item = _provider_item(block)
-        item_type = str(item.get("type"))
-        if item_type == _IMAGE_CALL or not item_type.endswith(("_call", "_request")):
-            continue
-        name, args, call_id = read_item(item)
-        args = structured(args)
-        if isinstance(args, dict):
-            requests.append({"fn": name, "args": args, "call_id": call_id})
-        else:
-            requests.append({"fn": name, "raw_args": args, "call_id": call_id})
-    return requests
+#: The calls whose result may come in a later message, by `hb.traces` and the provider's id.
+_awaiting_result: dict[tuple[str | None, str | None], Call] = {}
 
 
-def record_provider_blocks(hb: Highbar, blocks: list[Block]) -> None:
-    """Record the calls that the provider ran."""
-    results_by_call_id = {}
-    for block in blocks:
-        if block["type"] == "server_tool_result":
-            results_by_call_id[block.get("tool_call_id")] = block
-
-    for block in blocks:
+def record_provider_blocks(hb: Highbar, blocks: SortedBlocks) -> None:
+    for kind in sorted(blocks.unknown_types):
+        hb.record_gap(
+            f"The model's message has a block of the unknown type {kind!r}, which may be a"
+            " tool's run. Upgrade highbar-langchain, or test without that tool"
+        )
+    results = blocks.results.copy()
+    for block in blocks.runs:
         if block["type"] in ("server_tool_call", "server_tool_call_chunk"):
-            _record_server_tool(hb, block, results_by_call_id.get(block.get("id"), {}))
-        elif block["type"] == "image" and str(block.get("id")).startswith("ig_"):
-            _record_image_call(hb, _image_call_of(block))
-        elif _provider_item(block).get("type") == _IMAGE_CALL:
-            _record_image_call(hb, _provider_item(block))
+            _record_server_tool(hb, block, _take_result(block, results))
+        else:
+            name, args, call_id = read_item(block)
+            outcome = {key: block[key] for key in ("status", "result", "error") if key in block}
+            if "output" in block:
+                outcome["result"] = block["output"]
+            record_provider_call(hb, name, args, call_id=call_id, **outcome)
+    for result in results:
+        _end_earlier_call(hb, result)
 
 
-def _record_server_tool(hb: Highbar, call: Block, result: Block) -> None:
-    """`result` is the call's result block, or empty if there is none."""
+def _take_result(call: Block, results: list[Block]) -> Block | None:
+    """Remove a call's result from the list, and return it."""
+    for number, result in enumerate(results):
+        if result.get("tool_call_id") == call.get("id"):
+            return results.pop(number)
+    # A tool search's result has an id of its own, and names its tool instead.
+    wanted = (call.get("name"), call.get("extras", {}).get("call_id"))
+    for number, result in enumerate(results):
+        extras = result.get("extras", {})
+        if "name" in extras and (extras["name"], extras.get("call_id")) == wanted:
+            return results.pop(number)
+    return None
+
+
+def _record_server_tool(hb: Highbar, call: Block, result: Block | None) -> None:
     # An MCP call keeps its real name, its status and any unreadable arguments here.
     extras = call.get("extras", {})
+    name: Any = extras.get("tool_name") or call.get("name")
+    # An approved call answers the request for its approval.
+    call_id = extras.get("approval_request_id") or call.get("id")
+    args = structured(call.get("args"))
     raw_args = None
-    if call.get("args") is None:
+    if args is None:
         raw_args = extras.get("arguments")
+    elif not isinstance(args, dict):
+        args, raw_args = None, args
+
+    key = (hb.traces, call.get("id"))
+    if result is None:
+        started = hb.start_call(name, args, call_id=call_id, raw_args=raw_args)
+        started.abandon()  # an end may still follow, and supersedes this
+        remember(_awaiting_result, key, started)
+        return
+    _awaiting_result.pop(key, None)
 
     outcome: dict[str, Any] = {"status": None}
     if result.get("status") == "error":
-        # The output of a failed call is its error message. There may be none.
-        outcome["error"] = result.get("extras", {}).get("error") or result.get("output") or True
+        outcome["error"] = _error_of(result)
     elif result.get("status"):
         # LangChain says "success" for any MCP call without an error, even an incomplete one.
-        outcome["status"] = extras.get("status", "completed")
         if "output" in result:
-            outcome["result"] = result["output"]
-
-    name: Any = extras.get("tool_name") or call.get("name")
-    record_provider_call(
-        hb, name, call.get("args"), call_id=call.get("id"), raw_args=raw_args, **outcome
-    )
-
-
-def _record_image_call(hb: Highbar, item: dict[str, Any]) -> None:
-    name, args, call_id = read_item(item)
-    outcome = {key: item[key] for key in ("status", "result") if key in item}
-    record_provider_call(hb, name, args, call_id=call_id, **outcome)
+            outcome = {"status": extras.get("status", "completed"), "result": result["output"]}
+        elif "tool_name" in extras and "server_label" in extras:
+            outcome["status"] = extras.get("status")
+        else:
+            outcome["status"] = extras.get("status", "completed")
+    record_provider_call(hb, name, args, call_id=call_id, raw_args=raw_args, **outcome)
 
 
-def _image_call_of(image: Block) -> dict[str, Any]:
-    """Rebuild the call that generated an image, which LangChain has replaced with the image."""
-    return {
-        **image.get("extras", {}),
-        "type": _IMAGE_CALL,
-        "id": image["id"],
-        "result": image.get("base64"),
-    }
+def _end_earlier_call(hb: Highbar, result: Block) -> None:
+    """End a call of an earlier message, as after Anthropic's `pause_turn`."""
+    call = _awaiting_result.pop((hb.traces, result.get("tool_call_id")), None)
+    if call is None:
+        hb.record_gap(
+            f"The model's message has the result of a call, {result.get('tool_call_id')!r}, whose"
+            " start this process did not see. Run the whole conversation in the test"
+        )
+    elif result.get("status") == "error":
+        call.end(error=_error_of(result))
+    elif result.get("status"):
+        if "output" in result:
+            call.result = structured(result["output"])
+        call.end()
 
 
-def _provider_item(block: Block) -> dict[str, Any]:
-    """Return the provider's own item, which LangChain passes on if it has no block type for it."""
-    if block["type"] != "non_standard":
-        return {}
-    item: dict[str, Any] = block["value"]
-    return item
+def _error_of(result: Block) -> Any:
+    """The output of a failed call is its error message. There may be none."""
+    return result.get("extras", {}).get("error") or result.get("output") or True

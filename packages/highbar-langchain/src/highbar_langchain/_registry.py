@@ -6,12 +6,12 @@ Its defaults, and the arguments that must not be recorded, are looked up here.
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from highbar import Highbar
-from highbar.adapter import read_definition
 
-from ._tools import UNKNOWN, KnownTool
+from ._tools import UNKNOWN, KnownTool, read_schema
 
 # An app may write a new description for each request, which must not fill the memory.
 _MAX_TOOLS_PER_NAME = 16
@@ -23,12 +23,18 @@ class ToolRegistry:
     def __init__(self, hb: Highbar) -> None:
         self.hb = hb
         self._tools: dict[str, dict[str, KnownTool]] = {}
+        self._namespaces: dict[str, frozenset[str]] = {}
 
     def add(self, tools: list[KnownTool]) -> None:
         """Remember these tools, and declare them."""
+        params = {}
         for tool in tools:
             self._remember(tool)
-        params = {tool.definition.name: tool.definition.params for tool in tools}
+            name = tool.definition.name
+            params[name] = tool.definition.params
+            if tool.namespace is not None:
+                params[f"{tool.namespace}.{name}"] = tool.definition.params
+                self._namespaces[name] = self.namespaces_of(name) | {tool.namespace}
         self.hb.declare(*params, params=params)
 
     def _remember(self, tool: KnownTool) -> None:
@@ -45,16 +51,26 @@ class ToolRegistry:
         if tool.functions or (earlier is None and has_room):
             by_description[definition.description] = tool
 
-    def add_schemas(self, schemas: Any) -> None:
-        """Add the function tools that are bound to a model."""
+    def add_schemas(self, schemas: Any) -> list[KnownTool]:
+        """Add the function tools that are bound to a model, and return them."""
         tools = []
         for schema in schemas or ():
             try:
-                tools += [KnownTool(definition) for definition in read_definition(schema)]
+                if isinstance(schema, Mapping):
+                    tools += read_schema(schema)
             except TypeError:  # it is in a provider's own format, and stays undeclared
                 continue
         if tools:
             self.add(tools)
+        return tools
+
+    def namespaces_of(self, name: str) -> frozenset[str]:
+        """Return the namespaces in which a tool of this name has been offered."""
+        return self._namespaces.get(name, frozenset())
+
+    def has_function(self, name: str) -> bool:
+        """Whether a tool of this name is known to have code to run, and not just a schema."""
+        return any(tool.functions for tool in list(self._tools.get(name, {}).values()))
 
     def find(self, name: str, description: str | None) -> KnownTool | None:
         return self._tools.get(name, {}).get(description or "")

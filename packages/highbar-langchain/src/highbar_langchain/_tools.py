@@ -33,6 +33,8 @@ class KnownTool:
     functions: tuple[Signature, ...] = ()
     #: The arguments that its `args_schema` marks as injected, which `@hb.tool` cannot see.
     injected: frozenset[str] = frozenset()
+    #: The namespace that it was offered in. LangChain runs it by its own name all the same.
+    namespace: str | None = None
 
 
 def read_tools(given: Any) -> list[KnownTool]:
@@ -47,7 +49,7 @@ def read_tools(given: Any) -> list[KnownTool]:
     if isinstance(given, BaseTool):
         return [_read_tool(given)]
     if isinstance(given, Mapping):
-        return [KnownTool(definition) for definition in read_definition(given)]
+        return read_schema(given)
     if inspect.isroutine(given) and given.__doc__:  # LangChain requires the docstring
         return [_read_tool(make_tool(given))]
 
@@ -57,6 +59,19 @@ def read_tools(given: Any) -> list[KnownTool]:
             "tools= takes a list of tools, a ToolNode, or an agent or graph that has a ToolNode. "
             f"No tool was found in this {type(given).__name__}"
         )
+    return tools
+
+
+def read_schema(schema: Mapping[str, Any]) -> list[KnownTool]:
+    """Return the tools in one item of a request's `tools`, each under the name that it runs by."""
+    namespace = None
+    if schema.get("type") == "namespace":
+        namespace = schema.get("namespace", schema).get("name")
+    tools = []
+    for definition in read_definition(schema):
+        if namespace is not None:
+            definition.name = definition.name.removeprefix(f"{namespace}.")
+        tools.append(KnownTool(definition, namespace=namespace))
     return tools
 
 
@@ -86,6 +101,8 @@ def _read_tool(tool: BaseTool) -> KnownTool:
         model_fields = _schema_fields(tool.tool_call_schema)
         parameters = convert_to_openai_tool(tool)["function"]["parameters"]
     schema = {"name": tool.name, "description": tool.description, "parameters": parameters}
+    if (tool.metadata or {}).get("type") == "custom_tool":  # it takes free text
+        schema["type"] = "custom"
     (definition,) = read_definition(schema)
     for name, field in model_fields.items():
         # On langchain-core 1.2, only the field in `args_schema` keeps its factory.

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from .._format import CALL_TYPES, TURN_TYPES
 from .lines import Record
@@ -13,11 +15,20 @@ from .models import (
     Usage,
     as_number,
     as_text,
+    as_texts,
     requests_in,
     update_call,
     update_turn,
 )
-from .pairing import pair_requests
+from .pairing import pair_requests, pair_substitutes
+
+
+class _RequestKey(NamedTuple):
+    """What a `withdrawn` record names its request by."""
+
+    turn_id: str | None
+    fn: str | None
+    call_id: str | None
 
 
 class RecordIndex:
@@ -40,6 +51,8 @@ class RecordIndex:
         self._every_call_has_a_start = True
         self._calls: list[ToolCall] = []
         self._requests: list[RequestedCall] = []
+        self._withdrawable: dict[_RequestKey, list[RequestedCall]] = defaultdict(list)
+        self._withdrawn: set[RequestedCall] = set()
         self._calls_by_id: dict[str | None, ToolCall] = {}
         self._turns_by_id: dict[str | None, RecordedTurn] = {}
 
@@ -57,6 +70,18 @@ class RecordIndex:
             for request in requests_in(record):
                 self._requests.append(request)
                 self.first_position[request] = self.size
+                key = _RequestKey(request.turn_id, request.fn, request.call_id)
+                self._withdrawable[key].append(request)
+        elif kind == "withdrawn":
+            self._withdraw(record)
+
+    def _withdraw(self, record: Record) -> None:
+        if "/fn" in as_texts(record.get("degraded")):
+            return  # the names of a schema and of a real tool may have become the same
+        key = _RequestKey(*(as_text(record.get(name)) for name in _RequestKey._fields))
+        requests = self._withdrawable.get(key)
+        if requests:
+            self._withdrawn.add(requests.pop())
 
     def _add_call(self, record: Record) -> None:
         call = self._calls_by_id.get(as_text(record.get("id")))
@@ -122,8 +147,9 @@ class RecordIndex:
         """Return what models asked for, each with the call that answered it."""
         if self._requests and self._paired_at != self.size:
             pair_requests(self._requests, self._calls, self._ended_after)
+            pair_substitutes(self._requests, self._calls, self.first_position.__getitem__)
             self._paired_at = self.size
-        return self._requests.copy()
+        return [request for request in self._requests if request not in self._withdrawn]
 
     def _ended_after(self, call: ToolCall, request: RequestedCall) -> bool:
         return self.last_position[call] > self.first_position[request]

@@ -49,6 +49,7 @@ class ToolCall:
     context: dict[str, Any] = field(default_factory=dict, repr=False)
     degraded: tuple[str, ...] = field(default=(), repr=False)
     late: bool = field(default=False, repr=False)  # it began after its turn had ended
+    namespace: str | None = field(default=None, repr=False)
 
     @property
     def succeeded(self) -> bool:
@@ -65,6 +66,7 @@ class RequestedCall:
     call: ToolCall | None = field(default=None, repr=False)
     turn_id: str | None = field(default=None, repr=False)
     degraded: tuple[str, ...] = field(default=(), repr=False)
+    namespace: str | None = field(default=None, repr=False)
 
 
 @dataclass(eq=False, slots=True)
@@ -97,6 +99,16 @@ class Usage:
     cached_input_tokens: int | None = None
 
 
+def names_of(call: ToolCall | RequestedCall) -> list[str]:
+    """Return each name by which a test or a filter may mean this call's tool."""
+    names = [call.fn]
+    if isinstance(call, ToolCall) and call.alias is not None:
+        names.append(call.alias)
+    if call.namespace is not None:
+        names.append(f"{call.namespace}.{call.fn}")
+    return names
+
+
 def update_call(call: ToolCall, record: Record) -> None:
     """Set a call's fields from its latest record."""
     call.unfinished = record["type"] == "tool_start" or bool(record.get("unfinished"))
@@ -113,6 +125,7 @@ def update_call(call: ToolCall, record: Record) -> None:
     call.call_id = as_text(record.get("call_id"))
     call.turn_id = as_text(record.get("turn_id"))
     call.alias = as_text(record.get("alias"))
+    call.namespace = as_text(record.get("namespace"))
     call.context = record.get("context", {})
     call.degraded = as_texts(record.get("degraded"))
 
@@ -172,4 +185,5 @@ def _read_request(item: object, degraded: list[str], turn_id: str | None) -> Req
         as_text(fields.get("call_id")),
         turn_id=turn_id,
         degraded=tuple(degraded),
+        namespace=as_text(fields.get("namespace")),
     )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from heapq import merge
 from typing import Any
 
 from .models import RequestedCall, ToolCall
@@ -40,6 +41,41 @@ def pair_requests(
         for request, group in zip(waiting, groups, strict=True):
             if group is not None and request.call is None:
                 request.call = group.take_first(request, ended_after)
+
+
+def pair_substitutes(
+    requests: list[RequestedCall],
+    calls: list[ToolCall],
+    position: Callable[[ToolCall | RequestedCall], int],
+) -> None:
+    """After `pair_requests`, answer a request with a call of another tool that has its id.
+
+    Middleware makes such calls. Ids may repeat, so a call can answer only the latest request with
+    its id in its turn, and not if its own tool was ever requested under that id: it may be a retry.
+    """
+    taken = {request.call for request in requests}
+    spare = [call for call in calls if call not in taken and _has_usable_id(call)]
+    #: By turn and id, the requests of the latest response that used the id.
+    latest: dict[tuple[str | None, str | None], list[RequestedCall]] = {}
+    requested: set[tuple[str, str | None]] = set()
+    events: Iterable[ToolCall | RequestedCall] = merge(requests, spare, key=position)
+    for event in events:
+        key = (event.turn_id, event.call_id)
+        same_id = latest.get(key, [])
+        if isinstance(event, RequestedCall):
+            requested.add((event.fn, event.call_id))
+            if same_id and position(same_id[0]) == position(event):
+                same_id.append(event)
+            else:
+                latest[key] = [event]
+        elif len(same_id) == 1 and (event.fn, event.call_id) not in requested:
+            request = same_id[0]
+            if request.call is None and _has_usable_id(request):
+                request.call = event
+
+
+def _has_usable_id(call: ToolCall | RequestedCall) -> bool:
+    return bool(call.call_id) and "/call_id" not in call.degraded and "/fn" not in call.degraded
 
 
 class _Candidates:

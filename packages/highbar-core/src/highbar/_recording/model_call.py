@@ -1,4 +1,4 @@
-"""The `llm` record of one model call."""
+"""The `llm` record of one model call, and the record that withdraws one of its requests."""
 
 from __future__ import annotations
 
@@ -14,6 +14,7 @@ from .destination import Sink
 from .ids import next_number
 from .lines import NOTHING, JsonFragment
 from .quoted_secrets import Secrets
+from .reported_calls import namespace_field
 from .scope import SCOPE
 from .turn_state import counted, tags_for
 from .usage import FACT_ENCODER, LABELS, TOKEN_COUNTS
@@ -41,6 +42,13 @@ def record_model_call(
         counted(tags_for(turn, encoder, context), turn, sink),
     )
     sink.append(line)
+
+
+def record_withdrawal(sink: Sink, encoder: Encoder, fn: object, call_id: object) -> None:
+    turn = SCOPE.get().turn
+    tags = counted(tags_for(turn, encoder), turn, sink)
+    name = fields.tool_name(fn)
+    sink.append(lines.record("withdrawn", name.field(), fields.call_id(call_id), tags))
 
 
 def _is_cancellation(error: object) -> bool:
@@ -100,6 +108,7 @@ def _request(encoder: Encoder, request: Any, base: str) -> JsonFragment:
     name = fields.tool_name(request.get("fn"))
     return lines.join(
         name.field(base),
+        namespace_field(request.get("namespace")),
         fields.arguments(encoder, name.text, request.get("args"), request.get("raw_args"), base),
         fields.call_id(request.get("call_id"), base),
     )

@@ -11,6 +11,7 @@ from . import fields, lines
 from .adapter_call import AdapterCall
 from .call_state import CallState
 from .destination import Sink
+from .lines import NOTHING, JsonFragment
 from .scope import SCOPE, innermost_call
 from .turn_state import tags_for
 
@@ -24,6 +25,7 @@ def start_call(
     parent: object,
     raw_args: object,
     context: object,
+    namespace: object,
 ) -> AdapterCall:
     """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside."""
     scope = SCOPE.get()
@@ -38,11 +40,14 @@ def start_call(
     elif parent is not None:
         log_problem(f"needs parent as a call or its id, and got {type(parent).__name__}")
     name = fields.tool_name(fn)
+    name_fields = lines.join(name.field(), fields.call_id(call_id))
+    if namespace is not None:
+        name_fields = lines.join(name_fields, namespace_field(namespace))
     call = AdapterCall(
         sink,
         encoder,
         name.text,
-        lines.join(name.field(), fields.call_id(call_id)),
+        name_fields,
         fields.arguments(encoder, name.text, args, raw_args),
         tags_for(turn, encoder, context),
         turn,
@@ -51,6 +56,13 @@ def start_call(
     call.withheld = fields.withheld_in(encoder, name.text, args)
     call.start()
     return call
+
+
+def namespace_field(namespace: object) -> JsonFragment:
+    """Return the `namespace` of a call or a request, or nothing if it has none."""
+    if namespace is None:
+        return NOTHING
+    return lines.text_field("namespace", fields.tool_name(namespace).text)
 
 
 def record_finished_call(

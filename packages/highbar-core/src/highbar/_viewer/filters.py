@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from .._reading.lines import Record, tag_of
-from .._reading.models import ToolCall
+from .._reading.models import ToolCall, names_of
 from .._reading.text import short_text
 from .turn_view import TurnView, failed_or_unfinished
 
@@ -43,7 +43,7 @@ class Filters:
         return view
 
     def _matches_call(self, call: ToolCall) -> bool:
-        if self.tool is not None and self.tool not in (call.fn, call.alias):
+        if self.tool is not None and self.tool not in names_of(call):
             return False
         if self.failed:
             return failed_or_unfinished(call)

@@ -56,6 +56,8 @@ class RecordGroup:
             self._open[_TURN_KEY] = _SizedRecord(record, size)
         elif record_type == "llm" and type(record.get("requested")) is list:
             self._unanswered_requests += len(record["requested"])
+        elif record_type == "withdrawn":
+            self._unanswered_requests = max(self._unanswered_requests - 1, 0)
         elif record_type in CALL_TYPES and call_id is not None:
             self.has_call_ids = True
             if record_type == "tool_start":
@@ -158,5 +160,6 @@ def _model_call_requesting(requests: list[RequestedCall], view: TurnView) -> _Si
         {"fn": request.fn, "args": request.args, "call_id": request.call_id} for request in requests
     ]
     record = {"type": "llm", "requested": requested, "context": view.context, "ts": view.started_at}
+    record["turn_id"] = view.turn_id
     size = sum(len(short_json(item, _MAX_REQUEST_SIZE)) + RECORD_OVERHEAD for item in requested)
     return _SizedRecord(record, size)

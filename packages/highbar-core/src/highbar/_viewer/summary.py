@@ -6,6 +6,7 @@ from collections import deque
 
 from .._reading.declarations import Declarations
 from .._reading.lines import Record
+from .._reading.models import names_of
 from .describe import pluralize
 from .filters import Filters
 from .turn_view import TurnView, failed_or_unfinished
@@ -28,8 +29,7 @@ class Summary:
 
     def add_called_tools(self, view: TurnView) -> None:
         for call in view.calls:
-            self._called_tools.add(call.fn)
-            self._called_tools.add(call.alias)
+            self._called_tools.update(names_of(call))
 
     def count_hidden(self, view: TurnView) -> None:
         """Count a view that was hidden because it is empty."""

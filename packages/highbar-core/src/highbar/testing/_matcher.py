@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Container
 from dataclasses import dataclass
 from typing import Any
 
-from .._reading.models import RequestedCall, ToolCall
+from .._reading.models import RequestedCall, ToolCall, names_of
 from .._reading.text import short_text
 from ._compare import ABSENT, Comparison, Mismatch, deciding_mismatch, describe_expected
 
 _OTHER_TOOL = Mismatch("/fn", certain=True, problem="is another tool")
+# A tool that takes free text is declared with `input`, which LangChain passes as `__arg1`.
+_OTHER_ARGUMENT_NAME = {"input": "__arg1", "__arg1": "input"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +41,12 @@ class CallMatcher:
 
     def is_same_tool(self, call: ToolCall | RequestedCall) -> bool:
         """Whether this is, or with a name that is degraded could be, a call of this tool."""
-        return self.name in (call.fn, getattr(call, "alias", None)) or "/fn" in call.degraded
+        return self.name in names_of(call) or self._is_name_in_doubt(call)
+
+    def _is_name_in_doubt(self, call: ToolCall | RequestedCall) -> bool:
+        if "/fn" in call.degraded:
+            return call.fn != self.name
+        return "/namespace" in call.degraded and self.name.endswith(f".{call.fn}")
 
     def mismatch(self, call: ToolCall | RequestedCall, coerce: bool = False) -> Mismatch | None:
         if not self.is_same_tool(call):
@@ -68,10 +76,10 @@ class CallMatcher:
         """List how a call of this tool differs."""
         comparison = Comparison(call.degraded, coerce)
         found = [
-            comparison.compare_key(value, call.args, key, "/args")
+            comparison.compare_key(value, call.args, recorded_name(key, call.args), "/args")
             for key, value in self.args.items()
         ]
-        if "/fn" in call.degraded and call.fn != self.name:
+        if self._is_name_in_doubt(call):
             found.append(Mismatch("", certain=False, problem="its name is degraded in the trace"))
         if isinstance(call, ToolCall):
             if self.error is not None:
@@ -85,6 +93,14 @@ class CallMatcher:
             return comparison.compare(self.result, call.result, "/result")
         ended_without_one = call.interrupted or bool(call.error and not call.unfinished)
         return Mismatch("/result", certain=ended_without_one, problem="was not seen")
+
+
+def recorded_name(argument: str, recorded: Container[str]) -> str:
+    """Return the name under which to look for an argument that a test names."""
+    other = _OTHER_ARGUMENT_NAME.get(argument)
+    if other is not None and other in recorded and argument not in recorded:
+        return other
+    return argument
 
 
 def _error_mismatch(call: ToolCall, pattern: re.Pattern[str]) -> Mismatch | None:

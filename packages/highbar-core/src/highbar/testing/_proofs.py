@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 
 from .._reading.lines import Record
-from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text, as_texts
+from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text, as_texts, names_of
 from .._reading.render import describe_gap, turn_problem
 from .._reading.text import short_json, short_text
 from ._compare import Mismatch
 from ._evidence import Evidence
-from ._matcher import CallMatcher
+from ._matcher import CallMatcher, recorded_name
 from ._model_failures import unrecovered_failures
 
 #: Calls that may or may not match, each with the reason why that is not known.
@@ -40,6 +40,10 @@ class Claim:
         if self.is_about_every_tool:
             return True
         return any(name in (matcher.name, None) for matcher in self.matchers)
+
+    def names_in_a_namespace(self, name: str | None) -> bool:
+        """Whether it depends on `some_namespace.name`."""
+        return any(matcher.name.endswith(f".{name}") for matcher in self.matchers)
 
     def depends_on_call(self, call: ToolCall | RequestedCall) -> bool:
         return self.is_about_every_tool or any(m.may_match(call) for m in self.matchers)
@@ -74,7 +78,9 @@ def no_call_is_misfiled(evidence: Evidence, claim: Claim) -> Iterator[str]:
                 " worker run each job in contextvars.copy_context() of whoever sent it"
             )
     for name in sorted(
-        each or "a tool" for each in evidence.untagged if claim.depends_on_tool(each)
+        each or "a tool"
+        for each in evidence.untagged
+        if claim.depends_on_tool(each) or claim.names_in_a_namespace(each)
     ):
         yield (
             f"An untagged call of {short_text(name, 80)} was made within this test's time."
@@ -124,7 +130,7 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
     known = {
         *declared.params,
         *declared.gaps,
-        *(n for call in calls for n in (call.fn, call.alias)),
+        *(n for call in calls for n in names_of(call)),
     }
     for matcher in claim.matchers:
         name = matcher.name
@@ -136,10 +142,12 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
                 " Check that it still traces that tool"
             )
         else:
-            hint = _did_you_mean(name, filter(None, known))
+            advice = _did_you_mean(name, filter(None, known))
+            if not advice:
+                advice = "Check that tracing is on, and decorate or declare the tool."
             yield (
                 f"No tool {name!r} was declared or seen, so a call of it would leave no record."
-                f" {hint or 'Check that tracing is on, and decorate or declare the tool'}"
+                f" {advice} With LangChain, list sub-agents in tools= too"
             )
     if claim.allow_blocked:
         return
@@ -178,10 +186,10 @@ def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[st
     declared, calls = evidence.declared(), evidence.index.calls()
     for matcher in claim.matchers:
         params = declared.params.get(matcher.name)
-        own_calls = [call for call in calls if matcher.name in (call.fn, call.alias)]
+        own_calls = [call for call in calls if matcher.name in names_of(call)]
         known = {key for call in own_calls for key in call.args}.union(params or ())
         for key in matcher.args:
-            if key in known:
+            if recorded_name(key, known) in known:
                 continue
             hint = _did_you_mean(key, known)
             if params is not None or hint:

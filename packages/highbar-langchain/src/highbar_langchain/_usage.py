@@ -1,0 +1,69 @@
+"""The tokens that a model call used, and what only the chunks of its stream can tell."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from langchain_core.messages import AIMessage
+from langchain_core.messages.ai import UsageMetadata, add_usage
+from langchain_core.outputs import LLMResult
+
+
+class StreamFacts:
+    """LangChain joins the chunks' model names and adds up their tokens, even where they repeat."""
+
+    def __init__(self) -> None:
+        self.model: str | None = None
+        #: What has been reported from the last chunk with input tokens on.
+        self.usage: UsageMetadata | None = None
+        self.chunks_with_input_tokens = 0
+        self._last_chunk: object = None
+
+    def add(self, chunk: Any) -> None:
+        message = getattr(chunk, "message", None)
+        if not isinstance(message, AIMessage) or chunk is self._last_chunk:
+            return  # every handler is told of each chunk
+        self._last_chunk = chunk
+        for facts in (chunk.generation_info or {}, message.response_metadata):
+            self.model = facts.get("model_name") or self.model
+        usage = message.usage_metadata
+        if usage and usage["input_tokens"]:
+            self.chunks_with_input_tokens += 1
+            self.usage = usage
+        elif usage:
+            self.usage = add_usage(self.usage, usage)
+
+
+def token_counts(
+    messages: list[AIMessage], response: LLMResult | None, stream: StreamFacts
+) -> dict[str, Any]:
+    """Return the token keywords for `hb.record_llm`."""
+    if stream.usage and stream.chunks_with_input_tokens > 1:  # they are running totals
+        return _counts_in(stream.usage)
+    for message in messages:
+        if message.usage_metadata:  # with several choices, each holds the total for all of them
+            return _counts_in(message.usage_metadata)
+
+    # A model that gives no messages reports its tokens on the response.
+    if response is None or not response.llm_output:
+        return {}
+    totals = response.llm_output.get("token_usage")
+    if not isinstance(totals, dict):
+        return {}
+    return {
+        "input_tokens": totals.get("prompt_tokens"),
+        "output_tokens": totals.get("completion_tokens"),
+    }
+
+
+def _counts_in(usage: UsageMetadata) -> dict[str, Any]:
+    details: dict[str, Any] = dict(usage.get("input_token_details") or {})
+    cached = details.get("cache_read")
+    for name, count in details.items():
+        if name.endswith("_cache_read") and not cached:  # named after a tier, such as "priority"
+            cached = count
+    return {
+        "input_tokens": usage["input_tokens"],
+        "output_tokens": usage["output_tokens"],
+        "cache_tokens": cached,
+    }
