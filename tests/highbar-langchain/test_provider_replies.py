@@ -8,13 +8,15 @@ from importlib.metadata import version
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_tool_call
+from langchain_core.messages.content import KNOWN_BLOCK_TYPES
 from langchain_core.tools import tool
 from langchain_openai import ChatOpenAI, custom_tool
 
 import highbar
 import highbar_langchain
 from highbar.testing import CannotVerify, call, load
-from support.model_server import chat, model_server, response, response_call
+from highbar_langchain._blocks import sort_blocks
+from support.model_server import chat, chat_call, model_server, response, response_call
 from support.scripted_langchain import ScriptedModel, agent, asking, tool_calls
 
 QUESTION = {"messages": [("user", "Go.")]}
@@ -185,6 +187,12 @@ def test_unknown_block_leaves_a_gap(hb, file, kind, provider):
         load(file.path).assert_calls(allow_blocked=True)
 
 
+def test_every_standard_block_has_a_decided_handling():
+    """A new release of langchain-core that adds a type of block fails here."""
+    blocks = [{"type": kind} for kind in KNOWN_BLOCK_TYPES - {"non_standard"}]
+    assert sort_blocks(blocks, set()).unknown_types == set()
+
+
 def test_item_with_its_output_is_a_call(file):
     asked = {"type": "clock_call", "id": "1", "call_id": "c", "arguments": {"zone": "UTC"}}
     told = {"type": "clock_call_output", "id": "2", "call_id": "c", "output": "noon"}
@@ -292,6 +300,7 @@ def test_stream_that_repeats_itself(hb, file, way):
 def test_cached_tokens_of_a_service_tier(file, tier):
     usage = {"prompt_tokens": 30, "completion_tokens": 1, "total_tokens": 31}
     usage["prompt_tokens_details"] = {"cached_tokens": 20}
+    usage["completion_tokens_details"] = {"reasoning_tokens": 0}
     with model_server(chat() | {"service_tier": tier, "usage": usage}) as server:
         chat_model(server).invoke("Go.")
     assert file.one("llm")["cache_tokens"] == 20
@@ -305,3 +314,13 @@ def test_sub_agent_that_has_not_run(hb, file):
         load(file.path).assert_not_called("refund")
     highbar_langchain.instrument(hb, tools=[main, sub_agent])
     load(file.path).assert_not_called("refund")
+
+
+def test_tool_search_middleware(file):
+    module = pytest.importorskip("langchain.agents.middleware.tool_search")
+    search = module.ToolSearchMiddleware(searchable_tools=["refund"], loading="dispatch")
+    finding = chat_call("tool_search", '{"query": "refund"}')
+    running = chat_call("call_tool", '{"name": "refund", "arguments": {"order_id": "1"}}', id="2")
+    with model_server(chat(finding), chat(running), chat()) as server:
+        create_agent(chat_model(server), [refund], middleware=[search]).invoke(QUESTION)
+    load(file.path).assert_calls("tool_search", call("refund", order_id="1"))

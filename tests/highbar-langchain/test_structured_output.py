@@ -92,20 +92,20 @@ def test_real_request_that_middleware_refuses_stays(file):
 def test_viewer(file, capsys):
     with model_server(chat(GOOD)) as server:
         judge(server).invoke(QUESTION)
-    main([str(file.path)])
+    main(["show", str(file.path)])
     assert "not run" not in capsys.readouterr().out
 
     file.path.write_text(file.path.read_text().replace('"withdrawn"', '"other"'))
-    main([str(file.path)])
+    main(["show", str(file.path)])
     assert "not run" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("mode", ["full", "structure-only", "redacted"])
+@pytest.mark.parametrize("mode", [None, "structure-only", "redacted"])
 def test_envelope(hb, tmp_path, mode):
     with model_server(chat(GOOD)) as server, record_run(hb) as recorder, hb.turn():
         judge(server).invoke(QUESTION)
     policy = RedactionPolicy("p", keys=["approved"]) if mode == "redacted" else None
-    envelope = build_recording_envelope(recorder, complete=True, privacy=mode, redaction=policy)
+    envelope = build_recording_envelope(recorder, complete=True, privacy=mode, policy=policy)
     path = tmp_path / "envelope.json"
     path.write_text(json.dumps(envelope))
     load(path).assert_calls()

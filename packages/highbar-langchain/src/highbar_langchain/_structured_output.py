@@ -61,7 +61,7 @@ def end_chain(run_id: UUID, parent_id: UUID | None, outputs: Any) -> None:
         return
 
     answer = None
-    replies = {}
+    replies: dict[tuple[str | None, str | None], ToolMessage] = {}
     for update in _state_updates(outputs):
         if update.get("structured_response") is not None:
             answer = update["structured_response"]
