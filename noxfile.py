@@ -195,9 +195,11 @@ def core(session: nox.Session) -> None:
 @nox.session(venv_backend="none")
 def windows(session: nox.Session) -> None:
     """Run the tests of core and the plugin on Windows CPython, under Wine."""
-    for program in ("wine", "cc", "ld"):
+    for program in ("wine", "ld"):
         if not shutil.which(program):
-            session.error(f"`{program}` is missing. On Debian: apt-get install wine wine64 gcc")
+            session.error(
+                f"`{program}` is missing. On Debian: apt-get install wine wine64 binutils"
+            )
     folder = Path(".nox/windows").absolute()
     python = folder / "python"
     if not (python / "python.exe").exists():
@@ -210,13 +212,10 @@ def windows(session: nox.Session) -> None:
         *(f"packages/highbar-{stack}" for stack in CORE_STACKS),
         *CORE_LIBRARIES,
     )
-    # Wine's append is not atomic, as that of Windows is. The C file says how this mends it.
-    atomic_append = folder / "wine_append.so"
-    session.run("cc", "-shared", "-fPIC", "-o", atomic_append, "tests/support/wine_append.c")
+    # Wheels written in Rust need this library, which Wine 8 lacks.
     dll = python / "bcryptprimitives.dll"
     session.run("ld", "-mi386pep", "-shared", "-e0", "-o", dll, "tests/support/wine_random.def")
     env = {
-        "LD_PRELOAD": str(atomic_append),
         "PYTHONDONTWRITEBYTECODE": "",  # the tests start hundreds of processes
         "WINEDEBUG": "-all",
         # No offers to download .NET or a browser, and no WMI: `platform` would crash in Wine's.
@@ -237,6 +236,7 @@ def bench(session: nox.Session) -> None:
     install(session, *EVERYTHING, "langfuse", "langsmith", "logfire", "opentelemetry-sdk")
     for name in session.posargs or [
         "peers",
+        "costs",
         "adapters",
         "throughput",
         "assertions",

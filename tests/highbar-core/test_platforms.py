@@ -10,7 +10,8 @@ import pytest
 
 import highbar
 from highbar._reading.follow import Follower, Restart
-from highbar._recording.system import real
+from highbar._recording import system
+from highbar._recording.system import APPEND, real
 from highbar.testing import Watch, load
 from support.platforms import needs_linux, windows_only
 from support.processes import environment, run_python
@@ -119,6 +120,39 @@ def test_4_processes_of_4_threads_lose_and_tear_nothing(file, tmp_path):
     written = [record["args"]["who"] for record in file.records("tool")]  # raises on a torn line
     assert len(written) == len(set(written)) == 20_000
     load(file.path).assert_called("refund", times=20_000)
+
+
+def test_the_system_puts_each_write_at_the_end_wherever_the_position_is(file):
+    file.path.write_bytes(b"first\n")
+    fd = real.open(str(file.path), APPEND | os.O_RDWR)
+    try:
+        os.lseek(fd, 0, os.SEEK_SET)
+        if sys.platform == "win32":
+            import _winapi
+            import msvcrt
+
+            # Not `os.write`, which would hide a wrong handle by seeking to the end first.
+            _winapi.WriteFile(msvcrt.get_osfhandle(fd), b"second\n")
+        else:
+            os.write(fd, b"second\n")
+    finally:
+        os.close(fd)
+    assert file.path.read_bytes() == b"first\nsecond\n"
+
+
+@windows_only
+def test_under_wine_a_stuck_writer_costs_a_counted_record(hb, file, monkeypatch, complaints):
+    if system._wine_mutex() is None:
+        pytest.skip("Windows itself needs no mutex")
+    # A mutex of this test's own, so that tests in other processes can go on writing.
+    mutex = system._kernel32().CreateMutexW(None, True, None)
+    with monkeypatch.context() as patch, ThreadPoolExecutor(1) as pool:
+        patch.setattr(system, "_wine_mutex", lambda: mutex)
+        patch.setattr(system, "_WINE_WAIT_MS", 10)
+        pool.submit(hb.record, "refund").result()
+    hb.record("lookup")
+    assert "did not finish" in complaints.take()
+    assert file.types()[-2:] == ["lost", "tool"]
 
 
 @needs_linux

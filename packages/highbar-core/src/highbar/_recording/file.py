@@ -121,7 +121,7 @@ class FileWriter:
 
     def _create(self) -> int:
         real.makedirs(os.path.dirname(self._encoded_path), exist_ok=True)
-        return int(real.open(self._encoded_path, _READ_APPEND | os.O_CREAT, 0o600))
+        return real.open(self._encoded_path, _READ_APPEND | os.O_CREAT, 0o600)
 
     def _append_to_changed_file(self, fd: int, data: bytes, is_record: bool) -> bool:
         """Append to a file that does not end as we left it. Return False if it is no file."""

@@ -9,23 +9,32 @@ import os
 import re
 import stat
 import sys
-from types import SimpleNamespace
+from collections.abc import Callable
 from typing import Any, TextIO
 
-#: The real functions, kept where a fake file system such as pyfakefs does not replace them.
-#: A test may fake its own files, but its trace is a real one. Windows has its own `open` and
-#: `pread`, below.
-real = SimpleNamespace(
-    close=os.close,
-    exists=os.path.exists,
-    fstat=os.fstat,
-    lseek=os.lseek,
-    makedirs=os.makedirs,
-    open=os.open,
-    pread=getattr(os, "pread", None),
-    read=os.read,
-    write=os.write,
-)
+
+class _RealFunctions:
+    """The real functions, kept where a fake file system such as pyfakefs does not replace them.
+
+    A test may fake its own files, but its trace is a real one. Windows has its own `open`,
+    `pread` and `write`, below. Slots are used because they are the quickest attributes to call.
+    """
+
+    __slots__ = ("close", "exists", "fstat", "lseek", "makedirs", "open", "pread", "read", "write")
+
+    def __init__(self) -> None:
+        self.close = os.close
+        self.exists = os.path.exists
+        self.fstat = os.fstat
+        self.lseek = os.lseek
+        self.makedirs = os.makedirs
+        self.open: Callable[..., int] = os.open
+        self.pread: Any = getattr(os, "pread", None)
+        self.read = os.read
+        self.write: Callable[[int, bytes], int] = os.write
+
+
+real = _RealFunctions()
 
 #: The flags for appending without waiting on a pipe, and without taking over a terminal.
 APPEND: int = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
@@ -87,6 +96,9 @@ if sys.platform == "win32":
     _FILE_ATTRIBUTE_NORMAL = 0x80
     _INVALID_HANDLE = -1
     _ENABLE_VIRTUAL_TERMINAL_PROCESSING = 0x4
+    _MUTEX_TAKEN = (0x0, 0x80)  # the second if its last holder died
+    _WINE_WAIT_MS = 2000
+    _os_write = os.write
 
     @functools.cache
     def _kernel32() -> Any:
@@ -100,7 +112,32 @@ if sys.platform == "win32":
         dll.CloseHandle.argtypes = (handle,)
         dll.GetConsoleMode.argtypes = handle, pointer
         dll.SetConsoleMode.argtypes = handle, number
+        dll.CreateMutexW.argtypes = pointer, number, ctypes.c_wchar_p
+        dll.CreateMutexW.restype = handle
+        dll.WaitForSingleObject.argtypes = handle, number
+        dll.ReleaseMutex.argtypes = (handle,)
         return dll
+
+    @functools.cache
+    def _wine_mutex() -> int | None:
+        """Return the mutex that all writers under Wine share, or None on Windows itself."""
+        import ctypes
+
+        if not hasattr(ctypes.WinDLL("ntdll"), "wine_get_version"):
+            return None
+        return int(_kernel32().CreateMutexW(None, False, "highbar-append"))
+
+    def _write(fd: int, data: bytes) -> int:
+        """`os.write`. Wine appends by reading the size and then writing, so writers take turns."""
+        mutex = _wine_mutex()
+        if mutex is None:
+            return _os_write(fd, data)
+        try:
+            if _kernel32().WaitForSingleObject(mutex, _WINE_WAIT_MS) not in _MUTEX_TAKEN:
+                raise TimeoutError("another writer under Wine did not finish its record")
+            return _os_write(fd, data)
+        finally:
+            _kernel32().ReleaseMutex(mutex)  # does nothing unless this thread holds it
 
     def _open(path: str | bytes, flags: int, mode: int = 0) -> int:
         """`os.open` to read or append, in binary mode, and with the guarantees of POSIX.
@@ -139,8 +176,7 @@ if sys.platform == "win32":
     def _pread(fd: int, size: int, offset: int) -> bytes:
         """Unlike `os.pread`, this moves the position. No two threads share a descriptor."""
         real.lseek(fd, offset, os.SEEK_SET)
-        data: bytes = real.read(fd, size)
-        return data
+        return real.read(fd, size)
 
     def _enable_console_escape_codes(stream: TextIO) -> bool:
         import ctypes
@@ -154,3 +190,4 @@ if sys.platform == "win32":
 
     real.open = _open
     real.pread = _pread
+    real.write = _write
