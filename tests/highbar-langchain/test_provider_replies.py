@@ -193,6 +193,20 @@ def test_every_standard_block_has_a_decided_handling():
     assert sort_blocks(blocks, set()).unknown_types == set()
 
 
+def test_tool_sent_in_extra_body_leaves_a_gap(file):
+    with model_server(response()) as server:
+        extra_body = {"tools": [{"type": "shell"}]}
+        chat_model(server, use_responses_api=True, extra_body=extra_body).invoke("Go.")
+    assert "type 'shell'" in file.one("gap")["reason"]
+
+
+def test_listing_of_mcp_tools_is_no_call(hb, file, respond):
+    hb.declare("refund")
+    listing = {"type": "mcp_list_tools", "id": "mcpl", "server_label": "shop", "tools": []}
+    respond(listing, tools=[{"type": "mcp"}])
+    load(file.path).assert_calls()
+
+
 def test_item_with_its_output_is_a_call(file):
     asked = {"type": "clock_call", "id": "1", "call_id": "c", "arguments": {"zone": "UTC"}}
     told = {"type": "clock_call_output", "id": "2", "call_id": "c", "output": "noon"}

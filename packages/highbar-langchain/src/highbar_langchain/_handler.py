@@ -123,7 +123,9 @@ class CallbackHandler(BaseCallbackHandler):
             schemas = [*(params.get("tools") or ()), *(params.get("functions") or ())]
             if registry.hb.traces not in run.registries:
                 run.registries[registry.hb.traces] = registry
-                record_gaps_for_unseen_tools(registry.hb, schemas)
+                # `extra_body` is how users send a type of tool that LangChain does not know.
+                extra_tools = (params.get("extra_body") or {}).get("tools") or ()
+                record_gaps_for_unseen_tools(registry.hb, [*schemas, *extra_tools])
             run.bound = registry.add_schemas(schemas)
             run.output_schema = _structured_output.bound_schema(kwargs.get("options") or {})
 

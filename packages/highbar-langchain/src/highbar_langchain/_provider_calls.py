@@ -23,15 +23,18 @@ def record_provider_blocks(hb: Highbar, blocks: SortedBlocks) -> None:
     results = blocks.results.copy()
     for block in blocks.runs:
         if block["type"] in ("server_tool_call", "server_tool_call_chunk"):
-            _record_server_tool(hb, block, _take_result(block, results))
+            result = _take_result(block, results)
+            # LangChain presents the listing of an MCP server's tools as a call, but none has run.
+            if block.get("name") != "mcp_list_tools":
+                _record_server_tool(hb, block, result)
         else:
             name, args, call_id = read_item(block)
             outcome = {key: block[key] for key in ("status", "result", "error") if key in block}
             if "output" in block:
                 outcome["result"] = block["output"]
             record_provider_call(hb, name, args, call_id=call_id, **outcome)
-    for result in results:
-        _end_earlier_call(hb, result)
+    for late_result in results:
+        _end_earlier_call(hb, late_result)
 
 
 def _take_result(call: Block, results: list[Block]) -> Block | None:
