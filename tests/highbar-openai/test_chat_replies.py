@@ -105,6 +105,11 @@ def test_choice_that_ended_in_an_error(dispatch, given, file):
     assert [request["fn"] for request in file.one("llm")["requested"]] == ["read"]
 
 
+def test_error_beside_the_choices(dispatch, given, file):
+    assert dispatch(given(chat(READ) | {"error": {"code": 502}})) == []
+    assert [request["fn"] for request in file.one("llm")["requested"]] == ["read"]
+
+
 SEARCH = {"index": 0, "type": "search", "arguments": '{"query": "mugs"}'}
 
 
@@ -123,6 +128,7 @@ def test_executed_tool_that_a_stream_sends_twice(dispatch, file):
     assert (file.one()["args"], file.one()["result"]) == ({"query": "mugs"}, "3 mugs")
 
 
-def test_call_in_a_content_block_leaves_a_gap(dispatch, file):
-    dispatch(chat(content=[{"type": "text", "text": "a"}, {"type": "tool_use", "name": "read"}]))
-    assert "'tool_use'" in file.one("gap")["reason"]
+@pytest.mark.parametrize("kind", ["tool_use", "web_search_tool_result"])
+def test_call_in_a_content_block_leaves_a_gap(dispatch, file, kind):
+    dispatch(chat(content=[{"type": "text", "text": "a"}, {"type": kind}]))
+    assert f"'{kind}'" in file.one("gap")["reason"]

@@ -86,6 +86,9 @@ def _parse_chat_completion(completion: Any) -> ParsedResponse:
     error = get_field(completion, "error") or get_field(choice, "error")
     if not error and get_field(choice, "finish_reason") == "error":
         error = "The response failed"
+    if error:
+        parsed.stopped += parsed.requests
+        parsed.requests = []
     parsed.llm_fields = read_usage(completion, "prompt_tokens", "completion_tokens")
     parsed.llm_fields["error"] = error
     return parsed
@@ -330,7 +333,7 @@ def _add_message(
     if isinstance(content, list):
         for part in content:  # a gateway may pass on another API's blocks
             part_type = text_field(part, "type")
-            if part_type.endswith(("tool_use", "_call")):
+            if part_type.endswith(("tool_use", "tool_result", "_call")):
                 parsed.unknown_types.append(part_type)
 
 
