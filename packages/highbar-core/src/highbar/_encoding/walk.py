@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from itertools import islice
-from typing import Any, NamedTuple, Protocol, TypeGuard
+from typing import Any, Protocol, TypeGuard
 
 from .._format import REDACTED
 from .._guard import reraise_if_from_host
@@ -44,12 +44,13 @@ class Settings(Protocol):
     ) -> Encoded: ...
 
 
-class _Checkpoint(NamedTuple):
+class _Checkpoint:
     """How far a container had got when it last had half of its room left."""
 
-    parts: int
-    room: int
-    pointers: int
+    def __init__(self, parts: int, room: int, pointers: int) -> None:
+        self.parts = parts
+        self.room = room
+        self.pointers = pointers
 
 
 class Walk:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._frameworks import COMMANDS
@@ -15,9 +15,10 @@ from .lines import NOTHING, JsonFragment
 from .turn_state import TurnState
 
 
-class _InnerEnd(NamedTuple):
-    outcome: Outcome
-    ended_at: str | None
+class _InnerEnd:
+    def __init__(self, outcome: Outcome, ended_at: str | None) -> None:
+        self.outcome = outcome
+        self.ended_at = ended_at
 
 
 class AdapterCall(CallState):
@@ -133,7 +134,7 @@ class AdapterCall(CallState):
                 # The inner result was encoded before anyone knew that it reports a failure.
                 scrubbed = self._result_of_failure(lines.parse(outcome.result)["result"])
                 if scrubbed.degraded:
-                    outcome = outcome._replace(result=JsonFragment(scrubbed.text, ("/result",)))
+                    outcome.result = JsonFragment(scrubbed.text, ("/result",))
             super().finish(outcome, self._inner_end.ended_at)
 
     def abandon(self, when: str) -> None:

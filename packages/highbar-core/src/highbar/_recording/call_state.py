@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import atexit
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
@@ -28,12 +28,18 @@ class NotGiven:
 NOT_GIVEN: Any = NotGiven()
 
 
-class Outcome(NamedTuple):
+class Outcome:
     """How a call ended."""
 
-    result: JsonFragment = NOTHING
-    error: JsonFragment = NOTHING
-    interrupted: bool = False
+    def __init__(
+        self,
+        result: JsonFragment = NOTHING,
+        error: JsonFragment = NOTHING,
+        interrupted: bool = False,
+    ) -> None:
+        self.result = result
+        self.error = error
+        self.interrupted = interrupted
 
 
 _open_calls: dict[CallState, bool] = {}

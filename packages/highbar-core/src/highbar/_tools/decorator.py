@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import update_wrapper
 from types import FunctionType, MethodDescriptorType, MethodType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._guard import log_problem
@@ -22,13 +22,14 @@ from .traced_tool import TracedTool
 _WRAPPING_ATTRIBUTE = "__highbar_traced__"
 
 
-class _Wrapping(NamedTuple):
+class _Wrapping:
     """Kept on our wrapper. `wrapper` tells that from an outer one which copied the attribute."""
 
-    wrapper: Any
-    destination: Destination
-    name: str
-    original: Any
+    def __init__(self, wrapper: Any, destination: Destination, name: str, original: Any) -> None:
+        self.wrapper = wrapper
+        self.destination = destination
+        self.name = name
+        self.original = original
 
 
 def decorate(

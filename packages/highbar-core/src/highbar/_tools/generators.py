@@ -72,7 +72,8 @@ class _Progress:
             if self._is_cut:
                 items = Encoded(items.text, ("/result",))
             outcome = self._call.outcome(NOT_GIVEN, error)
-            self._finish(self._call, outcome._replace(result=lines.field("result", items)))
+            outcome.result = lines.field("result", items)
+            self._finish(self._call, outcome)
         except Exception as failure:
             count_lost_record(self._call.sink, failure)
 
