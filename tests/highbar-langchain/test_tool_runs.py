@@ -13,12 +13,20 @@ from langchain.agents.middleware import ToolRetryMiddleware
 from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
-from langchain_core.tools import InjectedToolCallId, StructuredTool, ToolException, tool
+from langchain_core.tools import (
+    InjectedToolArg,
+    InjectedToolCallId,
+    StructuredTool,
+    ToolException,
+    tool,
+)
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import InjectedState
 from langgraph.types import Command, interrupt
+from pydantic import AfterValidator, ValidationError
 
+import highbar
 from highbar_langchain import CallbackHandler, _open_runs, instrument
 from support.records import wait_for
 from support.scripted_langchain import agent, asking, tool_calls
@@ -275,3 +283,36 @@ def test_callers_context_reaches_parallel_calls(hb, file, run):
         run(agent([search]), asking(*[("search", {"query": query}) for query in "abc"]))
     assert sorted(r["result"] for r in file.records("tool", test="t")) == [["a"], ["b"], ["c"]]
     assert file.one("turn")["usage"]["llm_calls"] == 2
+
+
+@pytest.mark.parametrize("withheld", ["omitted", "injected", "redacted"])
+@pytest.mark.parametrize("secret", ["hunter2-hunter2", "hunter2-" * 20])
+def test_a_validation_error_that_leaves_the_turn_quotes_no_secret(file, withheld, secret):
+    hb = highbar.Highbar(file.path, redact=["redacted"])
+
+    @tool
+    @hb.tool(omit=["omitted"])
+    def pay(amount: int, omitted="", injected: Annotated[str, InjectedToolArg] = "", redacted=""):
+        """Pay."""
+
+    instrument(hb, tools=[pay])
+    with pytest.raises(ValidationError, match="hunter2"), hb.turn():
+        pay.invoke({withheld: secret})
+    assert "Field required" in file.one("turn")["error"]
+    assert "hunter2" not in file.path.read_text()
+
+
+def test_a_validator_that_quotes_an_omitted_argument(hb, file):
+    def refuse(card):
+        raise ValueError(f"{card} has expired")
+
+    @tool
+    @hb.tool(omit=["card"])
+    def pay(card: Annotated[str, AfterValidator(refuse)]):
+        """Pay."""
+
+    instrument(hb, tools=[pay])
+    with pytest.raises(ValidationError), hb.turn():
+        pay.invoke({"card": "4111-1111"})
+    assert "[redacted] has expired" in file.one()["error"]
+    assert "4111-1111" not in file.path.read_text()

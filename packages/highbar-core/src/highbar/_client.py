@@ -226,6 +226,7 @@ class Highbar:
         raw_args: Any = None,
         context: Mapping[str, Any] | None = None,
         namespace: str | None = None,
+        omit: Iterable[str] = (),
     ) -> Call:
         """Record that a call begins, and return the handle that ends it.
 
@@ -237,17 +238,19 @@ class Highbar:
             raw_args: Arguments that could not be read as an object, such as broken JSON.
             context: Tags for this call, on top of its turn's.
             namespace: The tool's namespace. A test may then also name it `namespace.fn`.
+            omit: Keys of `args` that are no declared parameters, such as what the host fills in.
+                They stay out of the record, and out of any error that quotes them.
         """
         sink = self._destination.sink()
         if sink is None:
             return Call(None)
         try:
             outer = state_of(parent) if isinstance(parent, Call) else parent
-            return Call(
-                start_call(
-                    sink, self._encoder, fn, args, call_id, outer, raw_args, context, namespace
-                )
+            omitted = _read_names("omit", omit) if omit else []
+            state = start_call(
+                sink, self._encoder, fn, args, call_id, outer, raw_args, context, namespace, omitted
             )
+            return Call(state)
         except Exception as failure:
             count_lost_record(sink, failure)
             return Call(None)

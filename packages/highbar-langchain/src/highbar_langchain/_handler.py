@@ -15,7 +15,7 @@ from . import _namespaces, _open_runs, _structured_output
 from ._bound_tools import record_gaps_for_unseen_tools
 from ._model_calls import ai_messages, record_model_call
 from ._outcomes import Outcome, error_to_record, read_output
-from ._registry import ToolRegistry
+from ._registry import ToolRegistry, args_of_run
 from ._tools import KnownTool, read_tools
 
 
@@ -73,9 +73,14 @@ class CallbackHandler(BaseCallbackHandler):
             serialized = serialized or {}
             name = serialized.get("name") or kwargs.get("name") or ""
             tool = registry.find(name, serialized.get("description"))
-            args = registry.recorded_args(tool, kwargs.get("inputs"), input_str)
+            args = args_of_run(tool, kwargs.get("inputs"), input_str)
+            hidden: set[str] = set()
+            if tool is not None:
+                hidden = args.keys() - registry.visible_args(name, args).keys()
             namespace = _namespaces.namespace_of_run(registry, name, call_id)
-            call = hb.start_call(name, args, call_id=call_id, parent=parent, namespace=namespace)
+            call = hb.start_call(
+                name, args, call_id=call_id, parent=parent, namespace=namespace, omit=hidden
+            )
             run.calls[hb.traces] = call
             if tool is not None:
                 for function in tool.functions:

@@ -85,24 +85,25 @@ class ToolRegistry:
                 args = tool.functions[0].as_passed((), args)
         return args
 
-    def recorded_args(
-        self, tool: KnownTool | None, inputs: dict[str, Any] | None, input_text: str
-    ) -> Any:
-        """Return the arguments of a tool run as they are recorded, with defaults filled in.
 
-        `inputs` is None if the tool was invoked with a plain string, which is then `input_text`.
-        """
-        if inputs is None:
-            parameter = "input"
-            if tool is not None and tool.definition.params:
-                parameter = tool.definition.params[0]
-            inputs = {parameter: input_text}
-        if tool is None:
-            return inputs
-        args = dict(inputs)
-        for name, default in tool.definition.defaults.items():
-            args.setdefault(name, default)
-        return self.visible_args(tool.definition.name, args)
+def args_of_run(
+    tool: KnownTool | None, inputs: dict[str, Any] | None, input_text: str
+) -> dict[str, Any]:
+    """Return the arguments of a tool run, with defaults filled in.
+
+    `inputs` is None if the tool was invoked with a plain string, which is then `input_text`.
+    """
+    if inputs is None:
+        parameter = "input"
+        if tool is not None and tool.definition.params:
+            parameter = tool.definition.params[0]
+        inputs = {parameter: input_text}
+    if tool is None:
+        return inputs
+    args = dict(inputs)
+    for name, default in tool.definition.defaults.items():
+        args.setdefault(name, default)
+    return args
 
 
 def _merge_defaults(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:

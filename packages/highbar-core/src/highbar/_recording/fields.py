@@ -6,9 +6,10 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Iterable
 from types import FunctionType
-from typing import Any, NamedTuple
+from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._encoding.redaction import REDACTED_JSON
@@ -23,11 +24,15 @@ _ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
 _MAX_NAME_BYTES = 1_000
 _NAME_ENCODER = Encoder(max_bytes=_MAX_NAME_BYTES)
 _EMPTY_OBJECT = Encoded("{}")
+# Pydantic quotes the two ends of its input, which may be all of a tool's arguments. A search for
+# withheld values cannot find so short a piece, and does not know those that a framework injected.
+_PYDANTIC_INPUT = r", input_value=.{0,200}?(?=, input_type=)"
 
 
-class ToolName(NamedTuple):
-    text: str
-    is_exact: bool  # whether that is just what was given
+class ToolName:
+    def __init__(self, text: str, is_exact: bool) -> None:
+        self.text = text
+        self.is_exact = is_exact  # whether that is just what was given
 
     def field(self, base: str = "") -> JsonFragment:
         fragment = lines.text_field("fn", self.text)
@@ -74,7 +79,7 @@ def error(encoder: Encoder, given: Any, secrets: Secrets) -> JsonFragment:
     if given is None:
         return NOTHING
     if issubclass(type(given), BaseException):
-        given = describe_error(given)
+        given = re.sub(_PYDANTIC_INPUT, "", describe_error(given), flags=re.DOTALL)
         kind, _, message = given.partition(": ")
         redacted = encoder.redacted.redact_json_text(message)
         if redacted is not None:
@@ -114,11 +119,13 @@ def arguments(
     return lines.join(lines.field("args", Encoded(encoded.text, (f"{base}/args",))), raw, left_out)
 
 
-def withheld_in(encoder: Encoder, tool: str, args: object) -> tuple[WithheldValues, ...]:
+def withheld_in(
+    encoder: Encoder, tool: str, args: object, omit: Iterable[str] = ()
+) -> tuple[WithheldValues, ...]:
     """Return what is redacted or omitted of some arguments, if anything can be."""
     omitted = []
     if isinstance(args, dict):
-        omitted = [dict.get(args, name) for name in encoder.omitted.get(tool, ())]
+        omitted = [dict.get(args, name) for name in (*encoder.omitted.get(tool, ()), *omit)]
     if omitted or encoder.redacted.keys:
         return (WithheldValues(encoder, args, omitted),)
     return ()

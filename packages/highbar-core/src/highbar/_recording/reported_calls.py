@@ -26,6 +26,7 @@ def start_call(
     raw_args: object,
     context: object,
     namespace: object,
+    omit: list[str],
 ) -> AdapterCall:
     """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside."""
     scope = SCOPE.get()
@@ -43,6 +44,9 @@ def start_call(
     name_fields = lines.join(name.field(), fields.call_id(call_id))
     if namespace is not None:
         name_fields = lines.join(name_fields, namespace_field(namespace))
+    withheld = fields.withheld_in(encoder, name.text, args, omit)
+    if omit and isinstance(args, dict):
+        args = {key: value for key, value in args.items() if key not in omit}
     call = AdapterCall(
         sink,
         encoder,
@@ -53,7 +57,7 @@ def start_call(
         turn,
         parent_id,
     )
-    call.withheld = fields.withheld_in(encoder, name.text, args)
+    call.withheld = withheld
     call.start()
     return call
 
