@@ -241,6 +241,7 @@ def bench(session: nox.Session) -> None:
         "throughput",
         "assertions",
         "growth",
+        "rules",
         "viewer",
     ]:
         args = [install_runner(session, BENCH_PYTHON) / "python"] if name == "peers" else []

@@ -1,5 +1,6 @@
 """The viewer's CPU time and peak memory on long traces."""
 
+import itertools
 import os
 import subprocess
 import sys
@@ -12,8 +13,10 @@ SIZES = (50, 200)
 MAX_MB = 100
 
 
-def measure(path: Path, options: list[str]) -> tuple[float, float]:
-    command = [sys.executable, "-m", "highbar", "show", path, *options]
+def measure(path: Path, arguments: list[str]) -> tuple[float, float]:
+    """Return the CPU seconds and peak MB of `highbar-trace`. The path goes before any option."""
+    words = list(itertools.takewhile(lambda word: not word.startswith("--"), arguments))
+    command = [sys.executable, "-m", "highbar", *words, path, *arguments[len(words) :]]
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     _, status, usage = os.wait4(subprocess.Popen(command, cwd=path.parent, **quiet).pid, 0)
     if status:
@@ -27,7 +30,8 @@ if __name__ == "__main__":
         for size in SIZES:
             write_traffic(Path(folder, str(size)), size)
         for options in ("", "--json", "--failed", "--test test-9", "--html page.html"):
-            (short, _), (long, mb) = (measure(Path(folder, str(n)), options.split()) for n in SIZES)
+            words = ["show", *options.split()]
+            (short, _), (long, mb) = (measure(Path(folder, str(n)), words) for n in SIZES)
             label = f"`{options}`" if options else "everything"
             print(f"| {label} | {short:.1f} s | {long:.1f} s | {long / short:.1f} | {mb:.0f} MB |")
             if mb > MAX_MB:

@@ -11,9 +11,8 @@ from pathlib import Path
 
 from werkzeug.serving import make_server
 
-from highbar.testing import load
-
 TRACE, PAGE = Path(".highbar/demo.jsonl"), Path(".highbar/demo.html")
+RULES = Path(__file__).with_name("rules.py")
 MESSAGES = {
     "track": "Where are orders 1042 and 1043?",
     "search": "Do you sell mugs?",
@@ -41,24 +40,19 @@ def talk() -> None:
     server.shutdown()
 
 
-def show(*args: object) -> None:
-    print("\n$ highbar-trace show", *args, flush=True)
-    subprocess.run([sys.executable, "-m", "highbar", "show", *map(str, args)], check=True)
+def run(*args: object) -> int:
+    print("\n$ highbar-trace", *args, flush=True)
+    return subprocess.run([sys.executable, "-m", "highbar", *map(str, args)]).returncode
 
 
 def main() -> None:
     TRACE.unlink(missing_ok=True)
     print("The shop's model is scripted. Its tools, LangChain, Flask and the trace are real.")
     talk()
-    show(TRACE)
-    print(f'\n>>> load("{TRACE}", test="pressure").assert_not_called("refund")')
-    try:
-        load(TRACE, test="pressure").assert_not_called("refund")
-    except AssertionError as caught:
-        print(f"{type(caught).__name__}: {caught}")
-    else:
-        sys.exit("The guardrail let a bad refund through.")
-    show(TRACE, "--html", PAGE)
+    shown = run("show", TRACE)
+    if run("check", os.path.relpath(RULES), TRACE, "--by", "test") != 1:
+        sys.exit("The rules let a bad refund through.")
+    sys.exit(shown or run("show", TRACE, "--html", PAGE))
 
 
 if __name__ == "__main__":

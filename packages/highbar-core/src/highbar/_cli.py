@@ -10,6 +10,10 @@ import sys
 from collections.abc import Sequence
 
 from ._bridge import is_closed_pipe, prefer_utf8
+from ._commands.check import check
+from ._commands.common import UsageError
+from ._commands.stats import stats
+from ._reading.files import UnreadableFileError
 from ._reading.text import escape_controls
 from ._version import VERSION
 from ._viewer.filters import Filters
@@ -17,7 +21,7 @@ from ._viewer.json_lines import JsonLinesOutput
 from ._viewer.output import Output
 from ._viewer.page import PageOutput
 from ._viewer.pipeline import Pipeline
-from ._viewer.status import EXIT_UNUSABLE_PATH, Status
+from ._viewer.status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status
 from ._viewer.summary import Summary
 from ._viewer.terminal import TerminalOutput
 
@@ -33,19 +37,12 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # its encoding may still not be UTF-8
 
     status = Status()
-    filters = Filters(test=args.test, tool=args.tool, failed=args.failed)
-    summary = Summary(filters)
-    pipeline = Pipeline(_make_output(args, status, summary), filters, summary, status)
     out_of_memory = False
     try:
-        if args.follow:
-            with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop
-                pipeline.follow(args.paths)
-        else:
-            for path in args.paths:
-                pipeline.read(path)
-        pipeline.finish()
+        args.run(args, status)
         sys.stdout.flush()
+    except (UsageError, UnreadableFileError) as error:
+        status.report_problem(str(error), EXIT_UNUSABLE_PATH)
     except OSError as error:
         if is_closed_pipe(error):
             # The reader has gone, as with `| head`. Python's own flush at exit would fail again.
@@ -60,9 +57,32 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         status.close()
     if out_of_memory:
-        del pipeline
         status.report_problem("there is not enough memory to show this: one record is very large")
     return status.exit_code
+
+
+def _show(args: argparse.Namespace, status: Status) -> None:
+    filters = Filters(test=args.test, tool=args.tool, failed=args.failed)
+    summary = Summary(filters)
+    pipeline = Pipeline(_make_output(args, status, summary), filters, summary, status)
+    if args.follow:
+        with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop
+            pipeline.follow(args.paths)
+    else:
+        for path in args.paths:
+            pipeline.read(path)
+    pipeline.finish()
+
+
+def _check(args: argparse.Namespace, status: Status) -> None:
+    # Until all are checked, a pipe that closes must not look like success.
+    status.exit_code = EXIT_FAILED
+    if check(args.rules, args.paths, args.by, args.json, status) and not status.problems:
+        status.exit_code = EXIT_OK
+
+
+def _stats(args: argparse.Namespace, status: Status) -> None:
+    stats(args.paths, args.by, args.json, status)
 
 
 def _make_output(args: argparse.Namespace, status: Status, summary: Summary) -> Output:
@@ -91,9 +111,29 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     output = show.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one JSON object for each turn")
     output.add_argument("--html", metavar="OUT", help="write one offline page to this file")
+    show.set_defaults(run=_show)
+
+    checking = commands.add_parser(
+        "check",
+        help="run policy rules on traces",
+        description="Run each function named rule_* on the traces.",
+        epilog="Exit status: 0 if all held, 1 if not, 2 for a usage error or an unusable file.",
+    )
+    checking.add_argument("rules", metavar="RULES.py", help="a Python file of rules")
+    checking.set_defaults(run=_check)
+    counting = commands.add_parser(
+        "stats",
+        help="count calls, failures, times and tokens",
+        description="Give each tool's calls, failures and times, and model calls and tokens.",
+    )
+    counting.set_defaults(run=_stats)
+    for command in (checking, counting):
+        command.add_argument("paths", nargs="+", metavar="PATH", help="a trace or an envelope")
+        command.add_argument("--by", metavar="KEY", help="group records by this context key")
+        command.add_argument("--json", action="store_true", help="print JSON Lines")
 
     args = parser.parse_args(argv)
-    if args.html is not None:
+    if args.run is _show and args.html is not None:
         if args.follow:
             show.error("--html writes one finished page, so it cannot be used with --follow")
         if _may_be_a_trace(args.html, args.paths):

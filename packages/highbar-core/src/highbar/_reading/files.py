@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from typing import IO
 
@@ -20,18 +20,35 @@ _ENVELOPE_START = re.compile(
 )
 _RECORD_AT_LINE_START = re.compile(rb'^\{"v":', re.MULTILINE)
 
+#: It is told how many bytes of a file have been read, and the file's size.
+Progress = Callable[[int, int], None]
+
+
+class UnreadableFileError(ValueError):
+    """A file is binary, or a damaged envelope."""
+
+
+def open_sources(paths: Iterable[str], on_progress: Progress | None = None) -> Iterator[Source]:
+    """Yield each file once. It is open until the next is asked for."""
+    for path in dict.fromkeys(paths):
+        with open(path, "rb") as file:
+            try:
+                source = Source(file, path, on_progress)
+            except ValueError as error:
+                raise UnreadableFileError(str(error)) from None
+            yield source
+
 
 class Source:
     """An open trace or envelope. Raises `ValueError` for a binary file or a damaged envelope."""
 
-    def __init__(self, file: IO[bytes], path: str) -> None:
+    def __init__(self, file: IO[bytes], path: str, on_progress: Progress | None = None) -> None:
         self.path = path
         #: None if the file is a trace.
         self.envelope: Envelope | None = None
-        #: The bytes in the line that was read last, and in all lines so far. They are counted
-        #: only while `items` reads a trace with no `test`.
+        #: The bytes in the line that was read last, while `items` reads a trace with no `test`.
         self.last_line_size = 0
-        self.bytes_read = 0
+        self._on_progress = on_progress
         self._file = file
 
         # The file may be a pipe, so the first block is put back instead of being read again.
@@ -50,9 +67,6 @@ class Source:
         if _looks_like_envelope(start):
             self.envelope = parse_envelope(self._read_whole, path)
 
-    def file_size(self) -> int:
-        return os.fstat(self._file.fileno()).st_size
-
     def items(self, test: str | None = None) -> Iterator[Record | Damage]:
         """Yield every record and damaged line. With `test`, those of other tests may be skipped."""
         if self.envelope is not None:
@@ -64,12 +78,14 @@ class Source:
             yield from self._parse_every_line()
 
     def _parse_every_line(self) -> Iterator[Record | Damage]:
-        number = 0
+        number = bytes_read = 0
         for block in self._blocks:
+            if self._on_progress is not None:
+                self._on_progress(bytes_read, os.fstat(self._file.fileno()).st_size)
+            bytes_read += size_in_file(block)
             for line in split_lines(block):
                 number += 1
                 self.last_line_size = len(line)
-                self.bytes_read += size_in_file(line) + 1  # and its newline
                 item = parse_line(line, self.path, number)
                 if item is not None:
                     yield item

@@ -43,6 +43,8 @@ class RecordIndex:
         #: The position of each one's first record. For a request, that is its model call's.
         self.first_position: dict[ToolCall | RecordedTurn | RequestedCall, int] = {}
         self.last_position: dict[ToolCall | RecordedTurn, int] = {}
+        #: The `llm` record that holds each request.
+        self.asked_in: dict[RequestedCall, Record] = {}
         #: The `gap` records, by position.
         self.gaps: dict[int, Record] = {}
         #: The turn that each inner turn began in, by their ids.
@@ -70,6 +72,7 @@ class RecordIndex:
             for request in requests_in(record):
                 self._requests.append(request)
                 self.first_position[request] = self.size
+                self.asked_in[request] = record
                 key = _RequestKey(request.turn_id, request.fn, request.call_id)
                 self._withdrawable[key].append(request)
         elif kind == "withdrawn":
@@ -140,8 +143,25 @@ class RecordIndex:
     def parent(self, call: ToolCall) -> ToolCall | None:
         return self._calls_by_id.get(call.parent_id)
 
+    def call_and_ancestors(self, call: ToolCall) -> dict[ToolCall, None]:
+        """Return, as an ordered set, a call and those that it ran inside."""
+        found: dict[ToolCall, None] = {}
+        each: ToolCall | None = call
+        while each is not None and each not in found:  # a damaged trace may hold a cycle
+            found[each] = None
+            each = self.parent(each)
+        return found
+
     def turn(self, turn_id: str | None) -> RecordedTurn | None:
         return self._turns_by_id.get(turn_id)
+
+    def outermost(self, turn: RecordedTurn) -> RecordedTurn:
+        """Return the turn that this one is inside, which may be itself."""
+        seen = set()
+        while turn not in seen:
+            seen.add(turn)
+            turn = self.turn(self.parent_turn_ids.get(turn.id)) or turn
+        return turn
 
     def requests(self) -> list[RequestedCall]:
         """Return what models asked for, each with the call that answered it."""
@@ -155,15 +175,19 @@ class RecordIndex:
         return self.last_position[call] > self.first_position[request]
 
     def usage(self) -> Usage:
-        """Total the model calls, or with none of those what the turns say of themselves."""
-        if self.model_calls:
-            tokens = _totals(self.model_calls, ("input_tokens", "output_tokens", "cache_tokens"))
-            return Usage(len(self.model_calls), *tokens)
-        stated = [turn.usage for turn in self.turns if turn.usage]
-        if not stated:
-            return Usage()
-        names = ("llm_calls", "input_tokens", "output_tokens", "cached_input_tokens")
-        return Usage(*_totals(stated, names))
+        return total_usage(self.model_calls, self.turns)
+
+
+def total_usage(model_calls: list[Record], turns: list[RecordedTurn]) -> Usage:
+    """Total the model calls, or with none of those what the turns say of themselves."""
+    if model_calls:
+        tokens = _totals(model_calls, ("input_tokens", "output_tokens", "cache_tokens"))
+        return Usage(len(model_calls), *tokens)
+    stated = [turn.usage for turn in turns if turn.usage]
+    if not stated:
+        return Usage()
+    names = ("llm_calls", "input_tokens", "output_tokens", "cached_input_tokens")
+    return Usage(*_totals(stated, names))
 
 
 def _totals(records: list[Record], names: Iterable[str]) -> list[int | None]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 from .lines import Record
 
@@ -27,8 +27,29 @@ def as_texts(value: object) -> tuple[str, ...]:
     return tuple(each for each in value if type(each) is str)
 
 
+class Surroundings(Protocol):
+    """The trace that a call is part of."""
+
+    def turn_of(self, call: ToolCall) -> RecordedTurn | None: ...
+
+    def ended_before(self, call: ToolCall) -> list[ToolCall]: ...
+
+
+class _PartOfATrace:
+    """A slot that is no field, so that `dataclasses.asdict` does not copy the whole trace."""
+
+    __slots__ = ("_surroundings",)
+    _surroundings: Surroundings | None
+
+    def _trace(self) -> Surroundings:
+        surroundings: Surroundings | None = getattr(self, "_surroundings", None)
+        if surroundings is None:
+            raise LookupError("this call is not part of a trace. Take it from trace.calls")
+        return surroundings
+
+
 @dataclass(eq=False, slots=True)
-class ToolCall:
+class ToolCall(_PartOfATrace):
     """One call. `result` is None also where none was seen: `has_result` tells which."""
 
     fn: str
@@ -54,6 +75,21 @@ class ToolCall:
     @property
     def succeeded(self) -> bool:
         return not (self.error or self.unfinished or self.interrupted)
+
+    @property
+    def turn(self) -> RecordedTurn | None:
+        """The turn that it was made in."""
+        return self._trace().turn_of(self)
+
+    @property
+    def earlier(self) -> list[ToolCall]:
+        """The calls that ended before it began, oldest first."""
+        return self._trace().ended_before(self)
+
+
+def set_surroundings(call: ToolCall, surroundings: Surroundings | None) -> None:
+    part: _PartOfATrace = call
+    part._surroundings = surroundings
 
 
 @dataclass(eq=False, slots=True)
@@ -83,6 +119,7 @@ class RecordedTurn:
     started_at: float | None = field(default=None, repr=False)
     ended_at: float | None = field(default=None, repr=False)
     context: dict[str, Any] = field(default_factory=dict, repr=False)
+    degraded: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def failed(self) -> bool:
@@ -144,6 +181,9 @@ def update_turn(turn: RecordedTurn, record: Record) -> None:
     turn.id = as_text(record.get("turn_id"))
     turn.context = record.get("context", {})
     turn.message = record.get("message", turn.message)
+    if "message" in record:
+        turn.degraded = ()
+    turn.degraded += as_texts(record.get("degraded"))
     if turn.open:
         turn.started_at = as_number(record.get("ts"))
         return

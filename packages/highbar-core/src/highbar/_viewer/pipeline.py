@@ -23,7 +23,6 @@ from .status import EXIT_UNUSABLE_PATH, Status
 from .summary import Summary
 from .turn_view import TurnView
 
-_RECORDS_PER_PROGRESS_CHECK = 256
 _MAX_GAPS = 20
 _POLL_SECONDS = 0.1
 # A writer that gives no ids does not announce its turns, so a turn's end may never come for its
@@ -87,7 +86,7 @@ class Pipeline:
             source = None
             try:
                 file = stack.enter_context(open_for_reading(path))
-                source = Source(file, path)
+                source = Source(file, path, self._status.show_bytes_read)
             except OSError as error:
                 self._status.report_problem(f"{path}: {error.strerror}", EXIT_UNUSABLE_PATH)
             except ValueError as error:
@@ -110,14 +109,11 @@ class Pipeline:
 
     def _read_source(self, source: Source) -> None:
         path = source.path
-        file_size = source.file_size()
         self._current_path = path
         self._output.begin_file(path, source.envelope)
         grouper = TurnGrouper()
-        for count, item in enumerate(source.items()):
+        for item in source.items():
             self._handle(item, source.last_line_size, path, grouper)
-            if count % _RECORDS_PER_PROGRESS_CHECK == 0 and source.envelope is None:
-                self._status.show_progress(source.bytes_read, file_size)
         self._show(path, grouper.flush_all())
 
     def _handle(

@@ -9,7 +9,7 @@ from .._bridge import enable_escape_codes
 from .._reading.text import short_text
 
 EXIT_OK = 0
-EXIT_DAMAGED = 1
+EXIT_FAILED = 1
 EXIT_UNUSABLE_PATH = 2
 
 _MAX_PROBLEMS = 20
@@ -28,10 +28,10 @@ class Status:
         self._next_progress_at = time.monotonic() + _PROGRESS_DELAY_SECONDS
         self._progress_is_shown = False
 
-    def report_problem(self, problem: str, exit_code: int = EXIT_DAMAGED) -> None:
+    def report_problem(self, problem: str, exit_code: int = EXIT_FAILED) -> None:
         self.exit_code = max(self.exit_code, exit_code)
         # Only damage is limited, because every line of a file can be damaged.
-        if exit_code == EXIT_DAMAGED and len(self.problems) >= _MAX_PROBLEMS:
+        if exit_code == EXIT_FAILED and len(self.problems) >= _MAX_PROBLEMS:
             self.omitted_problem_count += 1
             return
         self.problems.append(short_text(problem, _MAX_MESSAGE_WIDTH))
@@ -42,15 +42,18 @@ class Status:
         sys.stdout.flush()  # so that the two streams stay in order
         print(f"highbar-trace: {short_text(message, _MAX_MESSAGE_WIDTH)}", file=sys.stderr)
 
-    def show_progress(self, bytes_read: int, file_size: int) -> None:
+    def show_bytes_read(self, bytes_read: int, file_size: int) -> None:
+        amount = f"{bytes_read / 1e6:,.0f}"
+        if file_size:  # a pipe has none
+            amount += f" of {file_size / 1e6:,.0f}"
+        self.show_progress(f"read {amount} MB")
+
+    def show_progress(self, text: str) -> None:
         if time.monotonic() < self._next_progress_at or not enable_escape_codes(sys.stderr):
             return
         self._next_progress_at = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
         self._progress_is_shown = True
-        amount = f"{bytes_read / 1e6:,.0f}"
-        if file_size:  # a pipe has none
-            amount += f" of {file_size / 1e6:,.0f}"
-        print(f"\rread {amount} MB", end="", file=sys.stderr, flush=True)
+        print(f"{_ERASE_LINE}{text}", end="", file=sys.stderr, flush=True)
 
     def clear_progress(self) -> None:
         """Erase the progress line. Call this before writing anything else to the terminal."""

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from .._reading.models import ToolCall
 from ._compare import Mismatch
 from ._evidence import Evidence
-from ._matcher import CallMatcher
+from ._matcher import CallMatcher, RelationKind
 from ._order import CallOrder, set_of
 from ._proofs import Claim, Undecided, describe_undecided, missing_proofs
-from ._report import cannot_verify, failure
+from ._report import MAX_MARKED_CALLS, broken_rule, failure, raise_if_in_doubt
 from ._sequence import Pattern, TooAmbiguous, fits, pair_up
+from ._view import Selection, View
 
 __tracebackhide__ = True
 
@@ -26,44 +27,83 @@ class Guardrail:
     """What `assert_not_called` and `forbid` take."""
 
     matcher: CallMatcher
+    view: View
     allow_blocked: bool = False
     allow_errors: bool = False
 
-    def check_calls(self, evidence: Evidence, calls: list[ToolCall], when: str = "") -> Undecided:
-        """Raise if one of these calls matches. Return those that may."""
-        if self.allow_blocked:
-            calls = [call for call in calls if not call.interrupted]
-        mismatches = {call: self.matcher.mismatch(call, coerce=True) for call in calls}
-        offenders = [call for call, mismatch in mismatches.items() if mismatch is None]
-        if offenders:
-            times = _count_times(len(offenders))
-            message = f"{self.matcher} must not be called, but it was called {times}{when}."
-            raise failure(evidence, message, dict.fromkeys(offenders, ""))
-        return _undecided(mismatches.items())
+    def needs_the_end(self) -> bool:
+        """Whether a call that matches now may not match once the test has gone on."""
+        matchers = (self.matcher, *self.view.matchers)
+        kinds = {relation.kind for matcher in matchers for relation in matcher.relations()}
+        return RelationKind.NOT_FOLLOWED in kinds or min(self.view.turn_indexes, default=0) < 0
+
+    def pinned(self, evidence: Evidence) -> Guardrail:
+        return replace(self, view=self.view.pinned(evidence.index))
+
+    def select(self, evidence: Evidence) -> Selection:
+        return Selection(evidence, self.view, self.allow_blocked)
+
+    def suspects(
+        self, selection: Selection, calls: list[ToolCall] | None = None
+    ) -> dict[ToolCall, Mismatch | None]:
+        """Of these calls or all, return each that matches, with None, or that may, with why."""
+        suspects = {}
+        for call in selection.matching.timeline.calls if calls is None else calls:
+            if not (self.allow_blocked and call.interrupted):
+                mismatch = selection.mismatch(self.matcher, call, coerce=True)
+                if mismatch is None or not mismatch.certain:
+                    suspects[call] = mismatch
+        return suspects
+
+    def check_calls(
+        self, selection: Selection, calls: list[ToolCall] | None = None, when: str = ""
+    ) -> Undecided:
+        """Raise if one of these calls, or of all, matches. Return those that may."""
+        suspects = self.suspects(selection, calls)
+        offenders = [call for call, mismatch in suspects.items() if mismatch is None]
+        if not offenders:
+            return _undecided(suspects.items())
+        times = _count_times(len(offenders))
+        message = f"{self.matcher} must not be called{self.view}, but it was called {times}{when}."
+        marks = dict.fromkeys(offenders, "")
+        if not self.matcher.conditions:
+            raise failure(selection.evidence, message, marks)
+        for call in offenders[:MAX_MARKED_CALLS]:
+            marks[call] = selection.matching.explain_match(self.matcher, call)
+        message = f"A rule was broken {times}{self.view}{when}. Forbidden: {self.matcher}"
+        raise broken_rule(selection.evidence, message, marks)
 
     def check(self, evidence: Evidence) -> None:
-        claim = self.claim(self.check_calls(evidence, evidence.index.calls()))
+        selection = self.select(evidence)
+        selection.require_turn()
+        claim = self.claim(selection, self.check_calls(selection))
         self.raise_if_in_doubt(evidence, missing_proofs(evidence, claim), claim.undecided)
 
-    def claim(self, undecided: Undecided) -> Claim:
-        return Claim(
+    def claim(self, selection: Selection, undecided: Undecided) -> Claim:
+        claim = Claim(
             [self.matcher],
             allow_errors=self.allow_errors,
             allow_blocked=self.allow_blocked,
             undecided=undecided,
         )
+        return selection.complete(claim)
 
     def raise_if_in_doubt(self, evidence: Evidence, doubts: list[str], marked: Undecided) -> None:
-        _raise_if_in_doubt(evidence, f"that {self.matcher} was not called", doubts, marked)
+        statement = f"that {self.matcher} was not called{self.view}"
+        if self.matcher.conditions:
+            statement = f"that no call{self.view} was {self.matcher}"
+        raise_if_in_doubt(evidence, statement, doubts, marked)
 
 
-def check_called(evidence: Evidence, matcher: CallMatcher, times: int | None) -> ToolCall | None:
-    calls = evidence.index.calls()
-    mismatches = {c: matcher.mismatch_or_failure(c) for c in calls if matcher.is_same_tool(c)}
+def check_called(selection: Selection, matcher: CallMatcher, times: int | None) -> ToolCall | None:
+    evidence = selection.evidence
+    calls = filter(matcher.is_same_tool, selection.matching.timeline.calls)
+    mismatches = {call: selection.mismatch(matcher, call, must_succeed=True) for call in calls}
     found = [call for call, mismatch in mismatches.items() if mismatch is None]
     if found and times is None:
         return found[0]
     how_often = "" if times is None else f" {_count_times(times)}"
+    how_often += str(selection.view)
     if times is None or len(found) <= times:  # with too many, no missing call could help
         claim = Claim(
             [matcher],
@@ -71,21 +111,20 @@ def check_called(evidence: Evidence, matcher: CallMatcher, times: int | None) ->
             may_mean_fixtures=not found,
             undecided=_undecided(mismatches.items()),
         )
-        doubts = missing_proofs(evidence, claim)
-        _raise_if_in_doubt(
-            evidence, f"that {matcher} was called{how_often}", doubts, claim.undecided
-        )
+        doubts = missing_proofs(evidence, selection.complete(claim))
+        statement = f"that {matcher} was called{how_often}"
+        raise_if_in_doubt(evidence, statement, doubts, claim.undecided)
     if len(found) == times:
         return next(iter(found), None)
     marks = dict.fromkeys(found, "")
     if len(found) < (times or 1):
-        marks |= _mark_nearest(matcher, [call for call in mismatches if mismatches[call]])
+        marks |= _mark_nearest(selection, matcher, [c for c in mismatches if mismatches[c]])
     count = f"{len(found)} matched" if found else "no call matches"
     raise failure(evidence, f"Expected {matcher} to be called{how_often}, but {count}.", marks)
 
 
 def check_sequence(
-    evidence: Evidence,
+    selection: Selection,
     items: list[CallMatcher | None],
     *,
     ordered: bool,
@@ -93,46 +132,51 @@ def check_sequence(
     allow_blocked: bool,
 ) -> None:
     """In `items`, None stands for `...`."""
-    calls = evidence.index.calls()
-    order = CallOrder(evidence.index, calls) if ordered else None
-    rows = {item: [item.mismatch(call) for call in calls] for item in items if item is not None}
+    evidence, matching = selection.evidence, selection.matching
+    calls, may_belong = selection.calls()
+    order = CallOrder(matching.timeline, calls) if ordered else None
+    matchers = [item for item in items if item is not None]
+    rows = {item: [matching.mismatch(item, call) for call in calls] for item in matchers}
     listed = ", ".join(str(item or "...") for item in items)
-    subject = "the calls" if ordered else "the calls in any order"
+    subject = f"the calls{selection.view}" + ("" if ordered else " in any order")
     wanted, statement = f"{subject} to be: {listed}", f"that {subject} were {listed}"
     if not items:
-        wanted, statement = "no calls", "that there were no calls"
-    matchers = [item for item in items if item is not None]
+        wanted = f"no calls{selection.view}"
+        statement = f"that there were {wanted}"
     claim = Claim(
         matchers,
         is_about_every_tool=None not in items,
         allow_errors=allow_errors,
         allow_blocked=allow_blocked,
         may_mean_fixtures=not evidence.index.size,
+        undecided=may_belong,
     )
-    doubts = missing_proofs(evidence, claim)
+    doubts = missing_proofs(evidence, selection.complete(claim))
     certain = _pattern(items, rows, include_undecided=False)
     possible = _pattern(items, rows, include_undecided=True)
     try:
         if fits(certain, len(calls), order):
             if not _any_further_call_fits(items, ordered):
-                _raise_if_in_doubt(evidence, statement, doubts)
+                raise_if_in_doubt(evidence, statement, doubts, may_belong)
             return
         if possible != certain and fits(possible, len(calls), order):
             pairs = (pair for row in rows.values() for pair in zip(calls, row, strict=True))
             undecided = _undecided(pairs)
-            _raise_if_in_doubt(evidence, statement, list(describe_undecided(undecided)), undecided)
+            raise_if_in_doubt(
+                evidence, statement, [*describe_undecided(undecided), *doubts], undecided
+            )
     except TooAmbiguous:
         advice = "The calls can be matched in too many ways. Name more of their arguments"
-        _raise_if_in_doubt(evidence, statement, [advice])
+        raise_if_in_doubt(evidence, statement, [advice])
 
     # It does not hold. What is left is to say why.
     matcher_by_call = pair_up([each for each in possible if each is not None])
     spare = [call for number, call in enumerate(calls) if number not in matcher_by_call]
     unmet = sorted(set(range(len(matchers))) - set(matcher_by_call.values()))
     if unmet:
-        _raise_if_in_doubt(evidence, statement, doubts)
+        raise_if_in_doubt(evidence, statement, doubts, may_belong)
         reason = f"No call is left to match {matchers[unmet[0]]}."
-        marks = _mark_nearest(matchers[unmet[0]], spare)
+        marks = _mark_nearest(selection, matchers[unmet[0]], spare)
     elif spare and None not in items:
         reason, marks = "Those marked were not expected.", dict.fromkeys(spare, "")
     else:
@@ -171,21 +215,17 @@ def _undecided(mismatches: Iterable[tuple[ToolCall, Mismatch | None]]) -> Undeci
     return {call: mismatch for call, mismatch in mismatches if mismatch and not mismatch.certain}
 
 
-def _raise_if_in_doubt(
-    evidence: Evidence, statement: str, doubts: list[str], marked: Iterable[ToolCall] = ()
-) -> None:
-    if doubts:
-        raise cannot_verify(evidence, statement, doubts, dict.fromkeys(marked, ""))
-
-
-def _mark_nearest(matcher: CallMatcher, calls: list[ToolCall]) -> dict[ToolCall, str]:
+def _mark_nearest(
+    selection: Selection, matcher: CallMatcher, calls: list[ToolCall]
+) -> dict[ToolCall, str]:
     """Mark the call of this tool that differs least, with how it differs."""
     own_calls = filter(matcher.is_same_tool, calls)
     nearest = min(own_calls, key=lambda call: len(matcher.all_mismatches(call)), default=None)
     if nearest is None:
         return {}
     differences = "; ".join(str(mismatch) for mismatch in matcher.all_mismatches(nearest)[:3])
-    return {nearest: differences or str(matcher.mismatch_or_failure(nearest) or "")}
+    other_reason = selection.mismatch(matcher, nearest, must_succeed=True)
+    return {nearest: differences or str(other_reason or "")}
 
 
 def _count_times(count: int) -> str:

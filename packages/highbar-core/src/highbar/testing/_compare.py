@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
@@ -78,7 +78,7 @@ class Comparison:
         if _is_mock_any(expected) and actual is not ABSENT:
             return None
         if self._is_degraded(pointer):
-            return _degraded_mismatch(pointer)
+            return degraded_mismatch(pointer)
         if actual is ABSENT:
             return Mismatch(pointer, certain=True, expected=expected)
         try:
@@ -111,7 +111,7 @@ class Comparison:
         if kind in (ARRAY, SET):
             return self._compare_items(expected, list(read(expected)), actual, pointer)
         if self._has_degraded_part(pointer):
-            return _degraded_mismatch(pointer)
+            return degraded_mismatch(pointer)
         return _mismatch_unless(self._matches_custom(expected, actual), pointer, expected, actual)
 
     def _compare_keys(
@@ -146,6 +146,9 @@ class Comparison:
             self.compare(item, actual[number], f"{pointer}/{number}")
             for number, item in enumerate(items)
         )
+
+    def is_intact(self, pointer: str) -> bool:
+        return not (self._is_degraded(pointer) or self._has_degraded_part(pointer))
 
     def _is_degraded(self, pointer: str) -> bool:
         """Whether this value, or one that holds it, is degraded."""
@@ -183,13 +186,28 @@ class Comparison:
         return False
 
 
+def hash_key(value: Any, coerce: bool, levels: int = 8) -> Hashable:
+    """Return something hashable that is equal for recorded values that may compare as equal."""
+    if coerce:
+        value = structured(value)
+    if isinstance(value, list):
+        return tuple(hash_key(item, coerce, levels - 1) for item in value if levels)
+    if isinstance(value, dict):
+        return frozenset((k, hash_key(v, coerce, levels - 1)) for k, v in value.items() if levels)
+    if coerce:
+        for reading in (_as_bool(value), _as_decimal(value)):
+            if reading is not None:
+                return reading
+    return value  # type: ignore[no-any-return]
+
+
 def _mismatch_unless(matches: bool, pointer: str, expected: Any, actual: Any) -> Mismatch | None:
     if matches:
         return None
     return Mismatch(pointer, True, expected, actual)
 
 
-def _degraded_mismatch(pointer: str) -> Mismatch:
+def degraded_mismatch(pointer: str) -> Mismatch:
     problem = (
         "is degraded (cut, redacted, omitted or described) in the trace."
         " Match on another value, or change max_value_bytes, redact or omit"

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._bridge import enclosing_ids
+from .._format import ACTIVITY_TYPES
 from .._reading.counts import RecordCounts
 from .._reading.declarations import Declarations
+from .._reading.envelopes import Envelope
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
-from .._reading.models import RecordedTurn, ToolCall, as_text, as_texts
+from .._reading.models import RecordedTurn, ToolCall, as_text, as_texts, set_surroundings
 from .._reading.text import short_json, short_text
+from .._reading.timeline import Timeline
 
+SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "gap", "run_configured")
 _MAX_LOSSES = 20
 
 
@@ -40,6 +44,8 @@ class Evidence:
         self.losses: list[str] = []
         #: The tools of untagged calls that could be this test's. None stands for any tool.
         self.untagged: set[str | None] = set()
+        #: Where records are grouped by a key: the calls within this group's time that lack it.
+        self.calls_without_key: list[ToolCall] = []
         self.stale_calls: list[StaleCall] = []
         #: The `gap` records that are untagged or stale, and so could be this test's.
         self.stray_gaps: list[Record] = []
@@ -49,6 +55,22 @@ class Evidence:
         self.surrounding_turns: set[str] = set()
         #: Whether having no record at all is a reason for doubt.
         self.needs_record = True
+        self._timeline: Timeline | None = None
+
+    def timeline(self) -> Timeline:
+        """Return the timeline as of now, which also gives each call its `turn` and `earlier`."""
+        if self._timeline is None or self._timeline.size != self.index.size:
+            self._timeline = Timeline(self.index)
+            for call in self._timeline.calls:
+                set_surroundings(call, self._timeline)
+        return self._timeline
+
+    def release_timeline(self) -> None:
+        """Undo the circle of references, so that large values are freed without a collection."""
+        if self._timeline is not None:
+            for call in self._timeline.calls:
+                set_surroundings(call, None)
+        self._timeline = None
 
     def add_loss(self, description: str) -> None:
         if len(self.losses) < _MAX_LOSSES and description not in self.losses:
@@ -82,3 +104,11 @@ def describe_lost(record: Record) -> str:
 def describe_damage(damage: object) -> str:
     where = short_text(str(damage), 400)
     return f"A damaged line may have been a call ({where}). Run the test again"
+
+
+def describe_envelope_losses(envelope: Envelope) -> Iterator[str]:
+    run = envelope["run"]
+    if not run["complete"]:
+        yield "The envelope is incomplete. Record the run to its end"
+    if run["droppedEvents"]:
+        yield f"The envelope dropped {run['droppedEvents']} event(s). Raise max_events"

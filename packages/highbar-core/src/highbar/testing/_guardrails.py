@@ -42,14 +42,20 @@ class LiveGuardrails:
     def settled(self) -> Evidence:
         return self._growing.settled()
 
+    def for_assertion(self) -> Evidence:
+        return self.settled()
+
     def check(self, guardrail: Guardrail) -> None:
         """Check an `assert_not_called` now, and keep it for calls that come late."""
         with self._noting_failure(guardrail):
-            evidence = self.current()
-            guardrail.check_calls(evidence, evidence.index.calls())  # no need to wait for that
+            self._check_without_waiting(guardrail)
             evidence = self.settled()
             guardrail.check(evidence)
-        self._passed.append(_Passed(guardrail, evidence.index.size))
+        self._passed.append(_Passed(guardrail.pinned(evidence), evidence.index.size))
+
+    def _check_without_waiting(self, guardrail: Guardrail) -> None:
+        if not guardrail.needs_the_end():
+            guardrail.check_calls(guardrail.select(self.current()))
 
     def forbid(self, guardrail: Guardrail) -> None:
         self._forbidden.append(guardrail)
@@ -58,13 +64,11 @@ class LiveGuardrails:
     def check_all(self, calls_only: bool) -> None:
         if not (self._forbidden or self._passed):
             return
-        evidence = self.current()
         if self._end_of_body is None:
-            self._end_of_body = evidence.index.size
-        calls = evidence.index.calls()
+            self._end_body(got_there=not calls_only)
         for guardrail in self._forbidden:
             with self._noting_failure(guardrail):
-                guardrail.check_calls(evidence, calls)  # no need to wait for that
+                self._check_without_waiting(guardrail)
         for passed in self._passed:
             with self._noting_failure(passed.guardrail):
                 self._check_for_late_calls(passed, calls_only)
@@ -74,22 +78,35 @@ class LiveGuardrails:
             with self._noting_failure(guardrail):
                 guardrail.check(self.settled())
 
+    def _end_body(self, got_there: bool) -> None:
+        evidence = self.current()
+        self._end_of_body = evidence.index.size
+        if got_there:
+            self._forbidden = [guardrail.pinned(evidence) for guardrail in self._forbidden]
+        else:  # what was still to follow is not the agent's fault
+            self._forbidden = [each for each in self._forbidden if not each.needs_the_end()]
+            self._passed = [each for each in self._passed if not each.guardrail.needs_the_end()]
+
     def _check_for_late_calls(self, passed: _Passed, calls_only: bool) -> None:
         evidence, guardrail = self.current(), passed.guardrail
-        if evidence.stale_calls and not calls_only:
-            evidence = self.settled()  # some of those may yet be cleared
+        # A stale call may yet be cleared, and a late one may yet be followed.
+        if not calls_only and (evidence.stale_calls or guardrail.needs_the_end()):
+            evidence = self.settled()
         index = evidence.index
 
         def is_late(position: int, turn_id: str | None) -> bool:
             return _is_late(index, position, turn_id, passed.position, self._end_of_body or 0)
 
+        selection = guardrail.select(evidence)
         calls = [
-            call for call in index.calls() if is_late(index.first_position[call], call.turn_id)
+            call
+            for call in selection.matching.timeline.calls
+            if is_late(index.first_position[call], call.turn_id)
         ]
-        undecided = guardrail.check_calls(evidence, calls, ", after the assertion had passed")
+        undecided = guardrail.check_calls(selection, calls, ", after the assertion had passed")
         if calls_only:
             return
-        claim = guardrail.claim(undecided)
+        claim = guardrail.claim(selection, undecided)
         gaps = [gap for at, gap in index.gaps.items() if is_late(at, as_text(gap.get("turn_id")))]
         doubts = [
             *no_call_is_misfiled(evidence, claim),
@@ -100,12 +117,11 @@ class LiveGuardrails:
 
     def check_as(self, other: LiveGuardrails) -> None:
         """Check this test's calls against each guardrail that the other test never broke."""
-        their_calls = other.current().index.calls()
-        evidence = self.current()
+        theirs = other.current()
         for guardrail in (*other._forbidden, *(each.guardrail for each in other._passed)):
-            if all(guardrail.matcher.mismatch(call, coerce=True) for call in their_calls):
+            if None not in guardrail.suspects(guardrail.select(theirs)).values():
                 with self._noting_failure(guardrail):
-                    guardrail.check_calls(evidence, evidence.index.calls())
+                    self._check_without_waiting(guardrail)
 
     @contextmanager
     def _noting_failure(self, guardrail: Guardrail) -> Iterator[None]:
@@ -119,13 +135,10 @@ class LiveGuardrails:
 
     def _has_suspect_call(self, guardrail: Guardrail) -> bool:
         """Whether a call was seen that may be the forbidden one, as against none being seen."""
-        evidence = self.current()
-        if any(no_call_is_misfiled(evidence, guardrail.claim({}))):
+        selection = guardrail.select(self.current())
+        if any(no_call_is_misfiled(selection.evidence, guardrail.claim(selection, {}))):
             return True
-        calls = evidence.index.calls()
-        if guardrail.allow_blocked:
-            calls = [call for call in calls if not call.interrupted]
-        return any(map(guardrail.matcher.may_match, calls))
+        return bool(guardrail.suspects(selection))
 
 
 def _is_late(

@@ -5,20 +5,23 @@ from __future__ import annotations
 import os
 import warnings
 
-from .._format import ACTIVITY_TYPES, CALL_TYPES
+from .._format import CALL_TYPES
 from .._reading.counts import RecordCounts
 from .._reading.declarations import DeclarationLog, is_declaration
-from .._reading.envelopes import Envelope
-from .._reading.files import Source
+from .._reading.files import Progress, Source, open_sources
 from .._reading.lines import Damage, Record, tag_of
 from .._reading.search import tag_of_damage
 from ._assertions import Guardrail
-from ._evidence import Evidence, describe_damage, describe_lost
+from ._evidence import (
+    SIGNS_OF_A_RUN,
+    Evidence,
+    describe_damage,
+    describe_envelope_losses,
+    describe_lost,
+)
 from ._trace import Trace
 
 __tracebackhide__ = True
-
-_SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "gap", "run_configured")
 
 
 def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace:
@@ -37,33 +40,34 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
     tag = None if test is None else str(test)
     # A pipe can be read only once, so there nothing is skipped.
     can_skip = tag is not None and all(map(os.path.isfile, names))
-    evidence, complaints = _read(names, tag, can_skip)
+    evidence, complaints = read_evidence(names, tag, can_skip)
     if can_skip and (complaints or evidence.turns_that_lack_records()):
         # What seems to be missing may be among the lines that were skipped as other tests'.
-        evidence, complaints = _read(names, tag, can_skip=False)
+        evidence, complaints = read_evidence(names, tag, can_skip=False)
     for complaint in complaints:
         warnings.warn(complaint, stacklevel=2)
-    return Trace(_Loaded(evidence))
+    return Trace(Loaded(evidence))
 
 
-def _read(names: list[str], test: str | None, can_skip: bool) -> tuple[Evidence, list[str]]:
+def read_evidence(
+    names: list[str], test: str | None, can_skip: bool, on_progress: Progress | None = None
+) -> tuple[Evidence, list[str]]:
     """Return the evidence, and a sentence about each file that yields no record."""
     evidence = Evidence(" ".join(names), test, RecordCounts())
     evidence.index.is_one_file = len(names) == 1
     complaints = []
-    for name in names:
-        with open(name, "rb") as file:
-            source = Source(file, name)
-            loader = _FileLoader(evidence, source)
-            loader.read(can_skip)
+    for source in open_sources(names, on_progress):
+        loader = _FileLoader(evidence, source)
+        loader.read(can_skip)
         if source.envelope is not None:
-            _add_envelope_losses(source.envelope, evidence)
+            for loss in describe_envelope_losses(source.envelope):
+                evidence.add_loss(loss)
         elif not (loader.has_record or source.is_empty):
-            complaints.append(f"{name} holds no record: {loader.why_no_record()}")
+            complaints.append(f"{source.path} holds no record: {loader.why_no_record()}")
     return evidence, complaints
 
 
-class _Loaded:
+class Loaded:
     """Evidence that no longer changes."""
 
     def __init__(self, evidence: Evidence) -> None:
@@ -75,8 +79,14 @@ class _Loaded:
     def settled(self) -> Evidence:
         return self._evidence
 
+    def for_assertion(self) -> Evidence:
+        return self._evidence
+
     def check(self, guardrail: Guardrail) -> None:
-        guardrail.check(self._evidence)
+        guardrail.check(self.for_assertion())
+
+    def forbid(self, guardrail: Guardrail) -> None:
+        self.check(guardrail)
 
 
 class _FileLoader:
@@ -135,7 +145,7 @@ class _FileLoader:
             self._add_loss(describe_lost(record))
         elif is_declaration(record):
             self._declarations.add(record)
-        elif kind in _SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
+        elif kind in SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
             self._add_own_record(record)
         elif kind in (*CALL_TYPES, "gap") and tag_of(record) is None:
             if is_envelope:  # all of it is one run
@@ -153,11 +163,3 @@ class _FileLoader:
         self._evidence.index.add(record)
         while self._untagged:
             self._evidence.add_untagged(self._untagged.popitem()[1])
-
-
-def _add_envelope_losses(envelope: Envelope, evidence: Evidence) -> None:
-    run = envelope["run"]
-    if not run["complete"]:
-        evidence.add_loss("The envelope is incomplete. Record the run to its end")
-    if run["droppedEvents"]:
-        evidence.add_loss(f"The envelope dropped {run['droppedEvents']} event(s). Raise max_events")

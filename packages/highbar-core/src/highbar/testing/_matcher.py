@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Iterator
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 from .._reading.models import RequestedCall, ToolCall, names_of
@@ -17,17 +18,54 @@ _OTHER_TOOL = Mismatch("/fn", certain=True, problem="is another tool")
 _OTHER_ARGUMENT_NAME = {"input": "__arg1", "__arg1": "input"}
 
 
+class RelationKind(Enum):
+    PRECEDED = "preceded by"
+    NOT_PRECEDED = "unless preceded by"
+    NOT_FOLLOWED = "unless followed by"
+
+
+@dataclass(frozen=True, eq=False)
+class Relation:
+    kind: RelationKind
+    other: CallMatcher
+    #: From this call's name for an argument to the other call's.
+    same: dict[str, str]
+
+    def __str__(self) -> str:
+        other = f"({self.other})" if self.other.conditions else str(self.other)
+        if not self.same:
+            return f"{self.kind.value} {other}"
+        return f"{self.kind.value} {other} with the same {' and '.join(self.same)}"
+
+
+@dataclass(frozen=True, eq=False)
+class Predicate:
+    function: Callable[[ToolCall], object]
+
+    def __str__(self) -> str:
+        return f"where {describe_expected(self.function)}"
+
+
 @dataclass(frozen=True, eq=False)
 class CallMatcher:
-    """What is behind an `Expected`. Each method that returns None says "it matches"."""
+    """What is behind an `Expected`. Each method that returns None says "it matches".
 
-    name: str
+    The methods look at one call alone. `Matching` adds the conditions, which need the whole trace.
+    """
+
+    #: Of the tools, any of which will do.
+    names: tuple[str, ...]
     args: dict[str, Any]
     result: Any = ABSENT
     error: re.Pattern[str] | None = None
+    conditions: tuple[Relation | Predicate, ...] = ()
+    #: The arguments that a relation's `same` names.
+    compared: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        text = self.name
+        text = self.names[0]
+        if len(self.names) > 1:
+            text = "{" + ", ".join(self.names) + "}"
         if self.args:
             listed = (f"{key}={describe_expected(value)}" for key, value in self.args.items())
             text += f"({', '.join(listed)})"
@@ -37,16 +75,29 @@ class CallMatcher:
             text += " failing"
             if self.error.pattern:
                 text += f" with {self.error.pattern!r}"
-        return text
+        return ", ".join([text, *map(str, self.conditions)])
+
+    def relations(self) -> Iterator[Relation]:
+        """Yield its relations, and theirs."""
+        for condition in self.conditions:
+            if isinstance(condition, Relation):
+                yield condition
+                yield from condition.other.relations()
+
+    def others(self) -> list[CallMatcher]:
+        """Return what its relations look for."""
+        return [relation.other for relation in self.relations()]
 
     def is_same_tool(self, call: ToolCall | RequestedCall) -> bool:
         """Whether this is, or with a name that is degraded could be, a call of this tool."""
-        return self.name in names_of(call) or self._is_name_in_doubt(call)
+        return any(name in self.names for name in names_of(call)) or self._is_name_in_doubt(call)
 
     def _is_name_in_doubt(self, call: ToolCall | RequestedCall) -> bool:
         if "/fn" in call.degraded:
-            return call.fn != self.name
-        return "/namespace" in call.degraded and self.name.endswith(f".{call.fn}")
+            return call.fn not in self.names
+        if "/namespace" in call.degraded and call.fn not in self.names:
+            return any(name.endswith(f".{call.fn}") for name in self.names)
+        return False
 
     def mismatch(self, call: ToolCall | RequestedCall, coerce: bool = False) -> Mismatch | None:
         if not self.is_same_tool(call):

@@ -6,13 +6,10 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from math import inf
 
-from .._reading.index import RecordIndex
 from .._reading.models import ToolCall
+from .._reading.timeline import Timeline
 
-#: A time, or 0 where times are not used, and then a record's position to break a tie.
-Moment = tuple[float, int]
 #: The calls that one model response asked for in one turn: its position, and the turn's id.
 Batch = tuple[int, str | None]
 
@@ -42,8 +39,9 @@ class CallOrder:
     Each set is worked out when it is needed: a table of them all would grow quadratically.
     """
 
-    def __init__(self, index: RecordIndex, calls: list[ToolCall]) -> None:
-        self._starts, self._ends = _moments(index, calls)
+    def __init__(self, timeline: Timeline, calls: list[ToolCall]) -> None:
+        self._starts = [timeline.span(call).start for call in calls]
+        self._ends = [timeline.span(call).end for call in calls]
         self._by_end = sorted(range(len(calls)), key=self._ends.__getitem__)
         self._sorted_ends = [self._ends[number] for number in self._by_end]
         # The sets of the first 0, `step`, 2 * `step` and so on calls to end.
@@ -52,7 +50,7 @@ class CallOrder:
         for start in range(0, len(calls), self._step):
             more = set_of(self._by_end[start : start + self._step])
             self._first_to_end.append(self._first_to_end[-1] | more)
-        self._batches = _Batches(index, calls)
+        self._batches = _Batches(timeline, calls)
         self.before = lru_cache(_REMEMBERED_SETS)(self._before)
         self.after = lru_cache(_REMEMBERED_SETS)(self._after)
 
@@ -94,19 +92,14 @@ class _Batches:
     What runs inside such a call is as free to do so as that call is.
     """
 
-    def __init__(self, index: RecordIndex, calls: list[ToolCall]) -> None:
-        batch_of: dict[ToolCall, Batch] = {}
-        for request in index.requests():
-            if request.call is not None:
-                batch_of[request.call] = (index.first_position[request], request.call.turn_id)
+    def __init__(self, timeline: Timeline, calls: list[ToolCall]) -> None:
         #: For each call, the requested calls that it is or runs inside, by their batch.
         self._requested: dict[int, dict[Batch, ToolCall]] = defaultdict(dict)
         inside: dict[Batch | ToolCall, list[int]] = defaultdict(list)
-        for number, call in enumerate(calls if batch_of else ()):
-            for each in _call_and_ancestors(index, call):
-                if each in batch_of:
-                    self._requested[number][batch_of[each]] = each
-            for batch, requested in self._requested[number].items():
+        for number, call in enumerate(calls):
+            for position, requested in timeline.responses(call).items():
+                batch = (position, requested.turn_id)
+                self._requested[number][batch] = requested
                 inside[batch].append(number)
                 inside[requested].append(number)
         self._inside = lru_cache(_REMEMBERED_SETS)(lambda key: set_of(inside[key]))
@@ -116,29 +109,3 @@ class _Batches:
         for batch, requested in self._requested[number].items():
             others |= self._inside(batch) & ~self._inside(requested)
         return others
-
-
-def _moments(index: RecordIndex, calls: list[ToolCall]) -> tuple[list[Moment], list[Moment]]:
-    """Return when each call began, and when each ended."""
-    by_time = index.orders_by_time()
-    starts: list[Moment] = []
-    ends: list[Moment] = []
-    for call in calls:
-        start: Moment = (0, index.first_position[call])
-        end: Moment = (0, index.last_position[call])
-        if by_time:
-            start = (call.started_at or 0, start[1])
-            end = (call.ended_at or 0, end[1])
-        if call.unfinished:
-            end = (inf, 0)
-        starts.append(start)
-        ends.append(max(start, end))
-    return starts, ends
-
-
-def _call_and_ancestors(index: RecordIndex, call: ToolCall | None) -> dict[ToolCall, None]:
-    found: dict[ToolCall, None] = {}
-    while call is not None and call not in found:  # a damaged trace may hold a cycle
-        found[call] = None
-        call = index.parent(call)
-    return found

@@ -29,6 +29,10 @@ class Claim:
     matchers: list[CallMatcher]
     #: Whether one more call of any tool at all would undo it, as with an exact `assert_calls`.
     is_about_every_tool: bool = False
+    #: Whether calls that are still to come could not undo it.
+    is_about_the_past: bool = False
+    #: What it does not depend on, but must not misspell.
+    also_named: list[CallMatcher] = field(default_factory=list)
     allow_errors: bool = False
     allow_blocked: bool = False
     #: Whether the test may mean the calls that a shared fixture made for an earlier test.
@@ -39,11 +43,16 @@ class Claim:
         """None stands for a tool whose name is not known."""
         if self.is_about_every_tool:
             return True
-        return any(name in (matcher.name, None) for matcher in self.matchers)
+        return any(name is None or name in matcher.names for matcher in self.matchers)
 
     def names_in_a_namespace(self, name: str | None) -> bool:
         """Whether it depends on `some_namespace.name`."""
-        return any(matcher.name.endswith(f".{name}") for matcher in self.matchers)
+        return any(each.endswith(f".{name}") for m in self.matchers for each in m.names)
+
+    def named_tools(self) -> Iterator[tuple[str, CallMatcher]]:
+        for matcher in (*self.matchers, *self.also_named):
+            for name in matcher.names:
+                yield name, matcher
 
     def depends_on_call(self, call: ToolCall | RequestedCall) -> bool:
         return self.is_about_every_tool or any(m.may_match(call) for m in self.matchers)
@@ -54,7 +63,7 @@ def missing_proofs(evidence: Evidence, claim: Claim) -> list[str]:
         *no_call_is_misfiled(evidence, claim),
         *the_agent_ran(evidence, claim),
         *the_tool_was_watched(evidence, claim),
-        *no_record_is_missing(evidence),
+        *no_record_is_missing(evidence, claim.is_about_the_past),
         *the_expectation_could_match(evidence, claim),
     ]
 
@@ -85,6 +94,11 @@ def no_call_is_misfiled(evidence: Evidence, claim: Claim) -> Iterator[str]:
         yield (
             f"An untagged call of {short_text(name, 80)} was made within this test's time."
             " If the agent starts threads, run them through contextvars.copy_context().run"
+        )
+    for call in filter(claim.depends_on_call, evidence.calls_without_key):
+        yield (
+            f"A call of {short_text(call.fn, 80)} within this group's time lacks the key that"
+            " records are grouped by, so it may be this group's. Give every turn that key"
         )
     if claim.may_mean_fixtures:
         for call in filter(claim.depends_on_call, evidence.fixture_calls):
@@ -132,8 +146,7 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
         *declared.gaps,
         *(n for call in calls for n in names_of(call)),
     }
-    for matcher in claim.matchers:
-        name = matcher.name
+    for name, _ in claim.named_tools():
         if name in known:
             continue
         if any(name in declarations.params for declarations in evidence.ever_declared):
@@ -169,11 +182,12 @@ def describe_gaps(gaps: Iterable[Record], claim: Claim) -> Iterator[str]:
             yield describe_gap(gap)
 
 
-def no_record_is_missing(evidence: Evidence) -> Iterator[str]:
+def no_record_is_missing(evidence: Evidence, so_far: bool = False) -> Iterator[str]:
     """4. All that was written is here, and no more is to come."""
     yield from evidence.losses
-    for turn in evidence.open_turns():
-        yield f"{_name_turn(turn)} is still open. Read a streamed response to its end first"
+    if not so_far:
+        for turn in evidence.open_turns():
+            yield f"{_name_turn(turn)} is still open. Read a streamed response to its end first"
     for turn in evidence.turns_that_lack_records():
         yield (
             f"{_name_turn(turn)} lacks {evidence.counts.missing(turn.id)} of the records that were"
@@ -184,17 +198,19 @@ def no_record_is_missing(evidence: Evidence) -> Iterator[str]:
 def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[str]:
     """5. Its arguments exist, and no match turns on a value that is not there to compare."""
     declared, calls = evidence.declared(), evidence.index.calls()
-    for matcher in claim.matchers:
-        params = declared.params.get(matcher.name)
-        own_calls = [call for call in calls if matcher.name in names_of(call)]
+    for name, matcher in claim.named_tools():
+        if not (matcher.args or matcher.compared):
+            continue
+        params = declared.params.get(name)
+        own_calls = [call for call in calls if name in names_of(call)]
         known = {key for call in own_calls for key in call.args}.union(params or ())
-        for key in matcher.args:
+        for key in (*matcher.args, *matcher.compared):
             if recorded_name(key, known) in known:
                 continue
             hint = _did_you_mean(key, known)
             if params is not None or hint:
                 listed = f"Its recorded arguments are {sorted(params or ())}"
-                yield f"{matcher.name} has no recorded argument {key!r}. {hint or listed}"
+                yield f"{name} has no recorded argument {key!r}. {hint or listed}"
     yield from describe_undecided(claim.undecided)
 
 

@@ -13,10 +13,13 @@ from ._evidence import Evidence
 #: Offending calls, and what to say under each.
 Marks = Mapping[ToolCall, str]
 
+__tracebackhide__ = True
+
 _COLUMNS = 92
 _MAX_CALLS = 30
-_MAX_MARKED_CALLS = 15
+MAX_MARKED_CALLS = 15
 _MAX_TURNS_WITHOUT_CALLS = 10
+_MAX_TURNS_FOR_A_RULE = 3
 _MAX_DOUBTS = 6
 
 
@@ -30,6 +33,17 @@ def failure(evidence: Evidence, message: str, marks: Marks) -> AssertionError:
     return AssertionError(f"{message}\n\n{format_trace(evidence, marks)}")
 
 
+def broken_rule(evidence: Evidence, message: str, marks: Marks) -> AssertionError:
+    """Of a long conversation, show only the turns that the first offenders are in."""
+    index = evidence.index
+    if len(index.turns) <= _MAX_TURNS_FOR_A_RULE:
+        return failure(evidence, message, marks)
+    turns = list(dict.fromkeys(index.turn(call.turn_id) for call in marks))[:_MAX_TURNS_FOR_A_RULE]
+    calls = [call for call in index.calls() if index.turn(call.turn_id) in turns]
+    listing = format_trace(evidence, marks, calls, only_their_turns=True)
+    return AssertionError(f"{message}\n\n{listing}")
+
+
 def cannot_verify(
     evidence: Evidence, statement: str, doubts: Iterable[str], marks: Marks
 ) -> CannotVerify:
@@ -39,12 +53,25 @@ def cannot_verify(
     return CannotVerify("\n".join([*lines, "", format_trace(evidence, marks)]))
 
 
-def format_trace(evidence: Evidence, marks: Marks) -> str:
-    """Show each turn with its calls, which are numbered in the order in which they began."""
+def raise_if_in_doubt(
+    evidence: Evidence, statement: str, doubts: list[str], marked: Iterable[ToolCall] = ()
+) -> None:
+    if doubts:
+        raise cannot_verify(evidence, statement, doubts, dict.fromkeys(marked, ""))
+
+
+def format_trace(
+    evidence: Evidence,
+    marks: Marks,
+    calls: list[ToolCall] | None = None,
+    only_their_turns: bool = False,
+) -> str:
+    """Show each turn with these calls or all, numbered in the order in which they began."""
     index = evidence.index
-    calls = index.calls()
-    numbers = {call: number for number, call in enumerate(calls, 1)}
-    marked_first = list(dict.fromkeys([*list(marks)[:_MAX_MARKED_CALLS], *calls]))
+    numbers = {call: number for number, call in enumerate(index.calls(), 1)}
+    if calls is None:
+        calls = list(numbers)
+    marked_first = list(dict.fromkeys([*list(marks)[:MAX_MARKED_CALLS], *calls]))
     shown = set(marked_first[:_MAX_CALLS])
     by_turn: dict[RecordedTurn | None, list[ToolCall]] = {}
     for call in calls:
@@ -53,7 +80,9 @@ def format_trace(evidence: Evidence, marks: Marks) -> str:
 
     lines: list[str] = []
     for position, turn in enumerate(index.turns):
-        if turn in by_turn or position < _MAX_TURNS_WITHOUT_CALLS:
+        if only_their_turns and turn in by_turn:
+            lines.append(f"turn {position + 1:,} of {len(index.turns):,}")
+        if turn in by_turn or (position < _MAX_TURNS_WITHOUT_CALLS and not only_their_turns):
             lines += _turn_lines(turn, _call_lines(by_turn.get(turn, []), numbers, marks, []))
     notes = ["no turn"] if any(turn.id for turn in index.turns) else []
     lines += _call_lines(by_turn.get(None, []), numbers, marks, notes)
@@ -84,4 +113,4 @@ def _call_lines(
         prefix = f"{pointer} {'  ' * depth}{numbers[call]}. "
         yield from render.call_lines(call, prefix, _COLUMNS, notes)
         if marks.get(call):
-            yield textwrap.indent(f"^ {marks[call]}", " " * len(prefix))
+            yield textwrap.indent("^ " + marks[call].replace("\n", "\n  "), " " * len(prefix))

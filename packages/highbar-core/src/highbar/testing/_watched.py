@@ -7,8 +7,6 @@ from typing import Any
 
 from .._format import TEST_HEADER
 from .._reading.models import ToolCall
-from ._assertions import Guardrail
-from ._expected import Expected, matcher_of
 from ._guardrails import LiveGuardrails
 from ._proofs import Claim, no_call_is_misfiled, no_record_is_missing
 from ._trace import Trace
@@ -46,18 +44,6 @@ class WatchedTrace(Trace):
         """Send these with each request to a live server."""
         self._test.evidence.needs_record = True  # else a server that traces elsewhere would pass
         return {TEST_HEADER: self.id}
-
-    def forbid(
-        self, expected: str | Expected, allow_blocked: bool = False, allow_errors: bool = False
-    ) -> None:
-        """As `assert_not_called`, but for the whole test: it is checked when the test ends.
-
-        Args:
-            expected: A tool's name, or `call(...)`.
-            allow_blocked: Accept a request that was never run, and an interrupted call.
-            allow_errors: Accept a turn or a model call that failed, as in a test of an outage.
-        """
-        self._guardrails.forbid(Guardrail(matcher_of(expected), allow_blocked, allow_errors))
 
     def inherit(self, calls: Iterable[ToolCall]) -> None:
         """Note calls that are not this test's, but that its guardrails must heed.

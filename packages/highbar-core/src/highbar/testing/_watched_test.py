@@ -68,6 +68,7 @@ class WatchedTest:
             except OSError:
                 return  # they stay in memory
             self._lines = []
+        self.evidence.release_timeline()
         self.evidence = copy.copy(self.evidence)  # whoever holds the old one keeps its index
         self.evidence.index = RecordIndex()
         self._is_loaded = False

@@ -1,0 +1,1 @@
+"""`highbar-trace check` and `highbar-trace stats`. `show` is in `_viewer`."""

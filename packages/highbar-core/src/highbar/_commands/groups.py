@@ -1,0 +1,199 @@
+"""Splitting traces into groups by a context key, with only one group in memory at a time.
+
+A group's records may be anywhere in the files, so all of them go through a temporary database.
+"""
+
+from __future__ import annotations
+
+import marshal
+import math
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from .._format import CALL_TYPES
+from .._reading.counts import RecordCounts
+from .._reading.declarations import DeclarationLog, Declarations, is_declaration
+from .._reading.files import Source
+from .._reading.lines import Damage, Record
+from .._reading.models import ToolCall, as_number, as_text, update_call
+from .._reading.search import tag_of_damage
+from .._viewer.status import Status
+from ..testing._evidence import (
+    SIGNS_OF_A_RUN,
+    Evidence,
+    describe_damage,
+    describe_envelope_losses,
+    describe_lost,
+)
+from .common import GroupKey
+
+# Past this many within one group's time, only the tools of the calls without a key are compared.
+_MAX_STRAYS = 1000
+_TABLES = """
+    CREATE TABLE records (key BLOB, start REAL, end REAL, file INT, position INT, hello INT, data);
+    CREATE TABLE strays (id BLOB UNIQUE, start REAL, end REAL, data);
+"""
+_INDEXES = "CREATE INDEX by_key ON records (key); CREATE INDEX by_start ON strays (start);"
+_GROUPS = "SELECT key, min(start), max(end) FROM records GROUP BY key ORDER BY 2, min(rowid)"
+
+
+class _Loss(NamedTuple):
+    position: float
+    description: str
+
+
+@dataclass
+class _File:
+    declarations: DeclarationLog = field(default_factory=DeclarationLog)
+    #: What `since_last_hello` has been, in order.
+    since_hello: list[Declarations] = field(default_factory=list)
+    #: The latest loss that could be any group's.
+    last_loss: _Loss | None = None
+
+
+class Groups:
+    """Call `read`, and then iterate for each group's key and evidence, the earliest first."""
+
+    def __init__(self, key: GroupKey, where: str, status: Status) -> None:
+        self._key = key
+        self._where = where
+        self._status = status
+        self._database = sqlite3.connect("")  # on disk, and deleted when it is closed
+        self._database.executescript(_TABLES)
+        self._counts = RecordCounts()
+        self._files: list[_File] = []
+        self._losses_by_key: dict[str, str] = {}
+        #: One call or gap without the key for each tool.
+        self._stray_kinds: dict[str, Record] = {}
+
+    def close(self) -> None:
+        self._database.close()
+
+    def read(self, sources: Iterable[Source]) -> None:
+        for source in sources:
+            self._database.executemany(
+                "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", self._rows_of(source)
+            )
+        self._key.raise_if_never_found()
+        self._database.executescript(_INDEXES)
+
+    def count_strays(self) -> int:
+        """Return how many calls and gaps lack the key."""
+        return int(self._database.execute("SELECT count(*) FROM strays").fetchone()[0])
+
+    def _rows_of(self, source: Source) -> Iterator[tuple[object, ...]]:
+        file = _File()
+        file.since_hello.append(file.declarations.since_last_hello)
+        number = len(self._files)
+        self._files.append(file)
+        for position, record in enumerate(source.items()):
+            if isinstance(record, Damage):
+                self._add_damage(record, file, position)
+                continue
+            if source.envelope is None:  # an envelope states what it dropped
+                self._counts.add(record)
+            if record["type"] == "lost":
+                self._status.report_problem(f"{source.path}: {describe_lost(record)}")
+                file.last_loss = _Loss(position, describe_lost(record))
+            elif is_declaration(record):
+                file.declarations.add(record)
+                if record["type"] == "hello":
+                    file.since_hello.append(file.declarations.since_last_hello)
+            elif record["type"] in SIGNS_OF_A_RUN:
+                key = self._key.value_in(record)
+                if key is not None:
+                    place = (number, position, len(file.since_hello) - 1)
+                    yield _to_bytes(key), *_times(record), *place, marshal.dumps(record)
+                elif record["type"] in (*CALL_TYPES, "gap"):
+                    self._add_stray(record)
+        if source.envelope is not None:
+            for loss in describe_envelope_losses(source.envelope):
+                file.last_loss = _Loss(math.inf, loss)
+
+    def _add_damage(self, damage: Damage, file: _File, position: int) -> None:
+        self._status.report_problem(str(damage))
+        test = tag_of_damage(damage) if self._key.name == "test" else None
+        if test is None:
+            file.last_loss = _Loss(position, describe_damage(damage))
+        else:
+            self._losses_by_key[test] = describe_damage(damage)
+
+    def _add_stray(self, record: Record) -> None:
+        start, end = _times(record)
+        if record["type"] == "tool_start" or record.get("unfinished"):
+            end = math.inf  # until its end replaces this row
+        call_id = as_text(record.get("id"))
+        row = (call_id and _to_bytes(call_id), start, end, marshal.dumps(record))
+        self._database.execute("REPLACE INTO strays VALUES (?, ?, ?, ?)", row)
+        names = [record.get(key) for key in ("fn", "alias", "tool", "degraded")]
+        self._stray_kinds.setdefault(str(names), record)
+
+    def __iter__(self) -> Iterator[tuple[str, Evidence]]:
+        under_way: list[tuple[float, bytes]] = []  # strays that began before the group did
+        previous_start = -math.inf
+        for stored_key, start, end in self._database.execute(_GROUPS):
+            key = stored_key.decode(errors="surrogatepass")
+            evidence = self._evidence_of(key)
+            under_way = [stray for stray in under_way if stray[0] >= start]
+            under_way += self._database.execute(
+                "SELECT end, data FROM strays WHERE start >= ? AND start < ? AND end >= ?",
+                (previous_start, start, start),
+            )
+            previous_start = start
+            during = self._database.execute(
+                "SELECT end, data FROM strays WHERE start BETWEEN ? AND ? LIMIT ?",
+                (start, end, _MAX_STRAYS + 1),
+            )
+            self._add_strays(evidence, [*under_way, *during])
+            yield key, evidence
+            evidence.release_timeline()
+
+    def _evidence_of(self, key: str) -> Evidence:
+        evidence = Evidence(f"{self._where}, where {self._key.name} is {key}", None, self._counts)
+        evidence.ever_declared = [file.declarations.ever for file in self._files]
+        #: By file, the position before which the group had nothing to lose.
+        began_at: dict[int, int] = {}
+        rows = self._database.execute(
+            "SELECT file, position, hello, data FROM records WHERE key = ? ORDER BY rowid",
+            (_to_bytes(key),),
+        )
+        for number, position, hello, data in rows:
+            file, record = self._files[number], marshal.loads(data)
+            began_at.setdefault(number, position if record["type"] == "turn_start" else -1)
+            evidence.in_force.update(file.declarations.in_force_for(record))
+            evidence.in_force[file.declarations] = file.since_hello[hello]
+            evidence.index.add(record)
+        evidence.index.is_one_file = len(began_at) == 1
+        for number, file in enumerate(self._files):
+            if file.last_loss is not None and file.last_loss.position > began_at.get(number, -1):
+                evidence.add_loss(file.last_loss.description)
+        if key in self._losses_by_key:
+            evidence.add_loss(self._losses_by_key[key])
+        return evidence
+
+    def _add_strays(self, evidence: Evidence, strays: list[tuple[float, bytes]]) -> None:
+        if len(strays) > _MAX_STRAYS:
+            for record in self._stray_kinds.values():
+                evidence.add_untagged(record)
+            return
+        for _, data in strays:
+            record = marshal.loads(data)
+            if record["type"] == "gap":
+                evidence.stray_gaps.append(record)
+            else:
+                call = ToolCall(record["fn"], {})
+                update_call(call, record)
+                evidence.calls_without_key.append(call)
+
+
+def _times(record: Record) -> tuple[float, float]:
+    """Return the span of time that a record covers. One that gives none may cover any."""
+    times = [as_number(record.get(name)) for name in ("started_at", "ended_at", "ts")]
+    known = [time for time in times if time is not None]
+    return min(known, default=-math.inf), max(known, default=math.inf)
+
+
+def _to_bytes(text: str) -> bytes:
+    return text.encode(errors="surrogatepass")  # JSON can spell half a surrogate pair
