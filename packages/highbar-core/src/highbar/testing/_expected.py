@@ -128,7 +128,8 @@ def call(name: Tools, /, **args: Any) -> Expected:
         raise ValueError("an empty set of tools would match no call")
     if not all(isinstance(each, str) and each for each in names):
         raise TypeError(
-            f"a call is expected as a tool's name, a set of names or call(name, ...), not {name!r}"
+            f"a call is expected as a tool's name or call(name, ...), or a set of names,"
+            f" not {name!r}"
         )
     return Expected(CallMatcher(tuple(sorted(names)), args))
 
