@@ -91,7 +91,20 @@ def test_a_call_without_the_key_leaves_its_time_in_doubt(command, trace, stray, 
     trace(*session("a", 0), *session("b", 10), *session("c", 20), stray)
     done = command(BY_SESSION)
     assert done.verdicts == {key: "unverified" if key in unverified else "held" for key in "abc"}
-    assert "1 call(s) have no session" in done.err
+    assert ("1 call(s) have no session" in done.err) is (stray["type"] == "tool")
+
+
+def test_a_crashed_call_without_the_key_ends_with_its_writer(command, trace):
+    hung = record("tool_start", fn="cancel", args={"id": 1}, id="old-1", ts=-5)
+    trace(hung, record("turn_start", turn_id="old-2", ts=1), *session("a", 0), *session("b", 10))
+    assert command(BY_SESSION).verdicts == {"a": "unverified", "b": "held"}
+
+
+def test_a_model_call_without_the_key_leaves_a_budget_in_doubt(command, trace):
+    own = [record("llm", context={"session": key}, ts=ts) for key, ts in (("a", 1), ("b", 11))]
+    trace(*session("a", 0), *session("b", 10), *own, record("llm", ts=11))
+    rules = "def rule_budget(trace): trace.assert_at_most(llm_calls=1)"
+    assert command(BY_SESSION, rules).verdicts == {"a": "held", "b": "unverified"}
 
 
 @pytest.mark.parametrize("loss", [b'{"v":1,"type":"tool","fn":"can', record("lost", count=1)])

@@ -114,6 +114,12 @@ def test_same_can_pair_two_names(hb, file):
         (call("cancel").where(lambda c: c.turn.message), "raised AttributeError"),
         (call("cancel").where(lambda c: c.args.get("card") is None), "card is degraded"),
         (call("cancel").where(lambda c: "4242" in c.args.values()), "card is degraded"),
+        (call("cancel").where(lambda c: {**c.args}["card"] is None), "card is degraded"),
+        (
+            call("cancel").where(lambda c: any(v is None for v in c.args.values())),
+            "card is degraded",
+        ),
+        (call("cancel").where(lambda c: (False for _ in "a")), "returned a generator"),
         (call("cancel").where(lambda c: "4242" in str(c.args)), "card is degraded"),
         (call("cancel").where(lambda c: "4242" in json.dumps(c.args)), "card is degraded"),
         (call("cancel").where(lambda c: c.earlier[0].args["card"] == "1"), "card is degraded"),
@@ -187,3 +193,17 @@ def test_what_is_no_refinement_is_refused():
     for same in (None, [1], {"a": None}):
         with pytest.raises(TypeError, match="argument's name"):
             call("a").preceded_by("b", same=same)
+
+
+def test_one_value_that_differs_settles_same(hb, file):
+    run(hb, "cancel", id=1, card="a")
+    run(hb, "cancel", id=2, card="b")
+    load(file.path).forbid(call("cancel").preceded_by("cancel", same=["card", "id"]))
+
+
+def test_a_predicate_cannot_change_the_evidence(hb, file):
+    run(hb, "cancel", id=["A", "B"])
+    trace = load(file.path)
+    trace.forbid(call("cancel").where(lambda c: c.args["id"].pop() == "Z"))
+    trace.forbid(call("cancel", id=lambda ids: ids.pop() == "Z"))
+    trace.assert_called(call("cancel", id=["A", "B"]))

@@ -5,6 +5,7 @@ A group's records may be anywhere in the files, so all of them go through a temp
 
 from __future__ import annotations
 
+import heapq
 import marshal
 import math
 import sqlite3
@@ -21,6 +22,7 @@ from .._reading.models import ToolCall, as_number, as_text, update_call
 from .._reading.search import tag_of_damage
 from .._viewer.status import Status
 from ..testing._evidence import (
+    MAY_BE_UNTAGGED,
     SIGNS_OF_A_RUN,
     Evidence,
     describe_damage,
@@ -30,10 +32,10 @@ from ..testing._evidence import (
 from .common import GroupKey
 
 # Past this many within one group's time, only the tools of the calls without a key are compared.
-_MAX_STRAYS = 1000
+_MAX_STRAYS = 200
 _TABLES = """
     CREATE TABLE records (key BLOB, start REAL, end REAL, file INT, position INT, hello INT, data);
-    CREATE TABLE strays (id BLOB UNIQUE, start REAL, end REAL, data);
+    CREATE TABLE strays (id BLOB UNIQUE, start REAL, end REAL, is_call INT, data);
 """
 _INDEXES = "CREATE INDEX by_key ON records (key); CREATE INDEX by_start ON strays (start);"
 _GROUPS = "SELECT key, min(start), max(end) FROM records GROUP BY key ORDER BY 2, min(rowid)"
@@ -67,6 +69,10 @@ class Groups:
         self._losses_by_key: dict[str, str] = {}
         #: One call or gap without the key for each tool.
         self._stray_kinds: dict[str, Record] = {}
+        self._ever_declared: list[Declarations] = []
+        self._files_with_losses: dict[int, _Loss] = {}
+        #: When each writer wrote last, which is as long as its unfinished calls were seen to run.
+        self._last_heard: dict[bytes, float] = {}
 
     def close(self) -> None:
         self._database.close()
@@ -77,11 +83,14 @@ class Groups:
                 "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?, ?)", self._rows_of(source)
             )
         self._key.raise_if_never_found()
+        unended = self._database.execute("SELECT id FROM strays WHERE end = ?", (math.inf,))
+        ends = [(self._last_heard.get(_writer_of(each), math.inf), each) for (each,) in unended]
+        self._database.executemany("UPDATE strays SET end = max(start, ?) WHERE id = ?", ends)
         self._database.executescript(_INDEXES)
 
     def count_strays(self) -> int:
-        """Return how many calls and gaps lack the key."""
-        return int(self._database.execute("SELECT count(*) FROM strays").fetchone()[0])
+        """Return how many calls lack the key."""
+        return int(self._database.execute("SELECT total(is_call) FROM strays").fetchone()[0])
 
     def _rows_of(self, source: Source) -> Iterator[tuple[object, ...]]:
         file = _File()
@@ -103,14 +112,21 @@ class Groups:
                     file.since_hello.append(file.declarations.since_last_hello)
             elif record["type"] in SIGNS_OF_A_RUN:
                 key = self._key.value_in(record)
+                start, end = _times(record)
+                some_id = as_text(record.get("id")) or as_text(record.get("turn_id")) or ""
+                writer = _writer_of(_to_bytes(some_id))
+                self._last_heard[writer] = max(end, self._last_heard.get(writer, end))
                 if key is not None:
                     place = (number, position, len(file.since_hello) - 1)
-                    yield _to_bytes(key), *_times(record), *place, marshal.dumps(record)
-                elif record["type"] in (*CALL_TYPES, "gap"):
+                    yield _to_bytes(key), start, end, *place, marshal.dumps(record)
+                elif record["type"] in MAY_BE_UNTAGGED:
                     self._add_stray(record)
         if source.envelope is not None:
             for loss in describe_envelope_losses(source.envelope):
                 file.last_loss = _Loss(math.inf, loss)
+        self._ever_declared.append(file.declarations.ever)
+        if file.last_loss is not None:
+            self._files_with_losses[number] = file.last_loss
 
     def _add_damage(self, damage: Damage, file: _File, position: int) -> None:
         self._status.report_problem(str(damage))
@@ -125,34 +141,43 @@ class Groups:
         if record["type"] == "tool_start" or record.get("unfinished"):
             end = math.inf  # until its end replaces this row
         call_id = as_text(record.get("id"))
-        row = (call_id and _to_bytes(call_id), start, end, marshal.dumps(record))
-        self._database.execute("REPLACE INTO strays VALUES (?, ?, ?, ?)", row)
+        row = (
+            call_id and _to_bytes(call_id),
+            start,
+            end,
+            record["type"] in CALL_TYPES,
+            marshal.dumps(record),
+        )
+        self._database.execute("REPLACE INTO strays VALUES (?, ?, ?, ?, ?)", row)
         names = [record.get(key) for key in ("fn", "alias", "tool", "degraded")]
         self._stray_kinds.setdefault(str(names), record)
 
     def __iter__(self) -> Iterator[tuple[str, Evidence]]:
-        under_way: list[tuple[float, bytes]] = []  # strays that began before the group did
+        under_way: list[tuple[float, bytes]] = []  # a heap of strays, by their ends
         previous_start = -math.inf
         for stored_key, start, end in self._database.execute(_GROUPS):
             key = stored_key.decode(errors="surrogatepass")
             evidence = self._evidence_of(key)
-            under_way = [stray for stray in under_way if stray[0] >= start]
-            under_way += self._database.execute(
-                "SELECT end, data FROM strays WHERE start >= ? AND start < ? AND end >= ?",
-                (previous_start, start, start),
-            )
+            for stray in self._database.execute(
+                "SELECT end, data FROM strays WHERE start >= ? AND start < ?",
+                (previous_start, start),
+            ):
+                if stray[0] >= start:
+                    heapq.heappush(under_way, stray)
+            while under_way and under_way[0][0] < start:
+                heapq.heappop(under_way)
             previous_start = start
             during = self._database.execute(
                 "SELECT end, data FROM strays WHERE start BETWEEN ? AND ? LIMIT ?",
                 (start, end, _MAX_STRAYS + 1),
             )
-            self._add_strays(evidence, [*under_way, *during])
+            self._add_strays(evidence, [*under_way[: _MAX_STRAYS + 1], *during])
             yield key, evidence
             evidence.release_timeline()
 
     def _evidence_of(self, key: str) -> Evidence:
         evidence = Evidence(f"{self._where}, where {self._key.name} is {key}", None, self._counts)
-        evidence.ever_declared = [file.declarations.ever for file in self._files]
+        evidence.ever_declared = self._ever_declared
         #: By file, the position before which the group had nothing to lose.
         began_at: dict[int, int] = {}
         rows = self._database.execute(
@@ -166,9 +191,10 @@ class Groups:
             evidence.in_force[file.declarations] = file.since_hello[hello]
             evidence.index.add(record)
         evidence.index.is_one_file = len(began_at) == 1
-        for number, file in enumerate(self._files):
-            if file.last_loss is not None and file.last_loss.position > began_at.get(number, -1):
-                evidence.add_loss(file.last_loss.description)
+        for number, loss in self._files_with_losses.items():
+            if loss.position > began_at.get(number, -1):
+                evidence.add_loss(loss.description)
+                break
         if key in self._losses_by_key:
             evidence.add_loss(self._losses_by_key[key])
         return evidence
@@ -180,8 +206,8 @@ class Groups:
             return
         for _, data in strays:
             record = marshal.loads(data)
-            if record["type"] == "gap":
-                evidence.stray_gaps.append(record)
+            if record["type"] not in CALL_TYPES:
+                evidence.add_untagged(record)
             else:
                 call = ToolCall(record["fn"], {})
                 update_call(call, record)
@@ -193,6 +219,10 @@ def _times(record: Record) -> tuple[float, float]:
     times = [as_number(record.get(name)) for name in ("started_at", "ended_at", "ts")]
     known = [time for time in times if time is not None]
     return min(known, default=-math.inf), max(known, default=math.inf)
+
+
+def _writer_of(some_id: bytes | None) -> bytes:
+    return (some_id or b"").partition(b"-")[0]
 
 
 def _to_bytes(text: str) -> bytes:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import inspect
 import json
+import marshal
 import re
 import sys
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
@@ -177,13 +179,29 @@ class Comparison:
                 raise TypeError("a trace holds only JSON's types")
             return isinstance(actual, expected)
         if callable(expected):
-            return bool(expected(actual))
+            return ask(expected, copy_of(actual))
         if expected == actual:
             return True
         if self._coerce and isinstance(actual, str):  # as `pytest.approx(42)` against "42"
             number = _as_decimal(actual)
             return number is not None and bool(expected == float(number))
         return False
+
+
+def ask(predicate: Callable[[Any], object], value: object) -> bool:
+    """Return a predicate's answer. A coroutine or a generator would count as true unseen."""
+    answer = predicate(value)
+    if inspect.iscoroutine(answer) or inspect.isgenerator(answer):
+        answer.close()
+        raise TypeError(f"it returned a {type(answer).__name__}, and not its answer")
+    return bool(answer)
+
+
+def copy_of(value: Any) -> Any:
+    """Keep a predicate from changing what later assertions see. `deepcopy` is far slower."""
+    if type(value) in (dict, list):
+        return marshal.loads(marshal.dumps(value))
+    return value
 
 
 def hash_key(value: Any, coerce: bool, levels: int = 8) -> Hashable:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._bridge import enclosing_ids
-from .._format import ACTIVITY_TYPES
+from .._format import ACTIVITY_TYPES, CALL_TYPES
 from .._reading.counts import RecordCounts
 from .._reading.declarations import Declarations
 from .._reading.envelopes import Envelope
@@ -17,6 +17,8 @@ from .._reading.text import short_json, short_text
 from .._reading.timeline import Timeline
 
 SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "gap", "run_configured")
+#: The records that matter to a test if they lack a tag, and fall within its time.
+MAY_BE_UNTAGGED = (*CALL_TYPES, "gap", "llm")
 _MAX_LOSSES = 20
 
 
@@ -46,6 +48,7 @@ class Evidence:
         self.untagged: set[str | None] = set()
         #: Where records are grouped by a key: the calls within this group's time that lack it.
         self.calls_without_key: list[ToolCall] = []
+        self.has_untagged_model_call = False
         self.stale_calls: list[StaleCall] = []
         #: The `gap` records that are untagged or stale, and so could be this test's.
         self.stray_gaps: list[Record] = []
@@ -77,7 +80,10 @@ class Evidence:
             self.losses.append(description)
 
     def add_untagged(self, record: Record) -> None:
-        """Note a call or a gap that has no test's tag."""
+        """Note a record of `MAY_BE_UNTAGGED` that has no test's tag."""
+        if record["type"] == "llm":
+            self.has_untagged_model_call = True
+            return
         if record["type"] == "gap":
             self.stray_gaps.append(record)
             return

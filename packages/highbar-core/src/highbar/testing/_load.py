@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import warnings
 
-from .._format import CALL_TYPES
 from .._reading.counts import RecordCounts
 from .._reading.declarations import DeclarationLog, is_declaration
 from .._reading.files import Progress, Source, open_sources
@@ -13,6 +12,7 @@ from .._reading.lines import Damage, Record, tag_of
 from .._reading.search import tag_of_damage
 from ._assertions import Guardrail
 from ._evidence import (
+    MAY_BE_UNTAGGED,
     SIGNS_OF_A_RUN,
     Evidence,
     describe_damage,
@@ -147,7 +147,7 @@ class _FileLoader:
             self._declarations.add(record)
         elif kind in SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
             self._add_own_record(record)
-        elif kind in (*CALL_TYPES, "gap") and tag_of(record) is None:
+        elif kind in MAY_BE_UNTAGGED and tag_of(record) is None:
             if is_envelope:  # all of it is one run
                 self._evidence.add_untagged(record)
             elif self._has_own_record:

@@ -112,6 +112,8 @@ def _model_total(selection: Selection, name: str) -> tuple[int, str | None]:
     def has_no_turn(record: Record) -> bool:
         return index.turn(as_text(record.get("turn_id"))) is None
 
+    if selection.evidence.has_untagged_model_call:
+        return total, "An untagged model call was made within this run's time. Copy the context"
     if selection.view.turn_indexes and any(map(has_no_turn, index.model_calls)):
         return total, "A model call has no turn, so it may belong to this one. Copy the context"
     return total, None

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 from .._reading.models import RecordedTurn, ToolCall
 from .._reading.text import escape_controls, truncate
 from .._reading.timeline import Timeline
-from ._compare import Mismatch, degraded_mismatch
+from ._compare import Mismatch, ask, copy_of, degraded_mismatch
 from ._matcher import Predicate
 
 _OUTCOME_OF_A_CALL = ("result", "has_result", "error", "succeeded", "interrupted", "ended_at")
@@ -37,7 +37,7 @@ class PredicateRun:
     def mismatch(self, predicate: Predicate, call: ToolCall) -> Mismatch | None:
         raised = None
         try:
-            holds = bool(predicate.function(_Guarded(call, self)))  # type: ignore[arg-type]
+            holds = ask(predicate.function, _Guarded(call, self))
         except Exception as error:
             raised = truncate(escape_controls(repr(error)), 200)
         if self._unknown_used is not None:
@@ -84,10 +84,22 @@ class _GuardedDict(dict[str, Any]):
     def get(self, key: str, default: Any = None) -> Any:
         return _known(super().get(key, default))
 
+    def __iter__(self) -> Iterator[str]:  # with this, `**` and `dict()` use `__getitem__`
+        return super().__iter__()
+
+    def values(self) -> Any:
+        return (self[key] for key in self)
+
+    def items(self) -> Any:
+        return ((key, self[key]) for key in self)
+
 
 class _GuardedList(list[Any]):
     def __getitem__(self, place: Any) -> Any:
         return _known(super().__getitem__(place))
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_known, super().__iter__())
 
 
 def _with_placeholder(value: Any, steps: list[str], placeholder: _Placeholder) -> Any:
@@ -97,9 +109,9 @@ def _with_placeholder(value: Any, steps: list[str], placeholder: _Placeholder) -
     step = steps[0].replace("~1", "/").replace("~0", "~")
     if isinstance(value, dict):
         part = _with_placeholder(dict.get(value, step), steps[1:], placeholder)
-        return _GuardedDict({**value, step: part})
+        return _GuardedDict([*dict.items(value), (step, part)])
     if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
-        items = list(value)
+        items = list.copy(value)
         items[int(step)] = _with_placeholder(items[int(step)], steps[1:], placeholder)
         return _GuardedList(items)
     return placeholder
@@ -144,7 +156,7 @@ class _Guarded:
             run.refuse(f"the call had not finished, so its {name} is not known")
         elif name == "result" and real.succeeded and not real.has_result:
             run.refuse("the call's result was not seen")
-        value = getattr(real, name)
+        value = copy_of(getattr(real, name))
         for pointer in real.degraded:
             steps = pointer.split("/")[1:]
             if steps[:1] == [name]:

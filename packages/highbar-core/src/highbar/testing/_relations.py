@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from enum import Enum, auto
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from .._encoding.text import pointer_step
@@ -20,23 +19,30 @@ class Found(NamedTuple):
     doubt: str | None
 
 
-class _Values(Enum):
-    """Stands in a list's key, in place of the values that `same` names."""
+class _Values(NamedTuple):
+    """The arguments of one call that `same` names, by their places in `same`."""
 
-    ANY = auto()
-    UNKNOWN = auto()
+    known: dict[int, Any]
+    #: Why the others cannot be compared.
+    problem: Mismatch | None
 
 
-class _ListKey(NamedTuple):
-    values: Hashable
-    #: None for the whole trace, or a response's position, or a call that they ran inside.
-    within: int | ToolCall | None
-    #: Whether its calls certainly match the relation's `other`.
+class _Kind(NamedTuple):
+    """Candidates of one kind can be looked up together."""
+
+    known_places: frozenset[int]
+    #: Whether they certainly match the relation's `other`.
     is_certain: bool
 
 
+#: None for the whole trace, or a response's position, or a call that others ran inside.
+_Within = int | ToolCall | None
+#: Candidates by where they are, the likeliest first.
+_Lists = dict[_Within, list[ToolCall]]
+
+
 class RelatedCalls:
-    """The calls that match one relation's `other`, in lists with the likeliest call first.
+    """The calls that match one relation's `other`, indexed by the values that `same` names.
 
     Args:
         candidates: Each call that matches `other`, with None, or that may, with the reason.
@@ -55,13 +61,12 @@ class RelatedCalls:
         self._candidates = candidates
         self._timeline = timeline
         self._coerce = coerce
-        self._lists: dict[_ListKey, list[ToolCall]] = defaultdict(list)
+        self._values = {call: _values_of(call, relation.same.values()) for call in candidates}
+        self._by_kind: dict[_Kind, list[ToolCall]] = defaultdict(list)
         for call in self._likeliest_first():
-            values = _values_of(call, list(relation.same.values()))
-            key = _Values.UNKNOWN if isinstance(values, Mismatch) else hash_key(values, coerce)
-            for within in (None, *self._filed_under(call)):
-                for each in (key, _Values.ANY):
-                    self._lists[_ListKey(each, within, candidates[call] is None)].append(call)
+            kind = _Kind(frozenset(self._values[call].known), candidates[call] is None)
+            self._by_kind[kind].append(call)
+        self._indexes: dict[tuple[_Kind, tuple[int, ...]], dict[Hashable, _Lists]] = {}
 
     def _likeliest_first(self) -> list[ToolCall]:
         span = self._timeline.span
@@ -69,6 +74,15 @@ class RelatedCalls:
             return sorted(self._candidates, key=lambda call: span(call).end)
         latest_first = self._kind is RelationKind.NOT_FOLLOWED
         return sorted(self._candidates, key=lambda call: span(call).start, reverse=latest_first)
+
+    def _index(self, kind: _Kind, places: tuple[int, ...]) -> dict[Hashable, _Lists]:
+        if (kind, places) not in self._indexes:
+            index = self._indexes[kind, places] = {}
+            for call in self._by_kind[kind]:
+                key = hash_key([self._values[call].known[n] for n in places], self._coerce)
+                for within in (None, *self._filed_under(call)):
+                    index.setdefault(key, {}).setdefault(within, []).append(call)
+        return self._indexes[kind, places]
 
     def _filed_under(self, other: ToolCall) -> list[int] | list[ToolCall]:
         """Return where a call counts whatever its time."""
@@ -80,40 +94,38 @@ class RelatedCalls:
 
     def find(self, call: ToolCall) -> Found | None:
         """Return a call that stands in the relation to this one, or failing that one that may."""
-        values = _values_of(call, list(self._relation.same))
-        if isinstance(values, Mismatch):
-            for is_certain in (True, False):
-                for other in self._in_place(call, _Values.ANY, is_certain):
-                    return Found(other, f"this call's {values}")
-            return None
-        key = hash_key(values, self._coerce)
-        for is_certain in (True, False):
-            for other in self._in_place(call, key, is_certain):
-                if self._are_equal(values, self._their_values(other)):
-                    mismatch = self._candidates[other]
-                    return Found(other, None if mismatch is None else f"there {mismatch}")
-        for is_certain in (True, False):
-            for other in self._in_place(call, _Values.UNKNOWN, is_certain):
-                return Found(other, f"that call's {self._their_values(other)}")
+        ours = _values_of(call, self._relation.same)
+        doubtful = None
+        for kind in self._by_kind:
+            other = self._first_of_kind(call, ours, kind)
+            if other is None:
+                continue
+            their_problem = self._values[other].problem or self._candidates[other]
+            if ours.problem is not None:
+                return Found(other, f"in this call {ours.problem}")
+            if their_problem is None:
+                return Found(other, None)
+            doubtful = Found(other, f"in that call {their_problem}")
+        return doubtful
+
+    def _first_of_kind(self, call: ToolCall, ours: _Values, kind: _Kind) -> ToolCall | None:
+        """Compare the values that are known on both sides."""
+        places = tuple(place for place in ours.known if place in kind.known_places)
+        values = [ours.known[place] for place in places]
+        lists = self._index(kind, places).get(hash_key(values, self._coerce), {})
+        compare = Comparison((), self._coerce).compare
+        for other in self._in_place(call, lists):
+            theirs = [self._values[other].known[place] for place in places]
+            # Both ways, since an expected dict matches one that has more keys.
+            if compare(values, theirs, "") is None and compare(theirs, values, "") is None:
+                return other
         return None
 
-    def _their_values(self, other: ToolCall) -> list[Any] | Mismatch:
-        return _values_of(other, list(self._relation.same.values()))
-
-    def _are_equal(self, ours: Any, theirs: Any) -> bool:
-        # Both ways, since an expected dict matches one that has more keys.
-        compare = Comparison((), self._coerce).compare
-        return compare(ours, theirs, "") is None and compare(theirs, ours, "") is None
-
-    def _in_place(self, call: ToolCall, values: Hashable, is_certain: bool) -> Iterator[ToolCall]:
-        """Yield the calls with these values that came before or after this one, as is wanted."""
-
-        def listed(within: int | ToolCall | None) -> list[ToolCall]:
-            return self._lists.get(_ListKey(values, within, is_certain), [])
-
+    def _in_place(self, call: ToolCall, lists: _Lists) -> Iterator[ToolCall]:
+        """Yield the calls that came before or after this one, as is wanted."""
         timeline = self._timeline
         ancestors = timeline.index.call_and_ancestors(call)
-        for other in listed(None):
+        for other in lists.get(None, ()):
             if not self.is_in_time(call, other):
                 break  # and no later one in the list is
             if other in ancestors:
@@ -122,10 +134,10 @@ class RelatedCalls:
             if not (is_excuse and timeline.were_asked_for_together(call, other)):
                 yield other
         if self._kind is RelationKind.NOT_FOLLOWED:
-            yield from listed(call)
+            yield from lists.get(call, ())
         elif self._kind is RelationKind.PRECEDED:
             for response in timeline.responses(call):
-                for other in listed(response):
+                for other in lists.get(response, ()):
                     if timeline.were_asked_for_together(call, other):
                         yield other
 
@@ -138,16 +150,16 @@ class RelatedCalls:
         return ours.end < theirs.start
 
 
-def _values_of(call: ToolCall, names: list[str]) -> list[Any] | Mismatch:
-    """Return some of a call's arguments, or why they cannot be compared."""
-    values = []
-    for name in names:
+def _values_of(call: ToolCall, names: Iterable[str]) -> _Values:
+    known, problem = {}, None
+    for place, name in enumerate(names):
         name = recorded_name(name, call.args)
         pointer = f"/args/{pointer_step(name)}"
         if not Comparison(call.degraded, coerce=False).is_intact(pointer):
-            return degraded_mismatch(pointer)
-        if name not in call.args:
-            problem = "is not among its arguments. Name one that every call has"
-            return Mismatch(pointer, certain=False, problem=problem)
-        values.append(call.args[name])
-    return values
+            problem = degraded_mismatch(pointer)
+        elif name not in call.args:
+            advice = "is not among its arguments. Name one that every call has"
+            problem = Mismatch(pointer, certain=False, problem=advice)
+        else:
+            known[place] = call.args[name]
+    return _Values(known, problem)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import _bridge
-from .._format import CALL_TYPES
 from .._reading.index import RecordIndex
 from .._reading.lines import Damage, Record, tag_of
 from .._reading.models import ToolCall
 from .._reading.search import tag_of_damage
+from ._evidence import MAY_BE_UNTAGGED
 from ._jobs import JobTracker
 from ._ownership import Owner, OwnersInProcess, OwnersOnServer
 from ._process import ProcessRecording
@@ -91,7 +91,7 @@ class ServerRouter(Router):
         owner = self._owners.find(record, self._running)
         if owner.test is not None:
             owner.test.evidence.in_force.update(self._declarations.in_force_for(record))
-        is_untagged = tag_of(record) is None and record["type"] in (*CALL_TYPES, "gap")
+        is_untagged = tag_of(record) is None and record["type"] in MAY_BE_UNTAGGED
         if is_untagged and self._running is not None:
             self._running.evidence.add_untagged(record)
         return owner
