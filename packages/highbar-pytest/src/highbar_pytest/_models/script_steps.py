@@ -1,0 +1,87 @@
+"""The steps of a script: checking what a test queues, and the answer that a step becomes."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from highbar.testing import Expected, call
+
+#: Text, calls to make in parallel, or an HTTP error status.
+Step = str | list[Expected] | int
+
+
+@dataclass
+class ScriptedCall:
+    """A step's call, as the request has defined its tool."""
+
+    call_id: str
+    name: str
+    args: dict[str, Any]
+    namespace: str | None = None
+    #: Whether it calls a custom tool, which takes plain text in place of JSON.
+    free_text: bool = False
+
+    def written_args(self) -> str:
+        """Return the arguments as a model writes them."""
+        if self.free_text:
+            return str(self.args["input"])
+        return json.dumps(self.args)
+
+
+@dataclass
+class Answer:
+    """What the model says, in no API's terms. It has either text or calls."""
+
+    #: Of the model call, from 1. It makes ids unique.
+    number: int
+    model: str
+    text: str | None = None
+    calls: list[ScriptedCall] = field(default_factory=list)
+
+
+def read_step(given: object) -> Step:
+    """Return a step that later changes to `given` cannot alter. Raise if it is none."""
+    if isinstance(given, str):
+        return given
+    if isinstance(given, int) and not isinstance(given, bool):
+        if not 400 <= given <= 599:
+            raise ValueError(f"a scripted HTTP status is an error, from 400 to 599, not {given}")
+        return int(given)
+    if isinstance(given, Expected):
+        return [_plain_call(given)]
+    if isinstance(given, (list, tuple)):
+        are_calls = all(isinstance(each, Expected) for each in given)
+        if given and are_calls:
+            return [_plain_call(each) for each in given]
+    raise TypeError(
+        f"a step is text, a call(...), a list of calls or an HTTP error status, not {given!r}"
+    )
+
+
+def _plain_call(given: Expected) -> Expected:
+    if not isinstance(given.fn, str):
+        raise TypeError(f"a scripted call names one tool, not {given!r}")
+    if repr(given) != repr(call(given.fn, **given.args)):
+        raise TypeError(
+            f"a scripted call has only a name and arguments, not {given!r}."
+            " To set a tool's result, use trace.stub"
+        )
+    args = {}
+    for name, value in given.args.items():
+        try:
+            args[name] = json.loads(json.dumps(value, allow_nan=False))
+        except (TypeError, ValueError):
+            raise TypeError(
+                f"a scripted call takes plain JSON values, not {name}={value!r} for {given.fn}"
+            ) from None
+    return call(given.fn, **args)
+
+
+def describe_step(step: Step) -> str:
+    if isinstance(step, int):
+        return f"HTTP {step}"
+    if isinstance(step, list) and len(step) == 1:
+        return repr(step[0])
+    return repr(step)
