@@ -1,31 +1,46 @@
-"""What pytest loads: the options and the fixture."""
+"""What pytest loads: the options and the fixtures."""
 
 from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import pytest
 
 from highbar.testing import WatchedTrace
 
+from ._model_tests import ModelTests
 from ._run import Run
+from ._saving import Saving
 from ._summary import Summary
 from ._trace_file import temporary_trace
 from ._trials import Trials
 
+if TYPE_CHECKING:
+    from ._models.script import ScriptedModel
+
 _RUN = pytest.StashKey[Run]()
+_MODEL_TESTS = pytest.StashKey[ModelTests]()
 _OPTIONS = {
     "traces": ("FILE", "read the trace file that a live server writes, by trace.headers"),
     "archive": ("DIR", "store a recording envelope of each failing test in this folder"),
     "grace": ("SECONDS", "wait this long for late calls when the run ends (default: 0)"),
     "timeout": ("SECONDS", "let assertions wait this long for open turns and calls (default: 2)"),
 }
+# Not in the ini file, where they would make every run call the real model.
+_FLAGS = {
+    "record": "let `replay` tests call the real model, and save the recordings of those that pass",
+    "live": "let `replay` tests call the real model, and save nothing",
+}
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    """Add each option to the command line and to the ini file."""
+    """Add the options to the command line, and those with a value to the ini file too."""
     group = parser.getgroup("highbar")
     for name, (metavar, meaning) in _OPTIONS.items():
         group.addoption(f"--highbar-{name}", metavar=metavar, help=meaning)
         parser.addini(f"highbar_{name}", meaning)
+    for name, meaning in _FLAGS.items():
+        group.addoption(f"--highbar-{name}", action="store_true", help=meaning)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -35,13 +50,26 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    """Register the marker, and the objects whose hooks do the work."""
+    """Register the markers, and the objects whose hooks do the work."""
     config.addinivalue_line(
         "markers", "trials(n, min_pass=n): run the test n times, on fresh traces and fixtures"
     )
+    config.addinivalue_line(
+        "markers", "replay(vary=[]): answer the test's model calls from its recording"
+    )
     summary = Summary()
     run = config.stash[_RUN] = Run(config, summary)
-    for name, plugin in {"run": run, "trials": Trials(run), "summary": summary}.items():
+    saving = Saving(summary)
+    model_tests = config.stash[_MODEL_TESTS] = ModelTests(config, run, saving)
+    # In this order, since the hook wrappers of each go around those of the earlier ones.
+    plugins = {
+        "run": run,
+        "model-tests": model_tests,
+        "saving": saving,
+        "trials": Trials(run, model_tests),
+        "summary": summary,
+    }
+    for name, plugin in plugins.items():
         config.pluginmanager.register(plugin, f"highbar-{name}")
 
 
@@ -49,3 +77,9 @@ def pytest_configure(config: pytest.Config) -> None:
 def trace(request: pytest.FixtureRequest) -> WatchedTrace:
     """What the agent's tools did in this test, with assertions on it."""
     return request.config.stash[_RUN].trace_of(request.node)
+
+
+@pytest.fixture
+def scripted_model(request: pytest.FixtureRequest) -> ScriptedModel:
+    """A model that gives the replies which the test queues with `reply(...)`."""
+    return request.config.stash[_MODEL_TESTS].scripted_model_of(request.node)

@@ -14,6 +14,7 @@ from highbar.testing import ToolCall, Watch, WatchedTrace
 
 from . import _reports, _settings
 from ._attempts import Attempt, Attempts
+from ._fixtures import uses_fixture
 from ._summary import Summary
 from ._trace_file import temporary_trace
 
@@ -68,13 +69,14 @@ class Run:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._temporary.stop_announcing()
-        if any(map(_uses_trace, session.items)) and not session.config.option.collectonly:
+        is_needed = any(uses_fixture(item, "trace") for item in session.items)
+        if is_needed and not session.config.option.collectonly:
             self._start_watching()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._attempt = None
-        if _uses_trace(item):
+        if uses_fixture(item, "trace"):
             self.trace_of(item)  # now, since another fixture may run the agent before it
         elif self._watch is not None:
             self._watch.skip()
@@ -169,15 +171,3 @@ class Run:
             self._watch.close()
         if not session.testsfailed and not self._summary.late:  # a failure names the file
             self._temporary.remove()
-
-
-def _uses_trace(item: pytest.Item) -> bool:
-    """Whether the test uses our fixture, and not only one of the user's with the same name."""
-    if "trace" not in getattr(item, "fixturenames", ()):
-        return False
-    fixture_info = getattr(item, "_fixtureinfo", None)
-    definitions = getattr(fixture_info, "name2fixturedefs", {}).get("trace")
-    if not definitions:
-        return True
-    nearest = definitions[-1]
-    return nearest.func.__module__.startswith(__package__) or "trace" in nearest.argnames

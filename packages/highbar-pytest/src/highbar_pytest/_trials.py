@@ -12,6 +12,7 @@ from _pytest.runner import runtestprotocol
 
 from highbar.testing import WatchedTrace
 
+from ._model_tests import ModelTests
 from ._reports import append
 from ._run import Run
 from ._summary import RATE
@@ -21,6 +22,8 @@ from ._summary import RATE
 class _Trial:
     reports: list[pytest.TestReport]
     trace: WatchedTrace | None
+    #: Whether it did not fit its recording or its script.
+    is_faulty: bool
 
     @property
     def broke_guardrail(self) -> bool:
@@ -43,7 +46,9 @@ class _Trial:
 
     @property
     def inconclusive(self) -> bool:
-        """Whether it was skipped, or a fixture failed: that says nothing of the agent."""
+        """Whether it was skipped, or a fixture or the stand-in model failed: not the agent."""
+        if self.is_faulty:
+            return True
         return any(r.skipped or (r.failed and r.when != "call") for r in self.reports)
 
 
@@ -68,8 +73,9 @@ def _counts(marker: pytest.Mark) -> tuple[int, int]:
 
 
 class Trials:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, model_tests: ModelTests) -> None:
         self._run = run
+        self._model_tests = model_tests
         self._timeout_settings: object = None  # of pytest-timeout's timer for the whole test
 
     @pytest.hookimpl(wrapper=True, optionalhook=True)
@@ -80,6 +86,7 @@ class Trials:
 
     def pytest_runtest_logfinish(self) -> None:
         self._timeout_settings = None
+        self._model_tests.trial = None
 
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         for item in items:
@@ -101,7 +108,9 @@ class Trials:
             # pytest keeps what the next item shares with this one. A copy shares all but the
             # function-scoped fixtures.
             following = nextitem if number == count else copy.copy(item)
-            trials.append(_Trial(_run_once(item, following), self._run.trace))
+            self._model_tests.trial = number
+            reports = _run_once(item, following)
+            trials.append(_Trial(reports, self._run.trace, self._model_tests.is_faulty))
             if number < count and not trials[-1].passed:
                 self._restart_timeout(item)
         for report in _verdict(trials, needed):
