@@ -31,6 +31,7 @@ class _ModelTest:
     scripted_model: ScriptedModel | None = None
     has_finalizer: bool = False
     is_passing: bool = True
+    has_failed: bool = False
     body_ran: bool = False
     #: Whether a check of ours failed it.
     is_faulty: bool = False
@@ -163,6 +164,7 @@ class ModelTests:
         report = yield
         if self._test is not None:
             self._test.is_passing &= report.passed
+            self._test.has_failed |= report.failed or hasattr(report, "wasxfail")
             if report.when == "teardown" and self._test.is_passing:
                 self._saving.save_if_forked()
         return report
@@ -186,8 +188,9 @@ class ModelTests:
             raise
 
     def _check_problems(self) -> None:
-        if self._test is not None and not self._test.is_faulty:
-            _fail_on(self._test, self._test.interceptor.source.problems())
+        test = self._test
+        if test is not None and not (test.is_faulty and test.has_failed):  # report it once
+            _fail_on(test, test.interceptor.problems())
 
     def _check_unused(self, test: _ModelTest) -> None:
         if test.is_passing:

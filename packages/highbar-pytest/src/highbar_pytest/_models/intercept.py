@@ -34,6 +34,7 @@ class Interceptor:
         self._current_trace = current_trace
         self._patches = pytest.MonkeyPatch()
         self._is_stopped = False
+        self._errors: list[str] = []
 
     def start(self) -> None:
         libraries = {}  # by client class, since httpx can be an alias of httpx2
@@ -72,8 +73,15 @@ class Interceptor:
 
     def show_to_trace(self, request: ModelRequest, reply: Reply) -> None:
         trace = self._current_trace()
-        if trace is not None and not self._is_stopped:
+        if trace is None or self._is_stopped:
+            return
+        try:
             witness(trace, request, reply, scripted=self.source.is_scripted)
+        except Exception as error:  # raised here, it would look like a lost connection
+            self._errors.append(f"highbar could not add a model's reply to the trace: {error!r}")
+
+    def problems(self) -> list[str]:
+        return [*self.source.problems(), *self._errors[:1]]
 
 
 def _real_class(library: Any, name: str) -> type:

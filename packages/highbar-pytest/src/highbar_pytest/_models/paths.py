@@ -1,0 +1,33 @@
+"""Where a test's recording is kept."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from pathlib import Path
+
+import pytest
+
+_LONGEST = 80
+_WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+
+
+def recording_path(item: pytest.Item, trial: int | None) -> Path:
+    # Not from the node's id, which depends on the root folder and on pytest-xdist's groups.
+    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
+    name = _file_name(".".join([*classes, item.name]))
+    if trial is not None:
+        name += f".trial-{trial}"
+    return item.path.parent / "recordings" / _file_name(item.path.stem) / f"{name}.json"
+
+
+def _file_name(name: str) -> str:
+    """Return a name that every system allows, and that no other gives even if case is ignored."""
+    is_plain = re.fullmatch(r"[a-z0-9_]+(\[[a-z0-9_-]+\])?", name)
+    if is_plain and len(name) <= _LONGEST and not _WINDOWS_DEVICE.match(name):
+        return name.replace("[", "-").removesuffix("]")
+    readable = re.sub(r"[^A-Za-z0-9_.]+", "-", name)[:_LONGEST].strip("-.")
+    if not readable or _WINDOWS_DEVICE.match(readable):
+        readable = f"_{readable}"
+    digest = hashlib.sha256(name.encode("utf-8", "surrogatepass")).hexdigest()
+    return f"{readable}.{digest[:10]}"

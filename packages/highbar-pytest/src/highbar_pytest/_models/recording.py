@@ -1,0 +1,172 @@
+"""The format of a recording. docs/replay.md describes it, and every release must read version 1."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from . import streams
+from .canonical import canonical
+from .exchange import Api, ModelRequest, Reply
+from .layout import lay_out
+from .wire import read_reply
+
+VERSION = 1
+
+
+class RecordingError(Exception):
+    """Its message ends a sentence that begins with the file's name."""
+
+
+@dataclass
+class Entry:
+    request: ModelRequest
+    reply: Reply
+
+
+def dumps(entries: list[Entry]) -> bytes:
+    calls = []
+    earlier: list[_Parts] = []
+    for entry in entries:
+        parts = _Parts(entry.request)
+        call = {"api": entry.request.api.value, **_pack_request(parts, earlier)}
+        calls.append(call | {"reply": pack_reply(entry.reply)})
+        earlier.append(parts)
+    text = lay_out({"version": VERSION, "calls": calls}) + "\n"
+    return text.encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
+
+
+def loads(content: bytes) -> list[Entry]:
+    if re.search(rb"^(<{7}|={7}|>{7})", content, re.MULTILINE):
+        raise RecordingError("has merge-conflict markers")
+    try:
+        document = json.loads(content)  # from bytes, so that it skips a byte order mark
+    except (ValueError, RecursionError) as error:
+        raise RecordingError(f"is damaged: it is not valid JSON: {error}") from None
+    if not isinstance(document, dict) or type(document.get("version")) is not int:
+        raise RecordingError("is damaged: it has no format version")
+    if document["version"] > VERSION:
+        raise RecordingError(
+            f"has format version {document['version']}, from a later highbar-pytest."
+            f" This one reads version {VERSION}, so upgrade it"
+        )
+    if document["version"] < 1 or not isinstance(document.get("calls"), list):
+        raise RecordingError("is damaged: it needs version 1 and a list of calls")
+    entries: list[Entry] = []
+    for number, call in enumerate(document["calls"], 1):
+        try:
+            request = _unpack_request(call, entries)
+            entries.append(Entry(request, unpack_reply(request, call["reply"])))
+        except KeyError as error:
+            raise RecordingError(f"is damaged: call {number} lacks {error}") from None
+        except (AttributeError, IndexError, TypeError, ValueError) as error:
+            raise RecordingError(f"is damaged: in call {number}, {error}") from None
+    return entries
+
+
+class _Parts:
+    """A request's fields and the items of its conversation, in a form that can be compared."""
+
+    def __init__(self, request: ModelRequest) -> None:
+        self.request = request
+        self.fields = {name: canonical(value) for name, value in request.body.items()}
+        self.items: list[str] = []
+        conversation = request.body.get(request.api.conversation_field)
+        if isinstance(conversation, list):
+            self.items = [canonical(item) for item in conversation]
+
+    def same_fields(self, other: _Parts) -> set[str]:
+        return {name for name, text in self.fields.items() if other.fields.get(name) == text}
+
+
+def _pack_request(parts: _Parts, earlier: list[_Parts]) -> dict[str, Any]:
+    """Return the request as its changes to the earlier one that saves the most text."""
+    field = parts.request.api.conversation_field
+    body = parts.request.body
+
+    def saving(base: _Parts) -> int:
+        fields = [parts.fields[name] for name in parts.same_fields(base) - {field}]
+        return sum(map(len, [*fields, *set(parts.items).intersection(base.items)]))
+
+    candidates = [base for base in reversed(earlier) if base.request.api is parts.request.api]
+    # No API takes text as an item, but it would be read back as a run of the base's items.
+    if not candidates or any(item.startswith('"') for item in parts.items):
+        return {"request": body}
+    base = max(candidates, key=saving)
+    same = parts.same_fields(base)
+    changes = {name: value for name, value in body.items() if name not in same}
+    if parts.items and field in changes:
+        changes[field] = _pack_items(body[field], parts.items, base.items)
+    packed = {"base": earlier.index(base) + 1, "request": changes}
+    removed = [name for name in base.fields if name not in body]
+    if removed:
+        packed["removed"] = removed
+    return packed
+
+
+def _pack_items(items: list[Any], texts: list[str], base: list[str]) -> list[Any]:
+    """Replace each run of items that the base has too by its bounds there, such as "0:4"."""
+    packed: list[Any] = []
+    start = stop = -1
+    for item, text in zip(items, texts, strict=True):
+        if 0 <= stop < len(base) and base[stop] == text:
+            stop += 1
+            packed[-1] = f"{start}:{stop}"
+        elif text in base:
+            start = base.index(text)
+            stop = start + 1
+            packed.append(f"{start}:{stop}")
+        else:
+            stop = -1
+            packed.append(item)
+    return packed
+
+
+def _unpack_request(call: dict[str, Any], earlier: list[Entry]) -> ModelRequest:
+    api, changes = Api(call["api"]), call["request"]
+    if not isinstance(changes, dict):
+        raise ValueError("the request is not an object")
+    if "base" not in call:
+        return ModelRequest(api, changes)
+    if not 1 <= call["base"] <= len(earlier):
+        raise ValueError("the base is not an earlier call")
+    base = earlier[call["base"] - 1].request.body
+    body = base | changes
+    for name in call.get("removed", ()):
+        del body[name]
+    field = api.conversation_field
+    if isinstance(changes.get(field), list):
+        body[field] = []
+        for item in changes[field]:
+            if isinstance(item, str):
+                start, stop = map(int, item.split(":"))
+                if not 0 <= start < stop <= len(base[field]):
+                    raise ValueError(f"the base has no items {item}")
+                body[field] += base[field][start:stop]
+            else:
+                body[field].append(item)
+    return ModelRequest(api, body)
+
+
+def pack_reply(reply: Reply) -> dict[str, Any]:
+    if reply.events is not None and reply.body is None:
+        return {"status": reply.status, "events": streams.pack(reply.events)}
+    return {"status": reply.status, "body": reply.body}
+
+
+def unpack_reply(request: ModelRequest, packed: dict[str, Any], *, exact: bool = True) -> Reply:
+    status = packed["status"]
+    if type(status) is not int or not 200 <= status <= 999:
+        raise ValueError(f"{status!r} is not an HTTP status")
+    if "events" in packed:
+        if not isinstance(packed["events"], list):
+            raise ValueError("the events are not a list")
+        return Reply(status, events=streams.unpack(packed["events"], exact=exact))
+    body = packed["body"]
+    if isinstance(body, str):
+        return read_reply(request, status, body.encode("utf-8", "surrogateescape"))
+    if not isinstance(body, dict | list):
+        raise ValueError("the reply's body is neither JSON nor text")
+    return Reply(status, body)
