@@ -115,7 +115,7 @@ def test_4_processes_of_4_threads_lose_and_tear_nothing(file, tmp_path):
     ready = tmp_path / "ready"
     ready.mkdir()
     with ThreadPoolExecutor(4) as pool:
-        runs = pool.map(lambda process: run_python(source, file.path, ready, process), range(4))
+        runs = pool.map(lambda n: run_python(source, file.path, ready, n, timeout=600), range(4))
         assert [done.stderr for done in runs] == [""] * 4
     written = [record["args"]["who"] for record in file.records("tool")]  # raises on a torn line
     assert len(written) == len(set(written)) == 20_000

@@ -98,7 +98,7 @@ if sys.platform == "win32":
     _ENABLE_VIRTUAL_TERMINAL_PROCESSING = 0x4
     _MUTEX_TAKEN = (0x0, 0x80)  # the second if its last holder died
     _WINE_WAIT_MS = 2000
-    _os_write = os.write
+    _unpatched = _RealFunctions()  # a fake file system would replace a plain global
 
     @functools.cache
     def _kernel32() -> Any:
@@ -131,11 +131,11 @@ if sys.platform == "win32":
         """`os.write`. Wine appends by reading the size and then writing, so writers take turns."""
         mutex = _wine_mutex()
         if mutex is None:
-            return _os_write(fd, data)
+            return _unpatched.write(fd, data)
         try:
             if _kernel32().WaitForSingleObject(mutex, _WINE_WAIT_MS) not in _MUTEX_TAKEN:
                 raise TimeoutError("another writer under Wine did not finish its record")
-            return _os_write(fd, data)
+            return _unpatched.write(fd, data)
         finally:
             _kernel32().ReleaseMutex(mutex)  # does nothing unless this thread holds it
 
