@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 import highbar
+from highbar._bridge import record_witnessed
 from highbar._format import (
     COMMON_FIELDS,
     FIELDS,
@@ -53,6 +54,9 @@ def use_every_feature(hb):
         with hb.turn(), hb.start_call("outer"):
             hb.record_llm(error=asyncio.CancelledError())
             hb.record_gap("an unknown item", tool="search")
+    hb.start_call("pay", stub=dict).run(print)
+    facts = {"model": "m", "input_tokens": 3, "output_tokens": 2, "cache_tokens": 1}
+    record_witnessed(hb.traces, facts, "overloaded", [{"fn": "look"}], scripted=True)
     hb.record_gap("not wrapped", tool="pay")
     Job("a job", look)(1)
     with pytest.raises(ValueError), hb.turn():

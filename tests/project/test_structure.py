@@ -108,7 +108,8 @@ def test_no_module_touches_anothers_underscore_attributes(package):
                 private[path].add(node.name)
             elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
                 private[path].add(node.attr)
-    ours = set().union(*private.values()) - {"_data", "_fields"}  # the standard library's too
+    # The standard library and LangChain have these too.
+    ours = set().union(*private.values()) - {"_data", "_fields", "_run", "_arun"}
     for path in package.glob("src/**/*.py"):
         for node in nodes(path):
             if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr):

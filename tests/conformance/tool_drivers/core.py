@@ -60,8 +60,16 @@ class Funnel(CoreDriver):
         return await self.atraced(request, self.functions[request.name], self.arguments(request))
 
 
+STUB_CASES = (
+    "test_stub_answers_once_in_the_tools_place",
+    "test_stub_that_raises_is_a_failed_call",
+    "test_stub_holds_when_recording_fails",
+)
+
+
 class StartCall(Funnel):
     name = "start_call"
+    xfail: ClassVar = Funnel.xfail | dict.fromkeys(STUB_CASES, "a stub stops the test instead")
 
     def traced(self, request, function, args):
         with self.hb.start_call(request.name, args, call_id=request.call_id) as call:
@@ -91,6 +99,7 @@ class Record(Funnel):
     name = "record"
     xfail: ClassVar = {
         **Funnel.xfail,
+        **dict.fromkeys(STUB_CASES, AFTER_THE_FACT),
         "test_call_has_the_models_id": "hb.record takes no call_id",
         "test_start_is_written_before_the_tool_runs": AFTER_THE_FACT,
         "test_hung_call_is_unfinished_when_its_turn_ends": AFTER_THE_FACT,

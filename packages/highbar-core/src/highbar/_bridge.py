@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from ._client import Highbar, destination_of
+from ._client import Highbar, destination_of, strictest_encoder
 from ._recording.declarations import Declared
 from ._recording.destination import PENDING_VARIABLE, VARIABLE, Destination, follow_environment
 from ._recording.file import all_writers, writer_for
 from ._recording.jobs import Job, current_job_id
-from ._recording.lines import timestamp
+from ._recording.lines import NOTHING, flag, timestamp
 from ._recording.listeners import LISTENERS, Listener, live_listeners
+from ._recording.model_call import record_model_call
 from ._recording.scope import SCOPE, ResumableScope
 from ._recording.system import enable_escape_codes, is_closed_pipe, open_for_reading, prefer_utf8
 from ._recording.turn_state import OPEN_TURN_THREADS
+from ._tools.stubs import STUB_FINDERS, announce_stub
 from .adapter import check_highbar
 
 __all__ = [
     "PENDING_VARIABLE",
+    "STUB_FINDERS",
     "VARIABLE",
     "Activity",
     "Highbar",
@@ -27,6 +30,7 @@ __all__ = [
     "Listener",
     "activity",
     "add_listener",
+    "announce_stub",
     "check_highbar",
     "current_job_id",
     "declared_tools",
@@ -39,6 +43,7 @@ __all__ = [
     "now",
     "open_for_reading",
     "prefer_utf8",
+    "record_witnessed",
     "remove_stopped_listeners",
     "run_outside_any_turn",
     "standing_gap_lines",
@@ -102,6 +107,15 @@ def mark_as_test_runner() -> None:
 def start_file(path: str) -> None:
     """Write this process's `hello`, by which a reader can notice the file being emptied."""
     writer_for(path).declare(Declared())
+
+
+def record_witnessed(
+    path: str, facts: dict[str, Any], error: Any, requested: list[Mapping[str, Any]], scripted: bool
+) -> None:
+    """Record a model call that the test runner saw, in the turn of the running code."""
+    encoder = strictest_encoder(str(request.get("fn")) for request in requested)
+    marks = flag("scripted") if scripted else NOTHING
+    record_model_call(writer_for(path), encoder, facts, error, requested, None, witness=marks)
 
 
 def has_unreported_losses(path: str) -> bool:

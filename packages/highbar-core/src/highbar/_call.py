@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from types import CoroutineType, TracebackType
 from typing import Any
 
@@ -14,6 +15,9 @@ from ._recording.scope import SCOPE, OpenBlocks
 from ._tools.generators import follow_if_generator
 from ._tools.running import end_with, invoke
 
+#: Is given the function of a stubbed tool, and returns the stub's answer in its place.
+StandIn = Callable[[Any], Any]
+
 
 class Call:
     """An open call, from `hb.start_call()`. With tracing off it works and records nothing.
@@ -23,9 +27,10 @@ class Call:
     await that.
     """
 
-    __slots__ = ("_blocks", "_state", "error", "result")
+    __slots__ = ("_blocks", "_stand_in", "_state", "error", "result")
 
-    def __init__(self, state: AdapterCall | None) -> None:
+    def __init__(self, state: AdapterCall | None, stand_in: StandIn | None = None) -> None:
+        self._stand_in = stand_in
         self.result: Any = NOT_GIVEN
         self.error: Any = None
         self._state = state
@@ -57,7 +62,7 @@ class Call:
         coroutine, so does this, and the call ends when that has been awaited.
 
         Args:
-            function: The tool, with its arguments bound.
+            function: The tool, with its arguments bound. The call's stub runs in its place.
             on_result: Is given the result just before a recorded call ends, and may change the
                 call's `result` and `error`.
         """
@@ -136,8 +141,14 @@ def run_in_call(
     function: Callable[[], Any],
     on_result: Callable[[Any], object] | None = None,
     may_yield: bool = False,
+    tool: Any = None,
 ) -> Any:
-    """Do as `Call.run` does. With `may_yield`, a generator's call lasts until it ends."""
+    """Do as `Call.run` does. With `may_yield`, a generator's call lasts until it ends.
+
+    `tool` is the function that `function` calls, if that is known.
+    """
+    if call._stand_in is not None:
+        function = partial(call._stand_in, tool or function)
     state, ending = call._state, _RunEnding(call, on_result)
     result = invoke(state, function, (), {}, ending)
     if state is None:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import inspect
+import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import datetime
+from functools import partial
 from os import PathLike
 from typing import Any, TypeVar, cast, overload
 
@@ -28,10 +30,13 @@ from ._tools.parameters import (
     is_generator,
     parameters_if_decorated,
 )
+from ._tools.stubs import Stub, answer_like, find_stub
 from ._turn import Turn
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
+
+_instances: set[weakref.ref[Highbar]] = set()
 
 
 class Highbar:
@@ -58,6 +63,7 @@ class Highbar:
             log_problem(f"needs max_value_bytes as a positive number, and uses {max_bytes}")
         self._encoder = Encoder(_read_names("redact", redact), max_bytes)
         self._destination = Destination(traces)
+        _instances.add(weakref.ref(self, _instances.discard))
 
     def __repr__(self) -> str:
         where = "off" if self.traces is None else f"writing to {self.traces!r}"
@@ -199,7 +205,8 @@ class Highbar:
         self, name: str, args: Any, function: Any, call_id: str | None, run: Callable[[], Any]
     ) -> Any:
         """Start a call that the function's own decorator, under any name, will join."""
-        if not self.active:
+        stub = find_stub(name)
+        if stub is None and not self.active:
             return run_in_call(Call(None), run)
         decorated, fixed, may_yield = None, frozenset[str](), False
         with guard("look at a tool's function"):
@@ -211,10 +218,10 @@ class Highbar:
                 injected = injected_parameters(function)
                 if injected and isinstance(args, Mapping):
                     args = {key: value for key, value in args.items() if key not in injected}
-        call = self.start_call(name, args, call_id=call_id)
+        call = self.start_call(name, args, call_id=call_id, stub=stub)
         if decorated is not None:
             call.also_named(decorated.name, omit=fixed)
-        return run_in_call(call, run, may_yield=may_yield)
+        return run_in_call(call, run, may_yield=may_yield, tool=function)
 
     def start_call(
         self,
@@ -227,6 +234,7 @@ class Highbar:
         context: Mapping[str, Any] | None = None,
         namespace: str | None = None,
         omit: Iterable[str] = (),
+        stub: Stub | None = NOT_GIVEN,
     ) -> Call:
         """Record that a call begins, and return the handle that ends it.
 
@@ -240,20 +248,47 @@ class Highbar:
             namespace: The tool's namespace. A test may then also name it `namespace.fn`.
             omit: Keys of `args` that are no declared parameters, such as what the host fills in.
                 They stay out of the record, and out of any error that quotes them.
+            stub: For an adapter: what `find_stub` returned, which `Call.run` then runs in the
+                tool's place. Without this argument, a tool that a test has stubbed stops that
+                test here. Nothing else makes this method raise.
         """
+        stand_in = None
+        if stub is NOT_GIVEN:
+            stub = find_stub(fn, namespace)
+            if stub is not None:
+                stub.refuse()
+        if stub is not None:
+            stand_in = partial(answer_like, stub=stub, args=self._by_name(fn, args, omit))
         sink = self._destination.sink()
         if sink is None:
-            return Call(None)
+            return Call(None, stand_in)
         try:
             outer = state_of(parent) if isinstance(parent, Call) else parent
             omitted = _read_names("omit", omit) if omit else []
             state = start_call(
-                sink, self._encoder, fn, args, call_id, outer, raw_args, context, namespace, omitted
+                sink,
+                self._encoder,
+                fn,
+                args,
+                call_id,
+                outer,
+                raw_args,
+                context,
+                namespace,
+                omitted,
+                stub is not None,
             )
-            return Call(state)
+            return Call(state, stand_in)
         except Exception as failure:
             count_lost_record(sink, failure)
-            return Call(None)
+            return Call(None, stand_in)
+
+    def _by_name(self, tool: str, args: Any, omit: Iterable[str]) -> dict[str, Any]:
+        """Return the arguments that a stub is given: those that are recorded."""
+        if not isinstance(args, Mapping):
+            args = getattr(args, "__dict__", {})
+        left_out = {*_read_names("omit", omit), *self._encoder.omitted.get(tool, ())}
+        return {name: value for name, value in args.items() if name not in left_out}
 
     def record(
         self,
@@ -346,6 +381,21 @@ class Highbar:
 def destination_of(hb: Highbar) -> Destination:
     """Return where a `Highbar` writes, for core's own use."""
     return hb._destination
+
+
+def strictest_encoder(tools: Iterable[str]) -> Encoder:
+    """Return an encoder that withholds from these tools' arguments whatever any `Highbar` would."""
+    instances = list(filter(None, [reference() for reference in _instances.copy()]))
+    encoder = Encoder(key for hb in instances for key in hb._encoder.redacted.keys)
+    for tool in tools:
+        declared = {
+            key for hb in instances for key in hb._destination.declared.tools.get(tool) or ()
+        }
+        for hb in instances:
+            for name, omitted in hb._encoder.omitted.copy().items():
+                # A framework may offer a decorated function under another name.
+                encoder.omit(tool, omitted if name == tool else omitted - declared)
+    return encoder
 
 
 def withdraw_request(hb: Highbar, name: str, call_id: str | None) -> None:

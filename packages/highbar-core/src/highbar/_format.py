@@ -91,6 +91,7 @@ FIELDS: dict[str, Content] = {
     "ended_at": Content.NUMBER,
     "unfinished": Content.NUMBER,
     "interrupted": Content.NUMBER,
+    "stubbed": Content.NUMBER,
     # Turns, and the tags that they give to other records
     "message": Content.USER_DATA,
     "response": Content.USER_DATA,
@@ -114,6 +115,7 @@ FIELDS: dict[str, Content] = {
     "cache_tokens": Content.NUMBER,
     "latency_ms": Content.NUMBER,
     "cancelled": Content.NUMBER,
+    "scripted": Content.NUMBER,
     "requested": Content.LIST_OF_FIELDS,
     # Only from a live recorder
     "run": Content.RUN,
@@ -142,7 +144,7 @@ COMMON_FIELDS = (
     *("uncounted", "background", "job"),
 )
 
-_CALL_FIELDS = ("fn", "namespace", "args", "raw_args", "id", "parent_id", "call_id")
+_CALL_FIELDS = ("fn", "namespace", "args", "raw_args", "id", "parent_id", "call_id", "stubbed")
 
 #: Each type of record, and its other fields.
 RECORD_TYPES: dict[str, tuple[str, ...]] = {
@@ -157,6 +159,10 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
         *("model", "provider", "input_tokens", "output_tokens", "cache_tokens"),
         *("latency_ms", "error", "cancelled", "requested"),
     ),
+    "witnessed": (
+        *("model", "input_tokens", "output_tokens", "cache_tokens"),
+        *("error", "requested", "scripted"),
+    ),
     "withdrawn": ("fn", "call_id"),
     "turn_start": ("message", "parent_turn_id", "inherited_test"),
     "turn": ("message", "response", "usage", "error", "status", "records", "inherited_test"),
@@ -168,5 +174,5 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
 CALL_TYPES = ("tool", "tool_start")
 TURN_TYPES = ("turn", "turn_start")
 #: The records that tell what an agent did, as against what a writer declared or lost.
-ACTIVITY_TYPES = (*CALL_TYPES, "llm", "withdrawn", *TURN_TYPES)
+ACTIVITY_TYPES = (*CALL_TYPES, "llm", "witnessed", "withdrawn", *TURN_TYPES)
 DECLARATION_TYPES = ("hello", "tools")

@@ -71,7 +71,7 @@ def record_provider_call(
         if isinstance(args, (str, list, int, float)):
             raw_args = args
             args = None
-        call = hb.start_call(name, args, call_id=call_id, raw_args=raw_args)
+        call = hb.start_call(name, args, call_id=call_id, raw_args=raw_args, stub=None)
         call.result = structured(result)
         if isinstance(error, BaseException) or error:
             call.end(error=error)

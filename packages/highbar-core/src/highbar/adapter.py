@@ -14,6 +14,7 @@ from ._provider_calls import read_item, record_provider_call
 from ._recording.scope import CALL_FINDERS
 from ._tools.schemas import Definition, read_definition
 from ._tools.signature import Signature
+from ._tools.stubs import find_stub, on_stub
 
 __all__ = [
     "Definition",
@@ -21,7 +22,9 @@ __all__ = [
     "add_call_finder",
     "check_highbar",
     "describe_error",
+    "find_stub",
     "guard",
+    "on_stub",
     "read_definition",
     "read_item",
     "record_provider_call",

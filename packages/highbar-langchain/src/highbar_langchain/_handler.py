@@ -9,13 +9,14 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
 
 from highbar import Call, Highbar
-from highbar.adapter import check_highbar, guard
+from highbar.adapter import check_highbar, find_stub, guard
 
 from . import _namespaces, _open_runs, _structured_output
 from ._bound_tools import record_gaps_for_unseen_tools
 from ._model_calls import ai_messages, record_model_call
 from ._outcomes import Outcome, error_to_record, read_output
 from ._registry import ToolRegistry, args_of_run
+from ._stubs import replace_body
 from ._tools import KnownTool, read_tools
 
 
@@ -58,6 +59,11 @@ class CallbackHandler(BaseCallbackHandler):
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
     ) -> None:
+        start_event, serialized = serialized, serialized or {}
+        name = serialized.get("name") or kwargs.get("name") or ""
+        stub = find_stub(name)
+        if stub is not None and self._registry is not None:  # even if the recording below fails
+            replace_body(name, stub, None)
         with guard("record the start of a LangChain tool", on_failure=self._record_gap):
             registry = self._active_registry()
             if registry is None:
@@ -66,20 +72,29 @@ class CallbackHandler(BaseCallbackHandler):
             call_id = kwargs.get("tool_call_id")
             # Find the parent first: this run may reuse the parent's id, and then replaces it.
             parent = _parent_call(hb, kwargs.get("parent_run_id"))
-            run = _open_runs.start_tool(run_id, serialized, call_id)
+            run = _open_runs.start_tool(run_id, start_event, call_id)
             if hb.traces in run.calls:
                 return  # another handler is recording it in the same file
 
-            serialized = serialized or {}
-            name = serialized.get("name") or kwargs.get("name") or ""
             tool = registry.find(name, serialized.get("description"))
             args = args_of_run(tool, kwargs.get("inputs"), input_str)
             hidden: set[str] = set()
             if tool is not None:
                 hidden = args.keys() - registry.visible_args(name, args).keys()
             namespace = _namespaces.namespace_of_run(registry, name, call_id)
+            stub = find_stub(name, namespace)
+            if stub is not None:
+                visible = {key: value for key, value in args.items() if key not in hidden}
+                if not replace_body(name, stub, visible):
+                    stub = None  # it will really run, and the test will say so
             call = hb.start_call(
-                name, args, call_id=call_id, parent=parent, namespace=namespace, omit=hidden
+                name,
+                args,
+                call_id=call_id,
+                parent=parent,
+                namespace=namespace,
+                omit=hidden,
+                stub=stub,
             )
             run.calls[hb.traces] = call
             if tool is not None:

@@ -9,7 +9,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 
 from highbar import Highbar
-from highbar.adapter import guard, structured
+from highbar.adapter import find_stub, guard, structured, withdraw_request
 
 from ._blocks import SortedBlocks, as_request, sort_blocks
 from ._namespaces import add_namespaces
@@ -34,7 +34,9 @@ def record_model_call(
         blocks = sort_blocks(_content_blocks(messages), listed_ids)
         requested += blocks.requests
         add_namespaces(registry, run, messages, requested)
+    answers = []
     if run.output_schema is not None and not registry.has_function(run.output_schema):
+        answers = [each for each in requested if each["fn"] == run.output_schema]
         requested = [each for each in requested if each["fn"] != run.output_schema]
         invalid_requests = [each for each in invalid_requests if each["fn"] != run.output_schema]
 
@@ -46,6 +48,8 @@ def record_model_call(
         requested=requested,
         **token_counts(messages, response, run.stream),
     )
+    for answer in answers:  # a test runner that sees the model's traffic has listed it
+        withdraw_request(hb, answer["fn"], answer["call_id"])
     if error is None:  # after an error, the arguments may just have been cut off
         for request in invalid_requests:
             _record_invalid_call(hb, request)
@@ -86,7 +90,9 @@ def _invalid_requests(messages: list[AIMessage]) -> list[dict[str, Any]]:
 
 
 def _record_invalid_call(hb: Highbar, request: dict[str, Any]) -> None:
-    call = hb.start_call(request["fn"], raw_args=request["raw_args"], call_id=request["call_id"])
+    name = request["fn"]
+    stub = find_stub(name)  # or it would look like a real run of a stubbed tool
+    call = hb.start_call(name, raw_args=request["raw_args"], call_id=request["call_id"], stub=stub)
     call.end(error="InvalidToolCall: LangChain could not read the arguments")
 
 

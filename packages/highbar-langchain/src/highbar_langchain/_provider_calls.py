@@ -66,7 +66,7 @@ def _record_server_tool(hb: Highbar, call: Block, result: Block | None) -> None:
 
     key = (hb.traces, call.get("id"))
     if result is None:
-        started = hb.start_call(name, args, call_id=call_id, raw_args=raw_args)
+        started = hb.start_call(name, args, call_id=call_id, raw_args=raw_args, stub=None)
         started.abandon()  # an end may still follow, and supersedes this
         remember(_awaiting_result, key, started)
         return

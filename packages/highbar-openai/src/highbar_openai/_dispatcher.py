@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from highbar import Call, Highbar
-from highbar.adapter import check_highbar, guard
+from highbar.adapter import check_highbar, find_stub, guard
 
 from ._fields import get_field
 from ._items import DISPATCHED, type_of
@@ -145,7 +145,9 @@ class Dispatcher:
         return request.reply(result)
 
     def _start_call(self, request: ToolRequest, bound: BoundTool) -> Call:
-        call = self._hb.start_call(request.name, bound.recorded_args, call_id=request.call_id)
+        call = self._hb.start_call(
+            request.name, bound.recorded_args, call_id=request.call_id, stub=find_stub(request.name)
+        )
         if not bound.tool.is_funnel:
             signature = bound.tool.signature
             call.also_named(signature.name, omit=signature.fixed)
@@ -158,6 +160,7 @@ class Dispatcher:
             self._registry.visible_args(request),
             call_id=request.call_id,
             raw_args=request.raw_args,
+            stub=find_stub(request.name),  # or it would look like a real run of a stubbed tool
         )
         call.end(error=str(error))
         return request.reply({"error": str(error)})

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 from highbar import Call, Highbar
-from highbar.adapter import Definition, Signature, check_highbar, guard
+from highbar.adapter import Definition, Signature, check_highbar, find_stub, guard, on_stub
 
 from ._registry import (
     TRACED_FUNNEL_ATTRIBUTE,
@@ -24,6 +24,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # What a funnel may call the parameter that holds the tool's name, such as `tool` or `fn_name`.
 _NAME_PARAMETER = re.compile(r"name|(fn|func|function|tool)_?(name)?")
+
+#: In a test, a stub holds even while tracing is off.
+_stubbed_names: set[str] = set()
+on_stub(_stubbed_names.add)
 
 
 def trace_dispatch(
@@ -53,14 +57,16 @@ def trace_dispatch(
                 given = signature.bind(args, kwargs)
                 return _start_tool(hb, definitions, given[name_parameter], given[args_parameter])
             # It is not known which tool was meant, so the call gets the funnel's own name.
-            return hb.start_call(signature.name, raw_args=signature.as_passed(args, kwargs))
+            return hb.start_call(
+                signature.name, raw_args=signature.as_passed(args, kwargs), stub=None
+            )
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not hb.active:
+            if not (hb.active or _stubbed_names):
                 return funnel(*args, **kwargs)
             call = start_call(args, kwargs)
             on_result = result_handler(call, is_error)
-            return call.run(lambda: funnel(*args, **kwargs), on_result=on_result)
+            return call.run(functools.partial(funnel, *args, **kwargs), on_result=on_result)
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             return await wrapper(*args, **kwargs)
@@ -91,7 +97,7 @@ def _start_tool(
     if isinstance(name, str):
         name = strip_functions_prefix(name, definitions)
     if isinstance(arguments, dict):
-        return hb.start_call(name, arguments)
+        return hb.start_call(name, arguments, stub=find_stub(name))
     free_text = name in definitions and definitions[name].free_text
     request = ToolRequest("chat", name, arguments, free_text=free_text)
-    return hb.start_call(name, request.args, raw_args=request.raw_args)
+    return hb.start_call(name, request.args, raw_args=request.raw_args, stub=find_stub(name))

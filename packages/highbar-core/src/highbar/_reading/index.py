@@ -21,6 +21,7 @@ from .models import (
     update_turn,
 )
 from .pairing import pair_requests, pair_substitutes
+from .witness import Witnessed, not_yet_known
 
 
 class _RequestKey(NamedTuple):
@@ -40,6 +41,8 @@ class RecordIndex:
         self.is_one_file = True
         self.turns: list[RecordedTurn] = []
         self.model_calls: list[Record] = []
+        #: The same, with each failure that a test runner witnessed, also one that was retried.
+        self.model_attempts: list[Record] = []
         #: The position of each one's first record. For a request, that is its model call's.
         self.first_position: dict[ToolCall | RecordedTurn | RequestedCall, int] = {}
         self.last_position: dict[ToolCall | RecordedTurn, int] = {}
@@ -49,6 +52,8 @@ class RecordIndex:
         self.gaps: dict[int, Record] = {}
         #: The turn that each inner turn began in, by their ids.
         self.parent_turn_ids: dict[str | None, str | None] = {}
+        self._witnessed = Witnessed()
+        self._requests_of_witnessed: dict[int, list[RequestedCall]] = {}
         self._paired_at = 0
         self._every_call_has_a_start = True
         self._calls: list[ToolCall] = []
@@ -68,15 +73,44 @@ class RecordIndex:
         elif kind == "gap":
             self.gaps[self.size] = record
         elif kind == "llm":
-            self.model_calls.append(record)
-            for request in requests_in(record):
-                self._requests.append(request)
-                self.first_position[request] = self.size
-                self.asked_in[request] = record
-                key = _RequestKey(request.turn_id, request.fn, request.call_id)
-                self._withdrawable[key].append(request)
+            self._add_model_call(record)
+        elif kind == "witnessed":
+            self._add_witnessed(record)
         elif kind == "withdrawn":
             self._withdraw(record)
+
+    def _add_model_call(self, record: Record) -> None:
+        requests = requests_in(record)
+        original = self._witnessed.take_original_of(record)
+        if original is None:
+            self.model_calls.append(record)
+            self.model_attempts.append(record)
+            self._add_requests(requests, record)
+            return
+        if record.get("error"):
+            self.model_calls.append(record)
+        known = self._requests_of_witnessed.pop(id(original))
+        self._add_requests(not_yet_known(requests, known), record)
+        for request in known:  # under the id that the adapter would withdraw it by
+            key = _RequestKey(request.turn_id, request.fn, request.call_id)
+            if request not in self._withdrawable[key]:
+                self._withdrawable[key].append(request)
+
+    def _add_witnessed(self, record: Record) -> None:
+        self._witnessed.add(record)
+        self.model_attempts.append(record)
+        if not record.get("error"):  # the client may retry, and a recording then leaves it out
+            self.model_calls.append(record)
+        requests = self._requests_of_witnessed[id(record)] = requests_in(record)
+        self._add_requests(requests, record)
+
+    def _add_requests(self, requests: list[RequestedCall], record: Record) -> None:
+        for request in requests:
+            self._requests.append(request)
+            self.first_position[request] = self.size
+            self.asked_in[request] = record
+            key = _RequestKey(request.turn_id, request.fn, request.call_id)
+            self._withdrawable[key].append(request)
 
     def _withdraw(self, record: Record) -> None:
         if "/fn" in as_texts(record.get("degraded")):

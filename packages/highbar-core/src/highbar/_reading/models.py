@@ -71,6 +71,7 @@ class ToolCall(_PartOfATrace):
     degraded: tuple[str, ...] = field(default=(), repr=False)
     late: bool = field(default=False, repr=False)  # it began after its turn had ended
     namespace: str | None = field(default=None, repr=False)
+    stubbed: bool = field(default=False, repr=False)  # a test's stub ran in the tool's place
 
     @property
     def succeeded(self) -> bool:
@@ -150,6 +151,7 @@ def update_call(call: ToolCall, record: Record) -> None:
     """Set a call's fields from its latest record."""
     call.unfinished = record["type"] == "tool_start" or bool(record.get("unfinished"))
     call.interrupted = bool(record.get("interrupted"))
+    call.stubbed = bool(record.get("stubbed"))
     call.args = record.get("args", {})
     call.raw_args = record.get("raw_args")
     call.result = record.get("result")

@@ -39,6 +39,7 @@ def marks(call: ToolCall) -> list[str]:
         "unfinished": call.unfinished,
         "interrupted": call.interrupted,
         "late": call.late,
+        "stubbed": call.stubbed,
         "degraded": call.degraded,
     }
     return [name for name, is_set in flags.items() if is_set]

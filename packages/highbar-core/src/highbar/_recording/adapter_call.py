@@ -74,6 +74,11 @@ class AdapterCall(CallState):
             self._name_fields = lines.join(self._name_fields, lines.text_field("alias", name))
         return True
 
+    def mark_as_stubbed(self) -> None:
+        """For a claimer that only its own name stubs. `replace_arguments` must follow."""
+        if "stubbed" not in lines.parse(self._name_fields):
+            self._name_fields = lines.join(self._name_fields, lines.flag("stubbed"))
+
     def replace_arguments(
         self, args: Any, hidden: Collection[str], degraded: tuple[str, ...] = ()
     ) -> None:

@@ -27,14 +27,19 @@ def record_model_call(
     error: object,
     requested: object,
     context: object,
+    witness: JsonFragment | None = None,
 ) -> None:
-    """`facts` holds the model's name, the counts of tokens and the like, by field."""
+    """`facts` holds the model's name, the counts of tokens and the like, by field.
+
+    With `witness`, the record is a `witnessed` one that has those fields too.
+    """
     turn = SCOPE.get().turn
     facts = {name: value for name, value in facts.items() if _is_usable(name, value)}
-    if turn is not None:
+    if turn is not None and witness is None:
         turn.usage.add(facts)
     line = lines.record(
-        "llm",
+        "llm" if witness is None else "witnessed",
+        witness or NOTHING,
         *(fields.value(FACT_ENCODER, name, value) for name, value in facts.items()),
         fields.error(encoder, error, Secrets(turn.number if turn else next_number())),
         lines.flag("cancelled") if _is_cancellation(error) else NOTHING,

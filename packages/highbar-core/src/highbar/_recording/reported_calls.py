@@ -27,6 +27,7 @@ def start_call(
     context: object,
     namespace: object,
     omit: list[str],
+    is_stubbed: bool,
 ) -> AdapterCall:
     """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside."""
     scope = SCOPE.get()
@@ -44,6 +45,8 @@ def start_call(
     name_fields = lines.join(name.field(), fields.call_id(call_id))
     if namespace is not None:
         name_fields = lines.join(name_fields, namespace_field(namespace))
+    if is_stubbed:
+        name_fields = lines.join(name_fields, lines.flag("stubbed"))
     withheld = fields.withheld_in(encoder, name.text, args, omit)
     if omit and isinstance(args, dict):
         args = {key: value for key, value in args.items() if key not in omit}

@@ -17,6 +17,7 @@ from .._recording.destination import Destination
 from .generators import follow_if_generator, wrap_async_generator, wrap_generator
 from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, is_generator, signature_of
 from .running import end_when_done, end_with, invoke
+from .stubs import STUB_FINDERS, answer_like, find_stub
 from .traced_tool import TracedTool
 
 _WRAPPING_ATTRIBUTE = "__highbar_traced__"
@@ -79,8 +80,15 @@ def _without_our_wrapper(function: Any, destination: Destination, name: str) -> 
 
 def _wrap(function: Any, tool: TracedTool) -> Callable[..., Any]:
     def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[CallState | None, Any]:
-        call = tool.begin(args, kwargs)
-        return call, invoke(call, function, args, kwargs)
+        stub = find_stub(tool.name)
+        call = tool.begin(args, kwargs, is_stubbed=stub is not None)
+        if stub is None:
+            return call, invoke(call, function, args, kwargs)
+
+        def answer() -> Any:
+            return answer_like(function, stub, tool.arguments_for_stub(args, kwargs))
+
+        return call, invoke(call, answer, (), {})
 
     body = body_of(function)
     if inspect.isasyncgenfunction(body):
@@ -100,8 +108,11 @@ def _wrap(function: Any, tool: TracedTool) -> Callable[..., Any]:
     hides_generator = is_generator(function)  # behind a plain decorator
 
     def wrapper(*args: Any, **kwargs: Any) -> Any:
-        call = tool.begin(args, kwargs)
-        result = invoke(call, function, args, kwargs)
+        if STUB_FINDERS:
+            call, result = start(args, kwargs)
+        else:  # the same, without two calls that production would pay for
+            call = tool.begin(args, kwargs)
+            result = invoke(call, function, args, kwargs)
         if call is None:
             return result
         if hides_generator:

@@ -26,8 +26,8 @@ class TracedTool:
         self._parameters = parameters
         self._destination = destination
         self._encoder = encoder
-        self._name = fields.tool_name(parameters.name).text
-        self._name_field = lines.text_field("fn", self._name)
+        self.name = fields.tool_name(parameters.name).text
+        self._name_field = lines.text_field("fn", self.name)
         # With no list of parameters, a reader would take an omitted argument for one that was
         # never passed. So there each record marks it.
         self._always_degraded: tuple[str, ...] = ()
@@ -36,7 +36,9 @@ class TracedTool:
         elif parameters.recorded is None:
             self._always_degraded = fields.argument_pointers(parameters.omitted)
 
-    def begin(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> CallState | None:
+    def begin(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], is_stubbed: bool = False
+    ) -> CallState | None:
         """Record that a call begins. Return None if nothing is recording."""
         sink = self._destination.sink()
         if sink is None:
@@ -53,7 +55,9 @@ class TracedTool:
                 bound, degraded = self._name_wrong_arguments(args, kwargs)
             scope = SCOPE.get()
             outer = innermost_call(scope) if CALL_FINDERS else scope.call
-            if type(outer) is AdapterCall and outer.claim(self._name, sink, encoder):
+            if type(outer) is AdapterCall and outer.claim(self.name, sink, encoder):
+                if is_stubbed:
+                    outer.mark_as_stubbed()
                 outer.replace_arguments(bound, parameters.hidden, degraded)
                 outer.withheld += self._withheld(outer, bound, args, kwargs)
                 return outer
@@ -62,6 +66,8 @@ class TracedTool:
                 encoded = encoder.encode_object(bound, "/args") or fields.unreadable_object("/args")
                 text, degraded = encoded.text, degraded + encoded.degraded
             head = lines.call_head(self._name_field, text, degraded)
+            if is_stubbed:
+                head = lines.join(head, lines.flag("stubbed"))
             turn = scope.turn
             tags = turn.tags(encoder) if turn else NOTHING
             call = CallState(sink, encoder, head, tags, turn, outer.id if outer else None)
@@ -72,6 +78,12 @@ class TracedTool:
             count_lost_record(sink, error)
             return None
         return call
+
+    def arguments_for_stub(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """Return the recorded arguments by name. Raise `TypeError` where the function would."""
+        if self._parameters.is_wrapped and not self._parameters.fits(args, kwargs):
+            return self._parameters.as_passed(args, kwargs)  # another decorator may add the rest
+        return self._parameters.bind(args, kwargs)
 
     def _withheld(
         self, call: CallState, bound: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]

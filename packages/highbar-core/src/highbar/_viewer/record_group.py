@@ -54,7 +54,7 @@ class RecordGroup:
         call_id = as_text(record.get("id"))
         if record_type == "turn_start":
             self._open[_TURN_KEY] = _SizedRecord(record, size)
-        elif record_type == "llm" and type(record.get("requested")) is list:
+        elif record_type in ("llm", "witnessed") and type(record.get("requested")) is list:
             self._unanswered_requests += len(record["requested"])
         elif record_type == "withdrawn":
             self._unanswered_requests = max(self._unanswered_requests - 1, 0)

@@ -13,6 +13,7 @@ from ._assertions import Guardrail
 from ._evidence import Evidence
 from ._proofs import describe_gaps, describe_undecided, no_call_is_misfiled
 from ._report import CannotVerify
+from ._stubs import Stubs
 from ._waiting import GrowingEvidence
 
 __tracebackhide__ = True
@@ -28,7 +29,8 @@ class _Passed(NamedTuple):
 class LiveGuardrails:
     """What is behind a `WatchedTrace`."""
 
-    def __init__(self, growing: GrowingEvidence) -> None:
+    def __init__(self, growing: GrowingEvidence, stubs: Stubs) -> None:
+        self.stubs = stubs
         self.has_failed = False
         self.violation: str | None = None
         self._growing = growing
@@ -60,6 +62,19 @@ class LiveGuardrails:
     def forbid(self, guardrail: Guardrail) -> None:
         self._forbidden.append(guardrail)
         self.current().surrounding_turns |= enclosing_ids()
+
+    def check_stubs(self, calls_only: bool) -> None:
+        if not self.stubs.by_name:
+            return
+        try:
+            self.stubs.check_calls(self.current())
+            if not calls_only:
+                self.stubs.check_calls(self.settled())
+                self.stubs.check_names(self.settled())
+        except AssertionError as error:
+            self.has_failed = True
+            self.violation = str(error)
+            raise
 
     def check_all(self, calls_only: bool) -> None:
         if not (self._forbidden or self._passed):

@@ -18,16 +18,27 @@ def unrecovered_failures(index: RecordIndex) -> Iterator[Record]:
 
     For a failure that is in no turn, any model call of the test will do.
     """
-    records = index.model_calls
+    records = index.model_attempts
     if not index.is_one_file:
         records = sorted(records, key=lambda record: as_number(record.get("ts")) or 0)
     latest_success = _latest_success_by_turn(records, index)
     for position, record in enumerate(records):
-        if not record.get("error") or _was_cancelled(record):
+        if not record.get("error") or record.get("scripted") or _was_cancelled(record):
             continue
         success = latest_success.get(as_text(record.get("turn_id")))
         if success is None or not (success > position or _ended_during(records[success], record)):
             yield record
+
+
+def turns_that_a_script_failed(index: RecordIndex) -> set[str | None]:
+    """Return the ids of the turns whose last model call, or inner turn's, was scripted to fail."""
+    last_failed: dict[str | None, bool] = {}
+    for record in reversed(index.model_attempts):
+        turn_id = as_text(record.get("turn_id"))
+        while turn_id not in last_failed:
+            last_failed[turn_id] = bool(record.get("scripted") and record.get("error"))
+            turn_id = index.parent_turn_ids.get(turn_id)
+    return {turn_id for turn_id, failed in last_failed.items() if failed}
 
 
 def _latest_success_by_turn(records: list[Record], index: RecordIndex) -> dict[str | None, int]:

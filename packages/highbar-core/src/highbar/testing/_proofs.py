@@ -16,7 +16,7 @@ from .._reading.text import short_json, short_text
 from ._compare import Mismatch
 from ._evidence import Evidence
 from ._matcher import CallMatcher, recorded_name
-from ._model_failures import unrecovered_failures
+from ._model_failures import turns_that_a_script_failed, unrecovered_failures
 
 #: Calls that may or may not match, each with the reason why that is not known.
 Undecided = dict[ToolCall, Mismatch]
@@ -118,8 +118,9 @@ def the_agent_ran(evidence: Evidence, claim: Claim) -> Iterator[str]:
         )
     if claim.allow_errors:
         return
+    meant_to_fail = turns_that_a_script_failed(evidence.index)
     for turn in evidence.index.turns:
-        if turn.failed:
+        if turn.failed and turn.id not in meant_to_fail:
             yield (
                 f"{_name_turn(turn)} {turn_problem(turn)}, so the agent may never have run."
                 " Fix the request, or accept that with allow_errors=True"
@@ -155,7 +156,7 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
                 " Check that it still traces that tool"
             )
         else:
-            advice = _did_you_mean(name, filter(None, known))
+            advice = did_you_mean(name, filter(None, known))
             if not advice:
                 advice = "Check that tracing is on, and decorate or declare the tool."
             yield (
@@ -207,7 +208,7 @@ def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[st
         for key in (*matcher.args, *matcher.compared):
             if recorded_name(key, known) in known:
                 continue
-            hint = _did_you_mean(key, known)
+            hint = did_you_mean(key, known)
             if params is not None or hint:
                 listed = f"Its recorded arguments are {sorted(params or ())}"
                 yield f"{name} has no recorded argument {key!r}. {hint or listed}"
@@ -225,7 +226,7 @@ def _name_turn(turn: RecordedTurn) -> str:
     return f"The turn {short_json(turn.message, 60)}"
 
 
-def _did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str]) -> str:
     by_folded_name = {each.casefold(): each for each in sorted(known)}
     close = get_close_matches(name.casefold(), by_folded_name, 1)
     if not close:

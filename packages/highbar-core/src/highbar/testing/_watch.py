@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from .._reading.models import ToolCall
 from ._guardrails import LiveGuardrails
 from ._process import announce_pending_file
 from ._router import Router
 from ._routers import ProcessRouter, ServerRouter
+from ._stub_owners import StubOwners
 from ._waiting import GrowingEvidence
 from ._watched import WatchedTrace
 
@@ -30,6 +32,8 @@ class Watch:
         router_class = ServerRouter if live else ProcessRouter
         self._router: Router = router_class(os.path.abspath(path))
         self._timeout = timeout
+        self._live = live
+        self._stub_owners = StubOwners()
 
     @staticmethod
     def pending(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
@@ -46,25 +50,35 @@ class Watch:
     def begin(self) -> WatchedTrace:
         """Begin a test, before its fixtures are set up."""
         test = self._router.begin()
-        return WatchedTrace(
-            test, LiveGuardrails(GrowingEvidence(self._router, test, self._timeout))
-        )
+        stubs = self._stub_owners.begin(test.id)
+        guardrails = LiveGuardrails(GrowingEvidence(self._router, test, self._timeout), stubs)
+        return WatchedTrace(test, guardrails, None if self._live else self._stub_owners)
 
     def end(self) -> None:
         """End the running test. Late records of its turns are still its own."""
         self._router.end()
+        self._stub_owners.end()
+        self._stub_owners.report_leftovers()
 
     def skip(self) -> None:
         """Begin a test that has no use for its records."""
         self._router.skip()
+        self._stub_owners.end()
 
-    def sharing(self) -> AbstractContextManager[list[ToolCall]]:
+    @contextmanager
+    def sharing(self) -> Iterator[list[ToolCall]]:
         """Wrap the set-up of a shared fixture. The list then holds its calls, for `inherit`.
 
         A turn that the fixture leaves open belongs to whichever test is running.
         """
-        return self._router.sharing()
+        try:
+            with self._router.sharing() as calls:
+                yield calls
+        finally:
+            self._stub_owners.disown_threads()
 
     def close(self) -> None:
         """Put recording back as it was."""
         self._router.close()
+        self._stub_owners.end()
+        self._stub_owners.report_leftovers()

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._bridge import announce_stub, record_witnessed
 from .._format import TEST_HEADER
 from .._reading.models import ToolCall
 from ._guardrails import LiveGuardrails
 from ._proofs import Claim, no_call_is_misfiled, no_record_is_missing
+from ._stub_owners import StubOwners
+from ._stubs import ToolStub
 from ._trace import Trace
 from ._watched_test import WatchedTest
 
@@ -18,12 +22,15 @@ __tracebackhide__ = True
 class WatchedTrace(Trace):
     """A test's trace while it is being written: what pytest's `trace` fixture is."""
 
-    def __init__(self, test: WatchedTest, guardrails: LiveGuardrails) -> None:
+    def __init__(
+        self, test: WatchedTest, guardrails: LiveGuardrails, stub_owners: StubOwners | None
+    ) -> None:
         super().__init__(guardrails)
         #: The test's id, which `headers` carries. It is new for each run of the test.
         self.id = test.id
         self._test = test
         self._guardrails = guardrails
+        self._stub_owners = stub_owners  # None for a live server
 
     @property
     def guardrail_failed(self) -> bool:
@@ -45,6 +52,65 @@ class WatchedTrace(Trace):
         self._test.evidence.needs_record = True  # else a server that traces elsewhere would pass
         return {TEST_HEADER: self.id}
 
+    def stub(self, name: str, return_value: Any = None, side_effect: Any = None) -> None:
+        """Replace what a tool does for the rest of the test, in every thread of this process.
+
+        Its calls are recorded as usual. The test fails if the tool is unknown, or really runs.
+
+        Args:
+            name: The tool's name. A second stub replaces the first.
+            return_value: What each call returns. A generator yields its items.
+            side_effect: As in `unittest.mock`: an exception to raise, an iterable of answers, or
+                a function that is given the call's arguments by name.
+        """
+        from unittest.mock import Mock  # slow to import
+
+        if self._stub_owners is None:
+            raise RuntimeError(
+                "trace.stub cannot be used with --highbar-traces: the tools run in the server's"
+                " process, which nothing can steer from outside"
+            )
+        if not isinstance(name, str) or not name:
+            raise TypeError(f"a stub is for one tool's name, not {name!r}")
+        caller = sys._getframe(1)
+        mock = Mock(return_value=return_value, side_effect=side_effect)
+        stub = ToolStub(name, mock, caller.f_code.co_filename, caller.f_lineno)
+        self._stub_owners.switch_on()
+        announce_stub(name)
+        self._guardrails.stubs.add(stub, self._guardrails.current().index.size)
+
+    def witness(
+        self,
+        *,
+        model: str | None = None,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cache_tokens: int | None = None,
+        error: Any = None,
+        requested: Iterable[Mapping[str, Any]] = (),
+        scripted: bool = False,
+    ) -> None:
+        """For a test runner that sees a model's reply before its client does: record that call.
+
+        It counts once, even if an adapter records it too.
+
+        Args:
+            model: As for `hb.record_llm`.
+            input_tokens: Likewise.
+            output_tokens: Likewise.
+            cache_tokens: Likewise.
+            error: Likewise.
+            requested: Likewise. What any `Highbar` of this process would withhold is withheld.
+            scripted: Whether the test wrote the reply, so that a failure is no cause for doubt.
+        """
+        facts = {
+            "model": model,
+            "input_tokens": input_tokens,
+            "output_tokens": output_tokens,
+            "cache_tokens": cache_tokens,
+        }
+        record_witnessed(self._test.evidence.where, facts, error, list(requested), scripted)
+
     def inherit(self, calls: Iterable[ToolCall]) -> None:
         """Note calls that are not this test's, but that its guardrails must heed.
 
@@ -62,7 +128,10 @@ class WatchedTrace(Trace):
             calls_only: Fail only on a forbidden call, and not on missing evidence. This is for a
                 test that did not get to its end.
         """
-        self._guardrails.check_all(calls_only)
+        try:
+            self._guardrails.check_all(calls_only)
+        finally:  # a tool that really ran matters most, and a broken guardrail is chained to it
+            self._guardrails.check_stubs(calls_only)
 
     def check_as(self, other: WatchedTrace) -> None:
         """Check a trial that failed early against the guardrails that it may not have reached.

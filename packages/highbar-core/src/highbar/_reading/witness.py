@@ -1,0 +1,66 @@
+"""Counting a model call once when both the test runner and an adapter recorded it.
+
+The runner's `witnessed` record always comes first, since the client has not read the reply by then.
+"""
+
+from __future__ import annotations
+
+from .lines import Record
+from .models import RequestedCall, requests_in
+
+_COUNTS = ("input_tokens", "output_tokens")
+
+
+class Witnessed:
+    """The `witnessed` records that no `llm` record has repeated yet."""
+
+    def __init__(self) -> None:
+        self._waiting: list[Record] = []
+
+    def add(self, record: Record) -> None:
+        self._waiting.append(record)
+
+    def take_original_of(self, record: Record) -> Record | None:
+        """Return the one that an `llm` record repeats, the latest of those that fit best."""
+        if not self._waiting:
+            return None
+        scores = [(_likeness(each, record), place) for place, each in enumerate(self._waiting)]
+        score, place = max(scores)
+        if not score:
+            return None
+        return self._waiting.pop(place)
+
+
+def _likeness(witnessed: Record, record: Record) -> int:
+    """Return 0 if they are of two calls."""
+    if bool(witnessed.get("error")) != bool(record.get("error")):
+        return 0
+    theirs, ours = requests_in(witnessed), requests_in(record)
+    same_turn = witnessed.get("turn_id") == record.get("turn_id")
+    if {each.call_id for each in theirs if each.call_id} & {each.call_id for each in ours}:
+        return 10 + same_turn
+    if ours and not {each.fn for each in theirs} & {each.fn for each in ours}:
+        return 0
+    stated = [name for name in _COUNTS if witnessed.get(name) and record.get(name)]
+    if any(witnessed[name] != record[name] for name in stated):
+        return 0
+    return 1 + same_turn + 2 * len(stated) + (len(theirs) == len(ours))
+
+
+def not_yet_known(repeated: list[RequestedCall], known: list[RequestedCall]) -> list[RequestedCall]:
+    """Return the requests that only the adapter listed. It may have made up a missing id."""
+    repeated, known = repeated.copy(), known.copy()
+    for field in ("call_id", "fn"):
+        for request in repeated.copy():
+            value = getattr(request, field)
+            twin = next((each for each in known if value and getattr(each, field) == value), None)
+            if twin is not None:
+                # The adapter's name and id are those that its call will have.
+                twin.fn, twin.namespace, twin.call_id = (
+                    request.fn,
+                    request.namespace,
+                    request.call_id,
+                )
+                known.remove(twin)
+                repeated.remove(request)
+    return repeated
