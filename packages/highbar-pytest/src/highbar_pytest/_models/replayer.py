@@ -50,8 +50,7 @@ class Replayer(Source):
             self._problem = f"{self._name} cannot be read: {error.strerror}."
         except RecordingError as error:
             self._problem = (
-                f"{self._name} {error}.
-"
+                f"{self._name} {error}.\n"
                 "`pytest --highbar-record` replaces it with a new recording."
             )
         return []
