@@ -211,4 +211,5 @@ def _fail_on(test: _ModelTest, messages: list[str]) -> None:
 
 
 def _fail(message: str) -> NoReturn:
+    __tracebackhide__ = False  # or pytest remarks that every frame is hidden
     raise pytest.fail.Exception(message, pytrace=False) from None
