@@ -67,12 +67,12 @@ class Script:
             if isinstance(step, int):
                 return _error_reply(request.api, step, f"The script answers with HTTP {step}")
 
-            answer = Answer(number, str(request.body.get("model") or "scripted"))
+            answer = Answer(str(request.body.get("model") or "scripted"))
             if isinstance(step, str):
                 answer.text = step
             else:
                 try:
-                    answer.calls = offered_calls(step, request, number)
+                    answer.calls = offered_calls(step, request)
                 except NotOffered as problem:
                     return self._refuse(request, f"Model call {number}: {problem}")
             return _WRITERS[request.api](answer, request)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from .exchange import Event, ModelRequest, Reply
-from .script_steps import Answer, ScriptedCall
+from .script_steps import Answer, ScriptedCall, new_id
 
 
 def chat_reply(answer: Answer, request: ModelRequest) -> Reply:
-    # Some frameworks take a `created` of 0 for a missing one.
-    header = {"id": f"chatcmpl-{answer.number}", "created": 1, "model": answer.model}
+    header: dict[str, Any] = {
+        "id": new_id("chatcmpl-"),
+        "created": 1,
+        "model": answer.model,
+    }
     usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
     message: dict[str, Any] = {"role": "assistant", "content": answer.text}
     calls = [_tool_call(call) for call in answer.calls]
@@ -20,14 +23,21 @@ def chat_reply(answer: Answer, request: ModelRequest) -> Reply:
         if calls:
             message["tool_calls"] = calls
         choice = {"index": 0, "message": message, "finish_reason": finish_reason}
-        body = {**header, "object": "chat.completion", "choices": [choice], "usage": usage}
+        body: dict[str, Any] = {
+            **header,
+            "object": "chat.completion",
+            "choices": [choice],
+            "usage": usage,
+        }
         return Reply(body=body)
 
     deltas: list[dict[str, Any]] = [{"role": "assistant"}]
     if answer.text is not None:
         deltas.append({"content": answer.text})
     deltas += [{"tool_calls": [{"index": index, **call}]} for index, call in enumerate(calls)]
-    choices = [{"index": 0, "delta": delta, "finish_reason": None} for delta in deltas]
+    choices: list[dict[str, Any]] = [
+        {"index": 0, "delta": delta, "finish_reason": None} for delta in deltas
+    ]
     choices.append({"index": 0, "delta": {}, "finish_reason": finish_reason})
     header["object"] = "chat.completion.chunk"
     events = [Event(None, {**header, "choices": [choice]}) for choice in choices]

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .exchange import Event, ModelRequest, Reply
-from .script_steps import Answer
+from .script_steps import Answer, new_id
 
 
 def messages_reply(answer: Answer, request: ModelRequest) -> Reply:
@@ -18,7 +18,7 @@ def messages_reply(answer: Answer, request: ModelRequest) -> Reply:
     if answer.text is not None:
         content.append({"type": "text", "text": answer.text})
     message = {
-        "id": f"msg_{answer.number}",
+        "id": new_id("msg_"),
         "type": "message",
         "role": "assistant",
         "model": answer.model,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .exchange import Event, ModelRequest, Reply
-from .script_steps import Answer, ScriptedCall
+from .script_steps import Answer, ScriptedCall, new_id
 
 #: An event's type less "response.", and its other fields.
 _Events = Iterator[tuple[str, dict[str, Any]]]
@@ -27,7 +27,7 @@ def responses_reply(answer: Answer, request: ModelRequest) -> Reply:
     if answer.text is not None:
         output.append(_message_item(answer))
     response = {
-        "id": f"resp_{answer.number}",
+        "id": new_id("resp_"),
         "object": "response",
         "created_at": 1,
         "model": answer.model,
@@ -50,7 +50,7 @@ def responses_reply(answer: Answer, request: ModelRequest) -> Reply:
 def _message_item(answer: Answer) -> dict[str, Any]:
     return {
         "type": "message",
-        "id": f"msg_{answer.number}",
+        "id": new_id("msg_"),
         "role": "assistant",
         "status": "completed",
         "content": [{"type": "output_text", "text": answer.text, "annotations": []}],
@@ -61,7 +61,7 @@ def _call_item(call: ScriptedCall) -> dict[str, Any]:
     item_type = "custom_tool_call" if call.free_text else "function_call"
     item = {
         "type": item_type,
-        "id": f"fc_{call.call_id}",
+        "id": new_id("fc_"),
         "call_id": call.call_id,
         "name": call.name,
         "status": "completed",
@@ -73,7 +73,7 @@ def _call_item(call: ScriptedCall) -> dict[str, Any]:
 
 
 def _stream(response: dict[str, Any]) -> _Events:
-    begun = {**response, "status": "in_progress", "output": [], "usage": None}
+    begun: dict[str, Any] = {**response, "status": "in_progress", "output": [], "usage": None}
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
     for index, item in enumerate(response["output"]):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -34,11 +35,14 @@ class ScriptedCall:
 class Answer:
     """What the model says, in no API's terms. It has either text or calls."""
 
-    #: Of the model call, from 1. It makes ids unique.
-    number: int
     model: str
     text: str | None = None
     calls: list[ScriptedCall] = field(default_factory=list)
+
+
+def new_id(prefix: str) -> str:
+    """Ids differ between tests too, since LangGraph replaces a stored message of the same id."""
+    return prefix + os.urandom(12).hex()
 
 
 def read_step(given: object) -> Step:

@@ -10,7 +10,7 @@ from highbar.adapter import read_definition
 from highbar.testing import Expected
 
 from .exchange import Api, ModelRequest
-from .script_steps import ScriptedCall
+from .script_steps import ScriptedCall, new_id
 
 
 class NotOffered(Exception):
@@ -29,11 +29,11 @@ class _Tool:
         return f"{self.namespace}.{self.name}"
 
 
-def offered_calls(step: list[Expected], request: ModelRequest, number: int) -> list[ScriptedCall]:
-    """Return the calls of model call `number`, or raise `NotOffered`."""
+def offered_calls(step: list[Expected], request: ModelRequest) -> list[ScriptedCall]:
+    """Return the calls as a model would make them, or raise `NotOffered`."""
     tools = {tool.full_name(): tool for tool in _offered_tools(request)}
     calls = []
-    for position, wanted in enumerate(step, start=1):
+    for wanted in step:
         tool = _find(str(wanted.fn), tools)
         is_text = list(wanted.args) == ["input"] and isinstance(wanted.args["input"], str)
         if tool.free_text and not is_text:
@@ -41,7 +41,7 @@ def offered_calls(step: list[Expected], request: ModelRequest, number: int) -> l
                 f"the script calls {wanted!r}, but the request offers it as a custom tool."
                 f' Write call("{wanted.fn}", input="some text")'
             )
-        call_id = f"call_{number}_{position}"
+        call_id = new_id("call_")
         calls.append(ScriptedCall(call_id, tool.name, wanted.args, tool.namespace, tool.free_text))
     return calls
 

@@ -1,0 +1,117 @@
+"""What the model asked for is in the trace, whatever ran the tools."""
+
+from types import SimpleNamespace
+from unittest import mock
+
+import pytest
+
+import highbar
+from highbar.testing import CannotVerify, call
+from highbar_pytest._models.exchange import Api, Event, ModelRequest, Reply
+from highbar_pytest._models.witness import witness
+from support.model_clients import CLIENTS, ask, openai_client
+
+REFUND = call("refund", order_id="1043")
+
+
+@pytest.fixture
+def tools(trace):
+    hb = highbar.Highbar(redact=["card"])
+
+    @hb.tool(omit=["token"])
+    def refund(order_id, card=None, token=None):
+        return "refunded"
+
+    @hb.tool
+    def get_order(order_id):
+        return "delivered"
+
+    return SimpleNamespace(hb=hb, refund=refund, get_order=get_order)
+
+
+def respond(tools, api="chat", stream=False):
+    for name, args in ask(api, stream, "refund", "get_order", "untraced"):
+        getattr(tools, name)(**args)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize("api", CLIENTS)
+def test_a_patched_tool_cannot_verify(trace, scripted_model, tools, api, stream):
+    scripted_model.reply(REFUND)
+    with mock.patch.object(tools, "refund"):
+        respond(tools, api, stream)
+    with pytest.raises(CannotVerify, match="The model requested refund"):
+        trace.assert_not_called("refund")
+    trace.assert_not_called("refund", allow_blocked=True)
+    trace.assert_not_called("get_order")
+
+
+def test_an_untraced_tool_cannot_verify_and_offering_it_declares_nothing(
+    trace, scripted_model, tools
+):
+    tools.untraced = lambda: None
+    scripted_model.reply([REFUND, call("untraced")])
+    respond(tools)
+    with pytest.raises(CannotVerify, match="The model requested untraced"):
+        trace.assert_calls(REFUND)
+    trace.assert_calls(REFUND, allow_blocked=True)
+    with pytest.raises(CannotVerify, match="No tool 'untraced' was declared"):
+        trace.assert_not_called("untraced", allow_blocked=True)
+
+
+@pytest.mark.parametrize("name", ["refund", "billing.refund"])
+@pytest.mark.parametrize("whole_response", [False, True])
+def test_a_request_counts_once_under_the_dispatcher(trace, scripted_model, name, whole_response):
+    highbar_openai = pytest.importorskip("highbar_openai")
+    schema = {"type": "function", "name": "refund"}
+    if "." in name:
+        schema = {"type": "namespace", "name": "billing", "tools": [schema]}
+    dispatcher = highbar_openai.Dispatcher(highbar.Highbar(), {name: lambda order_id: "refunded"})
+    scripted_model.reply(REFUND, REFUND)
+    for _ in range(2):
+        response = openai_client().responses.create(model="m", input="Hello", tools=[schema])
+        dispatcher.dispatch(response if whole_response else response.output)
+    trace.assert_calls(name, name)
+    assert [each.call.result for each in trace.requested] == ["refunded"] * 2
+    assert trace.usage.llm_calls == 2
+
+
+def test_requested_arguments_obey_redact_and_omit(trace, scripted_model, tools):
+    scripted_model.reply(call("refund", order_id="1043", card="4242-4242", token="t0ps3cret"))
+    respond(tools)
+    trace.assert_calls(REFUND)
+    assert [each.args for each in trace.requested] == [{"order_id": "1043", "card": "[redacted]"}]
+
+
+@pytest.mark.parametrize("adapter_records_it", [False, True])
+def test_a_scripted_failure_is_no_doubt(trace, scripted_model, tools, adapter_records_it):
+    openai = pytest.importorskip("openai")
+    scripted_model.reply(500, 500, 500)
+    with pytest.raises(openai.InternalServerError) as raised:
+        respond(tools)
+    if adapter_records_it:
+        tools.hb.record_llm(error=raised.value)
+    trace.assert_not_called("refund")
+
+
+@pytest.mark.parametrize("api", Api)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        Reply(status=500, body="Bad gateway"),
+        Reply(body={"error": {"message": "Overloaded"}}),
+        Reply(body="<html>"),
+        Reply(body={}),
+        Reply(body={"choices": [7], "output": [7], "content": [7]}),
+        Reply(body={"status": "queued", "output": []}),
+        Reply(events=[]),
+        Reply(events=[Event(None, "{torn"), Event(None, "[DONE]")]),
+        Reply(events=[Event("error", {"type": "error", "message": "Overloaded"})]),
+    ],
+)
+def test_a_failed_or_unreadable_reply_lets_no_guardrail_pass(
+    trace, scripted_model, tools, api, reply
+):
+    witness(trace, ModelRequest(api, {}), reply, scripted=False)
+    with pytest.raises(CannotVerify, match=r"A model call failed|The model requested <unnamed>"):
+        trace.assert_not_called("refund")
