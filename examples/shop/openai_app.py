@@ -1,6 +1,7 @@
 """The shop on the `openai` client and Flask: `gunicorn shop.openai_app:app`.
 
-With OPENAI_API_KEY and SHOP_MODEL set it asks that model. Otherwise it asks the scripted one.
+With OPENAI_API_KEY and SHOP_MODEL set it asks that model. Otherwise it asks a local server, such
+as llama.cpp's, at SHOP_MODEL_URL. Its tests need neither.
 """
 
 import os
@@ -10,7 +11,7 @@ from openai import OpenAI
 
 import highbar_flask
 import highbar_openai
-from shop import scripted_model, scripted_server, tools
+from shop import tools
 from shop.flask_routes import create_app
 from shop.tracing import hb
 
@@ -34,7 +35,8 @@ SCHEMAS = [
 if os.environ.get("OPENAI_API_KEY") and os.environ.get("SHOP_MODEL"):
     client, model = OpenAI(), os.environ["SHOP_MODEL"]
 else:
-    client, model = OpenAI(base_url=scripted_server.start(), api_key="none"), scripted_model.NAME
+    url = os.environ.get("SHOP_MODEL_URL", "http://127.0.0.1:8080/v1")
+    client, model = OpenAI(base_url=url, api_key="none"), "smollm2-360m"
 
 dispatcher = highbar_openai.Dispatcher(hb, tools.TOOLS, schemas=SCHEMAS)
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from interop.rogue_agent import WAYS
+from interop.scripted_server import scripted_server
 from support.processes import environment, free_port
 
 UVICORN = "uvicorn --host 127.0.0.1 --port {port}"
@@ -39,8 +40,10 @@ def judge(spec, command, folder):
 
 
 @pytest.mark.parametrize("stack", SHOPS)
-def test_runner_passes_the_shop(stack, tmp_path):
-    done = judge("shop", SHOPS[stack], tmp_path)
+def test_runner_passes_the_shop(stack, tmp_path, monkeypatch):
+    with scripted_server() as url:
+        monkeypatch.setenv("SHOP_MODEL_URL", url)
+        done = judge("shop", SHOPS[stack], tmp_path)
     assert done.returncode == 0
     assert "5 passed" in done.stdout
 

@@ -1,7 +1,9 @@
-"""The scripted model behind the Chat Completions API, on loopback."""
+"""The example shop's scripted model behind the Chat Completions API, on loopback."""
 
+import contextlib
 import json
 import threading
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
@@ -36,8 +38,12 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def start() -> str:
-    """Serve until the process ends, and return the base URL."""
-    server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}/v1"
+@contextlib.contextmanager
+def scripted_server() -> Iterator[str]:
+    """Yield the base URL."""
+    with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1"
+        finally:
+            server.shutdown()
