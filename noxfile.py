@@ -46,7 +46,7 @@ OLDEST = {
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 # Frameworks with no adapter, whose contexts must stay out of a trace. Without them, tests skip.
-WITHOUT_ADAPTER = ["fastmcp", "mcp", "pydantic-ai-slim"]
+WITHOUT_ADAPTER = ["anthropic", "fastmcp", "mcp", "pydantic-ai-slim"]
 EVERYTHING = sorted(set(TEST_TOOLS).union(WITHOUT_ADAPTER, *LIBRARIES.values()))
 # Core and the plugin, which are tested on every Python and every system.
 CORE_STACKS = ["core", "pytest"]
@@ -233,7 +233,7 @@ def windows(session: nox.Session) -> None:
 @nox.session(python=BENCH_PYTHON)
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`."""
-    install(session, *EVERYTHING, "langfuse", "langsmith", "logfire", "opentelemetry-sdk")
+    install(session, *EVERYTHING, "langfuse", "langsmith", "logfire", "opentelemetry-sdk", "vcrpy")
     for name in session.posargs or [
         "peers",
         "costs",
@@ -242,6 +242,7 @@ def bench(session: nox.Session) -> None:
         "assertions",
         "growth",
         "rules",
+        "replay",
         "viewer",
     ]:
         args = [install_runner(session, BENCH_PYTHON) / "python"] if name == "peers" else []
