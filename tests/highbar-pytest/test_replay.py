@@ -26,7 +26,7 @@ client = openai.OpenAI()
 
 def ask(text, *more, system="Be kind.\\nRefund only delivered orders.", using=client, **options):
     messages = [{"role": "system", "content": system}, {"role": "user", "content": text}, *more]
-    return using.chat.completions.create(model="m", messages=messages, **options)
+    return using.chat.completions.create(messages=messages, **{"model": "m", **options})
 
 def say(text, *more, **options):
     with contextlib.suppress(openai.APIError):
@@ -81,6 +81,16 @@ def test_vary_one_to_one():
     first = uuid.uuid4()
     say(str(first))
     say(f"again {uuid.uuid4() if CHANGED else first}")
+
+@pytest.mark.replay(vary=["date"])
+def test_vary_not_the_model():
+    say("hi", model="m-2024-11-20" if CHANGED else "m-2024-08-06")
+
+def test_mcp_credentials():
+    token = f"t0ps3cret-{uuid.uuid4()}"
+    tool = {"type": "mcp", "authorization": token, "headers": {"Authorization": token}}
+    servers = [{"type": "url", "authorization_token": token}]
+    ask("hi", tools=[tool], extra_body={"mcp_servers": servers})
 
 def test_retried():
     assert say("busy once") == "re: busy once"
@@ -163,6 +173,7 @@ STALE = {
     "test_more": "Model call 2 is not in recordings/test_it/test_more.json",
     "test_none": "saw no model call",
     "test_vary_one_to_one": "one to one",
+    "test_vary_not_the_model": "- m-2024-08-06\n    + m-2024-11-20",
     "test_trials": "test_trials.trial-3.json:",
 }
 
@@ -247,6 +258,7 @@ def test_only_a_test_that_passed_is_saved(recorded):
     assert {n: text for n, text in saved.items() if "bad" in n} == {"test_bad_body.json": b"old"}
     assert {f"test_trials.trial-{n}.json" for n in (1, 2, 3)} < saved.keys()
     assert KEY.encode() not in b"".join(saved.values())
+    assert b"t0ps3cret" not in saved["test_mcp_credentials.json"]
 
 
 @pytest.mark.parametrize(("name", "statuses"), [("retried", [200]), ("error", [500])])

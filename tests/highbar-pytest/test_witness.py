@@ -1,5 +1,6 @@
 """What the model asked for is in the trace, whatever ran the tools."""
 
+import json
 from types import SimpleNamespace
 from unittest import mock
 
@@ -10,6 +11,7 @@ from highbar.testing import CannotVerify, call
 from highbar_pytest._models.exchange import Api, Event, ModelRequest, Reply
 from highbar_pytest._models.witness import witness
 from support.model_clients import CLIENTS, ask, openai_client
+from support.model_server import chat, chat_call
 
 REFUND = call("refund", order_id="1043")
 
@@ -81,6 +83,44 @@ def test_requested_arguments_obey_redact_and_omit(trace, scripted_model, tools):
     respond(tools)
     trace.assert_calls(REFUND)
     assert [each.args for each in trace.requested] == [{"order_id": "1043", "card": "[redacted]"}]
+
+
+ARGS = {"order_id": "1043", "token": "t0ps3cret"}
+WRAPPED = {"tool_uses": [{"recipient_name": "functions.refund", "parameters": ARGS}]}
+
+
+@pytest.mark.parametrize("dispatched", [False, True])
+@pytest.mark.parametrize(
+    ("name", "args"), [("functions.refund", ARGS), ("multi_tool_use.parallel", WRAPPED)]
+)
+def test_a_made_up_name_counts_for_the_tool_that_is_meant(trace, tools, name, args, dispatched):
+    body = chat(chat_call(name, json.dumps(args)))
+    witness(trace, ModelRequest(Api.CHAT, {}), Reply(body=body), scripted=False)
+    if dispatched:
+        pytest.importorskip("highbar_openai").Dispatcher(tools.hb, [tools.refund]).dispatch(body)
+    else:
+        with pytest.raises(CannotVerify, match="The model requested refund"):
+            trace.assert_not_called("refund")
+    assert [each.args for each in trace.requested if each.fn == "refund"] == [{"order_id": "1043"}]
+    assert "t0ps3cret" not in repr(trace.requested)
+
+
+def test_an_offered_name_keeps_its_prefix(trace):
+    offered = {"tools": [{"type": "function", "function": {"name": "functions.list"}}]}
+    reply = Reply(body=chat(chat_call("functions.list")))
+    witness(trace, ModelRequest(Api.CHAT, offered), reply, scripted=False)
+    assert [each.fn for each in trace.requested] == ["functions.list"]
+
+
+def test_the_api_key_stays_out_of_the_trace(trace, tools):
+    key = "sk-0123456789abcdef"
+    request = ModelRequest(Api.CHAT, {}, api_keys=(key,))
+    asked = chat(chat_call("get_order", json.dumps({"order_id": key})))
+    witness(trace, request, Reply(body=asked), scripted=False)
+    witness(trace, request, Reply(401, {"error": {"message": f"Bad key {key}"}}), scripted=False)
+    assert trace.requested[0].args == {"order_id": "<API key>"}
+    with pytest.raises(CannotVerify, match="Bad key <API key>"):
+        trace.assert_not_called("refund")
 
 
 @pytest.mark.parametrize("adapter_records_it", [False, True])

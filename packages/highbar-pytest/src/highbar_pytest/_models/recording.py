@@ -9,6 +9,7 @@ from typing import Any
 
 from . import streams
 from .canonical import canonical
+from .credentials import without_mcp_credentials
 from .exchange import Api, ModelRequest, Reply
 from .layout import lay_out
 from .wire import read_reply
@@ -30,7 +31,7 @@ def dumps(entries: list[Entry]) -> bytes:
     calls = []
     earlier: list[_Parts] = []
     for entry in entries:
-        parts = _Parts(entry.request)
+        parts = _Parts(without_mcp_credentials(entry.request))
         call = {"api": entry.request.api.value, **_pack_request(parts, earlier)}
         calls.append(call | {"reply": pack_reply(entry.reply)})
         earlier.append(parts)

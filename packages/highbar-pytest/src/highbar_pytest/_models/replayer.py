@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import threading
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import diff, recording
+from .credentials import hide_keys, without_mcp_credentials
 from .exchange import ModelRequest, Reply, refusal
 from .recording import Entry, RecordingError
 from .source import NO_MODEL_CALL, Source
@@ -56,6 +56,7 @@ class Replayer(Source):
         return []
 
     def answer(self, request: ModelRequest) -> Reply:
+        request = without_mcp_credentials(request)
         fixed, varying = self._variation.split(request.body)
         with self._lock:
             self._requests += 1
@@ -96,8 +97,8 @@ class Replayer(Source):
     def _changes(self, unused: _Unused, request: ModelRequest) -> list[diff.Change]:
         recorded = unused.entry.request
         varying: list[str] = []
-        old = self._variation.mask(recorded.body, [])
-        new = self._variation.mask(_hide(request.api_keys, request.body), varying)
+        old = self._variation.mask_body(recorded.body, [])
+        new = self._variation.mask_body(hide_keys(request.api_keys, request.body), varying)
         changes = list(diff.compare(old, new))
         if recorded.api is not request.api:
             changes.insert(0, diff.Change("API", [recorded.api.value], [request.api.value]))
@@ -124,10 +125,3 @@ class Replayer(Source):
             f"The test made only {self._requests} of the {self._total} model calls in {self._name}."
             f" Unused: {numbers}.\n{_RECORD_AGAIN}"
         ]
-
-
-def _hide(api_keys: Sequence[str], body: Any) -> Any:
-    text = json.dumps(body)
-    for key in api_keys:
-        text = text.replace(json.dumps(key)[1:-1], "<API key>")
-    return json.loads(text)

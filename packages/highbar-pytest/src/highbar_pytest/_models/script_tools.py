@@ -46,6 +46,10 @@ def offered_calls(step: list[Expected], request: ModelRequest) -> list[ScriptedC
     return calls
 
 
+def offered_names(request: ModelRequest) -> set[str]:
+    return {tool.name for tool in _offered_tools(request)}
+
+
 def _find(name: str, tools: dict[str, _Tool]) -> _Tool:
     if name in tools:
         return tools[name]

@@ -44,23 +44,31 @@ class Variation:
         """Return the text that must be equal, and the values that may differ."""
         values: list[str] = []
         if self.is_on:
-            body = self.mask(body, values)
+            body = self.mask_body(body, values)
         return canonical(body), values
 
-    def mask(self, value: Any, found: list[str]) -> Any:
+    def mask_body(self, body: dict[str, Any], found: list[str]) -> dict[str, Any]:
+        """Mask all but the model's name: with another date in it, that is another model."""
+        rest = dict(body)
+        model = {}
+        if "model" in rest:
+            model["model"] = rest.pop("model")
+        return {**model, **self._mask(rest, found)}
+
+    def _mask(self, value: Any, found: list[str]) -> Any:
         """Return the value with a placeholder for each part that may differ, and collect those."""
         if isinstance(value, str):
             found += [match[0] for match in self._pattern.finditer(value)]
             return self._mask_text(value)
         if isinstance(value, list):
-            return [self.mask(item, found) for item in value]
+            return [self._mask(item, found) for item in value]
         if isinstance(value, dict):
             masked = {}
             for key in sorted(value, key=self._mask_text):
-                name = self.mask(key, found)
+                name = self._mask(key, found)
                 while name in masked:  # several keys are ids
                     name += "'"
-                masked[name] = self.mask(value[key], found)
+                masked[name] = self._mask(value[key], found)
             return masked
         return value
 
