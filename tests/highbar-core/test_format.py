@@ -48,6 +48,8 @@ def use_every_feature(hb):
         hb.run_tool("search", {"at": 1}, look, call_id="c1")
         with hb.start_call("outer"):
             hb.start_call("inner", raw_args="{broken", namespace="crm").end(error="unreadable")
+        with hb.start_call("outer"), hb.resume(hb.hand_off("task")):
+            pass
         hb.start_call("ask").end(interrupted=True)
         hb.start_call("hang")  # unfinished when the turn ends
         turn.response = "goodbye"

@@ -25,6 +25,7 @@ from ._viewer.status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status
 from ._viewer.summary import Summary
 from ._viewer.terminal import TerminalOutput
 
+_PATH_HELP = "a trace, an envelope, or a folder with a file for each host"
 _EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 
 
@@ -69,8 +70,7 @@ def _show(args: argparse.Namespace, status: Status) -> None:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop
             pipeline.follow(args.paths)
     else:
-        for path in args.paths:
-            pipeline.read(path)
+        pipeline.read(args.paths)
     pipeline.finish()
 
 
@@ -103,7 +103,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         description="Show each turn of traces and recording envelopes.",
         epilog="Exit status: 1 if something is damaged, 2 for a usage error or an unusable path.",
     )
-    show.add_argument("paths", nargs="+", metavar="PATH", help="a trace or an envelope")
+    show.add_argument("paths", nargs="+", metavar="PATH", help=_PATH_HELP)
     show.add_argument("--test", metavar="ID", help="only what is tagged with this test")
     show.add_argument("--tool", metavar="NAME", help="only turns that call or request this tool")
     show.add_argument("--failed", action="store_true", help="only turns in which something failed")
@@ -128,7 +128,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     )
     counting.set_defaults(run=_stats)
     for command in (checking, counting):
-        command.add_argument("paths", nargs="+", metavar="PATH", help="a trace or an envelope")
+        command.add_argument("paths", nargs="+", metavar="PATH", help=_PATH_HELP)
         command.add_argument("--by", metavar="KEY", help="group records by this context key")
         command.add_argument("--json", action="store_true", help="print JSON Lines")
 

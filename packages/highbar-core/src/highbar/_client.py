@@ -19,9 +19,11 @@ from ._recording.declarations import Declared
 from ._recording.destination import Destination, count_lost_record
 from ._recording.fields import tool_name
 from ._recording.gaps import declare_gap, record_gap
+from ._recording.handoffs import record_handoff
 from ._recording.model_call import record_model_call, record_withdrawal
 from ._recording.reported_calls import record_finished_call, start_call
 from ._recording.scope import SCOPE
+from ._tokens import read_token
 from ._tools.decorator import decorate, likely_name
 from ._tools.parameters import (
     body_of,
@@ -153,6 +155,41 @@ class Highbar:
             context: Tags for every record in the turn, such as `session_id` or `test`.
         """
         return Turn(self._destination, self._encoder, message, context)
+
+    def hand_off(self, name: str | None = None) -> str:
+        """Record that work is about to be sent elsewhere, and return a token to send with it.
+
+        Assertions wait until a turn has resumed the token and ended. With tracing off it is empty.
+
+        Args:
+            name: What to call the work in messages, such as a task's name.
+        """
+        sink = self._destination.sink()
+        if sink is None:
+            return ""
+        try:
+            return record_handoff(sink, self._encoder, name)
+        except Exception as failure:
+            count_lost_record(sink, failure)
+            return ""
+
+    def resume(self, token: object, /, *, message: Any = None, **context: Any) -> Turn:
+        """Return a `with` block for work that was handed off: a new turn of its sender's test.
+
+        Args:
+            token: From `hand_off`, in any thread, process or host. With one that is missing or
+                damaged, this is `turn`.
+            message: As for `turn`.
+            context: As for `turn`. The token's own `test` wins.
+        """
+        handoff_id = None
+        with guard("read a hand-off token"):
+            read = read_token(token)
+            if read is not None:
+                handoff_id = read.handoff_id
+                if read.test is not None:
+                    context["test"] = read.test
+        return Turn(self._destination, self._encoder, message, context, handoff_id)
 
     def run_tool(
         self,

@@ -9,6 +9,8 @@ from enum import Enum, auto
 
 #: The request header whose value becomes `context.test`.
 TEST_HEADER = "X-Highbar-Test"
+#: The request header that holds a token from `hb.hand_off()`.
+HANDOFF_HEADER = "X-Highbar-Handoff"
 #: What stands in the place of a value that is withheld.
 REDACTED = "[redacted]"
 #: How the `error` of a turn begins if its response was cut off or never begun.
@@ -107,6 +109,9 @@ FIELDS: dict[str, Content] = {
     "uncounted": Content.NUMBER,
     "background": Content.NUMBER,
     "job": Content.OWN_TEXT,
+    # Hand-offs
+    "name": Content.NAME,
+    "handoff_id": Content.OWN_TEXT,
     # Model calls. The name of a fine-tuned model can tell whose it is.
     "model": Content.USER_DATA,
     "provider": Content.USER_DATA,
@@ -117,6 +122,8 @@ FIELDS: dict[str, Content] = {
     "cancelled": Content.NUMBER,
     "scripted": Content.NUMBER,
     "requested": Content.LIST_OF_FIELDS,
+    # Only from a reader of a folder
+    "source_file": Content.NAME,
     # Only from a live recorder
     "run": Content.RUN,
     "agentId": Content.NAME,
@@ -141,7 +148,7 @@ SNAPSHOT_FIELDS: dict[str, Content] = {
 #: The fields that a record of any type may have.
 COMMON_FIELDS = (
     *("v", "type", "ts", "context", "turn_id", "degraded", "run"),
-    *("uncounted", "background", "job"),
+    *("uncounted", "background", "job", "source_file"),
 )
 
 _CALL_FIELDS = ("fn", "namespace", "args", "raw_args", "id", "parent_id", "call_id", "stubbed")
@@ -157,22 +164,26 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
     ),
     "llm": (
         *("model", "provider", "input_tokens", "output_tokens", "cache_tokens"),
-        *("latency_ms", "error", "cancelled", "requested"),
+        *("latency_ms", "error", "cancelled", "requested", "id"),
     ),
     "witnessed": (
         *("model", "input_tokens", "output_tokens", "cache_tokens"),
-        *("error", "requested", "scripted"),
+        *("error", "requested", "scripted", "id"),
     ),
-    "withdrawn": ("fn", "call_id"),
-    "turn_start": ("message", "parent_turn_id", "inherited_test"),
-    "turn": ("message", "response", "usage", "error", "status", "records", "inherited_test"),
-    "gap": ("reason", "tool", "parent_id", "writer"),
-    "lost": ("count",),
+    "withdrawn": ("fn", "call_id", "id"),
+    "handoff": ("id", "name", "parent_id"),
+    "turn_start": ("message", "parent_turn_id", "inherited_test", "handoff_id"),
+    "turn": (
+        *("message", "response", "usage", "error", "status"),
+        *("records", "inherited_test", "handoff_id"),
+    ),
+    "gap": ("reason", "tool", "parent_id", "writer", "id"),
+    "lost": ("count", "id"),
     "run_configured": ("agentId", "manifest"),  # the first event of a live recorder
 }
 
 CALL_TYPES = ("tool", "tool_start")
 TURN_TYPES = ("turn", "turn_start")
 #: The records that tell what an agent did, as against what a writer declared or lost.
-ACTIVITY_TYPES = (*CALL_TYPES, "llm", "witnessed", "withdrawn", *TURN_TYPES)
+ACTIVITY_TYPES = (*CALL_TYPES, "llm", "witnessed", "withdrawn", "handoff", *TURN_TYPES)
 DECLARATION_TYPES = ("hello", "tools")

@@ -20,8 +20,14 @@ class Turn:
     """
 
     def __init__(
-        self, destination: Destination, encoder: Encoder, message: Any, context: dict[str, Any]
+        self,
+        destination: Destination,
+        encoder: Encoder,
+        message: Any,
+        context: dict[str, Any],
+        handoff_id: str | None = None,
     ) -> None:
+        self._handoff_id = handoff_id
         self.message: Any = message
         self.response: Any = None
         self._destination = destination
@@ -38,6 +44,8 @@ class Turn:
 
     def __enter__(self) -> Turn:
         scope = SCOPE.get()
+        if self._handoff_id is not None:  # whatever turn or call this worker was left in is stale
+            scope = Scope(None, None)
         state = self._state() if self._state else None
         if state is not None and state.is_open:
             self._blocks.enter(state, scope.call)
@@ -61,6 +69,8 @@ def begin_turn(
     turn: Turn, outer: TurnState | None, request: RequestState | None = None
 ) -> TurnState:
     """Begin a turn without entering it. The caller keeps the state, and ends it."""
-    state = TurnState(turn, turn._destination, turn._encoder, turn._context, outer, request)
+    state = TurnState(
+        turn, turn._destination, turn._encoder, turn._context, outer, request, turn._handoff_id
+    )
     turn._state = weakref.ref(state)
     return state

@@ -11,16 +11,19 @@ from types import TracebackType
 from typing import Any
 
 from ._client import Highbar
-from ._format import TEST_HEADER
+from ._format import HANDOFF_HEADER, TEST_HEADER
 from ._guard import guard
 from ._recording.scope import ResumableScope
 from ._recording.turn_state import RequestState, TurnState
+from ._tokens import read_token
 from ._turn import begin_turn
 
 __all__ = ["ENVIRON_KEY", "HEADER", "Exchange", "begin", "read_exclude"]
 
 HEADER = TEST_HEADER
 ENVIRON_KEY = "HTTP_X_HIGHBAR_TEST"  # the same header in a WSGI environ
+_HANDOFF_ENVIRON_KEY = "HTTP_X_HIGHBAR_HANDOFF"
+_HANDOFF_ASGI_NAME = HANDOFF_HEADER.lower().encode()
 _MAX_TEST_ID_LENGTH = 256
 _REQUEST_KEY = "highbar.exchange"
 _STATUSES_WITHOUT_BODY = (204, 304)
@@ -35,14 +38,17 @@ class Exchange:
 
     __slots__ = ("_bytes_left", "_is_head", "_request", "_scope", "_status", "_turn")
 
-    def __init__(self, hb: Highbar, method: str, test: str | None, excluded: bool) -> None:
+    def __init__(
+        self, hb: Highbar, method: str, test: str | None, token: object, excluded: bool
+    ) -> None:
         self._is_head = method == "HEAD"
         self._status: int | None = None
         self._bytes_left: int | None = None
         self._request = RequestState()
         self._turn: TurnState | None = None
-        if not excluded:
-            turn = hb.turn(test=test[:_MAX_TEST_ID_LENGTH] if test else None)
+        # A sender waits for its hand-off, so that gets a turn on any path.
+        if not excluded or read_token(token) is not None:
+            turn = hb.resume(token, test=test[:_MAX_TEST_ID_LENGTH] if test else None)
             # No outer turn: whatever a kept-alive connection left behind is another request's.
             self._turn = begin_turn(turn, outer=None, request=self._request)
         self._scope = ResumableScope(self._turn, None)
@@ -167,7 +173,8 @@ def begin(
 
     Args:
         hb: What records the turn.
-        request: The ASGI scope or WSGI environ, which is marked as having a turn.
+        request: The ASGI scope or WSGI environ, which is marked as having a turn. A hand-off
+            in its headers is resumed.
         method: The HTTP method.
         test: The value of `HEADER`, if the request has it.
         excluded: Whether the user has excluded its path. It then gets no turn, and what is
@@ -176,10 +183,19 @@ def begin(
     with guard("begin a request's turn"):
         outer = request.get(_REQUEST_KEY)
         if hb.active and (not isinstance(outer, RequestState) or outer.has_responded):
-            exchange = Exchange(hb, method, test, excluded)
+            exchange = Exchange(hb, method, test, _handoff_token(request), excluded)
             request[_REQUEST_KEY] = exchange._request  # plain data: an app may copy its scope
             return exchange
     return None
+
+
+def _handoff_token(request: MutableMapping[str, Any]) -> object:
+    if request.get("type") != "http":
+        return request.get(_HANDOFF_ENVIRON_KEY)
+    headers = request.get("headers", ())
+    if iter(headers) is headers:  # reading it would leave the app none
+        return None
+    return b",".join(value for name, value in headers if name.lower() == _HANDOFF_ASGI_NAME)
 
 
 def read_exclude(paths: Iterable[str]) -> frozenset[str]:

@@ -70,6 +70,7 @@ class Groups:
         #: One call or gap without the key for each tool.
         self._stray_kinds: dict[str, Record] = {}
         self._ever_declared: list[Declarations] = []
+        self._declared_in_folders = Declarations()
         self._files_with_losses: dict[int, _Loss] = {}
         #: When each writer wrote last, which is as long as its unfinished calls were seen to run.
         self._last_heard: dict[bytes, float] = {}
@@ -124,6 +125,9 @@ class Groups:
         if source.envelope is not None:
             for loss in describe_envelope_losses(source.envelope):
                 file.last_loss = _Loss(math.inf, loss)
+        if source.is_in_folder:  # a worker's tools are watched, though it was sent no work
+            hosts = [self._declared_in_folders, file.declarations.since_last_hello]
+            self._declared_in_folders = Declarations.merged(hosts)
         self._ever_declared.append(file.declarations.ever)
         if file.last_loss is not None:
             self._files_with_losses[number] = file.last_loss
@@ -178,6 +182,7 @@ class Groups:
     def _evidence_of(self, key: str) -> Evidence:
         evidence = Evidence(f"{self._where}, where {self._key.name} is {key}", None, self._counts)
         evidence.ever_declared = self._ever_declared
+        evidence.in_force[self] = self._declared_in_folders
         #: By file, the position before which the group had nothing to lose.
         began_at: dict[int, int] = {}
         rows = self._database.execute(

@@ -12,6 +12,7 @@ from typing import IO
 from .blocks import OversizedLine, read_blocks, size_in_file, split_lines
 from .envelopes import Envelope, envelope_records, parse_envelope
 from .lines import Damage, Record, parse_line
+from .merging import Merger, TraceFile, trace_files
 from .search import Search
 
 # An opening brace, then a line break (as in indented JSON) or one of an envelope's keys.
@@ -28,12 +29,17 @@ class UnreadableFileError(ValueError):
     """A file is binary, or a damaged envelope."""
 
 
-def open_sources(paths: Iterable[str], on_progress: Progress | None = None) -> Iterator[Source]:
-    """Yield each file once. It is open until the next is asked for."""
-    for path in dict.fromkeys(paths):
-        with open(path, "rb") as file:
+def open_sources(
+    paths: Iterable[str], on_progress: Progress | None = None, look_ahead: bool = True
+) -> Iterator[Source]:
+    """Yield each file once, those in folders too. It is open until the next is asked for."""
+    files, merger = trace_files(paths), Merger()
+    if look_ahead:
+        merger.look_ahead(files)
+    for place in files:
+        with open(place.path, "rb") as file:
             try:
-                source = Source(file, path, on_progress)
+                source = Source(file, place, merger, on_progress)
             except ValueError as error:
                 raise UnreadableFileError(str(error)) from None
             yield source
@@ -42,8 +48,13 @@ def open_sources(paths: Iterable[str], on_progress: Progress | None = None) -> I
 class Source:
     """An open trace or envelope. Raises `ValueError` for a binary file or a damaged envelope."""
 
-    def __init__(self, file: IO[bytes], path: str, on_progress: Progress | None = None) -> None:
-        self.path = path
+    def __init__(
+        self, file: IO[bytes], place: TraceFile, merger: Merger, on_progress: Progress | None = None
+    ) -> None:
+        self.path = path = place.path
+        self.is_in_folder = place.folder is not None
+        self._place = place
+        self._merger = merger
         #: None if the file is a trace.
         self.envelope: Envelope | None = None
         #: The bytes in the line that was read last, while `items` reads a trace with no `test`.
@@ -69,6 +80,12 @@ class Source:
 
     def items(self, test: str | None = None) -> Iterator[Record | Damage]:
         """Yield every record and damaged line. With `test`, those of other tests may be skipped."""
+        place = self._place if self.envelope is None else TraceFile(self.path)
+        for item in self._items_as_written(test):
+            if isinstance(item, Damage) or self._merger.admit(item, place):
+                yield item
+
+    def _items_as_written(self, test: str | None) -> Iterator[Record | Damage]:
         if self.envelope is not None:
             yield from envelope_records(self.envelope)
         elif test is not None:

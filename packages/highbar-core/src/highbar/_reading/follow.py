@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import IO
@@ -9,6 +11,7 @@ from typing import IO
 from .._bridge import open_for_reading
 from .blocks import read_blocks, size_in_file, split_lines
 from .lines import Damage, Record, parse_line
+from .merging import Merger, TraceFile, files_in
 from .search import Search
 
 _LAST_BYTES_KEPT = 64
@@ -28,6 +31,8 @@ class Follower:
         self.has_partial_line = False
         #: The line that was read last, without its newline.
         self.last_line = b""
+        #: What is wrong with each file that is no trace. Only a folder has those.
+        self.strays: dict[str, str] = {}
         self._offset = 0
         self._lines_read = 0
         #: The bytes just before `_offset`. If they change, the file is not the one we were reading.
@@ -88,3 +93,57 @@ class Follower:
                 self._last_bytes = block[-_LAST_BYTES_KEPT:]
             if self.has_partial_line:
                 return  # a further block would begin with the rest of that line
+
+
+class FolderFollower:
+    """The same for a folder with a file for each host, to which files may be added."""
+
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.has_partial_line = False
+        self.strays: dict[str, str] = {}
+        self._followers: dict[str, Follower] = {}
+        self._with_records: set[str] = set()
+        self._merger = Merger()
+        self._last_record: Record = {}
+
+    @property
+    def last_line(self) -> bytes:
+        """The record that was read last, with what reading has added to it."""
+        return json.dumps(self._last_record).encode()
+
+    def read(self, *, skip_activity: bool = False) -> Iterator[Record | Damage | Restart]:
+        present = files_in(self.path)
+        for path in present:
+            if path not in self._followers:
+                self._followers[path] = Follower(path)
+        for path, follower in self._followers.items():
+            try:
+                yield from self._read_file(follower, skip_activity)
+            except OSError as error:
+                self.strays[path] = f"{path}: {error.strerror}"
+        self.strays = {path: self.strays[path] for path in present if path in self.strays}
+        self.has_partial_line = any(each.has_partial_line for each in self._followers.values())
+
+    def _read_file(
+        self, follower: Follower, skip_activity: bool
+    ) -> Iterator[Record | Damage | Restart]:
+        path = follower.path
+        for item in follower.read(skip_activity=skip_activity):
+            if isinstance(item, dict):
+                self._with_records.add(path)
+                self.strays.pop(path, None)
+                if not self._merger.admit(item, TraceFile(path, self.path)):
+                    continue
+                self._last_record = item
+            elif isinstance(item, Damage) and path not in self._with_records:
+                self.strays.setdefault(path, str(item))
+            yield item
+        if follower.has_partial_line and path not in self._with_records:
+            self.strays.setdefault(path, f"{path}: it has no whole line")
+
+
+def follow(path: str) -> Follower | FolderFollower:
+    if os.path.isdir(path):
+        return FolderFollower(path)
+    return Follower(path)

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from .._format import CALL_TYPES, TURN_TYPES
+from .handoffs import Handoffs, host_in
 from .lines import Record
 from .models import (
     RecordedTurn,
@@ -21,6 +22,7 @@ from .models import (
     update_turn,
 )
 from .pairing import pair_requests, pair_substitutes
+from .senders import Senders
 from .witness import Witnessed, not_yet_known
 
 
@@ -54,6 +56,13 @@ class RecordIndex:
         self.parent_turn_ids: dict[str | None, str | None] = {}
         self._witnessed = Witnessed()
         self._requests_of_witnessed: dict[int, list[RequestedCall]] = {}
+        self.handoffs = Handoffs()
+        #: Whether the records are from many hosts' files, and the file of each call and turn.
+        self.is_from_folder = False
+        self.host_of: dict[object, str | None] = {}
+        #: In a folder, the turns that some record shows to exist.
+        self._mentioned_turn_ids: set[str | None] = set()
+        self._senders = Senders()
         self._paired_at = 0
         self._every_call_has_a_start = True
         self._calls: list[ToolCall] = []
@@ -66,10 +75,18 @@ class RecordIndex:
     def add(self, record: Record) -> None:
         self.size += 1
         kind = record["type"]
+        self._senders.learn(record, in_any_order=True)
+        if "source_file" in record:
+            self.is_from_folder = True
+            self._mentioned_turn_ids.add(as_text(record.get("turn_id")))
+            if record.get("inherited_test"):  # so its outer turn is this test's too
+                self._mentioned_turn_ids.add(as_text(record.get("parent_turn_id")))
         if kind in CALL_TYPES:
             self._add_call(record)
         elif kind in TURN_TYPES:
             self._add_turn(record)
+        elif kind == "handoff":
+            self.handoffs.add(record, self.size)
         elif kind == "gap":
             self.gaps[self.size] = record
         elif kind == "llm":
@@ -136,6 +153,9 @@ class RecordIndex:
     def _new_call(self, record: Record) -> ToolCall:
         turn = self._turns_by_id.get(as_text(record.get("turn_id")))
         call = ToolCall(record["fn"], {}, late=turn is not None and not turn.open)
+        if self.is_from_folder:
+            call.late = call.late and bool(record.get("uncounted"))  # or it only arrived late
+            self.host_of[call] = host_in(record)
         self._calls.append(call)
         self.first_position[call] = self.size
         if record["type"] != "tool_start":
@@ -151,6 +171,9 @@ class RecordIndex:
             turn = RecordedTurn()
             self.turns.append(turn)
             self.first_position[turn] = self.size
+            self.host_of[turn] = host_in(record)
+            if "handoff_id" in record:
+                self.handoffs.resumed_by[turn] = str(record["handoff_id"])
         elif not turn.open and record["type"] == "turn_start":  # as in files given newest first
             turn.started_at = as_number(record.get("ts"))
             return
@@ -164,6 +187,8 @@ class RecordIndex:
 
         Their records' positions are preferred where they can tell, since a clock can be set back.
         """
+        if self.is_from_folder:  # its lines may have been delivered in any order
+            return True
         if self.is_one_file and self._every_call_has_a_start:
             return False
         return all(call.started_at is not None for call in self._calls)
@@ -172,7 +197,29 @@ class RecordIndex:
         """Return the calls in the order in which they began."""
         if not self.orders_by_time():
             return self._calls.copy()
-        return sorted(self._calls, key=lambda call: call.started_at or 0)
+        shifts = self.handoffs.clock_shifts(self.host_of)
+        return sorted(
+            self._calls, key=lambda call: (call.started_at or 0) + shifts[self.host_of.get(call)]
+        )
+
+    def inherit_contexts(self) -> None:
+        """Give resumed turns and their calls their senders' context, whichever arrived first."""
+        if not self.handoffs.resumed_by:
+            return
+        parts: list[ToolCall | RecordedTurn] = [*self._calls, *self.turns]
+        for part in parts:
+            turn_id = part.turn_id if isinstance(part, ToolCall) else part.id
+            inherited = self._senders.inherited(turn_id)
+            if inherited is not None:
+                part.context, part.degraded = inherited.under(part.context, part.degraded)
+
+    def handoff_behind(self, turn_id: str | None) -> Record | None:
+        """Return the hand-off that a turn, or one around it, resumes."""
+        return self.handoffs.records.get(self._senders.handoff_of(turn_id) or "")
+
+    def absent_turn_ids(self) -> set[str | None]:
+        """Return the turns of which neither the start nor the end has arrived in a folder."""
+        return self._mentioned_turn_ids - self._turns_by_id.keys() - {None}
 
     def parent(self, call: ToolCall) -> ToolCall | None:
         return self._calls_by_id.get(call.parent_id)
@@ -190,11 +237,13 @@ class RecordIndex:
         return self._turns_by_id.get(turn_id)
 
     def outermost(self, turn: RecordedTurn) -> RecordedTurn:
-        """Return the turn that this one is inside, which may be itself."""
+        """Return the turn that this one is inside or was handed off by, which may be itself."""
         seen = set()
         while turn not in seen:
             seen.add(turn)
-            turn = self.turn(self.parent_turn_ids.get(turn.id)) or turn
+            sender = self.handoffs.sender_of(turn) or {}
+            outer_id = self.parent_turn_ids.get(turn.id) or as_text(sender.get("turn_id"))
+            turn = self.turn(outer_id) or turn
         return turn
 
     def requests(self) -> list[RequestedCall]:

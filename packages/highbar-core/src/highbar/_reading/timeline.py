@@ -6,8 +6,10 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
+from .handoffs import host_in
 from .index import RecordIndex
-from .models import RecordedTurn, RequestedCall, ToolCall, as_number
+from .lines import Record
+from .models import RecordedTurn, RequestedCall, ToolCall, as_number, as_text
 
 
 class Moment(NamedTuple):
@@ -15,6 +17,9 @@ class Moment(NamedTuple):
     time: float
     #: A record's position, which breaks a tie.
     position: int
+    #: In a folder, moments compare only within one file. Across files, `is_before` tells.
+    host: str | None = None
+    turn_id: str | None = None
 
 
 class Span(NamedTuple):
@@ -31,31 +36,76 @@ class Timeline:
     def __init__(self, index: RecordIndex) -> None:
         self.index = index
         self.size = index.size
+        index.inherit_contexts()
         self.calls = index.calls()
         self._by_time = index.orders_by_time()
         self._spans: dict[ToolCall, Span] = {}
+        #: For each hand-off, the latest moment on each host that is known to be before it.
+        self._horizons: dict[int, dict[str | None, Moment]] = {}
 
     def span(self, call: ToolCall) -> Span:
         if call not in self._spans:
-            start = self._moment(call.started_at, self.index.first_position[call])
-            end = self._moment(call.ended_at, self.index.last_position[call])
+            place = (self.index.host_of.get(call), call.turn_id)
+            start = self._moment(call.started_at, self.index.first_position[call], *place)
+            end = self._moment(call.ended_at, self.index.last_position[call], *place)
             self._spans[call] = Span(start, NEVER if call.unfinished else max(start, end))
         return self._spans[call]
 
     def start_of_turn(self, turn: RecordedTurn) -> Moment:
-        return self._moment(turn.started_at, self.index.first_position[turn])
+        position = self.index.first_position[turn]
+        return self._moment(turn.started_at, position, self.index.host_of[turn], turn.id)
 
-    def _moment(self, time: float | None, position: int) -> Moment:
-        if self._by_time:
-            return Moment(time or 0, position)
-        return Moment(0, position)
+    def _moment(
+        self, time: float | None, position: int, host: str | None, turn_id: str | None
+    ) -> Moment:
+        return Moment(time or 0 if self._by_time else 0, position, host, turn_id)
+
+    def _moment_of(self, record: Record, position: int) -> Moment:
+        turn_id = as_text(record.get("turn_id"))
+        return self._moment(as_number(record.get("ts")), position, host_in(record), turn_id)
+
+    def is_before(self, one: Moment, other: Moment) -> bool | None:
+        """Return None for moments on two hosts that no chain of hand-offs puts in order."""
+        if one.host == other.host or NEVER in (one, other):
+            return one < other
+        if self._leads_to(one, other):
+            return True
+        if self._leads_to(other, one):
+            return False
+        return None
+
+    def _leads_to(self, one: Moment, other: Moment) -> bool:
+        latest = self._horizon(other.turn_id).get(one.host)
+        return latest is not None and one < latest
+
+    def _horizon(self, turn_id: str | None) -> dict[str | None, Moment]:
+        chain: dict[int, Moment] = {}
+        horizon: dict[str | None, Moment] = {}
+        handoff = self.index.handoff_behind(turn_id)
+        while handoff is not None:
+            position = self.index.handoffs.positions[str(handoff["id"])]
+            if position in self._horizons or position in chain:
+                horizon = self._horizons.get(position, {})
+                break
+            chain[position] = self._moment_of(handoff, position)
+            handoff = self.index.handoff_behind(chain[position].turn_id)
+        for position, sent in reversed(chain.items()):
+            horizon = self._horizons[position] = horizon | {sent.host: sent}
+        return horizon
 
     def turn_of(self, call: ToolCall) -> RecordedTurn | None:
         return self.index.turn(call.turn_id)
 
     def ended_before(self, call: ToolCall) -> list[ToolCall]:
         start = self.span(call).start
-        return [other for other in self.calls if self.span(other).end < start]
+        return [other for other in self.calls if self.is_before(self.span(other).end, start)]
+
+    def is_unsettled(self, call: ToolCall) -> bool:
+        """Whether some call on another host may or may not have ended before this one began."""
+        if not self.index.is_from_folder:
+            return False
+        start = self.span(call).start
+        return any(self.is_before(self.span(other).end, start) is None for other in self.calls)
 
     def responses(self, call: ToolCall) -> dict[int, ToolCall]:
         """Return the requested calls that a call is or runs inside, by response's position."""
@@ -86,7 +136,8 @@ class Timeline:
             degraded=request.degraded,
             namespace=request.namespace,
         )
-        self._spans[call] = Span(self._moment(asked_at, position), self._moment(asked_at, position))
+        moment = self._moment_of(record, position)
+        self._spans[call] = Span(moment, moment)
         self._response_of[call] = position
         return call
 

@@ -35,7 +35,7 @@ def record_gap(destination: Destination, encoder: Encoder, reason: object, tool:
         if call is not None:
             parts.append(lines.text_field("parent_id", call.id))
         tags = counted(tags_for(scope.turn, encoder), scope.turn, sink)
-        sink.append(lines.record("gap", *parts, tags))
+        sink.append(lines.record("gap", *parts, lines.own_id(), tags))
     except Exception as error:
         count_lost_record(sink, error)
 

@@ -29,3 +29,7 @@ class _Process:
 PROCESS = _Process()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=PROCESS.check_for_fork)
+
+
+def new_id() -> str:
+    return f"{PROCESS.check_for_fork()}-{next_number()}"

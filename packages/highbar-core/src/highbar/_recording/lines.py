@@ -15,7 +15,7 @@ from typing import Any
 from .._encoding.text import quote
 from .._encoding.walk import Encoded
 from .._version import VERSION
-from .ids import PROCESS
+from .ids import PROCESS, new_id
 
 #: Parameter names by tool; None where they are unknown.
 ToolParams = Mapping[str, tuple[str, ...] | None]
@@ -162,8 +162,13 @@ def _writer() -> JsonFragment:
     return text_field("writer", PROCESS.check_for_fork())
 
 
+def own_id() -> JsonFragment:
+    """With an id, a reader can tell a line that was delivered twice from two equal records."""
+    return text_field("id", new_id())
+
+
 def lost(count: int) -> str:
-    return record("lost", count_field("count", count))
+    return record("lost", count_field("count", count), own_id())
 
 
 def _degraded_field(pointers: tuple[str, ...]) -> str:

@@ -44,6 +44,7 @@ def record_model_call(
         fields.error(encoder, error, Secrets(turn.number if turn else next_number())),
         lines.flag("cancelled") if _is_cancellation(error) else NOTHING,
         _requested_field(encoder, requested),
+        lines.own_id(),
         counted(tags_for(turn, encoder, context), turn, sink),
     )
     sink.append(line)
@@ -53,7 +54,9 @@ def record_withdrawal(sink: Sink, encoder: Encoder, fn: object, call_id: object)
     turn = SCOPE.get().turn
     tags = counted(tags_for(turn, encoder), turn, sink)
     name = fields.tool_name(fn)
-    sink.append(lines.record("withdrawn", name.field(), fields.call_id(call_id), tags))
+    sink.append(
+        lines.record("withdrawn", name.field(), fields.call_id(call_id), lines.own_id(), tags)
+    )
 
 
 def _is_cancellation(error: object) -> bool:

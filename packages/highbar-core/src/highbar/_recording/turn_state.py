@@ -64,6 +64,7 @@ class TurnState:
         context: dict[str, Any],
         outer: TurnState | None,
         request: RequestState | None,
+        handoff_id: str | None,
     ) -> None:
         self._process = PROCESS.check_for_fork()
         self.number = next_number()
@@ -86,11 +87,14 @@ class TurnState:
         self._encoder = encoder
         self._tags_by_encoder: dict[Encoder, JsonFragment] = {}
         self._request = request
-        self._inherited_test = NOTHING
+        #: Where the turn comes from, for both of its records.
+        self._origin = NOTHING
+        if handoff_id is not None:
+            self._origin = lines.text_field("handoff_id", handoff_id)
         if outer is not None:
             self._request = outer._request
             if context.get("test") is None and "test" in outer.context:
-                self._inherited_test = lines.flag("inherited_test")
+                self._origin = lines.flag("inherited_test")
         if request is None:
             OPEN_TURN_THREADS[self.id] = get_ident()
         self._sink = destination.sink()
@@ -117,7 +121,7 @@ class TurnState:
                 parts.append(lines.flag("uncounted"))
         if self._request is not None and self._request.is_in_background:
             parts.append(lines.flag("background"))
-        return lines.record("turn_start", *parts, self._inherited_test, self.tags(self._encoder))
+        return lines.record("turn_start", *parts, self._origin, self.tags(self._encoder))
 
     def tags(self, encoder: Encoder) -> JsonFragment:
         """Return the `context` and `turn_id` fields of a record made in this turn."""
@@ -158,7 +162,7 @@ class TurnState:
             fields.error(encoder, error, Secrets(self.number, withheld)),
             NOTHING if status is None else lines.count_field("status", status),
             lines.count_field("records", self._count_record()),
-            self._inherited_test,
+            self._origin,
             self.tags(encoder),
         )
 

@@ -6,9 +6,11 @@ from datetime import UTC, datetime
 
 from .._reading import render
 from .._reading.envelopes import Envelope
+from .._reading.lines import Record
 from .._reading.models import ToolCall, as_number, as_text
 from .._reading.styles import StyledText
 from .._reading.text import short_text
+from .._tokens import SENT_BY_A_TEST
 from .turn_view import TurnView
 
 _MAX_HEADING_CONTEXT_ITEMS = 6
@@ -46,6 +48,10 @@ def envelope_heading(envelope: Envelope) -> list[StyledText]:
 def turn_heading(view: TurnView) -> list[StyledText]:
     """Return the parts of a view's heading."""
     parts = []
+    if view.sender is not None:
+        parts.append(StyledText("", f"resumes {_name_of(view.sender)}"))
+    elif view.handoff_id is not None and not view.handoff_id.startswith(SENT_BY_A_TEST):
+        parts.append(StyledText("warn", "resumes work whose sender is not in view"))
     if view.started_at is not None and 0 <= view.started_at < _MAX_TIMESTAMP:
         start = datetime.fromtimestamp(view.started_at, UTC)
         parts.append(StyledText("", f"{start:%Y-%m-%d %H:%M:%S} UTC"))
@@ -60,6 +66,21 @@ def turn_heading(view: TurnView) -> list[StyledText]:
     if view.continues:
         parts.append(StyledText("warn", "may continue below"))
     return parts
+
+
+def _name_of(handoff: Record) -> str:
+    return short_text(handoff.get("name") or "some work", 80)
+
+
+def handoffs(view: TurnView) -> list[StyledText]:
+    """Return a line for each piece of work that the turn handed off."""
+    lines = []
+    for handoff in view.handoffs:
+        if str(handoff.get("id")) in view.not_resumed:
+            lines.append(StyledText("warn", f"handed off {_name_of(handoff)}: no run is in view"))
+        else:
+            lines.append(StyledText("dim", f"handed off {_name_of(handoff)}"))
+    return lines
 
 
 def _turn_status(view: TurnView) -> list[StyledText]:

@@ -37,6 +37,12 @@ class TurnGrouper:
     def add(self, record: Record, line_size: int) -> Iterator[TurnView]:
         """Take a call, turn or model record, and yield the views that it completes."""
         turn_id = as_text(record.get("turn_id"))
+        if (
+            record["type"] == "turn_start"
+            and "source_file" in record
+            and turn_id in self._turn_ends
+        ):
+            return  # it was delivered after its turn's end
         key = _group_key(record, turn_id)
         group = self._groups.get(key)
         if group is None:

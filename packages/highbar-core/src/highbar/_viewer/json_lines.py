@@ -64,6 +64,12 @@ def _view_fields(view: TurnView) -> dict[str, Any]:
     fields["problems"] = describe.problems(view)
     if view.degraded:
         fields["degraded"] = view.degraded
+    if view.handoff_id is not None:
+        fields["handoff_id"] = view.handoff_id
+    if view.handoffs:
+        fields["handoffs"] = [
+            _without_none(id=h.get("id"), name=h.get("name")) for h in view.handoffs
+        ]
     fields["calls"] = [_call_fields(view, call) for call in view.calls]
     fields["not_run"] = [_request_fields(request) for request in view.not_run]
     return fields

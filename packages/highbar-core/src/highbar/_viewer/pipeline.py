@@ -11,13 +11,16 @@ from contextlib import ExitStack, contextmanager
 from .._bridge import open_for_reading
 from .._format import ACTIVITY_TYPES, DECLARATION_TYPES
 from .._reading.declarations import is_declaration
+from .._reading.envelopes import Envelope
 from .._reading.files import Source
-from .._reading.follow import Follower, Restart
+from .._reading.follow import Restart, follow
 from .._reading.lines import Damage, Record
+from .._reading.merging import Merger, TraceFile, trace_files
 from .._reading.render import describe_gap
 from .._reading.text import short_json
 from .filters import Filters
 from .grouping import TurnGrouper
+from .nesting import Nesting
 from .output import Output
 from .status import EXIT_UNUSABLE_PATH, Status
 from .summary import Summary
@@ -31,29 +34,53 @@ _IDLE_TIMEOUT_SECONDS = 3
 
 
 class Pipeline:
-    """Call `read` for each file, or `follow` for all of them, and then `finish`."""
+    """Call `read` or `follow`, and then `finish`."""
 
     def __init__(self, output: Output, filters: Filters, summary: Summary, status: Status) -> None:
         self._output = output
         self._filters = filters
         self._summary = summary
         self._status = status
+        self._merger = Merger()
+        self._nesting = Nesting()
         #: The files that are being followed, by path.
         self._followed: dict[str, TurnGrouper] = {}
         #: The file that the output was last told about.
         self._current_path: str | None = None
 
-    def read(self, path: str) -> None:
-        with self._open(path) as source:
-            if source is not None:
-                self._read_source(source)
+    def read(self, paths: Sequence[str]) -> None:
+        self._merger.look_ahead(trace_files(paths))
+        for path in paths:
+            if os.path.isdir(path):
+                self._read_folder(path)
+                continue
+            with self._open(TraceFile(path)) as source:
+                if source is not None:
+                    self._read_source(source)
+
+    def _read_folder(self, folder: str) -> None:
+        """Its traces are shown as one, since a turn's records may be in several of them."""
+        self._begin_file(folder, None)
+        grouper = TurnGrouper()
+        for place in trace_files([folder]):
+            with self._open(place) as source:
+                if source is not None and source.envelope is not None:
+                    self._read_source(source)
+                elif source is not None:
+                    for item in source.items():
+                        self._handle(item, source.last_line_size, folder, grouper)
+        self._nest(folder, grouper.flush_all())
+
+    def _begin_file(self, path: str, envelope: Envelope | None) -> None:
+        self._current_path = path
+        self._output.begin_file(path, envelope)
 
     def follow(self, paths: Sequence[str]) -> None:
         """Show turns as they end, until interrupted. Return at once if no file can grow."""
         followers = []
         for path in dict.fromkeys(paths):
             if self._prepare_to_follow(path):
-                followers.append(Follower(path))
+                followers.append(follow(path))
                 self._followed[path] = TurnGrouper()
         if not followers:
             return
@@ -67,26 +94,29 @@ class Pipeline:
                     last_read_at = time.monotonic()
                     self._handle(item, len(follower.last_line), path, grouper)
                 if time.monotonic() > last_read_at + _IDLE_TIMEOUT_SECONDS:
-                    self._show(path, grouper.flush_after_timeout())
+                    self._nest(path, grouper.flush_after_timeout())
+                    self._show(self._nesting.flush())
                 else:
-                    self._show(path, grouper.flush_idle())
+                    self._nest(path, grouper.flush_idle())
             sys.stdout.flush()
             time.sleep(_POLL_SECONDS)
 
     def finish(self) -> None:
         for path, grouper in self._followed.items():
-            self._show(path, grouper.flush_all())
+            self._nest(path, grouper.flush_all())
+        self._show(self._nesting.flush())
         if self._current_path is not None:  # with nothing read, there is nothing to sum up
             self._output.finish()
 
     @contextmanager
-    def _open(self, path: str) -> Iterator[Source | None]:
+    def _open(self, place: TraceFile) -> Iterator[Source | None]:
         """Open a file for a `with` block. If it is unusable, report that and give None."""
+        path = place.path
         with ExitStack() as stack:
             source = None
             try:
                 file = stack.enter_context(open_for_reading(path))
-                source = Source(file, path, self._status.show_bytes_read)
+                source = Source(file, place, self._merger, self._status.show_bytes_read)
             except OSError as error:
                 self._status.report_problem(f"{path}: {error.strerror}", EXIT_UNUSABLE_PATH)
             except ValueError as error:
@@ -99,7 +129,9 @@ class Pipeline:
         if not os.path.exists(path):
             self._status.print_message(f"{path}: no such file yet; waiting for it")
             return True
-        with self._open(path) as source:
+        if os.path.isdir(path):
+            return True
+        with self._open(TraceFile(path)) as source:
             if source is None:
                 return False
             if source.envelope is None and os.path.isfile(path):
@@ -109,12 +141,13 @@ class Pipeline:
 
     def _read_source(self, source: Source) -> None:
         path = source.path
-        self._current_path = path
-        self._output.begin_file(path, source.envelope)
+        self._begin_file(path, source.envelope)
         grouper = TurnGrouper()
         for item in source.items():
             self._handle(item, source.last_line_size, path, grouper)
-        self._show(path, grouper.flush_all())
+        self._nest(path, grouper.flush_all())
+        if source.envelope is not None:  # it is one run, with a heading of its own
+            self._show(self._nesting.flush())
 
     def _handle(
         self, item: Record | Damage | Restart, line_size: int, path: str, grouper: TurnGrouper
@@ -125,7 +158,7 @@ class Pipeline:
             self._status.print_message(f"{path}: emptied or replaced; reading it from its start")
         elif item["type"] in ACTIVITY_TYPES:
             if self._filters.matches_record(item):
-                self._show(path, grouper.add(item, line_size))
+                self._nest(path, grouper.add(item, line_size))
         elif item["type"] in DECLARATION_TYPES:
             self._summary.add_declaration(item)
         elif item["type"] == "gap":
@@ -141,8 +174,12 @@ class Pipeline:
         if message not in self._status.problems and len(self._status.problems) < _MAX_GAPS:
             self._status.report_problem(message, exit_code=0)
 
-    def _show(self, path: str, views: Iterable[TurnView]) -> None:
+    def _nest(self, path: str, views: Iterable[TurnView]) -> None:
         for view in views:
+            self._show(self._nesting.add(path, view))
+
+    def _show(self, views: Iterable[tuple[str, TurnView]]) -> None:
+        for path, view in views:
             self._summary.add_called_tools(view)  # even if the view is filtered out
             if self._filters.applies_to_views():
                 filtered = self._filters.filter_view(view)
@@ -155,6 +192,5 @@ class Pipeline:
 
             self._summary.count_shown(view)
             if path != self._current_path:  # followed files take turns
-                self._current_path = path
-                self._output.begin_file(path, None)
+                self._begin_file(path, None)
             self._output.show(view)

@@ -151,6 +151,8 @@ class RecordGroup:
             late=late,
             continued=self.continued,
             continues=continues,
+            handoffs=list(index.handoffs.records.values()),
+            handoff_id=index.handoffs.resumed_by.get(turn) if turn else None,
         )
 
 

@@ -25,6 +25,7 @@ _ANSI_CODES: dict[Style, str] = {
 }
 _DEFAULT_COLUMNS = 100
 _MIN_COLUMNS = 60
+_MAX_DEPTH = 3  # of handed-on work; deeper is indented no further
 _SEPARATOR = " · "
 
 # These line up the message, the calls' names, the reply and the footer in one column.
@@ -52,16 +53,25 @@ class TerminalOutput:
         self._print_paragraph(lines)
 
     def show(self, view: TurnView) -> None:
+        indent = "    " * min(view.depth, _MAX_DEPTH)
+        self._columns -= len(indent)
+        lines = self._turn_lines(view)
+        self._columns += len(indent)
+        self._print_paragraph([indent + line for line in lines])
+
+    def _turn_lines(self, view: TurnView) -> list[str]:
         lines = self._heading_lines("── ", describe.turn_heading(view))
         if view.turn is not None:
             lines += render.message_lines(_MESSAGE_LABEL, view.turn.message, self._columns)
         lines += self._call_lines(view)
+        for handoff in describe.handoffs(view):
+            lines += self._footer_lines(handoff.style, f"↪ {handoff.text}")
         if view.turn is not None:
             lines += render.message_lines(_REPLY_LABEL, view.turn.response, self._columns)
         for problem in describe.problems(view):
             lines += self._footer_lines("bad", f"✗ {problem}")
         lines += self._footer_lines("dim", describe.usage(view))
-        self._print_paragraph(lines)
+        return lines
 
     def finish(self) -> None:
         self._status.clear_progress()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._reading.lines import Record
@@ -35,6 +35,14 @@ class TurnView:
     continued: bool
     #: A later view may hold the next part.
     continues: bool
+    #: Its `handoff` records, and the id of the hand-off that the turn resumes.
+    handoffs: list[Record] = field(default_factory=list)
+    handoff_id: str | None = None
+    #: Where it is shown under the turn that sent it: that hand-off, and how deep it is.
+    sender: Record | None = None
+    depth: int = 0
+    #: The ids of its hand-offs that no turn shown under it resumes.
+    not_resumed: list[str] = field(default_factory=list)
 
     def new_calls(self) -> list[ToolCall]:
         """Return the calls, except those that the turn's first view showed as unfinished."""
@@ -59,7 +67,7 @@ class TurnView:
 
     def is_empty(self) -> bool:
         """Whether there is nothing worth showing, as with a health check or a stray 404."""
-        if self.calls or self.model_calls:
+        if self.calls or self.model_calls or self.handoffs or self.sender:
             return False
         turn = self.turn
         if turn is None:

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
 
 from .._reading.models import ToolCall
+from .._reading.timeline import Timeline
 from ._compare import Mismatch
 from ._evidence import Evidence
 from ._matcher import CallMatcher, RelationKind
-from ._order import CallOrder, set_of
+from ._order import NO_ORDER, CallOrder, set_of
+from ._order_across_hosts import HostOrder
 from ._proofs import Claim, Undecided, describe_undecided, missing_proofs
 from ._report import MAX_MARKED_CALLS, broken_rule, failure, raise_if_in_doubt
 from ._sequence import Pattern, TooAmbiguous, fits, pair_up
@@ -134,7 +137,6 @@ def check_sequence(
     """In `items`, None stands for `...`."""
     evidence, matching = selection.evidence, selection.matching
     calls, may_belong = selection.calls()
-    order = CallOrder(matching.timeline, calls) if ordered else None
     matchers = [item for item in items if item is not None]
     rows = {item: [matching.mismatch(item, call) for call in calls] for item in matchers}
     listed = ", ".join(str(item or "...") for item in items)
@@ -155,11 +157,15 @@ def check_sequence(
     certain = _pattern(items, rows, include_undecided=False)
     possible = _pattern(items, rows, include_undecided=True)
     try:
-        if fits(certain, len(calls), order):
+        may_fit, must_fit = _ways_to_fit(matching.timeline, calls, items, ordered)
+        if may_fit(certain):
+            if not must_fit(certain):
+                advice = f"Their order is not settled: {NO_ORDER}. Pass ordered=False"
+                raise_if_in_doubt(evidence, statement, [*doubts, advice])
             if not _any_further_call_fits(items, ordered):
                 raise_if_in_doubt(evidence, statement, doubts, may_belong)
             return
-        if possible != certain and fits(possible, len(calls), order):
+        if possible != certain and may_fit(possible):
             pairs = (pair for row in rows.values() for pair in zip(calls, row, strict=True))
             undecided = _undecided(pairs)
             raise_if_in_doubt(
@@ -184,6 +190,19 @@ def check_sequence(
         places = sorted(matcher_by_call.items())
         marks = {calls[number]: f"expected as number {place + 1}" for number, place in places}
     raise failure(evidence, f"Expected {wanted}\n{reason}", marks)
+
+
+def _ways_to_fit(
+    timeline: Timeline, calls: list[ToolCall], items: list[CallMatcher | None], ordered: bool
+) -> tuple[Callable[[Pattern], bool], Callable[[Pattern], bool]]:
+    """Return whether a pattern fits in some order that the calls may have had, and then in all."""
+    hosts = {timeline.index.host_of.get(call) for call in calls}
+    if ordered and len(hosts) > 1:
+        across = HostOrder(timeline, calls)
+        is_open = _any_further_call_fits(items, ordered)
+        return across.may_fit, partial(across.must_fit, any_further_call_fits=is_open)
+    order = CallOrder(timeline, calls) if ordered else None
+    return partial(fits, count=len(calls), order=order), lambda pattern: True
 
 
 def _pattern(

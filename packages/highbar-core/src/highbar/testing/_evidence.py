@@ -52,6 +52,9 @@ class Evidence:
         self.stale_calls: list[StaleCall] = []
         #: The `gap` records that are untagged or stale, and so could be this test's.
         self.stray_gaps: list[Record] = []
+        #: The same for `handoff` records, and the turn that first ran each hand-off to its end.
+        self.stray_handoffs: list[Record] = []
+        self.ended_runs: dict[str | None, str | None] = {}
         #: The calls of shared fixtures that were set up for an earlier test.
         self.fixture_calls: list[ToolCall] = []
         #: Turns that cannot end before a guardrail is checked, since it was set inside them.
@@ -97,6 +100,22 @@ class Evidence:
     def open_turns(self) -> list[RecordedTurn]:
         around_us = enclosing_ids() | self.surrounding_turns
         return [turn for turn in self.index.turns if turn.open and turn.id not in around_us]
+
+    def outstanding_handoffs(self) -> list[Record]:
+        """Return those that no turn has resumed, and the stray ones that are not settled."""
+        handoffs = self.index.handoffs
+        outstanding = [handoffs.records[each] for each in handoffs.not_taken_up()]
+        for record in self.stray_handoffs:
+            turn_id = self.ended_runs.get(as_text(record.get("id")))
+            if turn_id is None or self.counts.missing(turn_id):
+                outstanding.append(record)
+        return outstanding
+
+    def turns_without_sender(self) -> list[RecordedTurn]:
+        """With one file, the sender may simply be a service that records elsewhere."""
+        if self.index.is_one_file and not self.index.is_from_folder:
+            return []
+        return self.index.handoffs.turns_without_sender()
 
     def turns_that_lack_records(self) -> list[RecordedTurn]:
         return [turn for turn in self.index.turns if self.counts.missing(turn.id)]

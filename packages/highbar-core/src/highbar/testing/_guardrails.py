@@ -163,6 +163,8 @@ def _is_late(
     turn = index.turn(turn_id)
     if position <= asserted_at:
         return False
+    if _was_handed_off_by(index, turn_id, asserted_at):
+        return True  # that hand-off was settled, and this is another run of it
     if turn is not None and asserted_at < index.first_position[turn] <= end_of_body:
         return False  # the test went on to send another message
     if position > end_of_body:
@@ -171,3 +173,12 @@ def _is_late(
     # the test's turns must have started the thread.
     turns = [turn] if turn else index.turns
     return bool(turns) and all(not t.open and index.last_position[t] <= asserted_at for t in turns)
+
+
+def _was_handed_off_by(index: RecordIndex, turn_id: str | None, position: int) -> bool:
+    seen = set()
+    handoff = index.handoff_behind(turn_id)
+    while handoff is not None and str(handoff["id"]) not in seen:
+        seen.add(str(handoff["id"]))
+        handoff = index.handoff_behind(as_text(handoff.get("turn_id")))
+    return any(index.handoffs.positions[each] <= position for each in seen)

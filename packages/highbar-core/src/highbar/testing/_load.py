@@ -31,7 +31,7 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
     that is not empty and yet has no record gives a warning.
 
     Args:
-        paths: Trace files, or an envelope.
+        paths: Trace files, an envelope, or a folder with a file for each host.
         test: Read only the records whose context has this `test`.
     """
     if not paths or not all(paths):
@@ -39,9 +39,11 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
     names = list(dict.fromkeys(os.fspath(path) for path in paths))
     tag = None if test is None else str(test)
     # A pipe can be read only once, so there nothing is skipped.
-    can_skip = tag is not None and all(map(os.path.isfile, names))
+    can_skip = tag is not None and all(os.path.isfile(n) or os.path.isdir(n) for n in names)
     evidence, complaints = read_evidence(names, tag, can_skip)
-    if can_skip and (complaints or evidence.turns_that_lack_records()):
+    if can_skip and (
+        complaints or evidence.turns_that_lack_records() or evidence.outstanding_handoffs()
+    ):
         # What seems to be missing may be among the lines that were skipped as other tests'.
         evidence, complaints = read_evidence(names, tag, can_skip=False)
     for complaint in complaints:
@@ -54,9 +56,9 @@ def read_evidence(
 ) -> tuple[Evidence, list[str]]:
     """Return the evidence, and a sentence about each file that yields no record."""
     evidence = Evidence(" ".join(names), test, RecordCounts())
-    evidence.index.is_one_file = len(names) == 1
+    evidence.index.is_one_file = len(names) == 1 and not os.path.isdir(names[0])
     complaints = []
-    for source in open_sources(names, on_progress):
+    for source in open_sources(names, on_progress, look_ahead=test is not None and not can_skip):
         loader = _FileLoader(evidence, source)
         loader.read(can_skip)
         if source.envelope is not None:
@@ -114,6 +116,9 @@ class _FileLoader:
                 self._add_record(item)
         if self._early_loss is not None:
             self._evidence.add_loss(self._early_loss)
+        if self._source.is_in_folder:  # a worker's tools are watched, though it was sent no work
+            log = self._declarations
+            self._evidence.in_force.setdefault(log, log.since_last_hello)
 
     def why_no_record(self) -> str:
         if self._source.is_array:

@@ -6,12 +6,15 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import Protocol
 
 from .._reading.models import ToolCall
 from .._reading.timeline import Timeline
 
 #: The calls that one model response asked for in one turn: its position, and the turn's id.
 Batch = tuple[int, str | None]
+
+NO_ORDER = "no hand-off orders calls on two hosts, and their clocks cannot be compared"
 
 _CHECKPOINTS = 128
 _REMEMBERED_SETS = 1024
@@ -30,6 +33,12 @@ def set_of(numbers: Sequence[int]) -> int:
     for number in numbers:
         bits[number // 8] |= 1 << number % 8
     return int.from_bytes(bits, "little")
+
+
+class Order(Protocol):
+    def before(self, number: int, /) -> int: ...
+
+    def after(self, number: int, /) -> int: ...
 
 
 class CallOrder:

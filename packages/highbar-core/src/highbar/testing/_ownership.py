@@ -28,13 +28,39 @@ class Owner(NamedTuple):
     job_id: str | None = None
 
 
+class _ResumedTurns:
+    """An open turn that resumes a hand-off is its test's own work, even after that test has ended.
+
+    That is, unless the hand-off was itself stale.
+    """
+
+    def __init__(self) -> None:
+        self.open_ids: set[str | None] = set()
+        self._stale_handoffs: set[str | None] = set()
+
+    def note(self, record: Record, owner: Owner, running: WatchedTest | None) -> None:
+        turn_id = as_text(record.get("turn_id"))
+        if record["type"] == "handoff" and owner.may_be_stale and owner.test is not running:
+            self._stale_handoffs.add(as_text(record.get("id")))
+        elif record["type"] == "turn":
+            self.open_ids.discard(turn_id)
+        elif record["type"] == "turn_start" and turn_id is not None:
+            is_inside_one = as_text(record.get("parent_turn_id")) in self.open_ids
+            if is_inside_one or ("handoff_id" in record and not self.is_stale(record)):
+                self.open_ids.add(turn_id)
+
+    def is_stale(self, record: Record) -> bool:
+        return "handoff_id" in record and as_text(record["handoff_id"]) in self._stale_handoffs
+
+
 class OwnersInProcess:
     """A record follows its call, turn, job or parent. Otherwise it is the latest test's."""
 
     def __init__(self, tests: dict[str | None, WatchedTest], jobs: JobTracker) -> None:
         self._tests = tests
         self._jobs = jobs
-        self._by_id: dict[str | None, WatchedTest | None] = {}  # of a turn or a call
+        self._by_id: dict[str | None, WatchedTest | None] = {}  # of a turn, a call or a hand-off
+        self._resumed = _ResumedTurns()
 
     def share(self, ids: set[str]) -> None:
         """Let these open turns and calls, which a fixture holds, be whichever test's is running."""
@@ -42,20 +68,30 @@ class OwnersInProcess:
             self._by_id.pop(each, None)
 
     def find(self, record: Record, latest: WatchedTest | None) -> Owner:
+        owner = self._find(record, latest)
+        self._resumed.note(record, owner, latest)
+        return owner
+
+    def _find(self, record: Record, latest: WatchedTest | None) -> Owner:
         own_id, turn_id = as_text(record.get("id")), as_text(record.get("turn_id"))
         if record["type"] in TURN_TYPES:  # a new turn is fresh, whichever it began in
+            parent_id = as_text(record.get("parent_turn_id"))
+            if "handoff_id" in record:
+                latest = self._by_id.get(str(record["handoff_id"]), latest)
+            elif parent_id in self._resumed.open_ids:
+                latest = self._by_id[parent_id]
             return Owner(self._by_id.setdefault(turn_id or "", latest) if turn_id else latest)
         if own_id in self._by_id:
             return Owner(self._by_id[own_id])
         owner = self._owner_of_new(record, turn_id, latest)
-        if record["type"] == "tool_start" and own_id is not None:
+        if record["type"] in ("tool_start", "handoff") and own_id is not None:
             self._by_id[own_id] = owner.test
         return owner
 
     def _owner_of_new(
         self, record: Record, turn_id: str | None, latest: WatchedTest | None
     ) -> Owner:
-        may_be_stale = not record.get("background")
+        may_be_stale = not record.get("background") and turn_id not in self._resumed.open_ids
         if turn_id in self._by_id:
             return Owner(self._by_id[turn_id], may_be_stale)
         job_id = as_text(record.get("job"))
@@ -79,8 +115,14 @@ class OwnersOnServer:
         #: The tags of other runners' tests that have had a turn since we began to watch.
         self._parallel_tags: set[str | None] = set()
         self._open_calls: set[str | None] = set()
+        self._resumed = _ResumedTurns()
 
     def find(self, record: Record, running: WatchedTest | None) -> Owner:
+        owner = self._find(record, running)
+        self._resumed.note(record, owner, running)
+        return owner
+
+    def _find(self, record: Record, running: WatchedTest | None) -> Owner:
         tag, turn_id = tag_of(record), as_text(record.get("turn_id"))
         test = self._tests.get(tag)
         if record["type"] in TURN_TYPES:
@@ -95,6 +137,8 @@ class OwnersOnServer:
             self._open_calls.add(call_id)
         if tag is None or record.get("background") or turn_id in self._fresh_turns:
             return Owner(test)
+        if turn_id in self._resumed.open_ids:
+            return Owner(test)
         if test is not None:
             return Owner(test, may_be_stale=True)
         if turn_id is None or tag in self._parallel_tags:
@@ -105,7 +149,7 @@ class OwnersOnServer:
     def _note_turn(
         self, record: Record, tag: str | None, turn_id: str | None, has_ended: bool
     ) -> None:
-        is_inherited = record.get("inherited_test")
+        is_inherited = record.get("inherited_test") or self._resumed.is_stale(record)
         if tag not in self._tests and not is_inherited:
             self._parallel_tags.add(tag)
         if record["type"] == "turn":

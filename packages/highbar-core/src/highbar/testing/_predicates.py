@@ -10,6 +10,7 @@ from .._reading.text import escape_controls, truncate
 from .._reading.timeline import Timeline
 from ._compare import Mismatch, ask, copy_of, degraded_mismatch
 from ._matcher import Predicate
+from ._order import NO_ORDER
 
 _OUTCOME_OF_A_CALL = ("result", "has_result", "error", "succeeded", "interrupted", "ended_at")
 _OUTCOME_OF_A_TURN = ("response", "status", "error", "failed", "usage", "ended_at")
@@ -146,6 +147,8 @@ class _Guarded:
                 run.refuse(f"the turn is open, so its {name} is not known")
         elif name == "earlier":
             run.has_read_earlier = True
+            if run.timeline.is_unsettled(real):
+                run.refuse(f"`earlier` is not known, since {NO_ORDER}")
             return [_Guarded(call, run) for call in run.timeline.ended_before(real)]
         elif name == "turn":
             turn = run.timeline.turn_of(real)

@@ -13,6 +13,7 @@ from .._reading.lines import Record
 from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text, as_texts, names_of
 from .._reading.render import describe_gap, turn_problem
 from .._reading.text import short_json, short_text
+from .._tokens import SENT_BY_A_TEST
 from ._compare import Mismatch
 from ._evidence import Evidence
 from ._matcher import CallMatcher, recorded_name
@@ -83,8 +84,9 @@ def no_call_is_misfiled(evidence: Evidence, claim: Claim) -> Iterator[str]:
         else:
             yield (
                 f"{name} was called during this test, but tagged with a test that had ended:"
-                " a task, thread or process keeps the turn that it was started in. Have such a"
-                " worker run each job in contextvars.copy_context() of whoever sent it"
+                " a task, thread or process keeps the turn that it was started in. Send"
+                " hb.hand_off() with each job and run it in `with hb.resume(token):`, or run it in"
+                " contextvars.copy_context() of whoever sent it"
             )
     for name in sorted(
         each or "a tool"
@@ -122,8 +124,8 @@ def the_agent_ran(evidence: Evidence, claim: Claim) -> Iterator[str]:
     for turn in evidence.index.turns:
         if turn.failed and turn.id not in meant_to_fail:
             yield (
-                f"{_name_turn(turn)} {turn_problem(turn)}, so the agent may never have run."
-                " Fix the request, or accept that with allow_errors=True"
+                f"{_name_turn(evidence, turn)} {turn_problem(turn)}, so the agent may never have"
+                " run. Fix the request, or accept that with allow_errors=True"
             )
     for record in unrecovered_failures(evidence.index):
         error = "" if record["error"] is True else f" ({short_text(record['error'], 200)})"
@@ -186,14 +188,40 @@ def describe_gaps(gaps: Iterable[Record], claim: Claim) -> Iterator[str]:
 def no_record_is_missing(evidence: Evidence, so_far: bool = False) -> Iterator[str]:
     """4. All that was written is here, and no more is to come."""
     yield from evidence.losses
-    if not so_far:
-        for turn in evidence.open_turns():
-            yield f"{_name_turn(turn)} is still open. Read a streamed response to its end first"
+    if not so_far or evidence.index.is_from_folder:  # there, earlier lines may be yet to arrive
+        yield from _work_under_way(evidence)
+    for turn in evidence.turns_without_sender():
+        yield (
+            f"{_name_turn(evidence, turn)} resumes a hand-off whose sender's records are not here."
+            " Check that the sending host's file is shipped and read too"
+        )
+    if evidence.index.absent_turn_ids():
+        yield "Neither the start nor the end of one turn has arrived. Check the log shipper"
     for turn in evidence.turns_that_lack_records():
         yield (
-            f"{_name_turn(turn)} lacks {evidence.counts.missing(turn.id)} of the records that were"
-            " written for it. If the file was rotated meanwhile, load the older file with it"
+            f"{_name_turn(evidence, turn)} lacks {evidence.counts.missing(turn.id)} of the records"
+            " that were written for it. If the file was rotated meanwhile, load the older file with"
+            " it. If it is shipped, check the shipper"
         )
+
+
+def _work_under_way(evidence: Evidence) -> Iterator[str]:
+    for turn in evidence.open_turns():
+        advice = "Read a streamed response to its end first"
+        if turn in evidence.index.handoffs.resumed_by:
+            advice = "Check that its worker is alive, or raise --highbar-timeout"
+        yield f"{_name_turn(evidence, turn)} is still open. {advice}"
+    for record in evidence.outstanding_handoffs():
+        if str(record.get("id")).startswith(SENT_BY_A_TEST):
+            yield (
+                "A request from trace.headers_for_request() has left no turn. Send one request"
+                " with each, to a traced server, or raise --highbar-timeout"
+            )
+        else:
+            yield (
+                f"{_name_work(record)} was handed off and has not been resumed. Check that a"
+                " traced worker serves its queue, or raise --highbar-timeout"
+            )
 
 
 def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[str]:
@@ -220,7 +248,16 @@ def describe_undecided(undecided: Undecided) -> Iterator[str]:
         yield f"In the call that is marked, {mismatch}"
 
 
-def _name_turn(turn: RecordedTurn) -> str:
+def _name_work(handoff: Record) -> str:
+    if handoff.get("name") is None:
+        return "Some work"
+    return f"The work {short_json(handoff['name'], 200)}"
+
+
+def _name_turn(evidence: Evidence, turn: RecordedTurn) -> str:
+    sender = evidence.index.handoffs.sender_of(turn)
+    if sender is not None and "name" in sender:
+        return _name_work(sender)
     if turn.message is None:
         return "A turn"
     return f"The turn {short_json(turn.message, 60)}"

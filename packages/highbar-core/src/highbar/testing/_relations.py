@@ -11,6 +11,7 @@ from .._reading.models import ToolCall
 from .._reading.timeline import Timeline
 from ._compare import Comparison, Mismatch, degraded_mismatch, hash_key
 from ._matcher import Relation, RelationKind, recorded_name
+from ._order import NO_ORDER
 
 
 class Found(NamedTuple):
@@ -33,6 +34,8 @@ class _Kind(NamedTuple):
     known_places: frozenset[int]
     #: Whether they certainly match the relation's `other`.
     is_certain: bool
+    #: Only within one host can they be sorted by time.
+    host: str | None
 
 
 #: None for the whole trace, or a response's position, or a call that others ran inside.
@@ -64,7 +67,8 @@ class RelatedCalls:
         self._values = {call: _values_of(call, relation.same.values()) for call in candidates}
         self._by_kind: dict[_Kind, list[ToolCall]] = defaultdict(list)
         for call in self._likeliest_first():
-            kind = _Kind(frozenset(self._values[call].known), candidates[call] is None)
+            host = timeline.span(call).start.host
+            kind = _Kind(frozenset(self._values[call].known), candidates[call] is None, host)
             self._by_kind[kind].append(call)
         self._indexes: dict[tuple[_Kind, tuple[int, ...]], dict[Hashable, _Lists]] = {}
 
@@ -103,9 +107,12 @@ class RelatedCalls:
             their_problem = self._values[other].problem or self._candidates[other]
             if ours.problem is not None:
                 return Found(other, f"in this call {ours.problem}")
-            if their_problem is None:
+            if their_problem is not None:
+                doubtful = Found(other, f"in that call {their_problem}")
+            elif self.is_in_time(call, other) is None:
+                doubtful = Found(other, NO_ORDER)
+            else:
                 return Found(other, None)
-            doubtful = Found(other, f"in that call {their_problem}")
         return doubtful
 
     def _first_of_kind(self, call: ToolCall, ours: _Values, kind: _Kind) -> ToolCall | None:
@@ -114,19 +121,26 @@ class RelatedCalls:
         values = [ours.known[place] for place in places]
         lists = self._index(kind, places).get(hash_key(values, self._coerce), {})
         compare = Comparison((), self._coerce).compare
+        unordered = None
         for other in self._in_place(call, lists):
             theirs = [self._values[other].known[place] for place in places]
             # Both ways, since an expected dict matches one that has more keys.
-            if compare(values, theirs, "") is None and compare(theirs, values, "") is None:
+            if compare(values, theirs, "") or compare(theirs, values, ""):
+                continue
+            if (
+                self.is_in_time(call, other) is not None
+                or self._kind is not RelationKind.NOT_FOLLOWED
+            ):
                 return other
-        return None
+            unordered = other  # an earlier one on that host may be the work that was handed off
+        return unordered
 
     def _in_place(self, call: ToolCall, lists: _Lists) -> Iterator[ToolCall]:
         """Yield the calls that came before or after this one, as is wanted."""
         timeline = self._timeline
         ancestors = timeline.index.call_and_ancestors(call)
         for other in lists.get(None, ()):
-            if not self.is_in_time(call, other):
+            if self.is_in_time(call, other) is False:
                 break  # and no later one in the list is
             if other in ancestors:
                 continue
@@ -141,13 +155,13 @@ class RelatedCalls:
                     if timeline.were_asked_for_together(call, other):
                         yield other
 
-    def is_in_time(self, call: ToolCall, other: ToolCall) -> bool:
+    def is_in_time(self, call: ToolCall, other: ToolCall) -> bool | None:
         ours, theirs = self._timeline.span(call), self._timeline.span(other)
         if self._kind is RelationKind.PRECEDED:
-            return theirs.start < ours.start
+            return self._timeline.is_before(theirs.start, ours.start)
         if self._kind is RelationKind.NOT_PRECEDED:
-            return theirs.end < ours.start
-        return ours.end < theirs.start
+            return self._timeline.is_before(theirs.end, ours.start)
+        return self._timeline.is_before(ours.end, theirs.start)
 
 
 def _values_of(call: ToolCall, names: Iterable[str]) -> _Values:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import RLock
 
 from .._format import CALL_TYPES
 from .._reading.counts import RecordCounts
-from .._reading.declarations import DeclarationLog, is_declaration
-from .._reading.follow import Follower, Restart
+from .._reading.declarations import DeclarationLog, Declarations, is_declaration
+from .._reading.follow import FolderFollower, Restart, follow
+from .._reading.handoffs import host_in
 from .._reading.lines import Damage, Record
 from .._reading.models import ToolCall, as_text, update_call
+from .._reading.text import short_text
 from ._evidence import Evidence, StaleCall, describe_damage, describe_lost
 from ._ownership import Owner
 from ._watched_test import Spool, WatchedTest
@@ -22,11 +25,15 @@ class Router:
 
     def __init__(self, path: str) -> None:
         self._path = path
-        self._follower = Follower(path)
+        self._follower = follow(path)
+        self.is_folder = isinstance(self._follower, FolderFollower)
         self._lock = RLock()
         self._spool = Spool()
         self._counts = RecordCounts()
-        self._declarations = DeclarationLog()
+        #: By file of a folder. With one file, it is under None.
+        self._declarations: dict[str | None, DeclarationLog] = {}
+        self._ever_declared: list[Declarations] = []
+        self._ended_runs: dict[str | None, str | None] = {}
         self._tests: dict[str | None, WatchedTest] = {}
         #: The test that began last, and the same for as long as it runs. Both are None for a test
         #: that has no use for its records.
@@ -46,7 +53,8 @@ class Router:
         with self._lock:
             self.end()
             test = WatchedTest(self._path, self._counts, self._spool)
-            test.evidence.ever_declared = [self._declarations.ever]
+            test.evidence.ever_declared = self._ever_declared
+            test.evidence.ended_runs = self._ended_runs
             self._prepare(test)
             self._tests[test.id] = self._latest = self._running = test
             self._keep_in_memory(test)
@@ -93,14 +101,38 @@ class Router:
                         " Do not change it during a test",
                     )
                 elif is_declaration(item):
-                    self._declarations.add(item)
+                    self._declare(item)
                 elif item["type"] == "lost":
                     _add_loss(self._latest, describe_lost(item))
                 else:
                     self._hand_out(item)
 
+    def _log_of(self, host: str | None) -> DeclarationLog:
+        if host not in self._declarations:
+            self._declarations[host] = DeclarationLog()
+            self._ever_declared.append(self._declarations[host].ever)
+        return self._declarations[host]
+
+    def _declare(self, record: Record) -> None:
+        log = self._log_of(host_in(record))
+        log.add(record)
+        if self.is_folder and self._running is not None:  # the host may be a new one
+            self._running.evidence.in_force[log] = log.since_last_hello
+
+    def add_own_handoff(self, test: WatchedTest, record: Record) -> None:
+        """Take the record of a request that a test sends, which is in no file."""
+        with self._lock:
+            self.read()
+            test.add(record, json.dumps(record).encode())
+            self._note_own_handoff(test, record)
+
+    def _note_own_handoff(self, test: WatchedTest, record: Record) -> None:
+        pass
+
     def _hand_out(self, record: Record) -> None:
         self._counts.add(record)
+        if record["type"] == "turn" and "handoff_id" in record:
+            self._ended_runs.setdefault(str(record["handoff_id"]), as_text(record.get("turn_id")))
         owner = self._owner_of(record)
         if owner.test is not None:
             owner.test.add(record, self._follower.last_line)
@@ -119,6 +151,8 @@ class Router:
         evidence = self._running.evidence
         if record["type"] == "gap":
             evidence.stray_gaps.append(record)
+        elif record["type"] == "handoff":
+            evidence.stray_handoffs.append(record)
         elif record["type"] in CALL_TYPES:
             call = ToolCall(record["fn"], {})
             update_call(call, record)
@@ -139,8 +173,13 @@ class Router:
     def sharing(self) -> Iterator[list[ToolCall]]:
         yield []
 
-    def losses_in_this_process(self) -> list[str]:
-        return []
+    def standing_losses(self) -> list[str]:
+        """Say what may be keeping the running test's records from us."""
+        strays = self._follower.strays.values()
+        return [
+            f"A file in the folder is no trace ({short_text(each, 400)}). Move it"
+            for each in strays
+        ]
 
     def close(self) -> None:
         pass

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import _bridge
+from .._reading.handoffs import host_in
 from .._reading.index import RecordIndex
 from .._reading.lines import Damage, Record, tag_of
 from .._reading.models import ToolCall
@@ -36,12 +37,15 @@ class ProcessRouter(Router):
         self._owners.share(_bridge.enclosing_ids())
         test.evidence.needs_record = False
         # Every child process says `hello`, so here that voids nothing.
-        test.evidence.in_force[self] = self._declarations.ever
+        test.evidence.in_force[self] = self._log_of(None).ever
 
     def _owner_of(self, record: Record) -> Owner:
         for index in self._fixture_indexes:
             index.add(record)
         return self._owners.find(record, self._latest)
+
+    def _note_own_handoff(self, test: WatchedTest, record: Record) -> None:
+        self._owners.find(record, test)
 
     def _submitter(self) -> str | None:
         """A job of a shared fixture is no one test's: like a thread, it serves whichever runs."""
@@ -68,7 +72,7 @@ class ProcessRouter(Router):
             if self._running is not None:
                 self._running.evidence.surrounding_turns |= held_open
 
-    def losses_in_this_process(self) -> list[str]:
+    def standing_losses(self) -> list[str]:
         return list(self._process.losses())
 
     def close(self) -> None:
@@ -85,15 +89,20 @@ class ServerRouter(Router):
         self.read(skip_activity=True)
 
     def _prepare(self, test: WatchedTest) -> None:
-        test.evidence.in_force[self._declarations] = self._declarations.since_last_hello
+        if not self.is_folder:
+            self._log_of(None)
+        for log in self._declarations.values():
+            test.evidence.in_force[log] = log.since_last_hello
 
     def _owner_of(self, record: Record) -> Owner:
         owner = self._owners.find(record, self._running)
         if owner.test is not None:
-            owner.test.evidence.in_force.update(self._declarations.in_force_for(record))
+            owner.test.evidence.in_force.update(self._log_of(host_in(record)).in_force_for(record))
         is_untagged = tag_of(record) is None and record["type"] in MAY_BE_UNTAGGED
         if is_untagged and self._running is not None:
             self._running.evidence.add_untagged(record)
+        if record["type"] == "handoff" and tag_of(record) is None and self._running is not None:
+            self._running.evidence.stray_handoffs.append(record)  # its calls will be untagged
         return owner
 
     def _owner_of_damage(self, damage: Damage) -> WatchedTest | None:

@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ._order import CallOrder, members
+from ._order import Order, members
 
 #: For each expectation the set of calls that match it, and None for each `...`.
 Pattern = list[int | None]
@@ -60,7 +60,7 @@ def pair_up(wanted: list[int]) -> dict[int, int]:
     return holder_of
 
 
-def fits(pattern: Pattern, count: int, order: CallOrder | None) -> bool:
+def fits(pattern: Pattern, count: int, order: Order | None) -> bool:
     """Whether `count` calls fit in some order that `order` allows, or with None in any."""
     wanted = [calls for calls in pattern if calls is not None]
     if None not in pattern and len(pattern) != count:
@@ -72,7 +72,7 @@ def fits(pattern: Pattern, count: int, order: CallOrder | None) -> bool:
     return _Search(_with_tail_narrowed(pattern, count, order), count, order).run()
 
 
-def _with_tail_narrowed(pattern: Pattern, count: int, order: CallOrder) -> Pattern:
+def _with_tail_narrowed(pattern: Pattern, count: int, order: Order) -> Pattern:
     """What follows the last `...` must be the last calls, so most of a long trace is ruled out."""
     if None not in pattern or pattern[-1] is None:
         return pattern
@@ -87,7 +87,7 @@ def _with_tail_narrowed(pattern: Pattern, count: int, order: CallOrder) -> Patte
 class _Search:
     """Depth first. A `...` takes only the calls that what follows it forces it to take."""
 
-    def __init__(self, pattern: Pattern, count: int, order: CallOrder) -> None:
+    def __init__(self, pattern: Pattern, count: int, order: Order) -> None:
         self._pattern = pattern
         self._order = order
         self._all_calls = (1 << count) - 1

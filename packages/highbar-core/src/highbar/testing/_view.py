@@ -8,10 +8,12 @@ from functools import cached_property
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
 from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text
+from .._tokens import SENT_BY_A_TEST
 from ._compare import Mismatch, deciding_mismatch
 from ._evidence import Evidence
 from ._matcher import CallMatcher
 from ._matching import Matching
+from ._order import NO_ORDER
 from ._proofs import Claim, Undecided
 from ._report import cannot_verify
 
@@ -59,7 +61,17 @@ def _may_be_one_tool(name: str, other: str) -> bool:
 
 
 def _outermost_turns(index: RecordIndex) -> list[RecordedTurn]:
-    return [turn for turn in index.turns if index.outermost(turn) is turn]
+    """Return none if they are on several hosts, and their order is not known."""
+    turns = [turn for turn in index.turns if index.outermost(turn) is turn]
+    if not index.is_from_folder:
+        return turns
+    handoff_ids = {turn: index.handoffs.resumed_by.get(turn, "") for turn in turns}
+    if len({index.host_of[turn] for turn in turns}) <= 1:
+        return sorted(turns, key=lambda turn: turn.started_at or 0)
+    tests = {each.rpartition("_")[0] for each in handoff_ids.values()}
+    if len(tests) == 1 and tests.pop().startswith(SENT_BY_A_TEST):  # it numbers its requests
+        return sorted(turns, key=handoff_ids.__getitem__)
+    return []
 
 
 class Selection:
@@ -87,6 +99,8 @@ class Selection:
                 f"There is no such turn: the trace has {count} outermost turn(s), counted from 0."
                 " Check the index, and that a middleware or hb.turn() opens a turn"
             )
+            if not count and self.evidence.index.turns:
+                doubt = f"The order of the turns is not known: {NO_ORDER}"
             raise cannot_verify(self.evidence, f"anything{self.view}", [doubt], {})
 
     def mismatch(
@@ -135,7 +149,7 @@ class Selection:
             return _LEFT_OUT
         if timeline.turn_of(call) is not None:
             return None if self._is_in_turn(call.turn_id) else _LEFT_OUT
-        if timeline.span(call).start < timeline.start_of_turn(self._turn):
+        if timeline.is_before(timeline.span(call).start, timeline.start_of_turn(self._turn)):
             return _LEFT_OUT
         problem = "it has no turn. Run threads through contextvars.copy_context().run"
         return Mismatch("", certain=False, problem=problem)

@@ -48,7 +48,7 @@ class GrowingEvidence:
         if self._router.is_running(self._test):
             if self._router.has_partial_line and _END_OF_LINE in self._given_up_on:
                 evidence.add_loss(describe_damage(f"{evidence.where}: the last line is torn"))
-            for loss in self._router.losses_in_this_process():
+            for loss in self._router.standing_losses():
                 evidence.add_loss(loss)
         return evidence
 
@@ -56,8 +56,11 @@ class GrowingEvidence:
         """Return what may still come, by keys that stay the same when the test is unloaded."""
         # Another thread may have counted a record of a turn, and be about to write it.
         turns = [*evidence.open_turns(), *evidence.turns_that_lack_records()]
+        turns += evidence.turns_without_sender()
         parts: list[RecordedTurn | ToolCall] = [*turns, *_unfinished_calls(evidence)]
         pending: set[object] = {evidence.index.first_position[part] for part in parts}
+        pending |= evidence.index.absent_turn_ids()
+        pending |= {str(record.get("id")) for record in evidence.outstanding_handoffs()}
         for stale in evidence.stale_calls:
             if stale.is_cleared is None or stale.job_id in self._router.endless_jobs:
                 continue

@@ -22,7 +22,8 @@ class Watch:
     Args:
         path: The trace file. Unless `live`, recording into it is switched on for this process
             and its children.
-        live: Whether a server writes the file. Records then belong to tests by their tags.
+        live: Whether a server writes the file, which may then be a folder with a file for each
+            host. Records belong to tests by their tags.
         timeout: How many seconds an assertion waits for open turns and calls.
     """
 
@@ -52,7 +53,9 @@ class Watch:
         test = self._router.begin()
         stubs = self._stub_owners.begin(test.id)
         guardrails = LiveGuardrails(GrowingEvidence(self._router, test, self._timeout), stubs)
-        return WatchedTrace(test, guardrails, None if self._live else self._stub_owners)
+        return WatchedTrace(
+            test, self._router, guardrails, None if self._live else self._stub_owners
+        )
 
     def end(self) -> None:
         """End the running test. Late records of its turns are still its own."""

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import itertools
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._bridge import announce_stub, record_witnessed
-from .._format import TEST_HEADER
+from .._bridge import announce_stub, now, record_witnessed
+from .._format import HANDOFF_HEADER, TEST_HEADER
 from .._reading.models import ToolCall
+from .._tokens import make_token
 from ._guardrails import LiveGuardrails
 from ._proofs import Claim, no_call_is_misfiled, no_record_is_missing
+from ._router import Router
 from ._stub_owners import StubOwners
 from ._stubs import ToolStub
 from ._trace import Trace
@@ -23,12 +26,18 @@ class WatchedTrace(Trace):
     """A test's trace while it is being written: what pytest's `trace` fixture is."""
 
     def __init__(
-        self, test: WatchedTest, guardrails: LiveGuardrails, stub_owners: StubOwners | None
+        self,
+        test: WatchedTest,
+        router: Router,
+        guardrails: LiveGuardrails,
+        stub_owners: StubOwners | None,
     ) -> None:
         super().__init__(guardrails)
         #: The test's id, which `headers` carries. It is new for each run of the test.
         self.id = test.id
         self._test = test
+        self._router = router
+        self._request_numbers = itertools.count(1)
         self._guardrails = guardrails
         self._stub_owners = stub_owners  # None for a live server
 
@@ -49,8 +58,20 @@ class WatchedTrace(Trace):
     @property
     def headers(self) -> dict[str, str]:
         """Send these with each request to a live server."""
+        if self._router.is_folder:
+            raise RuntimeError(
+                "With a folder of traces, all of a request's records may still be on their way."
+                " Use trace.headers_for_request() for each request, so that the test waits for it"
+            )
         self._test.evidence.needs_record = True  # else a server that traces elsewhere would pass
         return {TEST_HEADER: self.id}
+
+    def headers_for_request(self) -> dict[str, str]:
+        """Return new headers for one request to a live server. Assertions wait for its turn."""
+        handoff_id = f"{self.id}_{next(self._request_numbers):06}"
+        record = {"v": 1, "type": "handoff", "id": handoff_id, "context": {"test": self.id}}
+        self._router.add_own_handoff(self._test, record | {"ts": now()})
+        return {TEST_HEADER: self.id, HANDOFF_HEADER: make_token(handoff_id, self.id)}
 
     def stub(self, name: str, return_value: Any = None, side_effect: Any = None) -> None:
         """Replace what a tool does for the rest of the test, in every thread of this process.

@@ -1,0 +1,87 @@
+"""Reading many hosts' files as one trace. A log shipper delivers late, and at least once."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from .._bridge import open_for_reading
+from .._format import TURN_TYPES
+from .blocks import read_blocks, split_lines
+from .declarations import is_declaration
+from .lines import Record, parse_line
+from .senders import Senders
+
+
+class TraceFile(NamedTuple):
+    path: str
+    #: The folder that was named in its place, if any.
+    folder: str | None = None
+
+
+def files_in(folder: str) -> list[str]:
+    """Hidden files are not traces: they are a system's own, or copies that are under way."""
+    return [os.path.join(folder, name) for name in sorted(os.listdir(folder)) if name[0] != "."]
+
+
+def trace_files(paths: Iterable[str]) -> list[TraceFile]:
+    """Return each file once, with the files of each folder in its place."""
+    files: dict[str, TraceFile] = {}
+    for path in paths:
+        if os.path.isdir(path):
+            files |= {each: TraceFile(each, path) for each in files_in(path)}
+        else:
+            files.setdefault(path, TraceFile(path))
+    return list(files.values())
+
+
+class Merger:
+    """All records of one reading go through one of these."""
+
+    def __init__(self) -> None:
+        self._senders = Senders()
+        self._seen: set[bytes] = set()
+
+    def look_ahead(self, files: list[TraceFile]) -> None:
+        """Find the hand-offs first, since a worker's file may be read before its sender's."""
+        if len(files) == 1 and files[0].folder is None:
+            return  # in one writer's order, a sender always comes first
+        for path, _ in files:
+            if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+                continue  # a pipe can be read only once, and an error is reported later
+            with open_for_reading(path) as file:
+                for block in filter(_may_link_turns, read_blocks(file)):
+                    for line in filter(_may_link_turns, split_lines(block)):
+                        record = parse_line(line, path, 0)
+                        if isinstance(record, dict):
+                            self._senders.learn(record, in_any_order=True)
+
+    def admit(self, record: Record, file: TraceFile) -> bool:
+        """Complete a record, and return whether it is new."""
+        if file.folder is not None:
+            identity = _identity(record)
+            if identity is not None:
+                if identity in self._seen:
+                    return False
+                self._seen.add(identity)
+            record["source_file"] = os.path.basename(file.path)
+        self._senders.fill_in(record)
+        return True
+
+
+def _may_link_turns(text: bytes) -> bool:
+    return b'"handoff' in text or b'"parent_turn_id"' in text
+
+
+def _identity(record: Record) -> bytes | None:
+    """Return None for a record with no id of its own: an equal one may be another."""
+    own_id = record.get("turn_id" if record["type"] in TURN_TYPES else "id")
+    if own_id is not None:
+        key: object = (record["type"], own_id, record.get("ts"), "unfinished" in record)
+    elif is_declaration(record):
+        key = record
+    else:
+        return None
+    return hashlib.blake2b(ascii(key).encode(), digest_size=12).digest()
