@@ -33,10 +33,6 @@ class Run:
         self._archive = _settings.path(config, "archive")
         self._grace = _settings.seconds(config, "grace", 0)
         self._timeout = _settings.seconds(config, "timeout", 2)
-        if self._live_file is not None and self._live_file.is_dir():
-            raise pytest.UsageError(
-                f"--highbar-traces needs a file, but {self._live_file} is a folder"
-            )
         self._watch: Watch | None = None
         self._temporary = temporary_trace(config)
         self._pid = os.getpid()
