@@ -106,6 +106,10 @@ def background(gate=None):
     return Reply(after=after)
 
 
+def hand_on():
+    return Reply(hb.hand_off("the next hop").encode())
+
+
 SCENARIOS = {
     f"/{scenario.__name__}": scenario
     for scenario in (
@@ -119,6 +123,7 @@ SCENARIOS = {
         broken,
         endless,
         background,
+        hand_on,
     )
 }
 

@@ -215,3 +215,21 @@ def test_load_over_two_workers(http_driver, workers, file):
         turn = turns[call["turn_id"]]
         assert call["context"]["test"] == turn["context"]["test"] == call["args"]["text"]
         assert turn["message"] == call["args"]["text"]
+
+
+@pytest.mark.parametrize("path", ["/plain?text=hop", "/health?text=hop"])
+def test_handoff_is_resumed_as_a_turn_of_the_senders_test(client, path):
+    _, _, token = client.fetch("/hand_on")
+    headers = {"x-highbar-handoff": token, "X-Highbar-Test": "another test"}
+    assert client.fetch(path, headers=headers)[2] == b"hop"
+    (handoff,) = client.records("handoff")
+    _, resumed = wait_for(lambda: len(client.records("turn")) == 2 and client.records("turn"))
+    assert resumed["handoff_id"] == handoff["id"]
+    assert {call["turn_id"] for call in client.records("tool")} == {resumed["turn_id"]}
+
+
+@pytest.mark.parametrize("token", ["", "hb1.a-1..00000000", "\xff\xfe", "x" * 4000], ids=len)
+def test_bad_handoff_changes_no_response_and_leaves_the_test_header(client, token):
+    headers = {"X-Highbar-Handoff": token, "X-Highbar-Test": client.id}
+    assert client.fetch("/plain", headers=headers) == client.fetch("/plain", headers={})
+    assert "handoff_id" not in client.turn()

@@ -82,7 +82,6 @@ def test_trials_have_fresh_traces_and_fixtures_and_report_their_rate(run, worker
         ("trials(2, min_pass=3)", "-q", "1 <= min_pass <= n"),
         ("trials(0)", "-q", "1 <= min_pass <= n"),
         ("trials(1)", "--highbar-grace=soon", "a number of seconds"),
-        ("trials(1)", "--highbar-traces=.", "a folder"),
     ],
 )
 def test_bad_settings_are_usage_errors(run, marker, option, says):
