@@ -109,7 +109,7 @@ def test_just_the_fields_that_are_written_have_a_content(written):
     for record in written["events"]:
         names |= names_in(record)
         run_names.update(record.get("run", {}))
-    assert names == set(FIELDS)
+    assert names == set(FIELDS) - {"source_file"}  # which a reader adds
     assert run_names == set(RUN_FIELDS)
     assert set(written["snapshot"]) == set(SNAPSHOT_FIELDS)
 

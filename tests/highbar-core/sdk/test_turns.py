@@ -102,7 +102,7 @@ def test_model_call(hb, file):
         **facts, latency_ms=1.5, error=OSError("x"), requested=requested, context={"u": 1}
     )
     record = file.one("llm")
-    del record["v"], record["type"], record["ts"]
+    del record["v"], record["type"], record["ts"], record["id"]
     assert record == {
         **facts,
         "latency_ms": 1.5,

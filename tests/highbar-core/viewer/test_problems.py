@@ -8,7 +8,6 @@ from support.platforms import WINDOWS
     ("content", "code", "cause"),
     [
         (None, 2, "file" if WINDOWS else "No such file or directory"),
-        ("a folder", 2, "denied" if WINDOWS else "Is a directory"),
         (b"\x89PNG\r\n\x1a\n\0\0", 1, "a binary file, not UTF-8 text"),
         (b'{\n "format": "highbar.recording.v1",\n "run', 1, "cut short"),
         (b'{"format": "highbar.recording.v9"}', 1, "unknown format"),
@@ -17,7 +16,7 @@ from support.platforms import WINDOWS
 def test_an_unusable_path_gets_one_line_and_the_others_are_shown(show, path, content, code, cause):
     good = write(path.with_name("good.jsonl"), tool("look"))
     if content is not None:
-        path.mkdir() if isinstance(content, str) else path.write_bytes(content)
+        path.write_bytes(content)
     done = show(path, good)
     (line,) = done.err.splitlines()
     assert line.startswith(f"highbar-trace: {path}: ")

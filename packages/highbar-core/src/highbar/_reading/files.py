@@ -97,9 +97,9 @@ class Source:
     def _parse_every_line(self) -> Iterator[Record | Damage]:
         number = bytes_read = 0
         for block in self._blocks:
+            bytes_read += size_in_file(block)
             if self._on_progress is not None:
                 self._on_progress(bytes_read, os.fstat(self._file.fileno()).st_size)
-            bytes_read += size_in_file(block)
             for line in split_lines(block):
                 number += 1
                 self.last_line_size = len(line)

@@ -52,8 +52,9 @@ class Status:
         if time.monotonic() < self._next_progress_at or not enable_escape_codes(sys.stderr):
             return
         self._next_progress_at = time.monotonic() + _PROGRESS_INTERVAL_SECONDS
+        self.clear_progress()
         self._progress_is_shown = True
-        print(f"{_ERASE_LINE}{text}", end="", file=sys.stderr, flush=True)
+        print(f"\r{text}", end="", file=sys.stderr, flush=True)
 
     def clear_progress(self) -> None:
         """Erase the progress line. Call this before writing anything else to the terminal."""
