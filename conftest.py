@@ -2,7 +2,7 @@
 
 import os
 
-STACKS = ("core", "django", "flask", "langchain", "openai", "pytest")
+STACKS = ("celery", "core", "django", "flask", "langchain", "openai", "pytest")
 
 os.environ.update(
     LANGCHAIN_TRACING_V2="false",

@@ -26,6 +26,11 @@ import highbar_flask
 app = lambda environ, start: (start("200 OK", []), [hb.tool(look)("sky").encode()])[1]
 highbar_flask.Middleware(app, hb=hb)({}, lambda status, headers: None)
 """,
+    "celery": """
+import celery, highbar_celery
+highbar_celery.instrument(hb)
+celery.Celery().task(hb.tool(look)).apply(["sky"])
+""",
     "django": """
 import django.conf, django.http, django.test, django.urls
 urlpatterns = [django.urls.path("", lambda request: django.http.HttpResponse(hb.tool(look)("sky")))]
