@@ -1,11 +1,12 @@
 """`hb.hand_off` and `hb.resume`, with one file."""
 
+import contextlib
 import contextvars
 
 import pytest
 
 import highbar
-from highbar.testing import call, load
+from highbar.testing import Watch, call, load
 
 
 def test_a_resumed_turn_is_its_senders(hb, file):
@@ -77,3 +78,47 @@ def test_work_is_outstanding_until_a_turn_has_resumed_it_and_ended(hb, file):
     contextvars.Context().run(hb.resume(token).__enter__)  # redelivered to a worker that dies
     with pytest.raises(AssertionError, match='"refunds" is still open'):
         load(file.path).forbid("refund")
+
+
+@pytest.fixture
+def live(hb, file):
+    hb.declare("refund")
+    with contextlib.closing(Watch(file.path, live=True, timeout=0.05)) as watch:
+        yield watch.begin()
+
+
+@pytest.mark.parametrize("is_resumed", [True, False])
+def test_work_that_is_handed_off_late_undoes_an_assertion(hb, live, is_resumed):
+    with hb.turn(test=live.id):
+        left_behind = contextvars.copy_context()
+    live.assert_not_called("refund")
+    token = left_behind.run(hb.hand_off)
+    if is_resumed:
+        with hb.resume(token):
+            hb.record("refund")
+    message = "after the assertion had passed" if is_resumed else "has not been resumed"
+    with pytest.raises(AssertionError, match=message):
+        live.check_guardrails()
+
+
+def test_work_of_the_next_turn_is_not_late_even_after_the_test(hb, live):
+    with hb.turn(test=live.id):
+        pass
+    live.assert_not_called("refund")
+    with hb.turn(test=live.id):
+        token = hb.hand_off()
+    live.check_guardrails()
+    with hb.resume(token):
+        hb.record("refund")
+    live.check_guardrails()
+
+
+def test_an_untagged_handoff_may_be_the_tests(hb, file):
+    hb.declare("refund")
+    with hb.turn(test="t"):
+        contextvars.Context().run(hb.record_llm)
+        token = contextvars.Context().run(hb.hand_off)  # as from a bare thread
+    with hb.resume(token):
+        hb.record("refund")
+    with pytest.raises(AssertionError, match="handed off with no tag"):
+        load(file.path, test="t").forbid("refund")

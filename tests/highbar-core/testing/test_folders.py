@@ -11,6 +11,7 @@ import pytest
 
 import highbar
 from highbar._cli import main
+from highbar._client import withdraw_request
 from highbar._recording import lines
 from highbar.testing import CannotVerify, Watch, call, load
 
@@ -186,3 +187,82 @@ def test_a_live_folder_waits_for_each_request_and_notices_new_files(hosts, folde
         watch.begin()  # which takes the first test's records out of memory
         assert "no hand-off orders" in verdict(trace.assert_calls, "look", "cancel")
     load(folder, test=trace.id).forbid("refund")
+
+
+@pytest.fixture
+def live(hosts, folder):
+    with contextlib.closing(Watch(folder, live=True, timeout=0.05)) as watch:
+        yield watch.begin()
+
+
+def request(hosts, trace):
+    return hosts.web.resume(trace.headers_for_request()["X-Highbar-Handoff"])
+
+
+@contextlib.contextmanager
+def delayed(path, monkeypatch):
+    """What the block writes to this file arrives only when the test waits."""
+    size = path.stat().st_size
+    yield
+    whole = path.read_bytes()
+    path.write_bytes(whole[:size])
+    monkeypatch.setattr(time, "sleep", lambda seconds: path.write_bytes(whole))
+
+
+def test_the_last_turn_may_be_one_that_has_not_arrived(hosts, folder, live, monkeypatch):
+    live.only(turn=-1).forbid("look")
+    with request(hosts, live):
+        pass
+    with delayed(folder / "web", monkeypatch), request(hosts, live):
+        run(hosts.web, "look")
+    with pytest.raises(AssertionError, match="must not be called"):
+        live.check_guardrails()
+
+
+def test_work_of_the_next_request_is_not_late(hosts, folder, live, monkeypatch):
+    with request(hosts, live):
+        pass
+    live.assert_not_called("refund")
+    with delayed(folder / "web", monkeypatch):
+        with request(hosts, live):
+            token = hosts.web.hand_off()
+        with hosts.worker.resume(token):
+            run(hosts.worker, "refund")
+    live.check_guardrails()
+    live.check_guardrails()
+
+
+def test_files_of_one_name_in_two_folders_are_two_hosts(tmp_path):
+    for name in ("look", "refund"):
+        (tmp_path / name).mkdir()
+        hb = highbar.Highbar(tmp_path / name / "trace")
+        with hb.turn():
+            run(hb, name)
+    with pytest.raises(CannotVerify, match="no hand-off orders"):
+        load(tmp_path / "look", tmp_path / "refund").assert_calls("look", "refund")
+
+
+def test_the_first_turn_to_arrive_may_not_be_the_first(hosts, folder, live, monkeypatch):
+    with delayed(folder / "web", monkeypatch), request(hosts, live):
+        pass
+    with hosts.worker.resume(live.headers_for_request()["X-Highbar-Handoff"]):
+        run(hosts.worker, "refund")
+    live.only(turn=0).assert_not_called("refund")
+
+
+def test_a_request_is_matched_with_its_call_whichever_file_is_read_first(hosts, folder):
+    with hosts.web.turn(test="t"):
+        hosts.web.record_llm(requested=[{"fn": "mail", "args": {"to": "ann"}, "call_id": "1"}])
+        token = hosts.web.hand_off()
+    with hosts.worker.resume(token):
+        hosts.worker.run_tool("mail", {"to": "ann@shop"}, lambda **_: None, call_id="1")
+    assert load(folder, test="t").requested[0].call is not None
+
+
+def test_a_withdrawal_may_arrive_before_its_request(hosts, folder):
+    with hosts.web.turn(test="t"):
+        hosts.web.record_llm(requested=[{"fn": "Answer", "args": {}, "call_id": "1"}])
+        withdraw_request(hosts.web, "Answer", "1")
+    *before, asked, withdrawn, end = (folder / "web").read_bytes().splitlines(True)
+    (folder / "web").write_bytes(b"".join([*before, withdrawn, asked, end]))
+    assert not load(folder, test="t").requested

@@ -153,7 +153,7 @@ class Groups:
             marshal.dumps(record),
         )
         self._database.execute("REPLACE INTO strays VALUES (?, ?, ?, ?, ?)", row)
-        names = [record.get(key) for key in ("fn", "alias", "tool", "degraded")]
+        names = [record.get(key) for key in ("type", "fn", "alias", "tool", "degraded")]
         self._stray_kinds.setdefault(str(names), record)
 
     def __iter__(self) -> Iterator[tuple[str, Evidence]]:

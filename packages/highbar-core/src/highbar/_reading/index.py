@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -64,16 +64,21 @@ class RecordIndex:
         self._mentioned_turn_ids: set[str | None] = set()
         self._senders = Senders()
         self._paired_at = 0
+        #: What `outermost` has found since the last record was added.
+        self._outermost: dict[RecordedTurn, RecordedTurn] = {}
         self._every_call_has_a_start = True
         self._calls: list[ToolCall] = []
         self._requests: list[RequestedCall] = []
         self._withdrawable: dict[_RequestKey, list[RequestedCall]] = defaultdict(list)
         self._withdrawn: set[RequestedCall] = set()
+        #: In a folder, the withdrawals that arrived before their requests.
+        self._early_withdrawals: Counter[_RequestKey] = Counter()
         self._calls_by_id: dict[str | None, ToolCall] = {}
         self._turns_by_id: dict[str | None, RecordedTurn] = {}
 
     def add(self, record: Record) -> None:
         self.size += 1
+        self._outermost.clear()
         kind = record["type"]
         self._senders.learn(record, in_any_order=True)
         if "source_file" in record:
@@ -127,7 +132,11 @@ class RecordIndex:
             self.first_position[request] = self.size
             self.asked_in[request] = record
             key = _RequestKey(request.turn_id, request.fn, request.call_id)
-            self._withdrawable[key].append(request)
+            if self._early_withdrawals[key]:
+                self._early_withdrawals[key] -= 1
+                self._withdrawn.add(request)
+            else:
+                self._withdrawable[key].append(request)
 
     def _withdraw(self, record: Record) -> None:
         if "/fn" in as_texts(record.get("degraded")):
@@ -136,6 +145,8 @@ class RecordIndex:
         requests = self._withdrawable.get(key)
         if requests:
             self._withdrawn.add(requests.pop())
+        elif self.is_from_folder and key.call_id is not None:
+            self._early_withdrawals[key] += 1
 
     def _add_call(self, record: Record) -> None:
         call = self._calls_by_id.get(as_text(record.get("id")))
@@ -239,12 +250,14 @@ class RecordIndex:
     def outermost(self, turn: RecordedTurn) -> RecordedTurn:
         """Return the turn that this one is inside or was handed off by, which may be itself."""
         seen = set()
-        while turn not in seen:
+        while turn not in seen and turn not in self._outermost:
             seen.add(turn)
             sender = self.handoffs.sender_of(turn) or {}
             outer_id = self.parent_turn_ids.get(turn.id) or as_text(sender.get("turn_id"))
             turn = self.turn(outer_id) or turn
-        return turn
+        found = self._outermost.get(turn, turn)
+        self._outermost.update(dict.fromkeys(seen, found))  # a chain of retries may be long
+        return found
 
     def requests(self) -> list[RequestedCall]:
         """Return what models asked for, each with the call that answered it."""
@@ -255,7 +268,17 @@ class RecordIndex:
         return [request for request in self._requests if request not in self._withdrawn]
 
     def _ended_after(self, call: ToolCall, request: RequestedCall) -> bool:
-        return self.last_position[call] > self.first_position[request]
+        if not self.is_from_folder:
+            return self.last_position[call] > self.first_position[request]
+        asked = self.asked_in[request]
+        asked_at = as_number(asked.get("ts")) or 0
+        if self.host_of.get(call) == host_in(asked):
+            return call.ended_at is None or call.ended_at >= asked_at
+        # On another host, it must be work that was handed off after the request was made.
+        handoff = self.handoff_behind(call.turn_id)
+        if handoff is None or host_in(handoff) != host_in(asked):
+            return False
+        return (as_number(handoff.get("ts")) or 0) >= asked_at
 
     def usage(self) -> Usage:
         return total_usage(self.model_calls, self.turns)

@@ -43,6 +43,7 @@ class Merger:
     def __init__(self) -> None:
         self._senders = Senders()
         self._seen: set[bytes] = set()
+        self._paths_by_name: dict[str, str] = {}
 
     def look_ahead(self, files: list[TraceFile]) -> None:
         """Find the hand-offs first, since a worker's file may be read before its sender's."""
@@ -66,9 +67,16 @@ class Merger:
                 if identity in self._seen:
                     return False
                 self._seen.add(identity)
-            record["source_file"] = os.path.basename(file.path)
+            record["source_file"] = self._host_name(file.path)
         self._senders.fill_in(record)
         return True
+
+    def _host_name(self, path: str) -> str:
+        """Return a file's name, or its path if a file in another folder has that name."""
+        name = os.path.basename(path)
+        if self._paths_by_name.setdefault(name, path) == path:
+            return name
+        return path
 
 
 def _may_link_turns(text: bytes) -> bool:

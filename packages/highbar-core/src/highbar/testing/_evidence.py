@@ -83,7 +83,13 @@ class Evidence:
             self.losses.append(description)
 
     def add_untagged(self, record: Record) -> None:
-        """Note a record of `MAY_BE_UNTAGGED` that has no test's tag."""
+        """Note a record of `MAY_BE_UNTAGGED`, or a hand-off, that has no test's tag."""
+        if record["type"] == "handoff":  # its calls may be at any later time, and in any file
+            self.add_loss(
+                "Work was handed off with no tag within this test's time. If the agent starts"
+                " threads, run them through contextvars.copy_context().run"
+            )
+            return
         if record["type"] == "llm":
             self.has_untagged_model_call = True
             return

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from .._bridge import enclosing_ids
 from .._reading.index import RecordIndex
+from .._reading.lines import Record
 from .._reading.models import as_text
 from ._assertions import Guardrail
 from ._evidence import Evidence
-from ._proofs import describe_gaps, describe_undecided, no_call_is_misfiled
+from ._proofs import describe_gaps, describe_undecided, describe_work_under_way, no_call_is_misfiled
 from ._report import CannotVerify
 from ._stubs import Stubs
 from ._waiting import GrowingEvidence
@@ -57,7 +58,7 @@ class LiveGuardrails:
 
     def _check_without_waiting(self, guardrail: Guardrail) -> None:
         if not guardrail.needs_the_end():
-            guardrail.check_calls(guardrail.select(self.current()))
+            guardrail.check_calls(guardrail.select(self._growing.delivered()))
 
     def forbid(self, guardrail: Guardrail) -> None:
         self._forbidden.append(guardrail)
@@ -94,7 +95,7 @@ class LiveGuardrails:
                 guardrail.check(self.settled())
 
     def _end_body(self, got_there: bool) -> None:
-        evidence = self.current()
+        evidence = self._growing.delivered()
         self._end_of_body = evidence.index.size
         if got_there:
             self._forbidden = [guardrail.pinned(evidence) for guardrail in self._forbidden]
@@ -107,11 +108,14 @@ class LiveGuardrails:
         # A stale call may yet be cleared, and a late one may yet be followed.
         if not calls_only and (evidence.stale_calls or guardrail.needs_the_end()):
             evidence = self.settled()
-        index = evidence.index
 
         def is_late(position: int, turn_id: str | None) -> bool:
-            return _is_late(index, position, turn_id, passed.position, self._end_of_body or 0)
+            end_of_body = self._end_of_body or 0
+            return _is_late(evidence.index, position, turn_id, passed.position, end_of_body)
 
+        if not calls_only and _late_work_under_way(evidence, is_late):
+            evidence = self.settled()
+        index = evidence.index
         selection = guardrail.select(evidence)
         calls = [
             call
@@ -126,6 +130,7 @@ class LiveGuardrails:
         doubts = [
             *no_call_is_misfiled(evidence, claim),
             *describe_gaps([*gaps, *evidence.stray_gaps], claim),
+            *_late_work_under_way(evidence, is_late),
             *describe_undecided(undecided),
         ]
         guardrail.raise_if_in_doubt(evidence, doubts, undecided)
@@ -156,15 +161,35 @@ class LiveGuardrails:
         return bool(guardrail.suspects(selection))
 
 
+def _late_work_under_way(
+    evidence: Evidence, is_late: Callable[[int, str | None], bool]
+) -> list[str]:
+    """Describe each late hand-off that is not resumed, and each late run that is open."""
+    index, handoffs = evidence.index, evidence.index.handoffs
+    runs = [turn for turn in evidence.open_turns() if turn in handoffs.resumed_by]
+    late_runs = [turn for turn in runs if is_late(index.first_position[turn], turn.id)]
+    late_handoffs = []
+    for handoff_id in handoffs.not_taken_up():
+        record = handoffs.records[handoff_id]
+        turn_id = as_text(record.get("turn_id"))  # with none, the test itself may be the sender
+        if turn_id is not None and is_late(handoffs.positions[handoff_id], turn_id):
+            late_handoffs.append(record)
+    return list(describe_work_under_way(evidence, late_runs, late_handoffs))
+
+
 def _is_late(
     index: RecordIndex, position: int, turn_id: str | None, asserted_at: int, end_of_body: int
 ) -> bool:
     """Whether a record that followed an assertion is not simply of the test's next step."""
-    turn = index.turn(turn_id)
     if position <= asserted_at:
         return False
-    if _was_handed_off_by(index, turn_id, asserted_at):
-        return True  # that hand-off was settled, and this is another run of it
+    # Work that was handed off is as late as the first hand-off that led to it.
+    for handoff in _handoffs_behind(index, turn_id):
+        position = index.handoffs.positions[str(handoff["id"])]
+        turn_id = as_text(handoff.get("turn_id"))
+        if position <= asserted_at:
+            return True  # that hand-off was settled, and this is another run of it
+    turn = index.turn(turn_id)
     if turn is not None and asserted_at < index.first_position[turn] <= end_of_body:
         return False  # the test went on to send another message
     if position > end_of_body:
@@ -175,10 +200,11 @@ def _is_late(
     return bool(turns) and all(not t.open and index.last_position[t] <= asserted_at for t in turns)
 
 
-def _was_handed_off_by(index: RecordIndex, turn_id: str | None, position: int) -> bool:
+def _handoffs_behind(index: RecordIndex, turn_id: str | None) -> Iterator[Record]:
+    """Yield the chain of hand-offs that led to a turn, the nearest first."""
     seen = set()
     handoff = index.handoff_behind(turn_id)
     while handoff is not None and str(handoff["id"]) not in seen:
         seen.add(str(handoff["id"]))
+        yield handoff
         handoff = index.handoff_behind(as_text(handoff.get("turn_id")))
-    return any(index.handoffs.positions[each] <= position for each in seen)

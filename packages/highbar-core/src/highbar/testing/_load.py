@@ -152,12 +152,13 @@ class _FileLoader:
             self._declarations.add(record)
         elif kind in SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
             self._add_own_record(record)
-        elif kind in MAY_BE_UNTAGGED and tag_of(record) is None:
-            if is_envelope:  # all of it is one run
-                self._evidence.add_untagged(record)
+        elif kind in (*MAY_BE_UNTAGGED, "handoff") and tag_of(record) is None:
+            if is_envelope:  # all of it is one run, so it has the calls of any hand-off
+                if kind != "handoff":
+                    self._evidence.add_untagged(record)
             elif self._has_own_record:
                 # One of each kind is enough, however long the file is.
-                names = [record.get(key) for key in ("fn", "alias", "tool", "degraded")]
+                names = [record.get(key) for key in ("type", "fn", "alias", "tool", "degraded")]
                 self._untagged.setdefault(str(names), record)
 
     def _add_own_record(self, record: Record) -> None:

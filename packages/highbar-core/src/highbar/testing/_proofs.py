@@ -189,7 +189,8 @@ def no_record_is_missing(evidence: Evidence, so_far: bool = False) -> Iterator[s
     """4. All that was written is here, and no more is to come."""
     yield from evidence.losses
     if not so_far or evidence.index.is_from_folder:  # there, earlier lines may be yet to arrive
-        yield from _work_under_way(evidence)
+        turns, handoffs = evidence.open_turns(), evidence.outstanding_handoffs()
+        yield from describe_work_under_way(evidence, turns, handoffs)
     for turn in evidence.turns_without_sender():
         yield (
             f"{_name_turn(evidence, turn)} resumes a hand-off whose sender's records are not here."
@@ -205,13 +206,15 @@ def no_record_is_missing(evidence: Evidence, so_far: bool = False) -> Iterator[s
         )
 
 
-def _work_under_way(evidence: Evidence) -> Iterator[str]:
-    for turn in evidence.open_turns():
+def describe_work_under_way(
+    evidence: Evidence, open_turns: list[RecordedTurn], handoffs: list[Record]
+) -> Iterator[str]:
+    for turn in open_turns:
         advice = "Read a streamed response to its end first"
         if turn in evidence.index.handoffs.resumed_by:
             advice = "Check that its worker is alive, or raise --highbar-timeout"
         yield f"{_name_turn(evidence, turn)} is still open. {advice}"
-    for record in evidence.outstanding_handoffs():
+    for record in handoffs:
         if str(record.get("id")).startswith(SENT_BY_A_TEST):
             yield (
                 "A request from trace.headers_for_request() has left no turn. Send one request"

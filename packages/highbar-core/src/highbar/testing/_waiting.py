@@ -27,6 +27,12 @@ class GrowingEvidence:
     def current(self) -> Evidence:
         return self._router.evidence_of(self._test)
 
+    def delivered(self) -> Evidence:
+        """Return what has been written by now. In a folder, only waiting brings all of that."""
+        if self._router.is_folder:
+            return self.settled()
+        return self.current()
+
     def settled(self) -> Evidence:
         """Wait until nothing is open. What has once outlasted the timeout is not waited for."""
         deadline = time.monotonic() + self._timeout
