@@ -26,6 +26,7 @@ TEST_TOOLS = ["hypothesis", "pytest", "pytest-asyncio", "pytest-xdist"]
 PLUGINS = ["pyfakefs", "pytest-rerunfailures", "pytest-timeout"]  # that ours must get on with
 # What each package's tests need, at the latest versions.
 LIBRARIES = {
+    "celery": ["celery"],
     "core": ["cloudpickle", "fastapi", "httpx", "jsonschema", "sqlmodel", "starlette", "uvicorn"],
     "django": ["django", "gunicorn", "uvicorn"],
     "flask": ["flask", "gevent", "gunicorn", "waitress"],
@@ -35,6 +36,7 @@ LIBRARIES = {
 }
 # The same with the oldest framework that each adapter claims.
 OLDEST = {
+    "celery": ["celery==5.3.0"],
     "django": ["django==4.2", "gunicorn", "uvicorn"],
     "flask": ["flask==3.0.0", "gevent", "gunicorn", "waitress"],
     "langchain": [  # LangGraph's parts declare wider ranges than they work with
@@ -141,6 +143,14 @@ def browser(session: nox.Session) -> None:
 
 
 @nox.session
+def cluster(session: nox.Session) -> None:
+    """Test real Celery workers and log shipping. Needs redis-server, rsyslog and rsyslog-relp."""
+    stacks = ["core", "celery", "flask", "pytest"]
+    install(session, "celery[redis]", "flask", *TEST_TOOLS, stacks=stacks)
+    session.run("pytest", "-q", "tests/cluster", *session.posargs)
+
+
+@nox.session
 def package(session: nox.Session) -> None:
     """Build every wheel and sdist, and try each way of installing them."""
     install(session, *TEST_TOOLS, "pip", "uv", stacks=["core"])
@@ -243,6 +253,7 @@ def bench(session: nox.Session) -> None:
         "growth",
         "rules",
         "replay",
+        "handoffs",
         "viewer",
     ]:
         args = [install_runner(session, BENCH_PYTHON) / "python"] if name == "peers" else []

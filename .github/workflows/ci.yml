@@ -12,7 +12,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        sessions: ["lint types tests", "demo interop browser", "package", "matrix"]
+        sessions: ["lint types tests", "demo interop browser", "cluster", "package", "matrix"]
     env:
       CHROMIUM: /usr/bin/google-chrome
     steps:
@@ -28,6 +28,8 @@ jobs:
             3.13
             3.12
             3.11
+      - if: matrix.sessions == 'cluster'
+        run: sudo apt-get update && sudo apt-get install -y redis-server rsyslog rsyslog-relp
       - run: python3 -m venv .venv && .venv/bin/pip install 'nox[uv]'
       - run: .venv/bin/nox -s ${{ matrix.sessions }}
 
