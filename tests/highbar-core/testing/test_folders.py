@@ -266,3 +266,11 @@ def test_a_withdrawal_may_arrive_before_its_request(hosts, folder):
     *before, asked, withdrawn, end = (folder / "web").read_bytes().splitlines(True)
     (folder / "web").write_bytes(b"".join([*before, withdrawn, asked, end]))
     assert not load(folder, test="t").requested
+
+
+def test_a_key_that_only_the_worker_sets(hosts, folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    with hosts.worker.resume(hosts.web.hand_off(), job="j1"):
+        run(hosts.worker, "mail")
+    (tmp_path / "rules.py").write_text("def rule_a(trace): trace.forbid('refund')")
+    assert main(["check", str(tmp_path / "rules.py"), str(folder), "--by=job"]) == 0

@@ -21,7 +21,10 @@ if TYPE_CHECKING:
 _RUN = pytest.StashKey[Run]()
 _MODEL_TESTS = pytest.StashKey[ModelTests]()
 _OPTIONS = {
-    "traces": ("PATH", "read the trace file that a live server writes, or a folder of hosts' files"),
+    "traces": (
+        "PATH",
+        "read the trace file that a live server writes, or a folder of hosts' files",
+    ),
     "archive": ("DIR", "store a recording envelope of each failing test in this folder"),
     "grace": ("SECONDS", "wait this long for late calls when the run ends (default: 0)"),
     "timeout": ("SECONDS", "let assertions wait this long for open turns and calls (default: 2)"),

@@ -71,6 +71,7 @@ class Groups:
         self._stray_kinds: dict[str, Record] = {}
         self._ever_declared: list[Declarations] = []
         self._declared_in_folders = Declarations()
+        self._handoffs_without_key: set[str] = set()
         self._files_with_losses: dict[int, _Loss] = {}
         #: When each writer wrote last, which is as long as its unfinished calls were seen to run.
         self._last_heard: dict[bytes, float] = {}
@@ -120,6 +121,8 @@ class Groups:
                 if key is not None:
                     place = (number, position, len(file.since_hello) - 1)
                     yield _to_bytes(key), start, end, *place, marshal.dumps(record)
+                elif record["type"] == "handoff":  # its worker may set the key
+                    self._handoffs_without_key.add(str(record.get("id")))
                 elif record["type"] in MAY_BE_UNTAGGED:
                     self._add_stray(record)
         if source.envelope is not None:
@@ -182,6 +185,7 @@ class Groups:
     def _evidence_of(self, key: str) -> Evidence:
         evidence = Evidence(f"{self._where}, where {self._key.name} is {key}", None, self._counts)
         evidence.ever_declared = self._ever_declared
+        evidence.other_handoff_ids = self._handoffs_without_key
         evidence.in_force[self] = self._declared_in_folders
         #: By file, the position before which the group had nothing to lose.
         began_at: dict[int, int] = {}

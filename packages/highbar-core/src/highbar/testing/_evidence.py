@@ -55,6 +55,8 @@ class Evidence:
         #: The same for `handoff` records, and the turn that first ran each hand-off to its end.
         self.stray_handoffs: list[Record] = []
         self.ended_runs: dict[str | None, str | None] = {}
+        #: Where records are grouped by a key: the hand-offs that were read, but lack it.
+        self.other_handoff_ids: set[str] = set()
         #: The calls of shared fixtures that were set up for an earlier test.
         self.fixture_calls: list[ToolCall] = []
         #: Turns that cannot end before a guardrail is checked, since it was set inside them.
@@ -121,7 +123,9 @@ class Evidence:
         """With one file, the sender may simply be a service that records elsewhere."""
         if self.index.is_one_file and not self.index.is_from_folder:
             return []
-        return self.index.handoffs.turns_without_sender()
+        handoffs = self.index.handoffs
+        turns = handoffs.turns_without_sender()
+        return [each for each in turns if handoffs.resumed_by[each] not in self.other_handoff_ids]
 
     def turns_that_lack_records(self) -> list[RecordedTurn]:
         return [turn for turn in self.index.turns if self.counts.missing(turn.id)]
