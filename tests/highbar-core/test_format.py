@@ -56,6 +56,7 @@ def use_every_feature(hb):
         with hb.turn(), hb.start_call("outer"):
             hb.record_llm(error=asyncio.CancelledError())
             hb.record_gap("an unknown item", tool="search")
+    hb.start_call("served", join={"id": "client-1"}).end()
     hb.start_call("pay", stub=dict).run(print)
     facts = {"model": "m", "input_tokens": 3, "output_tokens": 2, "cache_tokens": 1}
     record_witnessed(hb.traces, facts, "overloaded", [{"fn": "look"}], scripted=True)

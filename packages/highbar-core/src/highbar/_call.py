@@ -12,6 +12,7 @@ from ._recording.adapter_call import AdapterCall
 from ._recording.call_state import NOT_GIVEN
 from ._recording.destination import count_lost_record
 from ._recording.scope import SCOPE, OpenBlocks
+from ._recording.served_call import make_link
 from ._tools.generators import follow_if_generator
 from ._tools.running import end_with, invoke
 
@@ -43,11 +44,18 @@ class Call:
             return None
         return self._state.id
 
+    @property
+    def link(self) -> dict[str, Any]:
+        """Its `id` and `test` tag, for a server's `start_call(join=…)`. Empty if not recorded."""
+        if self._state is None:
+            return {}
+        return make_link(self._state)
+
     def also_named(self, name: str, *, omit: Iterable[str] = ()) -> None:
-        """Let a function that is decorated under another name be this call.
+        """Let a decorated function, or an inner adapter's call, of another name be this call.
 
         Args:
-            name: The name that `@hb.tool` gives the function.
+            name: The name that `@hb.tool` gives the function, or that the adapter has for it.
             omit: Its parameters that the host fills in, which are not to be recorded.
         """
         if self._state is not None:

@@ -23,6 +23,7 @@ from ._recording.handoffs import record_handoff
 from ._recording.model_call import record_model_call, record_withdrawal
 from ._recording.reported_calls import record_finished_call, start_call
 from ._recording.scope import SCOPE
+from ._recording.turn_state import TurnState
 from ._tokens import read_token
 from ._tools.decorator import decorate, likely_name
 from ._tools.parameters import (
@@ -33,7 +34,7 @@ from ._tools.parameters import (
     parameters_if_decorated,
 )
 from ._tools.stubs import Stub, answer_like, find_stub
-from ._turn import Turn
+from ._turn import Turn, begin_turn
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
@@ -272,6 +273,7 @@ class Highbar:
         namespace: str | None = None,
         omit: Iterable[str] = (),
         stub: Stub | None = NOT_GIVEN,
+        join: bool | Mapping[str, Any] = False,
     ) -> Call:
         """Record that a call begins, and return the handle that ends it.
 
@@ -288,6 +290,10 @@ class Highbar:
             stub: For an adapter: what `find_stub` returned, which `Call.run` then runs in the
                 tool's place. Without this argument, a tool that a test has stubbed stops that
                 test here. Nothing else makes this method raise.
+            join: For an adapter that may run inside another. With True, this is the same call as
+                the one that it is directly inside, if that has this name and no other value for
+                an argument. A failure of either is then the call's. In a server, pass the
+                `Call.link` that the client sent.
         """
         stand_in = None
         if stub is NOT_GIVEN:
@@ -314,11 +320,16 @@ class Highbar:
                 namespace,
                 omitted,
                 stub is not None,
+                join,
+                self._begin_serving,
             )
             return Call(state, stand_in)
         except Exception as failure:
             count_lost_record(sink, failure)
             return Call(None, stand_in)
+
+    def _begin_serving(self, test: object, client_call_id: str | None) -> TurnState:
+        return begin_turn(self.turn(test=test), SCOPE.get().turn, serves=client_call_id)
 
     def _by_name(self, tool: str, args: Any, omit: Iterable[str]) -> dict[str, Any]:
         """Return the arguments that a stub is given: those that are recorded."""

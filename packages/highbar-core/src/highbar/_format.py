@@ -85,6 +85,8 @@ FIELDS: dict[str, Content] = {
     "call_id": Content.NAME,
     "id": Content.OWN_TEXT,
     "parent_id": Content.OWN_TEXT,
+    "same_as": Content.NAME,  # a client may send any text, as for `serves`
+    "serves": Content.NAME,
     "args": Content.USER_OBJECT,
     "raw_args": Content.UNPARSED,
     "result": Content.USER_DATA,
@@ -148,10 +150,13 @@ SNAPSHOT_FIELDS: dict[str, Content] = {
 #: The fields that a record of any type may have.
 COMMON_FIELDS = (
     *("v", "type", "ts", "context", "turn_id", "degraded", "run"),
-    *("uncounted", "background", "job", "source_file"),
+    *("uncounted", "background", "job", "serves", "source_file"),
 )
 
-_CALL_FIELDS = ("fn", "namespace", "args", "raw_args", "id", "parent_id", "call_id", "stubbed")
+_CALL_FIELDS = (
+    *("fn", "namespace", "args", "raw_args"),
+    *("id", "parent_id", "same_as", "call_id", "stubbed"),
+)
 
 #: Each type of record, and its other fields.
 RECORD_TYPES: dict[str, tuple[str, ...]] = {

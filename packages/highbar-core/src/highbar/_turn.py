@@ -66,11 +66,21 @@ class Turn:
 
 
 def begin_turn(
-    turn: Turn, outer: TurnState | None, request: RequestState | None = None
+    turn: Turn,
+    outer: TurnState | None,
+    request: RequestState | None = None,
+    serves: str | None = None,
 ) -> TurnState:
     """Begin a turn without entering it. The caller keeps the state, and ends it."""
     state = TurnState(
-        turn, turn._destination, turn._encoder, turn._context, outer, request, turn._handoff_id
+        turn,
+        turn._destination,
+        turn._encoder,
+        turn._context,
+        outer,
+        request,
+        turn._handoff_id,
+        serves,
     )
     turn._state = weakref.ref(state)
     return state

@@ -74,6 +74,9 @@ class AdapterCall(CallState):
             self._name_fields = lines.join(self._name_fields, lines.text_field("alias", name))
         return True
 
+    def is_claimed(self) -> bool:
+        return self._claimed_as is not None
+
     def mark_as_stubbed(self) -> None:
         """For a claimer that only its own name stubs. `replace_arguments` must follow."""
         if "stubbed" not in lines.parse(self._name_fields):

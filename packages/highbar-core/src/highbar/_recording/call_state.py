@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import atexit
-from typing import Any
+from typing import Any, Protocol
 
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
@@ -42,6 +42,16 @@ class Outcome:
         self.interrupted = interrupted
 
 
+class Joined(Protocol):
+    """An inner adapter's view of the same call."""
+
+    def was_interrupted(self) -> bool: ...
+
+    def end_outer(self, outcome: Outcome, ended_at: str | None) -> None: ...
+
+    def added_to(self, head: JsonFragment) -> JsonFragment: ...
+
+
 _open_calls: dict[CallState, bool] = {}
 
 
@@ -54,6 +64,7 @@ class CallState:
         "_process",
         "encoder",
         "head",
+        "joined",
         "number",
         "sink",
         "started_at",
@@ -83,6 +94,7 @@ class CallState:
         self.number = next_number()
         self._ids = lines.call_ids(self._process, self.number, parent_id)
         self._has_ended = False
+        self.joined: Joined | None = None
         #: What is redacted or omitted of its arguments, as each that saw the call had them.
         self.withheld: tuple[WithheldValues, ...] = ()
         self.started_at = lines.timestamp()
@@ -90,6 +102,10 @@ class CallState:
     @property
     def id(self) -> str:
         return f"{self._process}-{self.number}"
+
+    def is_open(self) -> bool:
+        """Whether this process has begun the call, and written no end of it."""
+        return self in _open_calls and self._process is PROCESS.prefix
 
     def start(self) -> None:
         """Write `tool_start`, and count as open until the end."""
@@ -104,8 +120,8 @@ class CallState:
     def returned(self, result: object) -> None:
         try:
             text = encode_if_plain(result, self.encoder.max_plain_bytes)
-            if text is None:
-                self._write_end(fields.value(self.encoder, "result", result))
+            if text is None or self.joined is not None:
+                self.finish(Outcome(fields.value(self.encoder, "result", result)))
             else:
                 tags = counted(self.tags, self.turn, self.sink)
                 self._append_end(
@@ -144,6 +160,12 @@ class CallState:
         had_ended, self._has_ended = self._has_ended, True
         if had_ended:
             return
+        if self.joined is None:
+            self.write_outcome(outcome, ended_at)
+        else:
+            self.joined.end_outer(outcome, ended_at)
+
+    def write_outcome(self, outcome: Outcome, ended_at: str | None) -> None:
         if outcome.interrupted:
             self._write_end(lines.flag("interrupted"), ended_at)
         else:
@@ -158,7 +180,10 @@ class CallState:
     def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
         outcome = lines.join(outcome, lines.call_times(self.started_at, ended_at))
         tags = counted(self.tags, self.turn, self.sink)
-        self._append_end(lines.call_end(self.head, outcome, self._ids, tags))
+        head = self.head
+        if self.joined is not None:
+            head = self.joined.added_to(head)
+        self._append_end(lines.call_end(head, outcome, self._ids, tags))
 
     def _append_end(self, line: str) -> None:
         """Write a `tool` record, unless this is a fork of the process that began the call."""

@@ -85,6 +85,12 @@ def parse(fragment: JsonFragment) -> Any:
     return json.loads(as_object(fragment).text)
 
 
+def from_parsed(fields: Mapping[str, Any], pointers: tuple[str, ...]) -> JsonFragment:
+    """Undo `parse`."""
+    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    return JsonFragment(f",{text[1:-1]}", pointers)
+
+
 def record(kind: str, *fragments: JsonFragment) -> str:
     """Return the line of a record of this type.
 

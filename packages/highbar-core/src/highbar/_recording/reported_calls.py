@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from .._encoding.encoder import Encoder
 from .._guard import guard, log_problem
@@ -11,9 +12,13 @@ from . import fields, lines
 from .adapter_call import AdapterCall
 from .call_state import CallState
 from .destination import Sink
+from .joined_call import JoinedCall
 from .lines import NOTHING, JsonFragment
 from .scope import SCOPE, innermost_call
-from .turn_state import tags_for
+from .served_call import ServedCall, read_link
+from .turn_state import TurnState, tags_for
+
+C = TypeVar("C", bound=AdapterCall)
 
 
 def start_call(
@@ -28,8 +33,13 @@ def start_call(
     namespace: object,
     omit: list[str],
     is_stubbed: bool,
+    join: object,
+    begin_turn: Callable[[object, str | None], TurnState],
 ) -> AdapterCall:
-    """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside."""
+    """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside.
+
+    `begin_turn` is given a client's tag and the id of its call, if `join` has either.
+    """
     scope = SCOPE.get()
     turn = scope.turn
     outer = innermost_call(scope)
@@ -50,17 +60,26 @@ def start_call(
     withheld = fields.withheld_in(encoder, name.text, args, omit)
     if omit and isinstance(args, dict):
         args = {key: value for key, value in args.items() if key not in omit}
-    call = AdapterCall(
-        sink,
-        encoder,
-        name.text,
-        name_fields,
-        fields.arguments(encoder, name.text, args, raw_args),
-        tags_for(turn, encoder, context),
-        turn,
-        parent_id,
-    )
-    call.withheld = withheld
+    encoded = fields.arguments(encoder, name.text, args, raw_args)
+
+    def make(kind: type[C]) -> C:
+        tags = tags_for(turn, encoder, context)
+        call = kind(sink, encoder, name.text, name_fields, encoded, tags, turn, parent_id)
+        call.withheld = withheld
+        return call
+
+    kind = AdapterCall
+    if join is not False:
+        link = read_link(join) if isinstance(join, Mapping) else {}
+        if link and not (outer and outer.id == link.get("id") and outer.sink.path == sink.path):
+            kind, turn, parent_id = ServedCall, begin_turn(link.get("test"), link.get("id")), None
+            if "id" in link:
+                name_fields = lines.join(name_fields, lines.text_field("same_as", link["id"]))
+        elif outer is not None and outer.id == parent_id:
+            joined = make(JoinedCall)
+            if joined.join(outer):
+                return joined
+    call = make(kind)
     call.start()
     return call
 

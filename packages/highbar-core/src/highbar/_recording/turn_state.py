@@ -65,12 +65,15 @@ class TurnState:
         outer: TurnState | None,
         request: RequestState | None,
         handoff_id: str | None,
+        serves: str | None,
     ) -> None:
         self._process = PROCESS.check_for_fork()
         self.number = next_number()
         self.id = f"{self._process}-{self.number}"
         self.handle = handle
         self.is_open = True
+        #: The id of the client's call, if the turn is a server's handling of one.
+        self.serves = serves
         self.context: dict[str, Any] = _merged(outer.context if outer else {}, context)
         #: Withheld from the context, whichever `Highbar` writes it: ours and the outer turns'.
         self.redacted: RedactedKeys = encoder.redacted
@@ -211,6 +214,8 @@ def _encode_tags(turn: TurnState | None, encoder: Encoder, context: dict[str, An
         tags = lines.field("context", encoded)
     if turn is None:
         return tags
+    if turn.serves is not None:
+        tags = lines.join(tags, lines.text_field("serves", turn.serves))
     return lines.join(tags, lines.text_field("turn_id", turn.id))
 
 

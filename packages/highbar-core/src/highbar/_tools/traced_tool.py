@@ -55,7 +55,7 @@ class TracedTool:
                 bound, degraded = self._name_wrong_arguments(args, kwargs)
             scope = SCOPE.get()
             outer = innermost_call(scope) if CALL_FINDERS else scope.call
-            if type(outer) is AdapterCall and outer.claim(self.name, sink, encoder):
+            if outer and isinstance(outer, AdapterCall) and outer.claim(self.name, sink, encoder):
                 if is_stubbed:
                     outer.mark_as_stubbed()
                 outer.replace_arguments(bound, parameters.hidden, degraded)
