@@ -1,0 +1,152 @@
+"""Calls of the shell, patch, custom and computer tools, which run in this process."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from contextvars import ContextVar, Token
+from functools import partial
+from types import SimpleNamespace
+from typing import Any
+
+from highbar import Call, Highbar
+from highbar.adapter import Signature, find_stub, guard, read_item, structured
+
+from ._calls import as_dict, ask_stub, command_error, copy_with
+from ._tools import Unknown
+
+# Where the SDK's description of a call keeps the tool, and where that tool keeps its code.
+_CODE_FIELDS = {
+    "shell_tool": "executor",
+    "local_shell_tool": "executor",
+    "custom_tool": "on_invoke_tool",
+    "apply_patch_tool": "editor",
+}
+_EDITOR_METHODS = ("create_file", "update_file", "delete_file")
+
+_running: ContextVar[Call | None] = ContextVar("highbar_builtin_tool", default=None)
+
+
+class _Hooks:
+    """The run's hooks, by which the SDK tells us that a call is approved and about to run."""
+
+    def __init__(self, hooks: Any, on_start: Callable[[], None]) -> None:
+        self._hooks = hooks
+        self._on_start = on_start
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._hooks, name)
+
+    def on_tool_start(self, *args: Any) -> Any:
+        # Not async: the SDK awaits hooks in other tasks, and the call must begin in the tool's.
+        self._on_start()
+        return self._hooks.on_tool_start(*args)
+
+
+async def execute(
+    hb: Highbar, original: Callable[..., Any], cls: type, *, call: Any, hooks: Any, **options: Any
+) -> Any:
+    """Trace a shell, patch or custom tool. `call` is the SDK's description of what to run."""
+    started: list[Call] = []
+    scope = ExitStack()
+    with guard("follow a tool's call", on_failure=hb.record_gap):
+        (tool_field,) = _CODE_FIELDS.keys() & vars(call).keys()
+        tool, code_field = getattr(call, tool_field), _CODE_FIELDS[tool_field]
+        stub = find_stub(tool.name)
+        sent = _read_sent(hb, call.tool_call)
+
+        def start() -> None:
+            with guard("record a tool's call", on_failure=hb.record_gap):
+                started.append(scope.enter_context(hb.start_call(tool.name, stub=stub, **sent)))
+                scope.callback(_reset, _running.set(started[0]))
+                code = getattr(tool, code_field)
+                if inspect.isroutine(code):
+                    started[0].also_named(Signature(code).name)
+
+        if stub is not None:
+            stand_in = _stand_in(code_field, partial(ask_stub, stub, sent.get("args")))
+            call = copy_with(call, **{tool_field: copy_with(tool, **{code_field: stand_in})})
+        hooks = _Hooks(hooks, start)
+
+    with scope:
+        item = await original(cls, call=call, hooks=hooks, **options)
+        if started:  # otherwise it awaits approval, or was rejected
+            with guard("read a tool's result", on_failure=hb.record_gap):
+                _read_outcome(started[0], item)
+    return item
+
+
+def note_error(hb: Highbar, original: Callable[..., Any], error: Exception) -> Any:
+    """Keep the error that the SDK is turning into a reply for the model."""
+    call = _running.get()
+    if call is not None:
+        call.error = error
+    return original(error)
+
+
+async def use_computer(
+    hb: Highbar, original: Callable[..., Any], cls: type, computer: Any, tool_call: Any
+) -> Any:
+    stub = find_stub("computer")
+    sent = _read_sent(hb, tool_call)
+    with hb.start_call("computer", stub=stub, **sent) as call:
+        if stub is None:
+            call.result = await original(cls, computer, tool_call)
+        else:
+            call.result = await ask_stub(stub, sent.get("args"))
+        return call.result
+
+
+def _read_sent(hb: Highbar, item: Any) -> dict[str, Any]:
+    with guard("read a tool's arguments", on_failure=hb.record_gap):
+        return read_builtin_call(as_dict(item))
+    return {}
+
+
+def read_builtin_call(item: dict[str, Any]) -> dict[str, Any]:
+    """Return the `call_id` of an item, and its `args` or `raw_args`."""
+    if item.get("type") == "custom_tool_call":
+        return {"call_id": item.get("call_id"), "args": {"input": item.get("input")}}
+    _, args, call_id = read_item({"type": "", **item})
+    args = structured(args)
+    if not isinstance(args, dict):
+        return {"call_id": call_id, "raw_args": args}
+    steps = args.get("actions") or args.get("operations")
+    if isinstance(steps, list):
+        args = _fields_of_batch(steps) | args
+    return {"call_id": call_id, "args": args}
+
+
+def _fields_of_batch(steps: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the steps' fields, so that a guardrail on `type` or `path` does not miss a batch."""
+    fields: dict[str, Any] = {}
+    for step in steps:
+        for name, value in step.items():
+            if value is not None and fields.setdefault(name, value) != value:
+                fields[name] = Unknown()
+    return fields
+
+
+def _stand_in(code_field: str, answer: Callable[[], Any]) -> Any:
+    def run(*args: Any) -> Any:
+        return answer()
+
+    if code_field == "editor":
+        return SimpleNamespace(**dict.fromkeys(_EDITOR_METHODS, run))
+    return run
+
+
+def _read_outcome(call: Call, item: Any) -> None:
+    if call.error is not None:
+        return
+    call.result = structured(item.output)
+    if item.raw_item.get("status") == "failed":
+        call.error = item.output or "The tool reports a failure"
+    else:
+        call.error = command_error(item.raw_item.get("output"))
+
+
+def _reset(token: Token[Call | None]) -> None:
+    with suppress(ValueError):  # a coroutine that is collected is closed in any context
+        _running.reset(token)

@@ -1,0 +1,57 @@
+"""What the calls of every kind of tool share."""
+
+from __future__ import annotations
+
+import asyncio
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from time import monotonic
+from typing import Any, TypeVar
+
+from highbar.adapter import to_json
+
+T = TypeVar("T")
+
+_TIMER_HEAD_START = 0.02  # seconds: the SDK sets its timer before the call begins
+
+
+def copy_with(original: T, **changes: Any) -> T:
+    """Return a shallow copy. Unlike `copy.copy`, this runs none of the SDK's set-up again."""
+    copied = object.__new__(type(original))
+    vars(copied).update(vars(original), **changes)
+    return copied
+
+
+def as_dict(item: Any) -> dict[str, Any]:
+    """Return an item of a model's response as plain data."""
+    return dict(json.loads(to_json(item)))
+
+
+async def ask_stub(stub: Callable[[Mapping[str, Any]], Any], args: Mapping[str, Any] | None) -> Any:
+    answer = stub(args or {})
+    if inspect.iscoroutine(answer):
+        return await answer
+    return answer
+
+
+def name_timeout(error: BaseException, started: float, limit: float | None) -> BaseException:
+    """The SDK ends a call that is out of time by cancelling it. Return the error to record."""
+    if limit is None or not isinstance(error, asyncio.CancelledError):
+        return error
+    if monotonic() - started + _TIMER_HEAD_START < limit:
+        return error
+    return TimeoutError(f"timed out after {limit:g} seconds")
+
+
+def command_error(outputs: Any) -> str | None:
+    """Return why a shell's commands failed. Its output is "completed" even if one has."""
+    if not isinstance(outputs, list):
+        return None
+    for output in outputs:
+        outcome = output.get("outcome") or {}
+        if outcome.get("type") == "timeout":
+            return "A command timed out"
+        if outcome.get("exit_code"):
+            return f"A command exited with code {outcome['exit_code']}"
+    return None

@@ -1,0 +1,181 @@
+"""Model calls: their tokens, their failures and the tools that they ask for."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from time import monotonic
+from typing import Any
+
+from agents import ApplyPatchTool, FunctionTool, LocalShellTool, ShellTool
+
+from highbar import Highbar
+from highbar.adapter import guard, read_item, withdraw_request
+
+from ._builtin_tools import read_builtin_call
+from ._calls import as_dict, name_timeout
+from ._provider_calls import record_provider_items
+from ._tools import declare, parameters_of, read_arguments
+
+# The leading parameters of `Model.get_response` and `Model.stream_response`.
+_PARAMETERS = ("instructions", "input", "model_settings", "tools", "output_schema", "handoffs")
+_FAILURE_EVENTS = ("error", "response.error", "response.failed", "response.incomplete")
+
+# The items that the SDK runs here, each with the kinds of tool that may take it, in order.
+_REQUESTS: dict[str, tuple[type, ...]] = {
+    "apply_patch_call": (ApplyPatchTool,),
+    "computer_call": (),
+    "custom_tool_call": (),
+    "function_call": (),
+    "local_shell_call": (LocalShellTool, ShellTool),
+    "mcp_approval_request": (),
+    "shell_call": (ShellTool,),
+}
+
+
+def get_model(hb: Highbar, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    model = original(*args, **kwargs)
+    if not hb.active:
+        return model
+    return _TracedModel(hb, model)
+
+
+class _TracedModel:
+    """Stands for a `Model` in the SDK's run loop. No code of the user's is given it."""
+
+    def __init__(self, hb: Highbar, model: Any) -> None:
+        self.__hb = hb
+        self.__model = model
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__model, name)
+
+    async def get_response(self, *args: Any, **kwargs: Any) -> Any:
+        call = _ModelCall(self.__hb, self.__model, args, kwargs)
+        try:
+            response = await self.__model.get_response(*args, **kwargs)
+        except BaseException as error:
+            call.end(error=error)
+            raise
+        call.end(response)
+        return response
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        call = _ModelCall(self.__hb, self.__model, args, kwargs)
+        stream = None
+        try:
+            stream = self.__model.stream_response(*args, **kwargs)
+            async for event in stream:
+                call.read_event(event)
+                yield event
+        except BaseException as error:
+            call.end(error=error)
+            raise
+        finally:
+            call.end(error="The stream ended before the response was complete")
+            if stream is not None and hasattr(stream, "aclose"):
+                with suppress(Exception):  # as the SDK does
+                    await stream.aclose()
+
+
+class _ModelCall:
+    def __init__(
+        self, hb: Highbar, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        self._hb = hb
+        self._model = model
+        self._options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+        self._streamed_items: list[Any] = []
+        self._has_ended = False
+        with guard("declare an agent's tools"):
+            declare(hb, [*self._options["tools"], *self._options["handoffs"]])
+        self._started = monotonic()
+
+    def read_event(self, event: Any) -> None:
+        with guard("read a model's stream", on_failure=self._hb.record_gap):
+            kind = getattr(event, "type", None)
+            if kind == "response.output_item.done":
+                self._streamed_items.append(event.item)
+            elif kind == "response.completed":
+                self.end(event.response)
+            elif kind in _FAILURE_EVENTS:
+                response = getattr(event, "response", None)
+                message = getattr(getattr(response, "error", event), "message", None)
+                self.end(response, error=message or f"The stream ended with {kind}")
+
+    def end(self, response: Any = None, error: Any = None) -> None:
+        """Record the call. Only the first end counts."""
+        if self._has_ended:
+            return
+        self._has_ended = True
+        hb = self._hb
+        with guard("record a model call", on_failure=hb.record_gap):
+            if isinstance(error, BaseException):
+                limit = getattr(self._options["model_settings"], "timeout", None)
+                error = name_timeout(error, self._started, limit)
+            # Some servers leave the output out of a stream's last event.
+            output = getattr(response, "output", None) or self._streamed_items
+            requests, others = self._sort([as_dict(item) for item in output])
+            usage = getattr(response, "usage", None)
+            details = getattr(usage, "input_tokens_details", None)
+            name = getattr(self._model, "model", None)
+            hb.record_llm(
+                model=name if isinstance(name, str) else None,
+                input_tokens=getattr(usage, "input_tokens", None),
+                output_tokens=getattr(usage, "output_tokens", None),
+                cache_tokens=getattr(details, "cached_tokens", None),
+                latency_ms=(monotonic() - self._started) * 1000,
+                error=error,
+                requested=requests,
+            )
+            for request in requests:
+                if self._is_structured_output(request["fn"]):
+                    withdraw_request(hb, request["fn"], request["call_id"])
+            record_provider_items(hb, others, self._name_of({"type": "shell_call"}))
+
+    def _sort(self, items: list[dict[str, Any]]) -> tuple[list[Any], list[Any]]:
+        """Return what the SDK is asked to run, and the other items."""
+        shell = self._first_tool(ShellTool)
+        is_shell_hosted = shell is not None and shell.executor is None
+        requests, others = [], []
+        for item in items:
+            kind = item.get("type")
+            if kind not in _REQUESTS or (kind == "shell_call" and is_shell_hosted):
+                others.append(item)
+            else:
+                requests.append(self._read_request(item))
+        return requests, others
+
+    def _read_request(self, item: dict[str, Any]) -> dict[str, Any]:
+        name = self._name_of(item)
+        request: dict[str, Any] = {
+            "fn": name,
+            "namespace": item.get("namespace"),
+            "call_id": item.get("call_id"),
+        }
+        if item["type"] != "function_call":
+            return request | read_builtin_call(item)
+        omitted: frozenset[str] = frozenset()
+        for tool in self._options["tools"]:
+            if isinstance(tool, FunctionTool) and tool.name == name:
+                omitted |= parameters_of(tool).omitted
+        request |= read_arguments(item.get("arguments"), omitted)
+        for key in omitted:
+            request.get("args", {}).pop(key, None)
+        return request
+
+    def _name_of(self, item: dict[str, Any]) -> str:
+        for kind in _REQUESTS[item["type"]]:
+            tool = self._first_tool(kind)
+            if tool is not None:
+                return str(tool.name)
+        return read_item(item)[0]
+
+    def _first_tool(self, kind: type) -> Any:
+        return next((tool for tool in self._options["tools"] if isinstance(tool, kind)), None)
+
+    def _is_structured_output(self, name: str) -> bool:
+        """LiteLLM gives some models' structured output as a call of a tool that does not exist."""
+        if name != "json_tool_call" or self._options["output_schema"] is None:
+            return False
+        return all(tool.name != name for tool in self._options["tools"])
