@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
 
 from ._call import Call, state_of
 from ._client import Highbar, withdraw_request
+from ._dispatch.request import ToolRequest
+from ._dispatch.results import result_handler
 from ._encoding.converters import forget_converters
 from ._encoding.json_text import structured, to_json
 from ._frameworks import INJECTED, INTERRUPTS
@@ -19,6 +22,8 @@ from ._tools.stubs import find_stub, on_stub
 __all__ = [
     "Definition",
     "Signature",
+    "ToolRequest",
+    "Toolbox",
     "add_call_finder",
     "check_highbar",
     "describe_error",
@@ -29,10 +34,23 @@ __all__ = [
     "read_item",
     "record_provider_call",
     "register_framework",
+    "result_handler",
     "structured",
     "to_json",
     "withdraw_request",
 ]
+
+if TYPE_CHECKING:
+    from ._dispatch.toolbox import Toolbox
+else:
+
+    def __getattr__(name: str) -> type:
+        """Load `Toolbox` on first use, since it needs asyncio and most adapters do not need it."""
+        if name == "Toolbox":
+            from ._dispatch.toolbox import Toolbox
+
+            return Toolbox
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
 def add_call_finder(find: Callable[[], Call | None]) -> None:

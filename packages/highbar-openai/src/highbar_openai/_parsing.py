@@ -18,7 +18,7 @@ from ._items import (
     join_outputs,
     type_of,
 )
-from ._requests import ToolRequest
+from ._requests import OpenAIRequest
 from ._usage import read_usage
 
 _INPUT_HINT = (
@@ -34,9 +34,9 @@ _STOPPED_STATUSES = ("cancelled", "canceled", "failed")
 @dataclass
 class ParsedResponse:
     #: The calls of function tools and custom tools, which the dispatcher runs.
-    requests: list[ToolRequest] = field(default_factory=list)
+    requests: list[OpenAIRequest] = field(default_factory=list)
     #: Such calls that must not run, because their response was cancelled or has failed.
-    stopped: list[ToolRequest] = field(default_factory=list)
+    stopped: list[OpenAIRequest] = field(default_factory=list)
     #: The calls of built-in tools that are left to the user's own code.
     left_to_user: list[Any] = field(default_factory=list)
     #: The calls that have run already, or that the provider is running.
@@ -274,7 +274,7 @@ def _unrecognised(item: Any) -> TypeError:
     return TypeError(f"Cannot dispatch this {type(item).__name__}. {_INPUT_HINT}")
 
 
-def responses_request(item: Any, *, cut_short: bool = False) -> ToolRequest:
+def responses_request(item: Any, *, cut_short: bool = False) -> OpenAIRequest:
     """Read a function's or custom tool's call. Its own status overrules `cut_short`."""
     free_text = type_of(item) == "custom_tool_call"
     status = get_field(item, "status")
@@ -282,7 +282,7 @@ def responses_request(item: Any, *, cut_short: bool = False) -> ToolRequest:
         cut_short = status in ("incomplete", "in_progress")
     namespace = text_field(item, "namespace")
     name_parts = [namespace, text_field(item, "name")]
-    return ToolRequest(
+    return OpenAIRequest(
         "responses",
         ".".join(part for part in name_parts if part),
         get_field(item, "input" if free_text else "arguments"),
@@ -317,7 +317,7 @@ def _is_assistant_message(item: Any) -> bool:
 
 
 def _add_message(
-    parsed: ParsedResponse, message: Any, requests: list[ToolRequest], *, cut_short: bool = False
+    parsed: ParsedResponse, message: Any, requests: list[OpenAIRequest], *, cut_short: bool = False
 ) -> None:
     """Add a message's calls to `requests`, and the rest of what it holds to `parsed`."""
     calls = [call for call in get_field(message, "tool_calls") or () if not _is_blank_call(call)]
@@ -371,13 +371,13 @@ def _is_custom(call: Any) -> bool:
 
 
 def _add_chat_call(
-    parsed: ParsedResponse, call: Any, requests: list[ToolRequest], *, cut_short: bool = False
+    parsed: ParsedResponse, call: Any, requests: list[OpenAIRequest], *, cut_short: bool = False
 ) -> None:
     free_text = _is_custom(call)
     body = get_field(call, "custom" if free_text else "function")
     if _is_blank(body):
         body = call  # some servers do not nest the name and the arguments
-    request = ToolRequest(
+    request = OpenAIRequest(
         "chat",
         text_field(body, "name"),
         get_field(body, "input" if free_text else "arguments"),
@@ -391,6 +391,6 @@ def _add_chat_call(
         parsed.unknown_types.append(call_type)
 
 
-def _legacy_request(call: Any, *, cut_short: bool = False) -> ToolRequest:
+def _legacy_request(call: Any, *, cut_short: bool = False) -> OpenAIRequest:
     name = text_field(call, "name")
-    return ToolRequest("legacy", name, get_field(call, "arguments"), cut_short=cut_short)
+    return OpenAIRequest("legacy", name, get_field(call, "arguments"), cut_short=cut_short)

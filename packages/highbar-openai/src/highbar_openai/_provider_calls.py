@@ -13,7 +13,7 @@ from highbar.adapter import read_item, record_provider_call, structured, to_json
 
 from ._fields import get_field, text_field
 from ._items import RESULT_FIELDS, CallItem, in_container, kind_of, type_of
-from ._requests import ToolRequest
+from ._requests import OpenAIRequest
 
 # The tools that the provider runs, by the start of their type, as in "web_search_preview".
 _PROVIDER_TOOLS = {
@@ -45,11 +45,11 @@ def provider_tool_names(schema: Mapping[str, Any]) -> list[str]:
     return [name for start, name in _PROVIDER_TOOLS.items() if tool_type.startswith(start)]
 
 
-def builtin_request(item: Any) -> ToolRequest:
+def builtin_request(item: Any) -> OpenAIRequest:
     name, arguments, call_id = read_item(json.loads(to_json(item)))
     # An approved MCP call has an id of its own, but only the request's id pairs the two.
     call_id = get_field(item, "approval_request_id") or call_id
-    return ToolRequest("responses", name, arguments, call_id=call_id)
+    return OpenAIRequest("responses", name, arguments, call_id=call_id)
 
 
 @dataclass
@@ -70,7 +70,7 @@ class ProviderCalls:
         #: None if the call has ended all the same.
         self._awaited: dict[tuple[str, str], Call | None] = {}
 
-    def record(self, found: CallItem, request: ToolRequest, args: Any) -> None:
+    def record(self, found: CallItem, request: OpenAIRequest, args: Any) -> None:
         """`args` are the request's arguments as they are to be recorded."""
         outcome = _outcome_of(found)
         call = self._record(request, args, outcome)
@@ -105,14 +105,14 @@ class ProviderCalls:
             arguments = arguments[: len(arguments) // 2]
             if _is_doubled(name):
                 name = name[: len(name) // 2]
-        request = ToolRequest("chat", name or text_field(entry, "type"), arguments)
+        request = OpenAIRequest("chat", name or text_field(entry, "type"), arguments)
         result = _first_field(entry, "output", "search_results", "code_results", "browser_results")
         error = _error_of(entry)
         self._record(
             request, request.args, Outcome(bool(error) or result is not None, result, error)
         )
 
-    def _record(self, request: ToolRequest, args: Any, outcome: Outcome) -> Call | None:
+    def _record(self, request: OpenAIRequest, args: Any, outcome: Outcome) -> Call | None:
         keywords: dict[str, Any] = {"status": "completed" if outcome.ended else None}
         if outcome.result is not None:
             keywords["result"] = outcome.result

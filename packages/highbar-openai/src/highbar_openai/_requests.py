@@ -3,12 +3,9 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from highbar.adapter import to_json
-
-from ._arguments import parse_arguments
+from highbar.adapter import ToolRequest, to_json
 
 #: "legacy" is the `function_call` field that Chat Completions had before `tool_calls`.
 Api = Literal["chat", "legacy", "responses"]
@@ -22,49 +19,32 @@ _PART_FIELDS = {
 }
 
 
-@dataclass
-class ToolRequest:
-    api: Api
-    name: str
-    #: The arguments as they came: JSON text, a dict, or a custom tool's plain text.
-    sent_arguments: Any
-    call_id: Any = None
-    #: Whether it calls a custom tool, which takes plain text in place of JSON.
-    free_text: bool = False
-    #: Whether the model was stopped while it wrote this call.
-    cut_short: bool = False
-    #: The program that made the call, if the model did not make it directly.
-    caller: Any = None
-    #: The start of `name`, if the call came with a namespace.
-    namespace: str = ""
-    #: Whether the reply may be content parts. Only the Responses API takes them.
-    takes_parts: bool = False
+class OpenAIRequest(ToolRequest):
+    def __init__(
+        self,
+        api: Api,
+        name: str,
+        sent_arguments: Any,
+        call_id: Any = None,
+        *,
+        free_text: bool = False,
+        cut_short: bool = False,
+        caller: Any = None,
+        namespace: str = "",
+        takes_parts: bool = False,
+    ) -> None:
+        super().__init__(name, sent_arguments, call_id, free_text=free_text, cut_short=cut_short)
+        self.api = api
+        #: The program that made the call, if the model did not make it directly.
+        self.caller = caller
+        #: The start of `name`, if the call came with a namespace.
+        self.sent_namespace = namespace
+        #: Whether the reply may be content parts. Only the Responses API takes them.
+        self.takes_parts = takes_parts
 
-    #: The parsed arguments. If they cannot be parsed, this is None and the next two are set.
-    args: dict[str, Any] | None = field(init=False, default=None)
-    raw_args: Any = field(init=False, default=None)
-    parse_error: str | None = field(init=False, default=None)
-
-    def __post_init__(self) -> None:
-        try:
-            self.args = self._parse()
-        except ValueError as error:
-            self.parse_error = str(error)
-            self.raw_args = self.sent_arguments
-            if self.raw_args is None:
-                self.raw_args = ""  # with None, the record would look like a call without arguments
-
-    def _parse(self) -> dict[str, Any]:
-        # JSON that was cut short fails to parse, but plain or empty text would look complete.
-        if self.cut_short and (self.free_text or not self.sent_arguments):
-            raise ValueError("the arguments were cut short")
-        if self.free_text:
-            return {"input": self.sent_arguments or ""}
-        return parse_arguments(self.sent_arguments)
-
-    def reply(self, result: object) -> dict[str, Any]:
+    def reply(self, result: object, failed: bool = False) -> dict[str, Any]:
         """Return the message or item that gives this result to the model."""
-        text = _as_text(result)
+        text = super().reply(result)
         if self.api == "legacy":
             return {"role": "function", "name": self.name, "content": text}
 
@@ -104,12 +84,3 @@ def _is_part(value: object) -> bool:
         return False
     needed = _PART_FIELDS.get(str(value.get("type")), ())
     return any(value.get(name) is not None for name in needed)
-
-
-def _as_text(result: object) -> str:
-    """Return a string without quotes, and any other value as JSON."""
-    text = to_json(result)
-    if text.startswith('"'):
-        # The round trip replaces lone surrogates, which the client could not send as UTF-8.
-        return str(json.loads(text))
-    return text

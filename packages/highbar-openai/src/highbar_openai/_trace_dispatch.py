@@ -4,23 +4,29 @@ from __future__ import annotations
 
 import functools
 import re
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable, Mapping
+from types import MethodType
+from typing import Any, NamedTuple, TypeVar, cast
 
 from highbar import Call, Highbar
-from highbar.adapter import Definition, Signature, check_highbar, find_stub, guard, on_stub
-
-from ._registry import (
-    TRACED_FUNNEL_ATTRIBUTE,
-    Schemas,
-    TracedFunnel,
-    read_schemas,
-    strip_functions_prefix,
+from highbar.adapter import (
+    Definition,
+    Signature,
+    check_highbar,
+    find_stub,
+    guard,
+    on_stub,
+    read_definition,
+    result_handler,
 )
-from ._requests import ToolRequest
-from ._results import IsError, result_handler
+
+from ._names import declared_name
+from ._requests import OpenAIRequest
 
 F = TypeVar("F", bound=Callable[..., Any])
+Function = Callable[..., Any]
+IsError = Callable[[Any], object]
+Schemas = Iterable[Mapping[str, Any]]
 
 # What a funnel may call the parameter that holds the tool's name, such as `tool` or `fn_name`.
 _NAME_PARAMETER = re.compile(r"name|(fn|func|function|tool)_?(name)?")
@@ -28,6 +34,16 @@ _NAME_PARAMETER = re.compile(r"name|(fn|func|function|tool)_?(name)?")
 #: In a test, a stub holds even while tracing is off.
 _stubbed_names: set[str] = set()
 on_stub(_stubbed_names.add)
+
+#: The attribute in which a wrapper from `trace_dispatch` keeps its `TracedFunnel`.
+TRACED_FUNNEL_ATTRIBUTE = "__highbar_funnel__"
+
+
+class TracedFunnel(NamedTuple):
+    """`functools.wraps` copies this to outer wrappers, so it says which one it belongs to."""
+
+    wrapper: Function
+    original: Function
 
 
 def trace_dispatch(
@@ -44,7 +60,9 @@ def trace_dispatch(
             failure.
     """
     check_highbar(hb)
-    definitions = read_schemas(schemas)
+    if isinstance(schemas, (str, Mapping)):
+        raise TypeError("schemas= takes the list that is passed to the model as tools=")
+    definitions = {each.name: each for schema in schemas or () for each in read_definition(schema)}
 
     def decorate(funnel: F) -> F:
         signature = Signature(funnel)
@@ -78,6 +96,18 @@ def trace_dispatch(
     return decorate
 
 
+def without_trace_dispatch(function: Function) -> Function:
+    """Undo `@trace_dispatch`, which would record each of the dispatcher's calls a second time."""
+    traced = getattr(function, TRACED_FUNNEL_ATTRIBUTE, None)
+    if not isinstance(traced, TracedFunnel):
+        return function
+    if function is traced.wrapper:
+        return traced.original
+    if isinstance(function, MethodType) and function.__func__ is traced.wrapper:
+        return MethodType(traced.original, function.__self__)
+    return function
+
+
 def _find_parameters(signature: Signature) -> tuple[str, str]:
     """Return the parameter that holds the tool's name, and the next, which holds its arguments."""
     names = signature.named
@@ -95,9 +125,9 @@ def _start_tool(
     hb: Highbar, definitions: Mapping[str, Definition], name: Any, arguments: Any
 ) -> Call:
     if isinstance(name, str):
-        name = strip_functions_prefix(name, definitions)
+        name = declared_name(name, definitions)
     if isinstance(arguments, dict):
         return hb.start_call(name, arguments, stub=find_stub(name))
     free_text = name in definitions and definitions[name].free_text
-    request = ToolRequest("chat", name, arguments, free_text=free_text)
+    request = OpenAIRequest("chat", name, arguments, free_text=free_text)
     return hb.start_call(name, request.args, raw_args=request.raw_args, stub=find_stub(name))

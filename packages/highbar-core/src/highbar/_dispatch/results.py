@@ -6,14 +6,20 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from highbar import Call
-from highbar.adapter import describe_error, structured
+from .._call import Call
+from .._encoding.json_text import structured
+from .._guard import describe_error
 
 IsError = Callable[[Any], object]
 
 
 def result_handler(call: Call, is_error: IsError | None) -> Callable[[object], None]:
-    """Return the `on_result` function for `call.run`."""
+    """Return the `on_result` function for `call.run`. It records JSON text as structure.
+
+    Args:
+        call: The call that is about to run.
+        is_error: Is given the result as it is recorded, and returns whether it reports a failure.
+    """
 
     def on_result(result: object) -> None:
         if inspect.iscoroutine(result):

@@ -3,28 +3,17 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
-from types import MethodType
 from typing import Any, NamedTuple
 
-from highbar.adapter import Definition, Signature, read_definition
-
-from ._argument_types import ArgumentTypes
-from ._requests import ToolRequest
+from .._tools.schemas import Definition, read_definition
+from .._tools.signature import Signature
+from .argument_types import ArgumentTypes
+from .request import ToolRequest
 
 Schemas = Iterable[Mapping[str, Any]]
 Function = Callable[..., Any]
-
-#: The attribute in which a wrapper from `trace_dispatch` keeps its `TracedFunnel`.
-TRACED_FUNNEL_ATTRIBUTE = "__highbar_funnel__"
-
-
-class TracedFunnel(NamedTuple):
-    """`functools.wraps` copies this to outer wrappers, so it says which one it belongs to."""
-
-    wrapper: Function
-    original: Function
 
 
 class Tool(NamedTuple):
@@ -52,7 +41,8 @@ class ToolRegistry:
     def __init__(
         self, tools: Mapping[str, Function] | Iterable[Function] | Function, schemas: Schemas | None
     ) -> None:
-        definitions = read_schemas(schemas)
+        definitions = _read_schemas(schemas)
+        self._defined_names = set(definitions)
         self._catch_all: Tool | None = None
         if callable(tools):
             funnel = _funnel_tool(tools)
@@ -77,39 +67,45 @@ class ToolRegistry:
             if definition.free_text or self._tools[name].is_funnel:
                 self.params[name] = definition.params
 
-    def declared_name(self, name: str, namespace: str = "") -> str:
-        # The call of a deferred tool has the tool's own name as its namespace.
-        if name == f"{namespace}.{namespace}" and name not in self._tools:
-            return namespace
-        return strip_functions_prefix(name, self._tools)
-
-    def find(self, name: str) -> Tool | None:
-        if not name:
+    def find(self, request: ToolRequest) -> Tool | None:
+        if not request.name:
             return None
-        return self._tools.get(name, self._catch_all)
+        return self._tools.get(self._name_of(request), self._catch_all)
+
+    def _name_of(self, request: ToolRequest) -> str:
+        """A tool in a namespace may be given under its own name, unless another tool has that."""
+        if request.namespace is None:
+            return request.name
+        full_name = f"{request.namespace}.{request.name}"
+        if full_name in self._tools or request.name in self._defined_names:
+            return full_name
+        if request.name in self._tools:
+            return request.name
+        return full_name
 
     def visible_args(self, request: ToolRequest) -> dict[str, Any] | None:
         """Return the arguments as they were sent, without those that `@hb.tool` omits."""
-        tool = self.find(request.name)
+        tool = self.find(request)
         if tool is None or tool.is_funnel or request.args is None:
             return request.args
         return tool.signature.as_passed((), request.args)
 
     def bind(self, request: ToolRequest) -> BoundTool:
         """Raise `InvalidCall` if there is no such tool, or the arguments do not fit it."""
-        tool = self.find(request.name)
+        tool = self.find(request)
         if tool is None:
             names = list(self._tools)
             raise InvalidCall(f"UnknownTool: there is no such tool. Call one of {names}")
         args = request.args
-        if args is None:
-            raise InvalidCall(f"InvalidArguments: {request.parse_error}")
-        if request.name in self._argument_types and not request.free_text:
-            problem = self._argument_types[request.name].problem(args)
+        if args is None or request.problem:
+            raise InvalidCall(f"InvalidArguments: {request.problem}")
+        name = self._name_of(request)
+        if name in self._argument_types and not request.free_text:
+            problem = self._argument_types[name].problem(args)
             if problem:
                 raise InvalidCall(f"InvalidArguments: {problem}")
         if tool.is_funnel:
-            return BoundTool(tool, partial(tool.function, request.name, args), args)
+            return BoundTool(tool, partial(tool.function, name, args), args)
 
         try:
             if request.free_text:
@@ -124,7 +120,7 @@ class ToolRegistry:
             raise InvalidCall(f"InvalidArguments: {error}") from None
 
 
-def read_schemas(schemas: Schemas | None) -> dict[str, Definition]:
+def _read_schemas(schemas: Schemas | None) -> dict[str, Definition]:
     """Return the definitions of the tools that the host runs, by name."""
     if isinstance(schemas, (str, Mapping)):
         raise TypeError("schemas= takes the list that is passed to the model as tools=")
@@ -136,7 +132,7 @@ def read_schemas(schemas: Schemas | None) -> dict[str, Definition]:
 
 
 def _parameter_schemas(schemas: Schemas, prefix: str = "") -> dict[str, Any]:
-    """Return the JSON Schema of each function, by name. `read_schemas` has checked the shapes."""
+    """Return the JSON Schema of each function, by name. `_read_schemas` has checked the shapes."""
     found: dict[str, Any] = {}
     for entry in schemas:
         kind = entry.get("type") or "function"
@@ -148,16 +144,7 @@ def _parameter_schemas(schemas: Schemas, prefix: str = "") -> dict[str, Any]:
     return found
 
 
-def strip_functions_prefix(name: str, declared: Container[str]) -> str:
-    """Remove the `functions.` that some models put before a declared tool's name."""
-    stripped = name.removeprefix("functions.")
-    if name not in declared and stripped in declared:
-        return stripped
-    return name
-
-
 def _funnel_tool(function: Function) -> Tool:
-    function = _without_trace_dispatch(function)
     signature = Signature(function)
     try:
         signature.bind(("name", {}), {})
@@ -167,18 +154,6 @@ def _funnel_tool(function: Function) -> Tool:
             f"If it is a single tool, pass it in a list: [{signature.name}]"
         ) from None
     return Tool(function, signature, is_funnel=True)
-
-
-def _without_trace_dispatch(function: Function) -> Function:
-    """Undo `@trace_dispatch`, which would record each of the dispatcher's calls a second time."""
-    traced = getattr(function, TRACED_FUNNEL_ATTRIBUTE, None)
-    if not isinstance(traced, TracedFunnel):
-        return function
-    if function is traced.wrapper:
-        return traced.original
-    if isinstance(function, MethodType) and function.__func__ is traced.wrapper:
-        return MethodType(traced.original, function.__self__)
-    return function
 
 
 def _tools_by_name(
