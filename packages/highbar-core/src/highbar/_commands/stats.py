@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._format import CALL_TYPES
+from .._reading.clients import Clients
 from .._reading.files import open_sources
 from .._reading.lines import Damage, Record
 from .._reading.models import as_number, as_text
@@ -85,7 +86,43 @@ def stats(paths: list[str], by: str | None, as_json: bool, status: Status) -> No
         _print_tables({key: group.as_dict() for key, group in groups.items()}, by)
 
 
+class _BothEnds:
+    """Leaves out a server's record of a call that its client recorded too."""
+
+    def __init__(self) -> None:
+        #: By the id of the client's call, whether it failed on the server.
+        self._failed: dict[str | None, bool] = {}
+        #: The ends of the clients' calls whose servers' are still to come, without their values.
+        self._waiting: dict[str | None, Record] = {}
+
+    def add(self, record: Record, clients: Clients) -> Iterator[Record]:
+        if record["type"] not in CALL_TYPES:
+            yield record
+        elif "same_as" in record and clients.client_of(record) is not None:
+            client_id = as_text(record["same_as"])
+            if _is_unfinished(record) or record.get("interrupted"):
+                return
+            if client_id in self._failed:  # a proxy passed one id on with several calls
+                yield record
+            self._failed.setdefault(client_id, bool(record.get("error")))
+        elif _is_unfinished(record) or not clients.is_served(as_text(record.get("id"))):
+            yield record
+        elif as_text(record.get("id")) in self._failed:
+            yield self._with_failure(record)
+        else:
+            self._waiting[as_text(record.get("id"))] = record | {"args": {}, "result": None}
+
+    def flush(self) -> Iterator[Record]:
+        return map(self._with_failure, self._waiting.values())
+
+    def _with_failure(self, record: Record) -> Record:
+        if self._failed.get(as_text(record.get("id"))):
+            return record | {"error": True}
+        return record
+
+
 def _records(paths: list[str], status: Status) -> Iterator[Record]:
+    both_ends = _BothEnds()
     for source in open_sources(paths, status.show_bytes_read):
         if source.envelope is not None:
             for loss in describe_envelope_losses(source.envelope):
@@ -96,7 +133,8 @@ def _records(paths: list[str], status: Status) -> Iterator[Record]:
             elif item["type"] == "lost":
                 status.report_problem(f"{source.path}: {describe_lost(item)}")
             else:
-                yield item
+                yield from both_ends.add(item, source.clients)
+    yield from both_ends.flush()
 
 
 def _add_up(records: Iterator[Record], by: GroupKey | None) -> dict[str | None, _GroupTotals]:

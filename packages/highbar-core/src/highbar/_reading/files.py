@@ -55,6 +55,7 @@ class Source:
         self.is_in_folder = place.folder is not None
         self._place = place
         self._merger = merger
+        self.clients = merger.clients
         #: None if the file is a trace.
         self.envelope: Envelope | None = None
         #: The bytes in the line that was read last, while `items` reads a trace with no `test`.

@@ -23,6 +23,7 @@ from .models import (
 )
 from .pairing import pair_requests, pair_substitutes
 from .senders import Senders
+from .served import ServedCalls
 from .witness import Witnessed, not_yet_known
 
 
@@ -63,6 +64,7 @@ class RecordIndex:
         #: In a folder, the turns that some record shows to exist.
         self._mentioned_turn_ids: set[str | None] = set()
         self._senders = Senders()
+        self.served = ServedCalls()
         self._paired_at = 0
         #: What `outermost` has found since the last record was added.
         self._outermost: dict[RecordedTurn, RecordedTurn] = {}
@@ -157,6 +159,7 @@ class RecordIndex:
         elif not call.unfinished:  # a turn ended in another thread just as the call did
             return
         update_call(call, record)
+        self.served.add(call, record)
         self.last_position[call] = self.size
         if call.id is not None:
             self._calls_by_id[call.id] = call
@@ -180,7 +183,8 @@ class RecordIndex:
         turn = self._turns_by_id.get(turn_id)
         if turn is None:
             turn = RecordedTurn()
-            self.turns.append(turn)
+            turns = self.served.turns if "serves" in record else self.turns
+            turns.append(turn)
             self.first_position[turn] = self.size
             self.host_of[turn] = host_in(record)
             if "handoff_id" in record:
@@ -206,12 +210,16 @@ class RecordIndex:
 
     def calls(self) -> list[ToolCall]:
         """Return the calls in the order in which they began."""
+        calls = self._merged_calls()
         if not self.orders_by_time():
-            return self._calls.copy()
+            return calls.copy()
         shifts = self.handoffs.clock_shifts(self.host_of)
         return sorted(
-            self._calls, key=lambda call: (call.started_at or 0) + shifts[self.host_of.get(call)]
+            calls, key=lambda call: self.served.start_of(call) + shifts[self.host_of.get(call)]
         )
+
+    def _merged_calls(self) -> list[ToolCall]:
+        return self.served.merge(self._calls, self._calls_by_id, self.parent_turn_ids)
 
     def inherit_contexts(self) -> None:
         """Give resumed turns and their calls their senders' context, whichever arrived first."""
@@ -262,8 +270,9 @@ class RecordIndex:
     def requests(self) -> list[RequestedCall]:
         """Return what models asked for, each with the call that answered it."""
         if self._requests and self._paired_at != self.size:
-            pair_requests(self._requests, self._calls, self._ended_after)
-            pair_substitutes(self._requests, self._calls, self.first_position.__getitem__)
+            calls = self._merged_calls()
+            pair_requests(self._requests, calls, self._ended_after)
+            pair_substitutes(self._requests, calls, self.first_position.__getitem__)
             self._paired_at = self.size
         return [request for request in self._requests if request not in self._withdrawn]
 

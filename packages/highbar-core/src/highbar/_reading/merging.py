@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from .._bridge import open_for_reading
 from .._format import TURN_TYPES
 from .blocks import read_blocks, split_lines
+from .clients import Clients
 from .declarations import is_declaration
 from .lines import Record, parse_line
 from .senders import Senders
@@ -42,22 +43,27 @@ class Merger:
 
     def __init__(self) -> None:
         self._senders = Senders()
+        self.clients = Clients()
+        #: The files in which `look_ahead` found a server's records.
+        self.server_paths: set[str] = set()
         self._seen: set[bytes] = set()
         self._paths_by_name: dict[str, str] = {}
 
     def look_ahead(self, files: list[TraceFile]) -> None:
-        """Find the hand-offs first, since a worker's file may be read before its sender's."""
+        """Find hand-offs and clients first, since a worker's or server's file may come first."""
         if len(files) == 1 and files[0].folder is None:
             return  # in one writer's order, a sender always comes first
         for path, _ in files:
-            if not (os.path.isfile(path) and os.access(path, os.R_OK)):
-                continue  # a pipe can be read only once, and an error is reported later
-            with open_for_reading(path) as file:
-                for block in filter(_may_link_turns, read_blocks(file)):
-                    for line in filter(_may_link_turns, split_lines(block)):
-                        record = parse_line(line, path, 0)
-                        if isinstance(record, dict):
-                            self._senders.learn(record, in_any_order=True)
+            for record in _records_where(_may_link_turns, path):
+                self._senders.learn(record, in_any_order=True)
+                if "serves" in record:
+                    self.clients.expect(record)
+                    self.server_paths.add(path)
+        if self.server_paths:
+            for path, _ in files:
+                for record in _records_where(lambda text: b'"tool_start"' in text, path):
+                    self._senders.fill_in(record)
+                    self.clients.fill_in(record)
 
     def admit(self, record: Record, file: TraceFile) -> bool:
         """Complete a record, and return whether it is new."""
@@ -69,6 +75,7 @@ class Merger:
                 self._seen.add(identity)
             record["source_file"] = self._host_name(file.path)
         self._senders.fill_in(record)
+        self.clients.fill_in(record)
         return True
 
     def _host_name(self, path: str) -> str:
@@ -79,8 +86,19 @@ class Merger:
         return path
 
 
+def _records_where(may_matter: Callable[[bytes], bool], path: str) -> Iterator[Record]:
+    if not (os.path.isfile(path) and os.access(path, os.R_OK)):
+        return  # a pipe can be read only once, and an error is reported later
+    with open_for_reading(path) as file:
+        for block in filter(may_matter, read_blocks(file)):
+            for line in filter(may_matter, split_lines(block)):
+                record = parse_line(line, path, 0)
+                if isinstance(record, dict):
+                    yield record
+
+
 def _may_link_turns(text: bytes) -> bool:
-    return b'"handoff' in text or b'"parent_turn_id"' in text
+    return b'"handoff' in text or b'"parent_turn_id"' in text or b'"same_as"' in text
 
 
 def _identity(record: Record) -> bytes | None:

@@ -45,7 +45,7 @@ class Timeline:
 
     def span(self, call: ToolCall) -> Span:
         if call not in self._spans:
-            place = (self.index.host_of.get(call), call.turn_id)
+            place = (self.index.host_of.get(call), self.index.served.recorded_turn_id(call))
             start = self._moment(call.started_at, self.index.first_position[call], *place)
             end = self._moment(call.ended_at, self.index.last_position[call], *place)
             self._spans[call] = Span(start, NEVER if call.unfinished else max(start, end))
@@ -75,8 +75,28 @@ class Timeline:
         return None
 
     def _leads_to(self, one: Moment, other: Moment) -> bool:
-        latest = self._horizon(other.turn_id).get(one.host)
-        return latest is not None and one < latest
+        for end in self._no_earlier_than(one):
+            for start in self._no_later_than(other):
+                if end.host == start.host and end <= start:
+                    return True
+                latest = self._horizon(start.turn_id).get(end.host)
+                if latest is not None and end < latest:
+                    return True
+        return False
+
+    def _no_later_than(self, moment: Moment) -> list[Moment]:
+        """Return the moment and, if it is in a server's turn, when the client's call began."""
+        ends = self.index.served.ends.get(moment.turn_id)
+        if ends is None:
+            return [moment]
+        return [moment, self.span(ends.client).start]
+
+    def _no_earlier_than(self, moment: Moment) -> list[Moment]:
+        """Return the moment and, if a server replied after it, when the client had the reply."""
+        ends = self.index.served.ends.get(moment.turn_id)
+        if ends is None or not ends.client.has_result or self.span(ends.server).end < moment:
+            return [moment]
+        return [moment, self.span(ends.client).end]
 
     def _horizon(self, turn_id: str | None) -> dict[str | None, Moment]:
         chain: dict[int, Moment] = {}

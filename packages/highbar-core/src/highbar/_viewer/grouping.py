@@ -11,10 +11,12 @@ from collections import OrderedDict
 from collections.abc import Iterator
 
 from .._format import TURN_TYPES
+from .._reading.clients import Clients
 from .._reading.lines import Record, tag_of
 from .._reading.models import as_number, as_text
 from .._reading.text import short_json, short_text
 from .record_group import RECORD_OVERHEAD, RecordGroup
+from .served import ServedRecords
 from .turn_view import TurnView
 
 _MAX_BUFFER_SIZE = 3_000_000  # bytes of the file; once parsed they take up to 20 times that
@@ -25,7 +27,8 @@ _MAX_REMEMBERED_TURNS = 10_000
 class TurnGrouper:
     """Takes the records of one file in order, and yields each view as soon as it is complete."""
 
-    def __init__(self) -> None:
+    def __init__(self, clients: Clients | None = None) -> None:
+        self._served = ServedRecords(clients or Clients())
         self._groups: dict[str, RecordGroup] = {}
         self._buffer_size = 0
         #: The keys of groups that no turn's end will complete, and that have grown since they
@@ -36,6 +39,10 @@ class TurnGrouper:
 
     def add(self, record: Record, line_size: int) -> Iterator[TurnView]:
         """Take a call, turn or model record, and yield the views that it completes."""
+        for each, size in self._served.add(record, line_size):
+            yield from self._add(each, size)
+
+    def _add(self, record: Record, line_size: int) -> Iterator[TurnView]:
         turn_id = as_text(record.get("turn_id"))
         if (
             record["type"] == "turn_start"
@@ -87,6 +94,8 @@ class TurnGrouper:
 
     def flush_all(self) -> Iterator[TurnView]:
         """Yield everything that is left, at the end of the file."""
+        for record, size in self._served.flush():
+            yield from self._add(record, size)
         for key in list(self._groups):
             yield self._pop(key).to_view()
 

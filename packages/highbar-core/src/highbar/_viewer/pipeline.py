@@ -61,8 +61,10 @@ class Pipeline:
     def _read_folder(self, folder: str) -> None:
         """Its traces are shown as one, since a turn's records may be in several of them."""
         self._begin_file(folder, None)
-        grouper = TurnGrouper()
-        for place in trace_files([folder]):
+        grouper = TurnGrouper(self._merger.clients)
+        # Servers come first, so that their records are there when a client's turn is shown.
+        servers = self._merger.server_paths
+        for place in sorted(trace_files([folder]), key=lambda each: each.path not in servers):
             with self._open(place) as source:
                 if source is not None and source.envelope is not None:
                     self._read_source(source)
@@ -81,7 +83,7 @@ class Pipeline:
         for path in dict.fromkeys(paths):
             if self._prepare_to_follow(path):
                 followers.append(follow(path))
-                self._followed[path] = TurnGrouper()
+                self._followed[path] = TurnGrouper(self._merger.clients)
         if not followers:
             return
 
@@ -142,7 +144,7 @@ class Pipeline:
     def _read_source(self, source: Source) -> None:
         path = source.path
         self._begin_file(path, source.envelope)
-        grouper = TurnGrouper()
+        grouper = TurnGrouper(self._merger.clients)
         for item in source.items():
             self._handle(item, source.last_line_size, path, grouper)
         self._nest(path, grouper.flush_all())

@@ -107,7 +107,8 @@ class Evidence:
 
     def open_turns(self) -> list[RecordedTurn]:
         around_us = enclosing_ids() | self.surrounding_turns
-        return [turn for turn in self.index.turns if turn.open and turn.id not in around_us]
+        turns = self.index.turns + self.index.served.turns
+        return [turn for turn in turns if turn.open and turn.id not in around_us]
 
     def outstanding_handoffs(self) -> list[Record]:
         """Return those that no turn has resumed, and the stray ones that are not settled."""
@@ -128,7 +129,8 @@ class Evidence:
         return [each for each in turns if handoffs.resumed_by[each] not in self.other_handoff_ids]
 
     def turns_that_lack_records(self) -> list[RecordedTurn]:
-        return [turn for turn in self.index.turns if self.counts.missing(turn.id)]
+        turns = self.index.turns + self.index.served.turns
+        return [turn for turn in turns if self.counts.missing(turn.id)]
 
 
 def describe_lost(record: Record) -> str:

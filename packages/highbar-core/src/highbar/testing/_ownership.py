@@ -78,6 +78,8 @@ class OwnersInProcess:
             parent_id = as_text(record.get("parent_turn_id"))
             if "handoff_id" in record:
                 latest = self._by_id.get(str(record["handoff_id"]), latest)
+            elif "serves" in record:
+                latest = self._by_id.get(str(record["serves"]), latest)
             elif parent_id in self._resumed.open_ids:
                 latest = self._by_id[parent_id]
             return Owner(self._by_id.setdefault(turn_id or "", latest) if turn_id else latest)
@@ -126,7 +128,9 @@ class OwnersOnServer:
         tag, turn_id = tag_of(record), as_text(record.get("turn_id"))
         test = self._tests.get(tag)
         if record["type"] in TURN_TYPES:
-            self._note_turn(record, tag, turn_id, has_ended=test is not running)
+            # A server takes its client's tag, even a stale one, so its turn is never fresh.
+            has_ended = test is not running and "serves" not in record
+            self._note_turn(record, tag, turn_id, has_ended)
             return Owner(test)
         call_id = as_text(record.get("id"))
         if call_id in self._open_calls:  # only when a call began counts

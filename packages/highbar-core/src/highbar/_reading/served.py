@@ -1,0 +1,133 @@
+"""Counting a call once when both its client and its server recorded it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .._encoding.text import pointer_step
+from .lines import Record
+from .models import RecordedTurn, ToolCall, as_text
+
+
+class _Origin(NamedTuple):
+    """What a server's call says of itself in its records."""
+
+    client_id: str | None
+    turn_id: str | None
+    is_same_call: bool
+
+
+class Ends(NamedTuple):
+    """One call, as each end recorded it."""
+
+    client: ToolCall
+    server: ToolCall
+
+
+class ServedCalls:
+    """The calls and turns that have `serves`. It takes records in any order."""
+
+    def __init__(self) -> None:
+        #: To the user, these are no turns: no message began them.
+        self.turns: list[RecordedTurn] = []
+        #: By the id of the server's turn, as of the last `merge`.
+        self.ends: dict[str | None, Ends] = {}
+        self._origins: dict[ToolCall, _Origin] = {}
+
+    def add(self, call: ToolCall, record: Record) -> None:
+        if "serves" in record:
+            client_id = as_text(record["serves"])
+            self._origins[call] = _Origin(client_id, call.turn_id, "same_as" in record)
+
+    def merge(
+        self,
+        calls: list[ToolCall],
+        by_id: Mapping[str | None, ToolCall],
+        parent_turn_ids: dict[str | None, str | None],
+    ) -> list[ToolCall]:
+        """Return the calls without those that are now part of their clients' calls."""
+        if not self._origins:
+            return calls
+        merged: dict[ToolCall, ToolCall] = {}
+        answered: set[str | None] = set()
+        for call in sorted(self._origins, key=lambda call: self._depth(call, by_id)):
+            origin = self._origins[call]
+            client = by_id.get(origin.client_id)
+            if client is not None and client is not call:
+                client = merged.get(client, client)
+                parent_turn_ids[origin.turn_id] = client.turn_id
+                call.context = client.context | call.context
+                # A proxy may pass one id on with several calls. Only the first is the client's.
+                if origin.is_same_call and origin.client_id not in answered:
+                    merged[call] = client
+                    self.ends[origin.turn_id] = Ends(client, call)
+                    _add_servers_view(client, call)
+                    if not call.interrupted:
+                        answered.add(origin.client_id)
+                elif origin.is_same_call:
+                    call.parent_id = client.id
+            call.turn_id = parent_turn_ids.get(origin.turn_id)
+        new_ids = {server.id: client.id for server, client in merged.items() if server.id}
+        for call in calls:
+            call.parent_id = new_ids.get(call.parent_id or "", call.parent_id)
+        return [call for call in calls if call not in merged]
+
+    def _depth(self, call: ToolCall, by_id: Mapping[str | None, ToolCall]) -> int:
+        """Return how many servers deep a call is, since a server may be a client too."""
+        seen = set()
+        while call in self._origins and call not in seen:
+            seen.add(call)
+            call = by_id.get(self._origins[call].client_id, call)
+        return len(seen)
+
+    def recorded_turn_id(self, call: ToolCall) -> str | None:
+        """Return the turn that the call's records name, which `merge` may have replaced."""
+        if call in self._origins:
+            return self._origins[call].turn_id
+        return call.turn_id
+
+    def start_of(self, call: ToolCall) -> float:
+        """Return a time by which to list a call: a server's inner call follows its client's."""
+        start, seen = call.started_at or 0, set()
+        ends = self.ends.get(self.recorded_turn_id(call))
+        while ends is not None and ends not in seen:
+            seen.add(ends)
+            elapsed = max(start - (ends.server.started_at or 0), 1e-6)
+            start = (ends.client.started_at or 0) + elapsed
+            ends = self.ends.get(self.recorded_turn_id(ends.client))
+        return start
+
+
+def _add_servers_view(client: ToolCall, server: ToolCall) -> None:
+    """The server knows the arguments that the tool got, and the client what came back."""
+    args = client.args.copy()
+    for name, value in server.args.items():
+        in_server = _degraded_in(server, name)
+        if not _degraded_in(client, name) and not (in_server and name in args):
+            args[name] = value
+            client.degraded += in_server
+    client.args = args
+    if server.fn != client.fn:
+        client.alias = client.alias or server.fn
+    client.alias = client.alias or server.alias
+    if server.error and not server.unfinished:
+        _add_servers_error(client, server)
+
+
+def _add_servers_error(client: ToolCall, server: ToolCall) -> None:
+    if not client.error:
+        client.error, client.interrupted = server.error, False
+    elif type(client.error) is not str or type(server.error) is not str:
+        return
+    elif server.error not in client.error and not client.degraded:  # or it may quote a secret
+        client.error = f"{client.error} (on the server: {server.error})"
+    else:
+        return
+    pointers = [each for each in server.degraded if each.startswith("/error")]
+    client.degraded = tuple(dict.fromkeys([*client.degraded, *pointers]))
+
+
+def _degraded_in(call: ToolCall, argument: str) -> tuple[str, ...]:
+    prefix = f"/args/{pointer_step(argument)}/"
+    return tuple(p for p in call.degraded if p == "/args" or f"{p}/".startswith(prefix))
