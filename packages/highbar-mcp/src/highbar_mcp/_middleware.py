@@ -1,0 +1,103 @@
+"""`Middleware`: recording the tool calls that a server is asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from mcp.types import CallToolResult
+
+from highbar import Call, Highbar
+from highbar.adapter import check_highbar, guard
+
+from ._calls import META_KEY, record_call
+from ._tools import Tools
+
+CallNext = Callable[[Any], Awaitable[Any]]
+
+#: The link of the request that is being served. fastmcp runs its middleware again, with the same
+#: request, when one tool calls another.
+_link_in_use: ContextVar[object] = ContextVar("highbar_mcp.link", default=None)
+
+
+class _Request(NamedTuple):
+    name: Any
+    arguments: Any
+    link: Mapping[str, Any] | None
+
+
+class Middleware:
+    """Records a server's tool calls. `MCPServer` and `FastMCP` both take it in `middleware=`.
+
+    Args:
+        hb: What records the calls.
+    """
+
+    def __init__(self, hb: Highbar) -> None:
+        check_highbar(hb)
+        self._hb = hb
+        self._tools = Tools()
+
+    async def __call__(self, context: Any, call_next: CallNext) -> Any:
+        if context.method == "tools/call":
+            return await self._call_tool(context, call_next)
+        reply = await call_next(context)
+        if context.method == "tools/list":
+            with guard("declare an MCP server's tools"):
+                self._tools.add(_tools_in(reply))
+                self._tools.declare(self._hb)
+        return reply
+
+    async def _call_tool(self, context: Any, call_next: CallNext) -> Any:
+        request = None
+        with guard("read an MCP request", on_failure=self._hb.record_gap):
+            request = _read_request(context)
+        if request is None:
+            return await call_next(context)
+        name, arguments, link = request
+
+        async def proceed(call: Call) -> Any:
+            token = _link_in_use.set(request.link)
+            try:
+                return await call_next(context)
+            finally:
+                _link_in_use.reset(token)
+
+        def from_stub(result: CallToolResult) -> Any:
+            if not _is_fastmcp(context):
+                return result
+            from fastmcp.tools import ToolResult  # it is no dependency of this package
+
+            return ToolResult.from_mcp_result(result)
+
+        if link == _link_in_use.get():
+            link = None
+        return await record_call(
+            self._hb, self._tools, name, arguments, proceed, link=link, from_stub=from_stub
+        )
+
+
+def _is_fastmcp(context: Any) -> bool:
+    return hasattr(context, "fastmcp_context")
+
+
+def _read_request(context: Any) -> _Request | None:
+    """Return None for a request that names no tool, which the server will refuse."""
+    if _is_fastmcp(context):
+        params = dict(context.message)
+        context = getattr(context.fastmcp_context, "request_context", None)
+    else:
+        params = dict(context.params or {})
+    if not isinstance(params.get("name"), str):
+        return None
+    link = (getattr(context, "meta", None) or {}).get(META_KEY)
+    if not isinstance(link, Mapping):
+        link = None
+    return _Request(params["name"], params.get("arguments"), link)
+
+
+def _tools_in(listing: Any) -> Any:
+    if isinstance(listing, Mapping):
+        return listing["tools"]
+    return getattr(listing, "tools", listing)  # fastmcp gives a list
