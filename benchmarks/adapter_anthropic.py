@@ -9,12 +9,13 @@ import highbar
 import highbar_anthropic
 
 
-def set_up(hb: highbar.Highbar | None) -> Callable[[], object]:
-    @anthropic.beta_tool
-    def get_order(order_id: str) -> str:
-        """Look up an order."""
-        return '{"id": "1042", "status": "in transit"}'
+@anthropic.beta_tool
+def get_order(order_id: str) -> str:
+    """Look up an order."""
+    return '{"id": "1042", "status": "in transit"}'
 
+
+def set_up(hb: highbar.Highbar | None) -> Callable[[], object]:
     client = anthropic.Anthropic(base_url="http://127.0.0.1:9", api_key="none")
     runner = client.beta.messages.tool_runner(
         model="m", max_tokens=1, messages=[], tools=[get_order]

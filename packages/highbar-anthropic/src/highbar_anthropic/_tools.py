@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from types import FunctionType
 from typing import Any
 
 from pydantic.fields import FieldInfo
@@ -12,12 +14,16 @@ from highbar.adapter import Signature, read_definition
 
 from ._messages import provider_tool_names
 
+_cached_signature = lru_cache(maxsize=512)(Signature)
+
 
 def signature_of(tool: Any) -> Signature | None:
     """Return None for a tool that is not made from a function, such as the memory tool."""
     function = getattr(tool, "func", None)
     if not callable(function):
         return None
+    if isinstance(function, FunctionType) and "<locals>" not in function.__qualname__:
+        return _cached_signature(function)  # caching any other would keep the host's objects alive
     signature = Signature(function)
     if signature.fixed:  # what a partial has bound is the host's data, so it is not recorded
         signature = Signature(function, omit=signature.fixed)
