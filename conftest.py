@@ -1,8 +1,9 @@
 """Settings for every test run: which stacks it covers, and that nothing phones home."""
 
 import os
+from pathlib import Path
 
-STACKS = ("celery", "core", "django", "flask", "langchain", "openai", "pytest")
+STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.glob("packages/*")]
 
 os.environ.update(
     LANGCHAIN_TRACING_V2="false",

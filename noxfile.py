@@ -26,16 +26,21 @@ TEST_TOOLS = ["hypothesis", "pytest", "pytest-asyncio", "pytest-xdist"]
 PLUGINS = ["pyfakefs", "pytest-rerunfailures", "pytest-timeout"]  # that ours must get on with
 # What each package's tests need, at the latest versions.
 LIBRARIES = {
+    "anthropic": ["anthropic"],
     "celery": ["celery"],
     "core": ["cloudpickle", "fastapi", "httpx", "jsonschema", "sqlmodel", "starlette", "uvicorn"],
     "django": ["django", "gunicorn", "uvicorn"],
     "flask": ["flask", "gevent", "gunicorn", "waitress"],
     "langchain": ["langchain", "langchain-openai", "langgraph"],
+    "mcp": ["fastmcp", "mcp"],
     "openai": ["openai", "openai-agents"],
+    "openai-agents": ["openai-agents"],
+    "pydantic-ai": ["pydantic-ai-slim[openai]"],
     "pytest": [*PLUGINS, "uvicorn"],
 }
 # The same with the oldest framework that each adapter claims.
 OLDEST = {
+    "anthropic": ["anthropic==2.2.0"],
     "celery": ["celery==5.3.0"],
     "django": ["django==4.2", "gunicorn", "uvicorn"],
     "flask": ["flask==3.0.0", "gevent", "gunicorn", "waitress"],
@@ -43,17 +48,20 @@ OLDEST = {
         *("langchain-core==1.2.0", "langchain", "langchain-openai"),
         *("langgraph==1.0.5", "langgraph-checkpoint<4", "langgraph-prebuilt==1.0.5"),
     ],
+    "mcp": ["fastmcp==4.1.1", "mcp==2.0.0"],
     "openai": ["openai==1.55.3"],
+    "openai-agents": ["openai-agents==0.27.0"],
+    "pydantic-ai": ["pydantic-ai-slim[openai]==2.0.0"],
     "pytest": ["pytest==8.0.0", *PLUGINS, "pytest-forked", "uvicorn"],
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
-# Frameworks with no adapter, whose contexts must stay out of a trace. Without them, tests skip.
-WITHOUT_ADAPTER = ["anthropic", "fastmcp", "mcp", "pydantic-ai-slim"]
-EVERYTHING = sorted(set(TEST_TOOLS).union(WITHOUT_ADAPTER, *LIBRARIES.values()))
+EVERYTHING = sorted(set(TEST_TOOLS).union(*LIBRARIES.values()))
 # Core and the plugin, which are tested on every Python and every system.
 CORE_STACKS = ["core", "pytest"]
 CORE_LIBRARIES = [*TEST_TOOLS, *LIBRARIES["core"], *PLUGINS, "psutil; sys_platform == 'win32'"]
 CORE_OPTIONS = ["-q", "-rfEs", "-m", "not slow", *(f"--stack={stack}" for stack in CORE_STACKS)]
+
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # the tests start hundreds of processes
 
 # A pyenv shim answers only for the selected version, so put the real interpreters first.
 _pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
@@ -114,7 +122,7 @@ def lint(session: nox.Session) -> None:
 @nox.session
 def types(session: nox.Session) -> None:
     """Check the packages' source with strict mypy."""
-    install(session, "mypy", "django-stubs", "flask", "langgraph", "openai", "pytest")
+    install(session, "mypy", "django-stubs", *EVERYTHING)
     session.run("mypy")
 
 
@@ -122,9 +130,16 @@ def types(session: nox.Session) -> None:
 def tests(session: nox.Session) -> None:
     """Run the tests. Arguments after `--` go to pytest."""
     install(session, *EVERYTHING)
-    session.run("pytest", *(session.posargs or ["-q", "-n2"]))
+    session.run("pytest", *(session.posargs or ["-q", "-n2", "-m", "not slow"]))
     if not session.posargs:
         session.run("pytest", "-q", "examples")
+
+
+@nox.session
+def slow(session: nox.Session) -> None:
+    """Run the tests that are marked as slow."""
+    install(session, *EVERYTHING)
+    session.run("pytest", "-q", "-n2", "-m", "slow")
 
 
 @nox.session
@@ -186,9 +201,9 @@ def matrix(session: nox.Session, stack: str | None, age: str) -> None:
     """Run the tests on each Python, and each adapter alone on its oldest and latest framework."""
     if stack is not None:
         libraries = OLDEST[stack] if age == "oldest" else LIBRARIES[stack]
-        install(session, *TEST_TOOLS, *libraries, stacks=["core", stack])
+        install(session, *TEST_TOOLS, *libraries, stacks={*CORE_STACKS, stack})
         ignored = [f"--ignore={path}" for path in NEEDS_LATEST if age == "oldest"]
-        session.run("pytest", "-q", "-n2", f"--stack={stack}", *ignored)
+        session.run("pytest", "-q", "-n2", "-m", "not slow", f"--stack={stack}", *ignored)
     elif session.python in (OLDEST_PYTHON, NEWEST_PYTHON):
         tests(session)
     else:
@@ -226,7 +241,6 @@ def windows(session: nox.Session) -> None:
     dll = python / "bcryptprimitives.dll"
     session.run("ld", "-mi386pep", "-shared", "-e0", "-o", dll, "tests/support/wine_random.def")
     env = {
-        "PYTHONDONTWRITEBYTECODE": "",  # the tests start hundreds of processes
         "WINEDEBUG": "-all",
         # No offers to download .NET or a browser, and no WMI: `platform` would crash in Wine's.
         "WINEDLLOVERRIDES": "mscoree=;mshtml=;wbemprox=",

@@ -1,6 +1,7 @@
 """What each adapter adds to a request or a tool call, with no server or network in between."""
 
 import functools
+import importlib
 import io
 import json
 import os
@@ -100,20 +101,49 @@ STACKS = {
     "LangChain tool call": (on_langchain, b'"type":"tool",'),
     "OpenAI tool call": (on_openai, b'"type":"tool",'),
 }
+PROCESS_WIDE = {
+    "Agents SDK tool call": "openai_agents",
+    "Anthropic runner's tool call": "anthropic",
+    "MCP client's tool call": "mcp",
+    "Pydantic AI tool call": "pydantic_ai",
+}
 
 
 def each_us(action: Action) -> float:
     return cpu_us(lambda: [action() for _ in range(CALLS)]) / CALLS
 
 
+def time_in_turns(actions: list[Action]) -> list[float]:
+    rounds = ([each_us(action) for action in actions] for _ in range(ROUNDS))
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def time_process_wide(module: Any) -> list[float]:
+    """Such an adapter is on or off for the whole process, so the bare run comes first."""
+    times = time_in_turns([module.set_up(None)]) + time_in_turns([module.set_up(hb)])
+    module.tear_down()
+    return times
+
+
+def report(label: str, times: list[float], evidence: bytes) -> float:
+    """Print a row, and return the microseconds that the adapter added."""
+    bare, traced = times
+    recorded = TRACE.read_bytes().count(evidence)
+    TRACE.write_bytes(b"")
+    if recorded != ROUNDS * CALLS:
+        sys.exit(f"{label}: recorded {recorded} of {ROUNDS * CALLS}")
+    print(f"| {label} | {bare:.0f} µs | {traced - bare:.0f} µs | {traced / bare:.2f} |")
+    return traced - bare
+
+
 if __name__ == "__main__":
     print("| | bare | added | ratio |\n|---|---:|---:|---:|")
+    added = {}
     for label, (set_up, evidence) in STACKS.items():
-        TRACE.write_bytes(b"")
-        actions = set_up(False), set_up(True)
-        bare, traced = map(
-            min, zip(*([*map(each_us, actions)] for _ in range(ROUNDS)), strict=True)
-        )
-        if (recorded := TRACE.read_bytes().count(evidence)) != ROUNDS * CALLS:
-            sys.exit(f"{label}: recorded {recorded} of {ROUNDS * CALLS}")
-        print(f"| {label} | {bare:.0f} µs | {traced - bare:.0f} µs | {traced / bare:.2f} |")
+        added[label] = report(label, time_in_turns([set_up(False), set_up(True)]), evidence)
+    missed = []
+    for label, name in PROCESS_WIDE.items():
+        times = time_process_wide(importlib.import_module(f"adapter_{name}"))
+        if report(label, times, b'"type":"tool",') > 2 * added["LangChain tool call"]:
+            missed.append(label)
+    sys.exit(f"over twice what LangChain's adds: {missed}" if missed else 0)

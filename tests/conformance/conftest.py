@@ -12,7 +12,8 @@ def _drivers(config, kind):
     package = importlib.import_module(f"conformance.{kind}s")
     stacks = config.getoption("stack")
     for module in pkgutil.iter_modules(package.__path__):
-        if not module.name.startswith("_") and (not stacks or module.name in stacks):
+        stack = module.name.replace("_", "-")
+        if not module.name.startswith("_") and (not stacks or stack in stacks):
             yield from importlib.import_module(f"{package.__name__}.{module.name}").DRIVERS
 
 

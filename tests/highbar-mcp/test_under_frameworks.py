@@ -110,8 +110,7 @@ def test_a_failure_wins(run, trace):
 
 def test_a_stub_answers_once(run, trace):
     asked = []
-    answer = ("stub", None)  # LangChain takes an MCP tool's result as content and an artifact
-    trace.stub("refund", side_effect=lambda order_id: asked.append(order_id) or answer)
+    trace.stub("refund", side_effect=lambda order_id: asked.append(order_id) or "stub")
     run("refund")
     assert asked == ["7"]
     assert [(each.fn, each.stubbed) for each in trace.calls] == [("refund", True)]

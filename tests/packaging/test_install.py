@@ -1,5 +1,6 @@
 """Each way of installing each package, into a clean environment. `nox -s package` runs these."""
 
+import itertools
 import json
 import os
 import shutil
@@ -25,6 +26,38 @@ USES = {
 import highbar_flask
 app = lambda environ, start: (start("200 OK", []), [hb.tool(look)("sky").encode()])[1]
 highbar_flask.Middleware(app, hb=hb)({}, lambda status, headers: None)
+""",
+    "anthropic": """
+import highbar_anthropic
+block = {"type": "tool_use", "id": "1", "name": "look", "input": {"at": "sky"}}
+highbar_anthropic.Dispatcher(hb, [look]).dispatch([block])
+""",
+    "mcp": """
+import asyncio, highbar_mcp, mcp, mcp.server
+highbar_mcp.instrument(hb)
+server = mcp.server.MCPServer("sky")
+server.add_tool(look)
+async def main():
+    async with mcp.Client(server) as client:
+        await client.call_tool("look", {"at": "sky"})
+asyncio.run(main())
+""",
+    "openai-agents": """
+import agents, agents.testing as t, highbar_openai_agents
+agents.set_tracing_disabled(True)
+steps = [[t.function_call("look", '{"at": "sky"}', call_id="1")], [t.assistant_message("ok")]]
+agent = agents.Agent("a", model=t.ScriptedModel(steps), tools=[agents.function_tool(look)])
+highbar_openai_agents.instrument(hb, tools=agent)
+agents.Runner.run_sync(agent, "Go")
+""",
+    "pydantic-ai": """
+import highbar_pydantic_ai, pydantic_ai
+from pydantic_ai.messages import ModelResponse, TextPart, ToolCallPart
+from pydantic_ai.models.function import FunctionModel
+steps = [TextPart("ok"), ToolCallPart("look", {"at": "sky"})]
+agent = pydantic_ai.Agent(FunctionModel(lambda *_: ModelResponse([steps.pop()])), tools=[look])
+highbar_pydantic_ai.instrument(hb, tools=agent)
+agent.run_sync("Go")
 """,
     "celery": """
 import celery, highbar_celery
@@ -91,9 +124,13 @@ def dist(repository):
     return repository / "dist"
 
 
+def built(dist, name, suffix):
+    return list(dist.glob(f"highbar_{name.replace('-', '_')}-*.{suffix}"))
+
+
 @pytest.mark.parametrize("name", USES)
 def test_a_wheel_holds_its_whole_package_and_no_more(dist, name):
-    (wheel,), (_,) = dist.glob(f"highbar_{name}-*.whl"), dist.glob(f"highbar_{name}-*.tar.gz")
+    (wheel,), (_,) = built(dist, name, "whl"), built(dist, name, "tar.gz")
     source = ROOT / f"packages/highbar-{name}/src"
     files = [path for path in source.rglob("*.*") if "__pycache__" not in path.parts]
     with zipfile.ZipFile(wheel) as archive:
@@ -104,14 +141,19 @@ def test_a_wheel_holds_its_whole_package_and_no_more(dist, name):
     assert {"py.typed", "LICENSE"} <= {each.rpartition("/")[2] for each in held}
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv"])
-@pytest.mark.parametrize("origin", ["wheels", "git"])
-@pytest.mark.parametrize("name", USES)
+# The packages are all laid out alike, and pip is slow on a framework. So it gets a small one.
+@pytest.mark.parametrize(
+    ("name", "origin", "installer"),
+    [
+        *itertools.product(USES, ["wheels", "git"], ["uv"]),
+        *itertools.product(["core", "flask"], ["wheels", "git"], ["pip"]),
+    ],
+)
 def test_installed_it_traces_a_call_and_shows_it(request, tmp_path, name, origin, installer):
     names = dict.fromkeys(["core", name])
     if origin == "wheels":
         dist = request.getfixturevalue("dist")
-        wanted = [next(dist.glob(f"highbar_{each}-*.whl")) for each in names]
+        wanted = [built(dist, each, "whl")[0] for each in names]
     else:
         url = f"git+{request.getfixturevalue('repository').as_uri()}"
         wanted = [f"highbar-{each} @ {url}#subdirectory=packages/highbar-{each}" for each in names]

@@ -14,7 +14,8 @@ from support.processes import ROOT
 MODULES = [
     *("highbar", "highbar.asgi", "highbar.archive", "highbar.testing", "highbar.adapter"),
     *("highbar.http", "highbar_flask", "highbar_django", "highbar_langchain", "highbar_openai"),
-    "highbar_celery",
+    *("highbar_celery", "highbar_anthropic", "highbar_mcp", "highbar_openai_agents"),
+    "highbar_pydantic_ai",
 ]
 # Users get these from a function or a fixture, so how they are built is not public.
 HANDED_OUT = {

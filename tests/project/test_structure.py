@@ -1,6 +1,7 @@
 """Imports go one way, adapters keep to core's public names, and the packages move together."""
 
 import ast
+import functools
 import graphlib
 import importlib
 import re
@@ -18,6 +19,7 @@ PACKAGES = sorted(ROOT.glob("packages/*"))
 ADAPTERS = [package for package in PACKAGES if package.name != "highbar-core"]
 
 
+@functools.cache
 def nodes(path):
     """Return all of a file's syntax: imports in functions and for type checking count too."""
     return list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
@@ -101,15 +103,16 @@ def test_one_module_splices_json_into_records():
 @pytest.mark.parametrize("package", PACKAGES, ids=lambda package: package.name)
 def test_no_module_touches_anothers_underscore_attributes(package):
     private = {}  # by file, the attributes and methods that it defines
-    for path in ROOT.glob("packages/*/src/**/*.py"):
+    for path in {*CORE.rglob("*.py"), *package.glob("src/**/*.py")}:
         private[path] = set()
         for node in nodes(path):
             if isinstance(node, ast.FunctionDef):
                 private[path].add(node.name)
             elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
                 private[path].add(node.attr)
-    # The standard library and LangChain have these too.
-    ours = set().union(*private.values()) - {"_data", "_fields", "_run", "_arun"}
+    # The standard library and the frameworks have these too.
+    theirs = {"_data", "_fields", "_run", "_arun", "_params", "_function_tool"}
+    ours = set().union(*private.values()) - theirs
     for path in package.glob("src/**/*.py"):
         for node in nodes(path):
             if isinstance(node, ast.Attribute) and re.match("_[^_]", node.attr):

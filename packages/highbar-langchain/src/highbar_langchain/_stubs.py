@@ -33,16 +33,24 @@ def replace_body(name: str, stub: Callable[..., Any], recorded: Mapping[str, Any
     if recorded is None and not inspect.ismethod(tool._run):
         return True  # another handler has replaced it
 
-    def run(*args: Any, **validated: Any) -> Any:
+    def ask(validated: dict[str, Any]) -> Any:
         if recorded is None:
             return stub(validated)
         return stub({key: validated.get(key, value) for key, value in recorded.items()})
 
-    async def arun(*args: Any, **validated: Any) -> Any:
-        answer = run(**validated)
-        if inspect.iscoroutine(answer):
-            return await answer
+    def as_output(answer: Any) -> Any:
+        if tool.response_format == "content_and_artifact" and not isinstance(answer, tuple):
+            return answer, None  # as every MCP tool is
         return answer
+
+    def run(*args: Any, **validated: Any) -> Any:
+        return as_output(ask(validated))
+
+    async def arun(*args: Any, **validated: Any) -> Any:
+        answer = ask(validated)
+        if inspect.iscoroutine(answer):
+            answer = await answer
+        return as_output(answer)
 
     vars(tool).update(_run=run, _arun=arun)
     return True
