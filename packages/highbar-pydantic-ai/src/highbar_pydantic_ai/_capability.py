@@ -1,0 +1,160 @@
+"""The capability that records one run's model calls, and the calls that fail validation."""
+
+from __future__ import annotations
+
+from asyncio import CancelledError
+from time import perf_counter
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import ModelResponse, ModelRetry, RunContext, ToolCallPart, UsageLimitExceeded
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import SkipModelRequest
+
+from highbar import Call, Highbar
+from highbar.adapter import find_stub, guard, withdraw_request
+
+from ._arguments import ToolInfo
+from ._provider_calls import record_provider_parts
+from ._tools import declare, describe_tool
+
+
+class RunRecorder(AbstractCapability[Any]):
+    """One is made for each run, whose model calls come one after another."""
+
+    def __init__(self, hb: Highbar) -> None:
+        self._hb = hb
+        self._tools: dict[str, ToolInfo] = {}
+        self._output_tools: set[str] = set()
+        self._awaiting_result: dict[str, Call] = {}
+        self._model: Any = None
+        #: The context of the model call that is not recorded yet.
+        self._open: RunContext[Any] | None = None
+        self._started_at = 0.0
+        self._last_message: object = None
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        # Last to see a request and first to see a response, before a hook of the host's edits it.
+        return CapabilityOrdering(position="innermost")
+
+    async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
+        self.end_open_request(None)
+        with guard("read an agent's tools", on_failure=self._hb.record_gap):
+            self._open, self._model = ctx, request_context.model
+            self._last_message = next(reversed(ctx.messages), None)
+            parameters = request_context.model_request_parameters
+            self._output_tools = {tool.name for tool in parameters.output_tools}
+            self._read_tools(ctx)
+        self._started_at = perf_counter()
+        return request_context
+
+    async def wrap_model_request(
+        self, ctx: RunContext[Any], *, request_context: Any, handler: Any
+    ) -> Any:
+        # A stream that fails is only cancelled here. Its error reaches `end_open_request` later.
+        try:
+            return await handler(request_context)
+        except Exception as error:
+            self.end_open_request(error)
+            raise
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
+    ) -> ModelResponse:
+        self._open = None
+        with guard("record a model's response", on_failure=self._hb.record_gap):
+            self._record_response(response, None)
+        self._started_at = perf_counter()  # a hook may reject it, and ask another model
+        return response
+
+    def end_open_request(self, error: BaseException | None) -> None:
+        """Record a model call that failed or was given up, with whatever part of it arrived."""
+        ctx, self._open = self._open, None
+        if ctx is None:
+            return
+        with guard("record a model call that did not finish", on_failure=self._hb.record_gap):
+            is_hosts_choice = isinstance(error, (ModelRetry, SkipModelRequest, UsageLimitExceeded))
+            if error is None or is_hosts_choice:
+                error = CancelledError()
+            last = next(reversed(ctx.messages), None)
+            if isinstance(last, ModelResponse) and last is not self._last_message:
+                self._record_response(last, None if last.state == "complete" else error)
+            elif not is_hosts_choice:
+                model = self._model
+                self._hb.record_llm(model=model.model_name, provider=model.system, error=error)
+
+    async def wrap_tool_validate(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        try:
+            return await handler(args)
+        except (ValidationError, ModelRetry) as error:
+            with guard("record an invalid call", on_failure=self._hb.record_gap):
+                self._read_tools(ctx)  # a resumed run validates before it asks the model
+                self._record_invalid_call(call, error)
+            raise
+
+    def _read_tools(self, ctx: RunContext[Any]) -> None:
+        if ctx.tool_manager is None or ctx.tool_manager.tools is None:
+            return
+        self._tools = {
+            name: describe_tool(tool)
+            for name, tool in ctx.tool_manager.tools.items()
+            if tool.tool_def.kind != "output"
+        }
+        declare(self._hb, self._tools.values())
+
+    def _record_response(self, response: ModelResponse, error: BaseException | None) -> None:
+        requested, outputs = [], []
+        for part in response.tool_calls:
+            if part.tool_name in self._output_tools:
+                outputs.append(part)
+                continue
+            info = self._tools.get(part.tool_name) or ToolInfo(part.tool_name)
+            args, raw_args = info.as_sent(part.args)
+            omitted = info.omitted_from(args)
+            args = {name: value for name, value in args.items() if name not in omitted}
+            requested.append(
+                {"fn": info.name, "args": args, "raw_args": raw_args, "call_id": part.tool_call_id}
+            )
+        usage = response.usage
+        tokens: dict[str, Any] = {}
+        if usage.input_tokens or usage.output_tokens:  # what a provider leaves out reads as 0
+            tokens = {
+                "input_tokens": usage.input_tokens,
+                "output_tokens": usage.output_tokens,
+                "cache_tokens": usage.cache_read_tokens,
+            }
+        self._hb.record_llm(
+            model=response.model_name,
+            provider=response.provider_name,
+            **tokens,
+            latency_ms=(perf_counter() - self._started_at) * 1000,
+            error=error,
+            requested=requested,
+        )
+        for part in outputs:  # a scripted or replayed model has reported them as requests
+            withdraw_request(self._hb, part.tool_name, part.tool_call_id)
+        record_provider_parts(self._hb, response, self._awaiting_result)
+
+    def _record_invalid_call(self, part: ToolCallPart, error: Exception) -> None:
+        info = self._tools.get(part.tool_name) or ToolInfo(part.tool_name)
+        args, raw_args = info.as_sent(part.args)
+        call = self._hb.start_call(
+            info.name,
+            args,
+            raw_args=raw_args,
+            call_id=part.tool_call_id,
+            omit=info.omitted_from(args),
+            stub=find_stub(info.name),  # or the call would count as a real run of a stubbed tool
+        )
+        if isinstance(error, ValidationError):
+            # Its own text quotes the input cut short, where a secret could not be recognised.
+            problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
+            call.end(error=f"ValidationError: {'; '.join(problems)}")
+        else:
+            call.end(error=error)
