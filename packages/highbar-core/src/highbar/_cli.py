@@ -8,6 +8,7 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from datetime import datetime
 
 from ._bridge import is_closed_pipe, prefer_utf8
 from ._commands.check import check
@@ -16,10 +17,10 @@ from ._commands.stats import stats
 from ._reading.files import UnreadableFileError
 from ._reading.text import escape_controls
 from ._version import VERSION
-from ._viewer.filters import Filters
+from ._viewer.filters import Filters, read_time
 from ._viewer.json_lines import JsonLinesOutput
 from ._viewer.output import Output
-from ._viewer.page import PageOutput
+from ._viewer.page import PageOutput, may_be_overwritten
 from ._viewer.pipeline import Pipeline
 from ._viewer.status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status
 from ._viewer.summary import Summary
@@ -63,7 +64,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show(args: argparse.Namespace, status: Status) -> None:
-    filters = Filters(test=args.test, tool=args.tool, failed=args.failed)
+    filters = Filters(args.test, args.tool, args.failed, args.grep, args.since, args.until)
     summary = Summary(filters)
     pipeline = Pipeline(_make_output(args, status, summary), filters, summary, status)
     if args.follow:
@@ -107,6 +108,9 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     show.add_argument("--test", metavar="ID", help="only what is tagged with this test")
     show.add_argument("--tool", metavar="NAME", help="only turns that call or request this tool")
     show.add_argument("--failed", action="store_true", help="only turns in which something failed")
+    show.add_argument("--grep", metavar="TEXT", help="only turns that hold this text, in any case")
+    show.add_argument("--since", metavar="TIME", type=_time, help="only turns that began from then")
+    show.add_argument("--until", metavar="TIME", type=_time, help="only turns that began by then")
     show.add_argument("--follow", action="store_true", help="keep showing turns as they end")
     output = show.add_mutually_exclusive_group()
     output.add_argument("--json", action="store_true", help="print one JSON object for each turn")
@@ -139,7 +143,19 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         if _may_be_a_trace(args.html, args.paths):
             name = escape_controls(args.html)
             show.error(f"--html would overwrite {name}, which may be a trace; name another file")
+        with contextlib.suppress(OSError):  # writing will report it
+            if not may_be_overwritten(args.html):
+                name = escape_controls(args.html)
+                show.error(f"{name} exists and is no page of highbar's; name another file")
     return args
+
+
+def _time(text: str) -> datetime:
+    try:
+        return read_time(text)
+    except (ValueError, OverflowError, OSError):
+        message = f"{text!r} is no time. Write it as 2026-03-01T14:30 (UTC), or in epoch seconds"
+        raise argparse.ArgumentTypeError(message) from None
 
 
 def _may_be_a_trace(path: str, input_paths: Sequence[str]) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
@@ -22,10 +22,18 @@ class Attempt:
     passed: bool = False
     #: The message, if a forbidden call is what failed it.
     violation: str | None = None
+    #: The message of each failure, for the page.
+    failures: list[str] = field(default_factory=list)
 
     def add_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         if report.passed and call.when == "call":
             self.passed = True
+        if report.failed and call.excinfo is not None:
+            self.failures.append(
+                "".join(traceback.format_exception_only(call.excinfo.value)).strip()
+            )
+        elif report.failed:
+            self.failures.append(report.longreprtext)
         violation = self.trace.violation
         if report.failed and violation and call.excinfo is not None:
             # The test may have expected that failure, and then have failed for another reason.
@@ -44,6 +52,9 @@ class Attempts:
 
     def __bool__(self) -> bool:
         return bool(self._all)
+
+    def __iter__(self) -> Iterator[Attempt]:
+        return iter(self._all)
 
     def add(self, attempt: Attempt) -> None:
         self._all.append(attempt)

@@ -8,7 +8,9 @@ import pytest
 
 from highbar.testing import WatchedTrace
 
+from . import _settings
 from ._model_tests import ModelTests
+from ._page import Page
 from ._run import Run
 from ._saving import Saving
 from ._summary import Summary
@@ -26,6 +28,7 @@ _OPTIONS = {
         "read the trace file that a live server writes, or a folder of hosts' files",
     ),
     "archive": ("DIR", "store a recording envelope of each failing test in this folder"),
+    "html": ("FILE", "write one page of the run's tests and their calls"),
     "grace": ("SECONDS", "wait this long for late calls when the run ends (default: 0)"),
     "timeout": ("SECONDS", "let assertions wait this long for open turns and calls (default: 2)"),
 }
@@ -61,7 +64,12 @@ def pytest_configure(config: pytest.Config) -> None:
         "markers", "replay(vary=[]): answer the test's model calls from its recording"
     )
     summary = Summary()
-    run = config.stash[_RUN] = Run(config, summary)
+    page_path = _settings.path(config, "html")
+    page = None
+    if page_path is not None:
+        page = Page(config, page_path)
+        config.pluginmanager.register(page, "highbar-page")
+    run = config.stash[_RUN] = Run(config, summary, page)
     saving = Saving(summary)
     model_tests = config.stash[_MODEL_TESTS] = ModelTests(config, run, saving)
     # In this order, since the hook wrappers of each go around those of the earlier ones.

@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +31,22 @@ def archive(folder: Path, test: str, trace: WatchedTrace, now: float) -> str:
     except (OSError, ValueError) as error:
         return f"envelope: not stored: {error}"
     return f"envelope: {stored.uri}"
+
+
+def save_to_show(folder: Path, trace: WatchedTrace) -> str:
+    """Save a test's own records as a trace, and return a line that says how to show it."""
+    recording, _ = trace.recording()
+    path = folder / f"{trace.id}.jsonl"
+    try:
+        path.write_text("".join(f"{json.dumps(event)}\n" for event in recording["events"]))
+    except OSError as error:
+        return f"this test's calls could not be saved: {error}"
+    return show_command(str(path))
+
+
+def show_command(*arguments: str) -> str:
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return f"to see this test's calls: {join(['highbar-trace', 'show', *arguments])}"
 
 
 def append(report: Any, text: str) -> None:

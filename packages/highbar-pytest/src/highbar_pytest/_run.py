@@ -15,6 +15,7 @@ from highbar.testing import ToolCall, Watch, WatchedTrace
 from . import _reports, _settings
 from ._attempts import Attempt, Attempts
 from ._fixtures import uses_fixture
+from ._page import Page
 from ._summary import Summary
 from ._trace_file import temporary_trace
 
@@ -27,7 +28,8 @@ class _SharedFixture(NamedTuple):
 
 
 class Run:
-    def __init__(self, config: pytest.Config, summary: Summary) -> None:
+    def __init__(self, config: pytest.Config, summary: Summary, page: Page | None) -> None:
+        self._page = page
         self._summary = summary
         self._live_file = _settings.path(config, "traces")
         self._archive = _settings.path(config, "archive")
@@ -141,11 +143,18 @@ class Run:
             # The failure of one of our own assertions holds the listing already.
             if call.excinfo is None or listing.splitlines()[-1] not in call.excinfo.exconly():
                 notes.append(listing)
-            if self._archive:
-                notes.append(_reports.archive(self._archive, item.nodeid, self.trace, call.start))
-            if notes:
-                _reports.append(report, "\n".join(notes))
+            notes += self._where_to_look(item.nodeid, self.trace, call.start)
+            _reports.append(report, "\n".join(notes))
         return report
+
+    def _where_to_look(self, test: str, trace: WatchedTrace, now: float) -> list[str]:
+        lines = []
+        if self._archive:
+            lines.append(_reports.archive(self._archive, test, trace, now))
+        if self._live_file is not None:
+            return [*lines, _reports.show_command(str(self._live_file), "--test", trace.id)]
+        # In process, records have no test's tag. So the test's own are saved apart.
+        return [*lines, _reports.save_to_show(self._temporary.folder, trace)]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self._attempts.add_logged_report(report)
@@ -156,13 +165,17 @@ class Run:
         if self._attempts:
             time.sleep(self._grace)
         for attempt, message in self._attempts.unreported_failures():
-            if self._archive:
-                stored = _reports.archive(self._archive, attempt.test, attempt.trace, time.time())
-                message += f"\n{stored}"
+            attempt.failures.append(message)
+            message = "\n".join(
+                [message, *self._where_to_look(attempt.test, attempt.trace, time.time())]
+            )
             self._summary.add_late(session.config, attempt.test, message)
         return outcome
 
+    @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        if self._page is not None:
+            self._page.add(list(self._attempts))
         if self._watch is not None:
             self._watch.close()
         if not session.testsfailed and not self._summary.late:  # a failure names the file

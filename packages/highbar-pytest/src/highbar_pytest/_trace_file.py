@@ -17,8 +17,8 @@ class TemporaryTrace:
     """Its path is announced before any test is imported, and it is created only if one needs it."""
 
     def __init__(self) -> None:
-        self._folder = Path(tempfile.gettempdir(), f"highbar-{os.urandom(8).hex()}")
-        self._path = self._folder / "trace.jsonl"
+        self.folder = Path(tempfile.gettempdir(), f"highbar-{os.urandom(8).hex()}")
+        self._path = self.folder / "trace.jsonl"
         self._announcement = ExitStack()
         self._announcement.enter_context(Watch.pending(self._path))
 
@@ -26,11 +26,11 @@ class TemporaryTrace:
         self._announcement.close()
 
     def create(self) -> Path:
-        self._folder.mkdir(mode=0o700)
+        self.folder.mkdir(mode=0o700)
         return self._path
 
     def remove(self) -> None:
-        shutil.rmtree(self._folder, ignore_errors=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 _KEY = pytest.StashKey[TemporaryTrace]()

@@ -7,7 +7,7 @@ number of columns that one part of a line may take.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from .._format import INCOMPLETE
@@ -113,9 +113,10 @@ def _overlapping(calls: list[ToolCall]) -> Iterator[ToolCall]:
         if last_to_end is not None and call.started_at is not None and call.started_at < latest_end:
             yield last_to_end
             yield call
-        if call.ended_at is not None and call.ended_at > latest_end:
+        end = math.inf if call.unfinished else call.ended_at
+        if end is not None and end > latest_end:
             last_to_end = call
-            latest_end = call.ended_at
+            latest_end = end
 
 
 def call_lines(
@@ -197,14 +198,18 @@ def describe_gap(gap: Record) -> str:
     return f"{whose} may have gone unrecorded: {reason.removesuffix('.')}"
 
 
-def turn_problem(turn: RecordedTurn) -> str:
+def error_text(error: object) -> str:
+    return short_text(error, 200)
+
+
+def turn_problem(turn: RecordedTurn, as_words: Callable[[object], str] = error_text) -> str:
     """Return how a turn failed, in words that can follow "the turn", or "" if it did not."""
     if turn.error is True:  # its text was withheld or never given
         return "failed"
     if isinstance(turn.error, str) and turn.error.startswith(INCOMPLETE):
-        return f"was cut short ({short_text(turn.error.removeprefix(INCOMPLETE), 200)})"
+        return f"was cut short ({as_words(turn.error.removeprefix(INCOMPLETE))})"
     if turn.error:
-        return f"raised {short_text(turn.error, 200)}"
+        return f"raised {as_words(turn.error)}"
     if turn.failed:
         return f"answered {turn.status}"
     return ""

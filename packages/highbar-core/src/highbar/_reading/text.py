@@ -127,6 +127,20 @@ def short_text(value: object, room: int) -> str:
     return truncate(text, room)
 
 
+def whole_text(value: object) -> str:
+    """Return a string as it is, or any other value as JSON. This is not safe for a terminal."""
+    if isinstance(value, str):
+        return value
+    return whole_json(value)
+
+
+def whole_json(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return short_json(value, 10_000)
+
+
 def _json_parts(value: object, depth_left: int, max_length: int) -> Iterator[str]:
     """Yield a value's JSON piece by piece, so that the caller can stop once it has enough."""
     if isinstance(value, str):

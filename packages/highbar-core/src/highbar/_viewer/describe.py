@@ -9,7 +9,7 @@ from .._reading.envelopes import Envelope
 from .._reading.lines import Record
 from .._reading.models import ToolCall, as_number, as_text
 from .._reading.styles import StyledText
-from .._reading.text import short_text
+from .._reading.text import short_text, whole_text
 from .._tokens import SENT_BY_A_TEST
 from .turn_view import TurnView
 
@@ -45,18 +45,21 @@ def envelope_heading(envelope: Envelope) -> list[StyledText]:
     return parts
 
 
-def turn_heading(view: TurnView) -> list[StyledText]:
+def turn_heading(view: TurnView, with_context: bool = True) -> list[StyledText]:
     """Return the parts of a view's heading."""
     parts = []
     if view.sender is not None:
         parts.append(StyledText("", f"resumes {_name_of(view.sender)}"))
+    elif view.depth:
+        parts.append(StyledText("", "inner turn"))
     elif view.handoff_id is not None and not view.handoff_id.startswith(SENT_BY_A_TEST):
         parts.append(StyledText("warn", "resumes work whose sender is not in view"))
     if view.started_at is not None and 0 <= view.started_at < _MAX_TIMESTAMP:
         start = datetime.fromtimestamp(view.started_at, UTC)
         parts.append(StyledText("", f"{start:%Y-%m-%d %H:%M:%S} UTC"))
-    for key, value in list(view.context.items())[:_MAX_HEADING_CONTEXT_ITEMS]:
-        parts.append(StyledText("", _context_item(key, value)))
+    if with_context:
+        for key, value in list(view.context.items())[:_MAX_HEADING_CONTEXT_ITEMS]:
+            parts.append(StyledText("", _context_item(key, value)))
     parts += _turn_status(view)
     degraded_fields = _top_level_fields(view.degraded)[:_MAX_DEGRADED_FIELDS]
     if degraded_fields:
@@ -120,17 +123,18 @@ def call_notes(view: TurnView, call: ToolCall) -> list[str]:
     return [_context_item(key, call.context[key]) for key in keys[:_MAX_CALL_CONTEXT_ITEMS]]
 
 
-def problems(view: TurnView) -> list[str]:
+def problems(view: TurnView, whole: bool = False) -> list[str]:
     """Return what went wrong in the model calls and in the turn itself."""
+    as_words = whole_text if whole else render.error_text
     found = []
     errors = [record["error"] for record in view.model_calls if record.get("error")]
-    for error in errors[:_MAX_MODEL_ERRORS]:
+    for error in errors if whole else errors[:_MAX_MODEL_ERRORS]:
         if error is True:  # its text was withheld or never given
             found.append("a model call failed")
         else:
-            found.append(f"a model call failed: {short_text(error, 200)}")
+            found.append(f"a model call failed: {as_words(error)}")
     if view.turn is not None and view.turn.error:
-        found.append(f"the turn {render.turn_problem(view.turn)}")
+        found.append(f"the turn {render.turn_problem(view.turn, as_words)}")
     elif view.never_ended():
         found.append("the turn has not ended")
     return found

@@ -1,61 +1,113 @@
-"""The `--test`, `--tool` and `--failed` options."""
+"""The options that select what is shown."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from .._reading.lines import Record, tag_of
-from .._reading.models import ToolCall, names_of
-from .._reading.text import short_text
+from .._reading.models import RequestedCall, ToolCall, names_of
+from .._reading.text import short_text, whole_text
 from .turn_view import TurnView, failed_or_unfinished
 
 
 @dataclass(frozen=True)
 class Filters:
-    """`test` applies to records, before they are grouped. `tool` and `failed` apply to views."""
+    """`test` applies to records, before they are grouped. The others apply to views."""
 
-    test: str | None
-    tool: str | None
-    failed: bool
+    test: str | None = None
+    tool: str | None = None
+    failed: bool = False
+    grep: str | None = None
+    since: datetime | None = None
+    until: datetime | None = None
 
     def matches_record(self, record: Record) -> bool:
         return self.test is None or tag_of(record) == self.test
 
-    def applies_to_views(self) -> bool:
-        return self.tool is not None or self.failed
+    def asks_for_empty_turns(self) -> bool:
+        return self.failed or self.tool is not None or self.grep is not None
 
     def filter_view(self, view: TurnView) -> TurnView | None:
         """Return what is to be shown of a view, or None if nothing is.
 
         A turn is shown whole or not at all. Calls that are in no turn are filtered one by one.
         """
-        calls = [call for call in view.calls if self._matches_call(call)]
-        not_run = []
-        if not self.failed:  # a call that was not run did not fail
-            not_run = [request for request in view.not_run if request.fn == self.tool]
-
-        # Without `--tool`, a failure of the turn itself or of a model call matches too.
-        matches = calls or not_run or (self.tool is None and view.has_failure())
-        if not matches:
-            return None
+        if self == Filters(self.test):
+            return view
         if view.turn is None:
-            return replace(view, calls=calls, not_run=not_run)
-        return view
+            calls = [call for call in view.calls if self._matches(_part(view, [call], []))]
+            not_run = [each for each in view.not_run if self._matches(_part(view, [], [each]))]
+            if calls or not_run or self._matches(replace(view, calls=[], not_run=[])):
+                return replace(view, calls=calls, not_run=not_run)
+            return None
+        return view if self._matches(view) else None
 
-    def _matches_call(self, call: ToolCall) -> bool:
-        if self.tool is not None and self.tool not in names_of(call):
+    def _matches(self, view: TurnView) -> bool:
+        return self._has_tool_or_failure(view) and self._is_in_time(view) and self._has_text(view)
+
+    def _has_tool_or_failure(self, view: TurnView) -> bool:
+        if self.tool is None:
+            return not self.failed or view.has_failure()
+        calls = [call for call in view.calls if self.tool in names_of(call)]
+        if self.failed:  # a call that was not run did not fail
+            return any(map(failed_or_unfinished, calls))
+        return bool(calls) or any(self.tool in names_of(request) for request in view.not_run)
+
+    def _is_in_time(self, view: TurnView) -> bool:
+        if self.since is None and self.until is None:
+            return True
+        if view.started_at is None:
             return False
-        if self.failed:
-            return failed_or_unfinished(call)
-        return True
+        if self.since is not None and view.started_at < self.since.timestamp():
+            return False
+        return self.until is None or view.started_at <= self.until.timestamp()
+
+    def _has_text(self, view: TurnView) -> bool:
+        if self.grep is None:
+            return True
+        wanted = self.grep.casefold()
+        # In JSON, a quote or a line break is escaped.
+        forms = {wanted, whole_text([wanted])[2:-2]}
+        texts = (whole_text(value).casefold() for value in _values_in(view) if value is not None)
+        return any(form in text for text in texts for form in forms)
 
     def as_options(self) -> str:
         """Return the filters as on a command line, or "" if there are none."""
         options = []
-        if self.test is not None:
-            options.append(f"--test {short_text(self.test, 60)}")
-        if self.tool is not None:
-            options.append(f"--tool {short_text(self.tool, 60)}")
+        for name in ("test", "tool", "grep", "since", "until"):
+            value = getattr(self, name)
+            if isinstance(value, datetime):
+                value = value.isoformat()
+            if value is not None:
+                options.append(f"--{name} {short_text(value, 60)}")
         if self.failed:
             options.append("--failed")
         return " ".join(options)
+
+
+def _part(view: TurnView, calls: list[ToolCall], not_run: list[RequestedCall]) -> TurnView:
+    started_at = calls[0].started_at if calls else view.started_at
+    return replace(view, calls=calls, not_run=not_run, model_calls=[], started_at=started_at)
+
+
+def _values_in(view: TurnView) -> Iterator[object]:
+    yield view.context
+    if view.turn is not None:
+        yield from (view.turn.message, view.turn.response, view.turn.error)
+    for call in view.calls:
+        yield from (call.fn, call.args, call.raw_args, call.result, call.error, call.context)
+    for request in view.not_run:
+        yield from (request.fn, request.args)
+    yield from (record.get("error") for record in view.model_calls)
+    yield from (record.get("name") for record in view.handoffs)
+
+
+def read_time(text: str) -> datetime:
+    """Read ISO 8601 or epoch seconds. With no time zone it is UTC, as the viewer's times are."""
+    try:
+        moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+    except ValueError:
+        moment = datetime.fromtimestamp(float(text), UTC)
+    return moment.replace(tzinfo=moment.tzinfo or UTC)

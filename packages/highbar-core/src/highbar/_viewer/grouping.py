@@ -15,6 +15,7 @@ from .._reading.clients import Clients
 from .._reading.lines import Record, tag_of
 from .._reading.models import as_number, as_text
 from .._reading.text import short_json, short_text
+from .late_calls import LateCalls
 from .record_group import RECORD_OVERHEAD, RecordGroup
 from .served import ServedRecords
 from .turn_view import TurnView
@@ -27,8 +28,9 @@ _MAX_REMEMBERED_TURNS = 10_000
 class TurnGrouper:
     """Takes the records of one file in order, and yields each view as soon as it is complete."""
 
-    def __init__(self, clients: Clients | None = None) -> None:
+    def __init__(self, clients: Clients | None = None, late_calls: LateCalls | None = None) -> None:
         self._served = ServedRecords(clients or Clients())
+        self._late_calls = late_calls or LateCalls()
         self._groups: dict[str, RecordGroup] = {}
         self._buffer_size = 0
         #: The keys of groups that no turn's end will complete, and that have grown since they
@@ -39,6 +41,8 @@ class TurnGrouper:
 
     def add(self, record: Record, line_size: int) -> Iterator[TurnView]:
         """Take a call, turn or model record, and yield the views that it completes."""
+        if self._late_calls.was_taken(record):
+            return
         for each, size in self._served.add(record, line_size):
             yield from self._add(each, size)
 
@@ -64,7 +68,10 @@ class TurnGrouper:
         self._buffer_size += size
 
         if record["type"] == "turn":
-            view = self._pop(key).to_view()
+            self._pop(key)
+            for late_record in self._late_calls.take_for(record):
+                group.add(late_record, 0)
+            view = group.to_view()
             yield from self.flush_idle()  # they were recorded before this turn ended
             yield view
             if turn_id is not None:

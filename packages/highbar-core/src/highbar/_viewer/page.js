@@ -1,93 +1,65 @@
-"use strict";
-// Recorded text enters the document only as text nodes, never as markup.
+// The page's header and controls.
 
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
+const { run, cards } = JSON.parse(byId("data").textContent);
+byId("data").textContent = "";
+const isReport = run.sources.some((source) => source.outcome);
+const list = new LazyList(byId("turns"));
+const cardsOf = run.sources.map(() => []);
+for (const card of cards) cardsOf[card.source].push(card);
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  for (const child of children.flat()) if (child) node.append(child);
-  return node;
+function pieces(card, rows, source) {
+  const sourceName = !isReport && run.sources.length > 1 && source.name;
+  const hiddenRows = card.isTurn ? card.rows.length - rows.length : 0;
+  const items = [];
+  for (let start = 0; start === 0 || start < rows.length; start += ROWS_PER_BLOCK) {
+    const end = start + ROWS_PER_BLOCK;
+    const piece = { card, rows: rows.slice(start, end), hiddenRows, sourceName, isFirst: start === 0, isLast: end >= rows.length };
+    items.push({ size: piece.rows.length + 2, draw: () => cardNode(piece) });
+  }
+  return items;
 }
 
-const facts = (tag, list) =>
-  element(tag, "facts", list.map(([role, text]) => element("span", role, element("bdi", "", text))));
+function count(shown, all, noun) {
+  return all > 0 && `${shown.toLocaleString("en")} of ${all.toLocaleString("en")} ${noun}`;
+}
 
-// Works on the text, which may be cut short and may hold integers that JavaScript would round.
-function indented(json) {
-  let depth = 0;
-  const newline = () => "\n" + "  ".repeat(Math.max(depth, 0));
-  return json.replace(/"(?:\\.|[^"\\])*"?|\{\}|\[\]|[{}[\]]|, /g, (token) => {
-    if (token === "{" || token === "[") return depth++, token + newline();
-    if (token === "}" || token === "]") return depth--, newline() + token;
-    return token === ", " ? "," + newline() : token;
+let applied = null;
+function applyFilters() {
+  const wanted = JSON.stringify([byId("filter").value, byId("failed").checked]);
+  if (wanted === applied) return;
+  applied = wanted;
+  view.search = new Search(byId("filter").value, byId("failed").checked);
+  const items = [];
+  const all = { turns: 0, calls: 0 };
+  const shown = { tests: 0, turns: 0, calls: 0 };
+  const callsIn = (rows) => rows.filter((row) => row.state !== "not-run").length;
+  run.sources.forEach((source, number) => {
+    const own = [];
+    for (const card of cardsOf[number]) {
+      const rows = view.search.rowsOf(card, source);
+      all.turns += card.isTurn;
+      all.calls += callsIn(card.rows);
+      if (rows === null) continue;
+      shown.turns += card.isTurn;
+      shown.calls += callsIn(rows);
+      own.push(...pieces(card, rows, source));
+    }
+    if (isReport && (own.length > 0 || view.search.matchesTest(source))) {
+      shown.tests += 1;
+      items.push({ size: source.message ? 5 : 1, draw: () => testNode(source) });
+    }
+    for (const item of own) items.push(item);
   });
-}
-
-function value({ label, text, json }) {
-  const block = element("pre", "", json ? indented(text) : text);
-  return element("div", "", element("span", "label", label), block);
-}
-
-function track(bar) {
-  const node = element("span", "track", bar && element("span", "bar"));
-  if (bar) {
-    node.style.setProperty("--from", `${bar[0] * 100}%`);
-    node.style.setProperty("--length", `${(bar[1] - bar[0]) * 100}%`);
-  }
-  return node;
-}
-
-function row(call) {
-  const signature = element("span", "signature", element("bdi", "name", call.name), `(${call.args})`);
-  const marks = call.marks.map((mark) => element("span", mark === "parallel" ? "mark parallel" : "mark", mark));
-  const what = element(
-    "span", "what",
-    element("span", "head", signature, marks),
-    call.outcome && element("span", "outcome", call.outcome),
-  );
-  what.style.setProperty("--depth", call.depth ?? 0);
-  const summary = element("summary", "", what, track(call.bar), element("span", "time", call.time));
-  const node = element("details", call.state, summary);
-  node.addEventListener("toggle", () => node.append(element("div", "values", call.values.map(value))), { once: true });
-  return node;
-}
-
-const speech = (label, text) =>
-  text !== null && element("div", `speech ${label}`, element("span", "label", label), element("p", "", text));
-
-function card(turn) {
-  const source = data.files.length > 1 ? [["", data.files[turn.file].name]] : [];
-  return element(
-    "article", turn.failed ? "failed" : "",
-    facts("h2", [...source, ...turn.facts]),
-    speech("message", turn.message),
-    turn.rows.length && element("div", "rows", turn.rows.map(row)),
-    speech("reply", turn.reply),
-    turn.problems.map((problem) => element("p", "problem", problem)),
-    turn.usage && element("p", "usage", turn.usage),
-  );
-}
-
-const searchable = (turn) =>
-  [
-    turn.message, turn.reply, turn.usage, turn.problems, turn.facts.map(([, text]) => text),
-    turn.rows.map((call) => [call.name, call.args, call.marks, call.values.map(({ text }) => text)]),
-  ].flat(Infinity).join("\n").toLowerCase();
-
-const cards = data.turns.map((turn) => ({ turn, node: card(turn), text: searchable(turn) }));
-
-function filter() {
-  const words = byId("filter").value.toLowerCase().split(/\s+/);
-  let shown = 0;
-  for (const { turn, node, text } of cards) {
-    node.hidden = (byId("failed").checked && !turn.failed) || !words.every((word) => text.includes(word));
-    shown += !node.hidden;
-  }
-  byId("count").value = shown < cards.length ? `${shown} of ${cards.length} shown` : "";
-  byId("count").hidden = shown === cards.length;
-  byId("nothing").hidden = shown > 0;
+  list.show(items);
+  const counts = [
+    isReport && count(shown.tests, run.sources.length, "tests"),
+    count(shown.turns, all.turns, "turns"),
+    count(shown.calls, all.calls, "calls"),
+  ];
+  byId("count").value = `${counts.filter(Boolean).join(" · ")} shown`;
+  byId("count").hidden = !view.search.isOn;
+  byId("nothing").hidden = items.length > 0;
 }
 
 function fill(id, children) {
@@ -95,24 +67,51 @@ function fill(id, children) {
   byId(id).hidden = children.length === 0;
 }
 
-document.title = `${data.files.map(({ name }) => name).join(", ")} · highbar trace`;
-fill("files", data.files.flatMap((file) => [element("h1", "", file.name), facts("p", file.facts)]));
-fill("summary", [data.summary]);
-fill("never-called", data.neverCalled.map((name) => element("code", "", name)));
-fill("warnings", data.warnings.map((warning) => element("li", "", warning)));
-fill("turns", cards.map(({ node }) => node));
-fill("limits", [data.limits]);
-byId("turns").classList.toggle("many", cards.length > 100);
-filter();
+function testCounts() {
+  const counts = new Map();
+  for (const { outcome } of run.sources) counts.set(outcome, (counts.get(outcome) ?? 0) + 1);
+  return [...counts].map(([outcome, number]) => `${number.toLocaleString("en")} ${outcome}`).join(", ");
+}
 
-byId("filter").addEventListener("input", filter);
-byId("failed").addEventListener("change", filter);
-let expanded = false;
+const files = isReport ? [{ name: `Tests: ${testCounts()}`, facts: [] }] : run.sources;
+document.title = `${files.map(({ name }) => name).join(", ")} · highbar trace`;
+fill("files", files.flatMap((file) => [element("h1", "", file.name), facts("p", file.facts), ...cautions(file)]));
+fill("summary", [run.summary]);
+fill("never-called", run.neverCalled.map((name) => element("code", "", name)));
+fill("warnings", run.warnings.map((warning) => element("li", "", warning)));
+fill("legend", Object.entries(MARKS).flatMap(([mark, meaning]) => [element("dt", "", mark), element("dd", "", meaning)]));
+byId("legend").hidden = true;
+byId("explain").addEventListener("click", () => {
+  byId("legend").hidden = !byId("legend").hidden;
+  byId("explain").setAttribute("aria-expanded", !byId("legend").hidden);
+});
+fill("limits", [run.limits]);
+applyFilters();
+
+function applyAndGoToTop() {
+  applyFilters();
+  const top = document.querySelector("header").getBoundingClientRect().bottom + window.scrollY;
+  if (window.scrollY > top) window.scrollTo(0, top);
+}
+
+// On a large page, wait for a pause in the typing.
+let typing = null;
+byId("filter").addEventListener("input", () => {
+  clearTimeout(typing);
+  if (cards.length > 2000) typing = setTimeout(applyAndGoToTop, 120);
+  else applyAndGoToTop();
+});
+byId("failed").addEventListener("change", applyAndGoToTop);
+// After Back, the browser restores the controls, and tells no one.
+window.addEventListener("pageshow", () => {
+  applyFilters();
+  setTimeout(applyFilters);
+});
 byId("expand").addEventListener("click", () => {
-  expanded = !expanded;
-  const scope = expanded ? "article:not([hidden]) details" : "details";
-  for (const node of document.querySelectorAll(scope)) node.open = expanded;
-  byId("expand").textContent = expanded ? "Collapse all" : "Expand all";
+  view.expandAll = !view.expandAll;
+  view.toggled.clear();
+  list.redraw();
+  byId("expand").textContent = view.expandAll ? "Collapse all" : "Expand all";
 });
 document.addEventListener("keydown", (event) => {
   if (event.key === "/" && event.target !== byId("filter")) {

@@ -1,18 +1,19 @@
-"""Turns and calls in the form that `page.js` displays."""
+"""Turns and calls in the form that the page's script displays. Values are whole, and as recorded."""
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 from .._reading import render
 from .._reading.models import RequestedCall, ToolCall
-from .._reading.text import escape_controls, short_json, short_text
+from .._reading.text import whole_json, whole_text
 from . import describe
 from .turn_view import TurnView
 
-MAX_VALUE_LENGTH = 10_000  # characters
-MAX_NAME_WIDTH = 80
-_MAX_PREVIEW_WIDTH = 160  # for arguments and results, while their row is collapsed
+#: A string as `{"text": …}`, other data as `{"json": …}`, or `{"withheld": true}`. JSON stays
+#: text, since JavaScript would round large integers.
+Value = dict[str, Any]
 
 
 class Timeline(NamedTuple):
@@ -35,55 +36,85 @@ def timeline_of(view: TurnView) -> Timeline:
     return Timeline(start, length=max(known_times) - start)
 
 
-def turn_card(view: TurnView, file_index: int) -> dict[str, Any]:
+def turn_card(view: TurnView, source: int) -> dict[str, Any]:
     """Return a turn's card. The caller adds as many `rows` as the page has room for."""
-    message = None
-    reply = None
-    if view.turn is not None and view.turn.message is not None:
-        message = _value_text(view.turn.message)
-    if view.turn is not None and view.turn.response is not None:
-        reply = _value_text(view.turn.response)
-    return {
-        "file": file_index,
-        "facts": describe.turn_heading(view),
-        "message": message,
-        "reply": reply,
-        "problems": describe.problems(view),
+    card = {
+        "source": source,
+        "isTurn": view.turn is not None,
+        "depth": view.depth,
+        "facts": describe.turn_heading(view, with_context=False),
+        "context": _context_items(view.context),
+        "notes": describe.handoffs(view),
+        "problems": describe.problems(view, whole=True),
         "usage": describe.usage(view),
         "failed": view.has_failure(),
         "rows": [],
     }
+    if view.turn is not None:
+        for label, name in (("message", "message"), ("reply", "response")):
+            value = getattr(view.turn, name)
+            if value is not None or f"/{name}" in view.degraded:
+                card[label] = _value(value, f"/{name}", view.degraded)
+    return card
 
 
-def call_row(view: TurnView, nested: render.NestedCall, timeline: Timeline) -> dict[str, Any]:
+def call_row(
+    view: TurnView, nested: render.NestedCall, timeline: Timeline, offenders: Container[str | None]
+) -> dict[str, Any]:
     call = nested.call
-    marks = render.marks(call) + describe.call_notes(view, call)
-    if nested.is_parallel:
-        marks.append("parallel")
-    return {
-        "name": short_text(call.fn, MAX_NAME_WIDTH),
-        "args": render.arguments(call, _MAX_PREVIEW_WIDTH),
-        "outcome": render.outcome(call, _MAX_PREVIEW_WIDTH).text,
+    row = _name_and_arguments(call) | {
         "state": _call_state(call),
         "time": render.duration(call.started_at, call.ended_at),
         "bar": _timeline_bar(call, timeline),
-        "values": _call_values(call),
         "depth": nested.depth,
-        "marks": marks,
+        "marks": _marks(view, nested, offenders),
     }
+    if call.raw_args is not None:
+        row["arguments"] = _value(call.raw_args, "/raw_args", call.degraded)
+    if call.has_result or "/result" in call.degraded:
+        row["result"] = _value(call.result, "/result", call.degraded)
+    if call.error is True and "/error" not in call.degraded:
+        row["error"] = {"text": "failed"}
+    elif call.error:
+        row["error"] = _value(call.error, "/error", call.degraded)
+    own_context = {k: v for k, v in call.context.items() if view.context.get(k) != v}
+    if own_context:
+        row["context"] = _context_items(own_context)
+    return row
 
 
 def request_row(request: RequestedCall) -> dict[str, Any]:
     marks = ["requested, not run"]
     if request.degraded:
         marks.append("degraded")
-    return {
-        "name": short_text(request.fn, MAX_NAME_WIDTH),
-        "args": render.arguments(request, _MAX_PREVIEW_WIDTH),
-        "state": "not-run",
-        "marks": marks,
-        "values": [_labelled_value("arguments", request.args)],
-    }
+    return _name_and_arguments(request) | {"state": "not-run", "marks": marks}
+
+
+def _name_and_arguments(call: ToolCall | RequestedCall) -> dict[str, Any]:
+    row: dict[str, Any] = {"name": call.fn}
+    row["args"] = [[name, whole_json(value)] for name, value in call.args.items()]
+    if "/args" in call.degraded and not call.args:
+        row["arguments"] = {"withheld": True}
+    if call.degraded:
+        row["degraded"] = call.degraded
+    return row
+
+
+def _marks(
+    view: TurnView, nested: render.NestedCall, offenders: Container[str | None]
+) -> list[str]:
+    call = nested.call
+    marks = render.marks(call)
+    turn_end = view.turn.ended_at if view.turn is not None else None
+    if not call.late and turn_end is not None and (call.ended_at or 0) > turn_end:
+        marks.append("late")
+    if view.turn is None and call.turn_id is None and not call.context:
+        marks.append("untagged")
+    if nested.is_parallel:
+        marks.append("parallel")
+    if call.id in offenders:
+        marks.insert(0, "offending")
+    return marks
 
 
 def _call_state(call: ToolCall) -> str:
@@ -106,31 +137,13 @@ def _timeline_bar(call: ToolCall, timeline: Timeline) -> list[float] | None:
     return [round((time - timeline.start) / timeline.length, 4) for time in (call.started_at, end)]
 
 
-def _call_values(call: ToolCall) -> list[dict[str, Any]]:
-    """Return what the call's row shows when it is expanded."""
-    if call.raw_args is None:
-        values = [_labelled_value("arguments", call.args)]
-    else:
-        values = [_labelled_value("arguments", call.raw_args)]
-    if call.has_result:
-        values.append(_labelled_value("result", call.result))
-    if call.error:
-        values.append(_labelled_value("error", call.error))
-    if call.degraded:
-        values.append(_labelled_value("degraded", "\n".join(call.degraded)))
-    return values
+def _value(value: object, pointer: str, degraded: tuple[str, ...]) -> Value:
+    if pointer in degraded and (value is None or value is True or value == {}):
+        return {"withheld": True}  # these only hold the place of what was removed
+    if isinstance(value, str):
+        return {"text": value}
+    return {"json": whole_json(value)}
 
 
-def _labelled_value(label: str, value: object) -> dict[str, Any]:
-    return {"label": label, "text": _value_text(value), "json": not isinstance(value, str)}
-
-
-def _value_text(value: object) -> str:
-    """Return a string with its line breaks kept, or any other value as JSON."""
-    if not isinstance(value, str):
-        return short_json(value, MAX_VALUE_LENGTH)
-    lines = value[:MAX_VALUE_LENGTH].replace("\r\n", "\n").expandtabs(4).split("\n")
-    text = "\n".join(escape_controls(line) for line in lines)
-    if len(value) > MAX_VALUE_LENGTH:
-        text += "…"
-    return text
+def _context_items(context: dict[str, Any]) -> list[str]:
+    return [f"{key}={whole_text(value)}" for key, value in context.items()]

@@ -6,13 +6,13 @@ import os
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from .._bridge import open_for_reading
 from .._format import ACTIVITY_TYPES, DECLARATION_TYPES
 from .._reading.declarations import is_declaration
 from .._reading.envelopes import Envelope
-from .._reading.files import Source
+from .._reading.files import Source, open_sources
 from .._reading.follow import Restart, follow
 from .._reading.lines import Damage, Record
 from .._reading.merging import Merger, TraceFile, trace_files
@@ -20,9 +20,11 @@ from .._reading.render import describe_gap
 from .._reading.text import short_json
 from .filters import Filters
 from .grouping import TurnGrouper
+from .late_calls import LateCalls
 from .nesting import Nesting
 from .output import Output
-from .status import EXIT_UNUSABLE_PATH, Status
+from .page import PageOutput
+from .status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status
 from .summary import Summary
 from .turn_view import TurnView
 
@@ -42,7 +44,9 @@ class Pipeline:
         self._summary = summary
         self._status = status
         self._merger = Merger()
-        self._nesting = Nesting()
+        self._is_page = isinstance(output, PageOutput)
+        self._nesting = Nesting(nests_inner_turns=self._is_page)
+        self._has_test = False
         #: The files that are being followed, by path.
         self._followed: dict[str, TurnGrouper] = {}
         #: The file that the output was last told about.
@@ -61,7 +65,7 @@ class Pipeline:
     def _read_folder(self, folder: str) -> None:
         """Its traces are shown as one, since a turn's records may be in several of them."""
         self._begin_file(folder, None)
-        grouper = TurnGrouper(self._merger.clients)
+        grouper = self._grouper_for(folder)
         # Servers come first, so that their records are there when a client's turn is shown.
         servers = self._merger.server_paths
         for place in sorted(trace_files([folder]), key=lambda each: each.path not in servers):
@@ -73,8 +77,32 @@ class Pipeline:
                         self._handle(item, source.last_line_size, folder, grouper)
         self._nest(folder, grouper.flush_all())
 
+    def read_records(self, name: str, records: list[Record]) -> None:
+        """Show records that are in memory, as if they were the file that the output is in."""
+        self._current_path = name
+        grouper = TurnGrouper(late_calls=LateCalls(records))
+        for record in records:
+            if record["type"] in ACTIVITY_TYPES:
+                self._handle(record, 0, name, grouper)
+        self._nest(name, grouper.flush_all())
+        self._show(self._nesting.flush())
+
+    def _grouper_for(self, path: str) -> TurnGrouper:
+        """Where turns are judged, read ahead to see how their late calls end. A pipe cannot be."""
+        can_be_reread = os.path.isfile(path) or os.path.isdir(path)
+        if can_be_reread and (self._is_page or self._filters.failed):
+            with suppress(OSError, ValueError):  # the second reading reports it
+                sources = open_sources([path], self._status.show_bytes_read)
+                late_calls = LateCalls(item for each in sources for item in each.items())
+                return TurnGrouper(self._merger.clients, late_calls)
+        return TurnGrouper(self._merger.clients)
+
     def _begin_file(self, path: str, envelope: Envelope | None) -> None:
         self._current_path = path
+        if envelope is not None and (
+            envelope["run"]["droppedEvents"] or not envelope["run"]["complete"]
+        ):
+            self._summary.may_lack_calls = True
         self._output.begin_file(path, envelope)
 
     def follow(self, paths: Sequence[str]) -> None:
@@ -107,8 +135,14 @@ class Pipeline:
         for path, grouper in self._followed.items():
             self._nest(path, grouper.flush_all())
         self._show(self._nesting.flush())
-        if self._current_path is not None:  # with nothing read, there is nothing to sum up
-            self._output.finish()
+        if self._current_path is None:  # with nothing read, there is nothing to sum up
+            return
+        reason = self._summary.why_nothing_matched(self._has_test)
+        if reason is not None:
+            is_unknown_test = self._filters.test is not None and not self._has_test
+            self._status.report_problem(reason, EXIT_FAILED if is_unknown_test else EXIT_OK)
+        self._summary.may_lack_calls |= bool(self._status.problems)
+        self._output.finish()
 
     @contextmanager
     def _open(self, place: TraceFile) -> Iterator[Source | None]:
@@ -144,7 +178,7 @@ class Pipeline:
     def _read_source(self, source: Source) -> None:
         path = source.path
         self._begin_file(path, source.envelope)
-        grouper = TurnGrouper(self._merger.clients)
+        grouper = self._grouper_for(path)
         for item in source.items():
             self._handle(item, source.last_line_size, path, grouper)
         self._nest(path, grouper.flush_all())
@@ -160,7 +194,10 @@ class Pipeline:
             self._status.print_message(f"{path}: emptied or replaced; reading it from its start")
         elif item["type"] in ACTIVITY_TYPES:
             if self._filters.matches_record(item):
+                self._has_test = True
                 self._nest(path, grouper.add(item, line_size))
+            else:
+                self._summary.add_other_test(item)
         elif item["type"] in DECLARATION_TYPES:
             self._summary.add_declaration(item)
         elif item["type"] == "gap":
@@ -183,12 +220,15 @@ class Pipeline:
     def _show(self, views: Iterable[tuple[str, TurnView]]) -> None:
         for path, view in views:
             self._summary.add_called_tools(view)  # even if the view is filtered out
-            if self._filters.applies_to_views():
-                filtered = self._filters.filter_view(view)
-                if filtered is None:
-                    continue
-                view = filtered
-            elif view.is_empty():
+            filtered = self._filters.filter_view(view)
+            if filtered is None:
+                continue
+            view = filtered
+            # The page has a filter of its own for failures, so it needs them all.
+            is_wanted = self._filters.asks_for_empty_turns() or (
+                self._is_page and view.has_failure()
+            )
+            if view.is_empty() and not is_wanted:
                 self._summary.count_hidden(view)
                 continue
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .._format import CALL_TYPES
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
-from .._reading.models import RequestedCall, ToolCall, as_number, as_text, as_texts
+from .._reading.models import RequestedCall, ToolCall, as_number, as_text
 from .._reading.text import short_json
 from .turn_view import TurnView
 
@@ -117,7 +117,7 @@ class RecordGroup:
         return index
 
     def _make_view(self, index: RecordIndex, *, continues: bool) -> TurnView:
-        first, last = self._records[0], self._records[-1]
+        first = self._records[0]
         late = self.turn_end is not None
 
         turn = None
@@ -135,8 +135,8 @@ class RecordGroup:
             usage = {name: total for name, total in totals.items() if total is not None}
 
         degraded: tuple[str, ...] = ()
-        if last["type"] == "turn":
-            degraded = as_texts(last.get("degraded"))
+        if turn is not None:
+            degraded = tuple(dict.fromkeys(turn.degraded))
 
         return TurnView(
             turn=turn,
@@ -151,6 +151,7 @@ class RecordGroup:
             late=late,
             continued=self.continued,
             continues=continues,
+            parent_turn_id=index.parent_turn_ids.get(self.turn_id),
             handoffs=list(index.handoffs.records.values()),
             handoff_id=index.handoffs.resumed_by.get(turn) if turn else None,
         )

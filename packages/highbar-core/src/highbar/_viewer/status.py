@@ -20,7 +20,8 @@ _ERASE_LINE = "\r\x1b[K"
 
 
 class Status:
-    def __init__(self) -> None:
+    def __init__(self, is_quiet: bool = False) -> None:
+        self._is_quiet = is_quiet
         self.exit_code = EXIT_OK
         #: The problems that were printed, and how many more were only counted.
         self.problems: list[str] = []
@@ -38,6 +39,8 @@ class Status:
         self.print_message(problem)
 
     def print_message(self, message: str) -> None:
+        if self._is_quiet:
+            return
         self.clear_progress()
         sys.stdout.flush()  # so that the two streams stay in order
         print(f"highbar-trace: {short_text(message, _MAX_MESSAGE_WIDTH)}", file=sys.stderr)

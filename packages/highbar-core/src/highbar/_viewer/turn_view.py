@@ -35,6 +35,7 @@ class TurnView:
     continued: bool
     #: A later view may hold the next part.
     continues: bool
+    parent_turn_id: str | None = None
     #: Its `handoff` records, and the id of the hand-off that the turn resumes.
     handoffs: list[Record] = field(default_factory=list)
     handoff_id: str | None = None

@@ -4,6 +4,7 @@ from .._reading.models import RecordedTurn, RequestedCall, ToolCall, Usage
 from ._expected import Expected, call
 from ._load import load
 from ._report import CannotVerify
+from ._run_page import write_report
 from ._trace import Trace
 from ._watch import Watch
 from ._watched import WatchedTrace
@@ -20,4 +21,5 @@ __all__ = [
     "WatchedTrace",
     "call",
     "load",
+    "write_report",
 ]

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
 from .._reading import render
-from .._reading.models import RecordedTurn, ToolCall
-from .._reading.text import escape_controls
+from .._reading.models import RecordedTurn, RequestedCall, ToolCall
+from .._reading.text import escape_controls, short_text
+from ._compare import Comparison
 from ._evidence import Evidence
 
 #: Offending calls, and what to say under each.
@@ -78,16 +80,24 @@ def format_trace(
         if call in shown:
             by_turn.setdefault(index.turn(call.turn_id), []).append(call)
 
+    not_run: dict[RecordedTurn | None, list[str]] = {}
+    for request in [each for each in index.requests() if each.call is None][:_MAX_CALLS]:
+        line = render.request_line(request, "     ", _COLUMNS)
+        not_run.setdefault(index.turn(request.turn_id), []).append(line)
+    requests = {request.call: request for request in index.requests()}
+
+    def lines_of(turn: RecordedTurn | None, notes: list[str]) -> list[str]:
+        own = _call_lines(by_turn.get(turn, []), numbers, marks, requests, notes)
+        return [*own, *not_run.get(turn, [])]
+
     lines: list[str] = []
     for position, turn in enumerate(index.turns):
         if only_their_turns and turn in by_turn:
             lines.append(f"turn {position + 1:,} of {len(index.turns):,}")
-        if turn in by_turn or (position < _MAX_TURNS_WITHOUT_CALLS and not only_their_turns):
-            lines += _turn_lines(turn, _call_lines(by_turn.get(turn, []), numbers, marks, []))
-    notes = ["no turn"] if any(turn.id for turn in index.turns) else []
-    lines += _call_lines(by_turn.get(None, []), numbers, marks, notes)
-    not_run = [request for request in index.requests() if request.call is None]
-    lines += [render.request_line(request, "     ", _COLUMNS) for request in not_run[:_MAX_CALLS]]
+        is_worth_showing = turn in not_run or position < _MAX_TURNS_WITHOUT_CALLS
+        if turn in by_turn or (is_worth_showing and not only_their_turns):
+            lines += _turn_lines(turn, lines_of(turn, []))
+    lines += lines_of(None, ["no turn"] if any(turn.id for turn in index.turns) else [])
     if len(calls) > len(shown):
         lines.append(f"     … and {len(calls) - len(shown):,} more calls")
     if not calls:
@@ -106,11 +116,31 @@ def _turn_lines(turn: RecordedTurn, call_lines: Iterable[str]) -> Iterator[str]:
 
 
 def _call_lines(
-    calls: list[ToolCall], numbers: Mapping[ToolCall, int], marks: Marks, notes: list[str]
+    calls: list[ToolCall],
+    numbers: Mapping[ToolCall, int],
+    marks: Marks,
+    requests: Mapping[ToolCall | None, RequestedCall],
+    notes: list[str],
 ) -> Iterator[str]:
     for call, depth, _ in render.call_tree(calls):
         pointer = ">" if call in marks else " "
         prefix = f"{pointer} {'  ' * depth}{numbers[call]}. "
         yield from render.call_lines(call, prefix, _COLUMNS, notes)
+        if call in requests and _was_edited(requests[call], call):
+            asked = f"{short_text(requests[call].fn, 40)}({render.arguments(requests[call], 120)})"
+            yield f"{' ' * len(prefix)}the model had requested {asked}"
         if marks.get(call):
             yield textwrap.indent("^ " + marks[call].replace("\n", "\n  "), " " * len(prefix))
+
+
+def _was_edited(request: RequestedCall, call: ToolCall) -> bool:
+    """A default that was filled in, or "5" that became 5, is no edit."""
+    comparison = Comparison(call.degraded + request.degraded, coerce=True)
+    shared = {key: value for key, value in request.args.items() if key in call.args}
+    mismatch = comparison.compare(shared, call.args, "/args")
+    return request.fn != call.fn or (mismatch is not None and mismatch.certain)
+
+
+def marked_numbers(message: str) -> set[int]:
+    """Return the numbers of the calls that `format_trace` has marked in a failure's message."""
+    return {int(number) for number in re.findall(r"^> +(\d+)\. ", message, re.MULTILINE)}

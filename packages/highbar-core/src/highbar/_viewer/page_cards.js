@@ -1,0 +1,199 @@
+// Drawing tests, turns and calls. Recorded text enters the document only as text, never as markup.
+
+const PREVIEW_LENGTH = 160;
+const MIN_ARGUMENT_LENGTH = 40;
+const MAX_ARGUMENTS_IN_PREVIEW = 12;
+const MAX_HITS_MARKED = 500;
+const MAX_DEPTH = 6;
+const MARKS = {
+  offending: "The call that a failed assertion or a broken rule points at.",
+  stubbed: "A test's stub answered. The real tool did not run.",
+  parallel: "It overlaps another call.",
+  unfinished: "Its end was never recorded.",
+  late: "It began or ended after its turn had ended.",
+  interrupted: "It paused for a human, or handed over control.",
+  degraded: "A value was cut, redacted, omitted or described.",
+  untagged: "It is in no turn and has no context, as from a new thread.",
+  "requested, not run": "The model asked for it, and no call was recorded in that turn.",
+};
+
+// What the reader has chosen. It is kept apart from the document, which holds only what is in view.
+const view = { search: new Search("", false), expandAll: false, toggled: new Map() };
+
+function element(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  for (const child of children.flat(2)) if (child) node.append(child);
+  return node;
+}
+
+function highlighted(text) {
+  const parts = [];
+  let end = 0;
+  for (const hit of view.search.hitsIn(text)) {
+    parts.push(text.slice(end, hit.index), element("mark", "", hit[0]));
+    end = hit.index + hit[0].length;
+    if (parts.length >= 2 * MAX_HITS_MARKED) break;
+  }
+  return [...parts, text.slice(end)];
+}
+
+// Returns the start of a text, or if a hit lies further on, the part around that.
+function preview(text, length) {
+  const hit = view.search.firstHitIn(text);
+  let start = 0;
+  if (hit > length / 4 && text.length > MIN_ARGUMENT_LENGTH) start = hit - 10;
+  const part = text.slice(start, start + length).replace(/^[\udc00-\udfff]|[\ud800-\udbff]$/g, "");
+  const shown = (start > 0 ? "…" : "") + part + (start + length < text.length ? "…" : "");
+  return element("bdi", "", highlighted(shown));
+}
+
+// Works on the text, which may hold integers that JavaScript would round.
+function indented(json) {
+  let depth = 0;
+  const newline = () => "\n" + "  ".repeat(depth);
+  return json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\}|\[\]|[{}[\]]|, /g, (token) => {
+    if (token === "{" || token === "[") {
+      depth += 1;
+      return token + newline();
+    }
+    if (token === "}" || token === "]") {
+      depth -= 1;
+      return newline() + token;
+    }
+    return token === ", " ? "," + newline() : token;
+  });
+}
+
+const withheld = () => element("em", "withheld", "withheld");
+
+// A long text scrolls in its own box, which the keyboard can reach.
+function scrolling(tag, className, text) {
+  const node = element(tag, className, highlighted(text));
+  if (text.length > 300 || text.split("\n", 9).length > 8) node.tabIndex = 0;
+  const hit = node.querySelector("mark");
+  if (hit) requestAnimationFrame(() => (node.scrollTop = hit.offsetTop - node.clientHeight / 2));
+  return node;
+}
+
+function valueBox(label, value) {
+  if (value.withheld) return element("div", "", element("span", "label", label), element("p", "", withheld()));
+  const text = value.text ?? indented(value.json);
+  const copy = element("button", "copy", "Copy");
+  copy.setAttribute("aria-label", `Copy ${label}`);
+  copy.addEventListener("click", async () => {
+    await navigator.clipboard.writeText(text);
+    copy.textContent = "Copied";
+  });
+  return element("div", "", element("span", "label", label), copy, scrolling("pre", "", text));
+}
+
+function valueBoxes(row) {
+  const pairs = row.args.map(([name, json]) => `${JSON.stringify(name)}: ${json}`);
+  const values = {
+    arguments: row.arguments ?? { json: `{${pairs.join(", ")}}` },
+    result: row.result,
+    error: row.error,
+    context: row.context && { text: row.context.join("\n") },
+    degraded: row.degraded && { text: row.degraded.join("\n") },
+  };
+  const present = Object.entries(values).filter(([, value]) => value);
+  return element("div", "values", present.map(([label, value]) => valueBox(label, value)));
+}
+
+function argumentPreviews(row) {
+  if (row.arguments?.withheld) return [withheld()];
+  if (row.arguments) return ["unreadable: ", preview(textOf(row.arguments), PREVIEW_LENGTH)];
+  const length = Math.max(MIN_ARGUMENT_LENGTH, PREVIEW_LENGTH / row.args.length);
+  const shown = row.args.filter(
+    (pair, number) => number < MAX_ARGUMENTS_IN_PREVIEW || view.search.firstHitIn(pair.join("=")) >= 0,
+  );
+  const parts = shown.slice(0, 2 * MAX_ARGUMENTS_IN_PREVIEW).flatMap(([name, json], number) => {
+    return [number > 0 && ", ", preview(name, MIN_ARGUMENT_LENGTH), "=", preview(json, length)];
+  });
+  return shown.length < row.args.length ? [...parts, ", …"] : parts;
+}
+
+function outcomePreviews(row) {
+  const line = (sign, value) =>
+    element("span", "outcome", sign, value.withheld ? withheld() : preview(textOf(value), PREVIEW_LENGTH));
+  const hasHit = (text) => text && view.search.firstHitIn(text) >= 0;
+  const showsError = row.error && (row.state === "failed" || hasHit(textOf(row.error)));
+  const showsResult = row.result && (!showsError || hasHit(textOf(row.result)));
+  const context = row.context && element("span", "outcome", preview(row.context.join(" · "), PREVIEW_LENGTH));
+  return [showsError && line("✗ ", row.error), showsResult && line("→ ", row.result), context];
+}
+
+function markNode(mark) {
+  const node = element("span", `mark ${mark.split(",")[0]}`, highlighted(mark));
+  node.title = MARKS[mark];
+  return node;
+}
+
+function track(bar) {
+  const node = element("span", "track", bar && element("span", "bar"));
+  if (bar) {
+    node.style.setProperty("--from", `${bar[0] * 100}%`);
+    node.style.setProperty("--length", `${(bar[1] - bar[0]) * 100}%`);
+  }
+  return node;
+}
+
+function rowNode(row) {
+  const name = element("bdi", "name", highlighted(row.name));
+  const signature = element("span", "signature", name, "(", argumentPreviews(row), ")");
+  const what = element("span", "what", element("span", "head", signature, row.marks.map(markNode)), outcomePreviews(row));
+  what.style.setProperty("--depth", row.depth ?? 0);
+  const summary = element("summary", "", what, track(row.bar), element("span", "time", row.time));
+  const node = element("details", row.state, summary);
+  node.classList.toggle("offending", row.marks.includes("offending"));
+  const fill = () => node.open && !node.querySelector(".values") && node.append(valueBoxes(row));
+  node.open = view.toggled.get(row) ?? view.expandAll;
+  fill();
+  node.addEventListener("toggle", () => {
+    if (node.isConnected) view.toggled.set(row, node.open);
+    fill();
+  });
+  return node;
+}
+
+function speech(label, value) {
+  if (!value) return null;
+  const text = value.withheld ? element("p", "", withheld()) : scrolling("p", "", textOf(value));
+  return element("div", `speech ${label}`, element("span", "label", label), text);
+}
+
+function facts(tag, list) {
+  return element(tag, "facts", list.map(([style, text]) => element("span", style, element("bdi", "", highlighted(text)))));
+}
+
+// A long turn is drawn in pieces. The first has its heading, and the last its reply.
+function cardNode({ card, rows, hiddenRows, isFirst, isLast, sourceName }) {
+  const heading = [...(sourceName ? [["", sourceName]] : []), ...card.facts];
+  const context = card.context.map((item) => ["", item]);
+  const node = element(
+    "article", "",
+    isFirst && [facts("h2", heading), context.length > 0 && facts("p", context), speech("message", card.message)],
+    rows.length > 0 && element("div", "rows", rows.map(rowNode)),
+    isLast && [
+      hiddenRows > 0 && element("p", "note", `${hiddenRows.toLocaleString("en")} more calls do not match.`),
+      card.notes.map(([style, text]) => element("p", `note ${style}`, "↪ ", highlighted(text))),
+      speech("reply", card.reply),
+      card.problems.map((problem) => scrolling("p", "problem", problem)),
+      card.usage && element("p", "usage", highlighted(card.usage)),
+    ],
+  );
+  node.classList.toggle("failed", card.failed);
+  node.classList.toggle("goes-on", !isLast);
+  node.classList.toggle("went-on", !isFirst);
+  node.classList.toggle("inner", card.depth > 0);
+  node.style.setProperty("--turn-depth", Math.min(card.depth, MAX_DEPTH));
+  return node;
+}
+
+const cautions = (source) => (source.cautions ?? []).map((text) => element("p", "caution", text));
+
+function testNode(test) {
+  const title = element("h2", "", element("span", "verdict", test.outcome), " ", element("bdi", "", highlighted(test.name)));
+  return element("section", `test ${test.outcome}`, title, test.message && scrolling("pre", "", test.message), cautions(test));
+}
