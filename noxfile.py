@@ -152,8 +152,8 @@ def interop(session: nox.Session) -> None:
 
 @nox.session
 def browser(session: nox.Session) -> None:
-    """Test the HTML page in the Chromium that is on PATH, or that CHROMIUM names."""
-    install(session, "playwright", *TEST_TOOLS, stacks=["core"])
+    """Test the HTML page in the Chromium that is on PATH, or that CHROMIUM names, and Firefox."""
+    install(session, "playwright", *TEST_TOOLS, stacks=CORE_STACKS)
     session.run("pytest", "-q", "tests/browser")
 
 
@@ -257,7 +257,16 @@ def windows(session: nox.Session) -> None:
 @nox.session(python=BENCH_PYTHON)
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`."""
-    install(session, *EVERYTHING, "langfuse", "langsmith", "logfire", "opentelemetry-sdk", "vcrpy")
+    install(
+        session,
+        *EVERYTHING,
+        "langfuse",
+        "langsmith",
+        "logfire",
+        "opentelemetry-sdk",
+        "vcrpy",
+        "playwright",
+    )
     for name in session.posargs or [
         "peers",
         "costs",
@@ -269,6 +278,7 @@ def bench(session: nox.Session) -> None:
         "replay",
         "handoffs",
         "viewer",
+        "page",
     ]:
         args = [install_runner(session, BENCH_PYTHON) / "python"] if name == "peers" else []
         session.run("python", f"benchmarks/{name}.py", *args)

@@ -29,7 +29,7 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for size in SIZES:
             write_traffic(Path(folder, str(size)), size)
-        for options in ("", "--json", "--failed", "--test test-9", "--html page.html"):
+        for options in ("", "--json", "--failed", "--test test-9"):
             words = ["show", *options.split()]
             (short, _), (long, mb) = (measure(Path(folder, str(n)), words) for n in SIZES)
             label = f"`{options}`" if options else "everything"

@@ -1,46 +1,12 @@
 """The HTML page in a real headless Chromium. `nox -s browser` runs these."""
 
-import os
-import shutil
-
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import highbar
-from highbar._cli import main
 from support.handmade import tool, write
 from support.processes import ROOT
 
 V1 = ROOT / "tests/data/v1"
-OFFLINE = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    executable = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert executable, "install Chromium, or name it in CHROMIUM"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable, args=OFFLINE)
-
-
-@pytest.fixture
-def page_of(browser, tmp_path):
-    """Open a trace's page. Any request, dialog, error or console message fails the test."""
-    path, events = tmp_path / "page.html", []
-
-    def page_of(*args, **options):
-        main(["show", *map(str, args), "--html", str(path)])
-        page = browser.new_context(offline=True, **options).new_page()
-        page.on("request", lambda request: request.url == path.as_uri() or events.append(request))
-        for event in ("dialog", "pageerror", "console"):
-            page.on(event, lambda what: events.append(what))
-        page.goto(path.as_uri())
-        return page
-
-    yield page_of
-    for context in browser.contexts:
-        context.close()
-    assert events == []
 
 
 def messages(page):
@@ -52,12 +18,12 @@ def test_it_shows_the_run(page_of, tmp_path):
     expect(page.locator("header")).to_contain_text("privacy: full")
     expect(page.locator("#never-called code")).to_have_text(["delete_account"])
     assert {*page.locator(".mark").all_inner_texts()} == {
-        *("parallel", "degraded", "interrupted", "unfinished", "late", "untagged"),
+        *("parallel", "degraded", "interrupted", "late", "untagged"),
         "requested, not run",
     }
     slow, quick = (page.locator(".bar").nth(n).bounding_box() for n in (0, 1))
     assert slow["x"] <= quick["x"] < quick["x"] + quick["width"] < slow["x"] + slow["width"]
-    expect(page.locator("footer")).to_contain_text("first 5,000 calls")
+    expect(page.locator("footer")).to_contain_text("first 100,000 calls")
     assert (tmp_path / "page.html").stat().st_mode & 0o777 == 0o600
 
 
@@ -116,9 +82,10 @@ def test_values_are_exact(page_of, tmp_path):
     )
 
 
-def test_it_says_what_it_left_out_and_what_was_damaged(page_of, tmp_path):
-    page = page_of(write(tmp_path / "t", b"{oops", *[tool("f")] * 5_007))
-    expect(page.locator("details")).to_have_count(5_000)
+def test_it_says_what_it_left_out_and_what_was_damaged(page_of, tmp_path, monkeypatch):
+    monkeypatch.setattr("highbar._viewer.page._MAX_CALLS", 20)
+    page = page_of(write(tmp_path / "t", b"{oops", *[tool("f")] * 27))
+    expect(page.locator("details")).to_have_count(20)
     expect(page.locator("#warnings li")).to_contain_text([":1: not JSON", "7 calls and 0 turns"])
 
 

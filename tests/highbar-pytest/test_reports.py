@@ -1,5 +1,10 @@
+import os
+import re
+import shlex
+
 import pytest
 
+from highbar._cli import main
 from highbar.archive import read_envelope
 from highbar.testing import load
 
@@ -88,3 +93,26 @@ def test_bad_settings_are_usage_errors(run, marker, option, says):
     done = run(f"@pytest.mark.{marker}\ndef test_it(trace): pass", option)
     assert done.code == pytest.ExitCode.USAGE_ERROR
     assert says in done.output
+
+
+def test_a_failure_names_a_command_that_shows_its_calls_alone(run, options, capsys):
+    done = run(
+        """
+        def test_other(trace, ask):
+            ask("plainly")
+        def test_bad(trace, ask):
+            ask("plainly")
+            assert False
+        """,
+        *options,
+    )
+    (command,) = re.findall(r"this test's calls: highbar-trace (.*)", done.failures["test_bad"])
+    capsys.readouterr()
+    assert main(shlex.split(command, posix=os.name == "posix")) == 0
+    assert capsys.readouterr().out.count("refund(") == 1
+
+
+def test_the_page_overwrites_no_other_file(run):
+    done = run("def test_it(trace): pass", "--highbar-html=conftest.py")
+    assert done.code == pytest.ExitCode.USAGE_ERROR
+    assert "exists and is no page" in done.output

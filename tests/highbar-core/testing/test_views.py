@@ -109,3 +109,17 @@ def test_a_model_that_nothing_records_cannot_verify(hb, file, verdict):
     trace = load(file.path)
     assert "No model call was recorded" in verdict(trace.assert_at_most, llm_calls=5)
     assert "No model call was recorded" in verdict(trace.assert_requested, "look")
+
+
+def test_a_request_stands_in_its_turn_and_an_edited_one_shows_both_forms(hb, file):
+    with hb.turn(message="First"):
+        hb.record_llm(requested=[{"fn": "mail", "args": {"to": "ann"}}])
+    with hb.turn(message="Second"):
+        requested = [{"fn": "pay", "args": {"n": n}, "call_id": str(n)} for n in (900, "5")]
+        hb.record_llm(requested=requested)
+        hb.run_tool("pay", {"n": 9}, dict, call_id="900")
+        hb.run_tool("pay", {"n": 5, "note": None}, dict, call_id="5")
+    text = str(load(file.path))
+    assert text.index("First") < text.index("[requested, not run]") < text.index("Second")
+    assert text.count("the model had requested") == 1
+    assert text.index("pay(n=9)") < text.index("the model had requested pay(n=900)")

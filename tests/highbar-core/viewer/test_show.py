@@ -33,14 +33,14 @@ def test_a_turn_with_its_tree_and_marks(show):
         "         1 model call · scripted-model · tokens: 120 in, 0 cached, 20 out\n"
     ) in shown
     assert 'send_email(subject="Your refund") → "sent"  T  [late]' in shown
-    assert shown.endswith("1 turn · 4 calls · 3 failed or unfinished · with --test refund\n")
+    assert shown.endswith("1 turn · 4 calls · 2 failed or unfinished · with --test refund\n")
 
 
 def test_parallel_untagged_and_empty(show):
     out = show(TRACE).out
     assert out.count("∥ get_order") == 2
     assert re.search(r"Daily digest.*\[untagged\]", out)
-    assert out.endswith("3 turns · 9 calls · 4 failed or unfinished · 1 empty turn hidden\n")
+    assert out.endswith("3 turns · 9 calls · 3 failed or unfinished · 1 empty turn hidden\n")
 
 
 @pytest.mark.parametrize(

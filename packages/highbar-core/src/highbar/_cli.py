@@ -65,7 +65,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _show(args: argparse.Namespace, status: Status) -> None:
     filters = Filters(args.test, args.tool, args.failed, args.grep, args.since, args.until)
-    summary = Summary(filters)
+    summary = Summary(filters, is_for_page=args.html is not None)
     pipeline = Pipeline(_make_output(args, status, summary), filters, summary, status)
     if args.follow:
         with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop

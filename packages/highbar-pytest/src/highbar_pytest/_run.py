@@ -138,12 +138,11 @@ class Run:
         if self._attempt is not None:
             self._attempt.add_report(report, call)
         if report.failed and self.trace:
-            notes = []
+            notes = self._where_to_look(item.nodeid, self.trace, call.start)
             listing = str(self.trace)
             # The failure of one of our own assertions holds the listing already.
             if call.excinfo is None or listing.splitlines()[-1] not in call.excinfo.exconly():
                 notes.append(listing)
-            notes += self._where_to_look(item.nodeid, self.trace, call.start)
             _reports.append(report, "\n".join(notes))
         return report
 

@@ -1,4 +1,4 @@
-"""Turns and calls in the form that the page's script displays. Values are whole, and as recorded."""
+"""Turns and calls in the form that the page's script displays. Values are whole."""
 
 from __future__ import annotations
 

@@ -23,7 +23,6 @@ from .grouping import TurnGrouper
 from .late_calls import LateCalls
 from .nesting import Nesting
 from .output import Output
-from .page import PageOutput
 from .status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status
 from .summary import Summary
 from .turn_view import TurnView
@@ -44,7 +43,7 @@ class Pipeline:
         self._summary = summary
         self._status = status
         self._merger = Merger()
-        self._is_page = isinstance(output, PageOutput)
+        self._is_page = summary.is_for_page
         self._nesting = Nesting(nests_inner_turns=self._is_page)
         self._has_test = False
         #: The files that are being followed, by path.

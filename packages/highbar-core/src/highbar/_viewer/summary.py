@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, deque
-from dataclasses import replace
+from collections import deque
 
 from .._reading.declarations import Declarations
 from .._reading.lines import Record, tag_of
@@ -14,11 +13,11 @@ from .filters import Filters
 from .turn_view import TurnView, failed_or_unfinished
 
 _MAX_LISTED = 20
-_MAX_REMEMBERED_TURNS = 10_000
 
 
 class Summary:
-    def __init__(self, filters: Filters) -> None:
+    def __init__(self, filters: Filters, is_for_page: bool) -> None:
+        self.is_for_page = is_for_page
         #: Whether some calls may be missing from what was read.
         self.may_lack_calls = bool(filters.as_options())
         self._filters = filters
@@ -28,13 +27,11 @@ class Summary:
         self._has_shown_any = False
         self._turn_count = 0
         self._call_count = 0
-        self._failed_turn_count = 0
         self._failed_call_count = 0
         self._hidden_turn_count = 0
         #: The latest turns that were shown in part, so that their next part is not counted again.
         self._split_turn_ids: deque[str | None] = deque(maxlen=100)
-        #: For the latest turns that failed, the unfinished calls whose success would undo that.
-        self._failed_turns: OrderedDict[str, set[str | None]] = OrderedDict()
+        self._failed_turns: set[object] = set()
 
     def add_declaration(self, record: Record) -> None:
         self._declarations.add(record)
@@ -54,7 +51,6 @@ class Summary:
         """Count a view that was hidden because it is empty."""
         if view.turn is not None:
             self._hidden_turn_count += 1
-            self._count_failure(view)
 
     def count_shown(self, view: TurnView) -> None:
         self._has_shown_any = True
@@ -67,30 +63,11 @@ class Summary:
         new_calls = view.new_calls()
         self._call_count += len(new_calls)
         self._failed_call_count += sum(map(failed_or_unfinished, new_calls))
-        if view.turn is not None:
-            self._count_failure(view)
-
-    def _count_failure(self, view: TurnView) -> None:
-        unfinished = self._failed_turns.get(view.turn_id or "")
-        if unfinished is not None and view.late:
-            succeeded = unfinished & {c.id for c in view.calls if not failed_or_unfinished(c)}
-            self._failed_call_count -= len(succeeded)
-            unfinished -= succeeded
-            if not unfinished:
-                self._failed_turn_count -= 1
-                unfinished = self._failed_turns.pop(view.turn_id or "") or None
-        if not view.has_failure():
-            return
-        if unfinished is None:
-            self._failed_turn_count += 1
-            unfinished = set()
-        unfinished |= {call.id for call in view.calls if call.unfinished}
-        if replace(view, calls=[c for c in view.calls if not c.unfinished]).has_failure():
-            unfinished.add("a failure that nothing undoes")
-        if view.turn_id is not None:
-            self._failed_turns[view.turn_id] = unfinished
-        if len(self._failed_turns) > _MAX_REMEMBERED_TURNS:
-            self._failed_turns.popitem(last=False)
+        for call in set(view.calls).difference(new_calls):  # it was counted as unfinished
+            if not failed_or_unfinished(call) and self._failed_call_count:
+                self._failed_call_count -= 1
+        if self.is_for_page and view.turn is not None and view.has_failure():
+            self._failed_turns.add(view.turn_id or self._turn_count)
 
     def never_called(self) -> list[str]:
         """Return none where that cannot be backed."""
@@ -111,10 +88,12 @@ class Summary:
 
     def text(self) -> str:
         parts = [pluralize(self._turn_count, "turn"), pluralize(self._call_count, "call")]
-        if self._failed_call_count:
+        if self._failed_turns:
+            parts[0] += f", {len(self._failed_turns):,} failed"
+        if self._failed_call_count and self.is_for_page:
+            parts[1] += f", {self._failed_call_count:,} failed or unfinished"
+        elif self._failed_call_count:
             parts.append(f"{self._failed_call_count:,} failed or unfinished")
-        if self._failed_turn_count:
-            parts.append(pluralize(self._failed_turn_count, "failed turn"))
         if self._hidden_turn_count:
             parts.append(f"{pluralize(self._hidden_turn_count, 'empty turn')} hidden")
         options = self._filters.as_options()

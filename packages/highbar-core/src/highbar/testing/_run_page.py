@@ -29,7 +29,7 @@ def write_report(path: str | os.PathLike[str], tests: Iterable[Mapping[str, Any]
     path = os.fspath(path)
     if not may_be_overwritten(path):
         raise FileExistsError(f"{path} exists and is no page of highbar's; name another file")
-    status, summary = Status(is_quiet=True), Summary(Filters())
+    status, summary = Status(is_quiet=True), Summary(Filters(), is_for_page=True)
     page = PageOutput(path, status, summary)
     pipeline = Pipeline(page, Filters(), summary, status)
     for test in tests:
