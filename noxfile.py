@@ -106,8 +106,8 @@ def install_runner(session: nox.Session, python: str) -> Path:
 
 @nox.session
 def demo(session: nox.Session) -> None:
-    """Serve the example agent, talk to it, and show what was recorded."""
-    install(session, "flask", "langchain", stacks=["core", "flask", "langchain"])
+    """Record the example agent, catch its bad refund in a test, and write the page."""
+    install(session, "flask", "langchain", stacks=["core", "flask", "langchain", "pytest"])
     session.run("python", "examples/demo.py")
 
 

@@ -44,4 +44,8 @@ def refund(order_id: str, amount: float) -> dict[str, Any]:
     return {"order_id": order_id, "refunded": amount}
 
 
+def refunded_orders() -> list[str]:
+    return [row["order_id"] for row in _query("SELECT order_id FROM refunds")]
+
+
 TOOLS = [get_order, search_products, refund]

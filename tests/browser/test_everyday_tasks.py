@@ -138,7 +138,8 @@ def test_hung_late_and_nested_work(page_of, hb, file):
 
 
 def test_text_is_shown_and_copied_as_recorded(page_of, hb, file):
-    text = "\U0001fa77 \U0001f3f4\U000e0067\U000e007f \u200f\u05e9\u05dc\u05d5\u05dd\u202e\tcell\r\nline"
+    text = "\U0001fa77 \U0001f3f4\U000e0067\U000e007f"  # a new emoji and a flag
+    text += " \u200f\u05e9\u05dc\u05d5\u05dd\u202e\tcell\r\nline"
     hb.record("say", {"first": text, "second": 1}, result=text)
     page = page_of(file.path, **CLIPBOARD)
     first, second = (
