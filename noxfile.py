@@ -230,7 +230,7 @@ def windows(session: nox.Session) -> None:
     if not (python / "python.exe").exists():
         conda_create(session, python, "--platform=win-64", f"python={WINDOWS_PYTHON}")
     session.run(
-        *(find_uv_bin(), "pip", "install", "--quiet", "--no-sources"),
+        *(find_uv_bin(), "pip", "install", "--quiet"),
         *("--python-platform=windows", f"--python-version={WINDOWS_PYTHON}"),
         f"--target={python}/Lib/site-packages",
         *(f"--reinstall-package=highbar-{stack}" for stack in CORE_STACKS),

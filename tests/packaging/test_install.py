@@ -124,6 +124,17 @@ def dist(repository):
     return repository / "dist"
 
 
+def install(installer, wanted, folder):
+    """Return the Python of a new environment that has these requirements."""
+    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=folder)
+    python = folder / "env/bin/python"
+    if installer == "pip":
+        run(sys.executable, "-m", "pip", f"--python={python}", "install", *wanted, cwd=folder)
+    else:
+        run("uv", "pip", "install", f"--python={python}", *wanted, cwd=folder)
+    return python
+
+
 def built(dist, name, suffix):
     return list(dist.glob(f"highbar_{name.replace('-', '_')}-*.{suffix}"))
 
@@ -157,12 +168,7 @@ def test_installed_it_traces_a_call_and_shows_it(request, tmp_path, name, origin
     else:
         url = f"git+{request.getfixturevalue('repository').as_uri()}"
         wanted = [f"highbar-{each} @ {url}#subdirectory=packages/highbar-{each}" for each in names]
-    run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
-    python = tmp_path / "env/bin/python"
-    if installer == "pip":
-        run(sys.executable, "-m", "pip", f"--python={python}", "install", *wanted, cwd=tmp_path)
-    else:
-        run("uv", "pip", "install", f"--python={python}", *wanted, cwd=tmp_path)
+    python = install(installer, wanted, tmp_path)
 
     (tmp_path / "test_use.py").write_text(CALL + USES[name])
     run(python, "test_use.py", cwd=tmp_path)
@@ -173,3 +179,14 @@ def test_installed_it_traces_a_call_and_shows_it(request, tmp_path, name, origin
     if name in ("core", "flask", "openai"):
         listed = run("uv", "pip", "list", "--format=json", f"--python={python}", cwd=tmp_path)
         assert {each["name"] for each in json.loads(listed)} == {f"highbar-{n}" for n in names}
+
+
+@pytest.mark.parametrize("installer", ["pip", "uv"])
+def test_an_install_from_a_clone_outlives_the_clone(repository, tmp_path, installer):
+    run("git", "clone", "-q", repository, "clone", cwd=tmp_path)
+    wanted = [tmp_path / f"clone/packages/highbar-{name}" for name in ("core", "flask")]
+    python = install(installer, wanted, tmp_path)
+    shutil.rmtree(tmp_path / "clone")
+    (tmp_path / "use.py").write_text(CALL + USES["flask"])
+    run(python, "use.py", cwd=tmp_path)
+    assert '"fn":"look"' in (tmp_path / "trace.jsonl").read_text()
