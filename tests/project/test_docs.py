@@ -1,12 +1,13 @@
 """Each page's examples, run in a new project as a reader would type them.
 
 A Python block that begins with a file's name is that file. The others are one script. `console`
-blocks are commands.
+blocks are commands. The README's test is meant to fail, just as the README shows.
 """
 
 import re
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,9 @@ import pytest
 from support.model_server import chat, chat_call, model_server, response, response_call, streamed
 from support.processes import ROOT, environment
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+README = ROOT / "README.md"
+MANUAL = sorted(ROOT.glob("docs/*.md"))
+PAGES = [README, *MANUAL]
 ORDER = '{"order_id": "1042"}'
 
 
@@ -32,12 +35,35 @@ def scripted(request):
     return streamed(reply) if request.get("stream") else reply
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
-def test_examples_run(page, tmp_path):
+def write_examples(page, folder):
     for block in blocks(page, "python"):
         named = re.match(r"# (\w+\.py)\n", block)
-        with (tmp_path / (named[1] if named else "script.py")).open("a") as file:
+        with (folder / (named[1] if named else "script.py")).open("a") as file:
             file.write(block)
+
+
+def without_times_and_paths(failure):
+    failure = re.sub(r"[\d.]+ m?s$", "TIME", failure, flags=re.MULTILINE)
+    return re.sub(r"^trace: .*", "trace: PATH", failure, flags=re.MULTILINE).splitlines()
+
+
+def test_the_readme_shows_its_tests_real_failure(tmp_path):
+    write_examples(README, tmp_path)
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "--color=no"],
+        cwd=tmp_path,
+        env=environment(PYTHONPATH="", PYTHONUTF8=1),
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert done.returncode == pytest.ExitCode.TESTS_FAILED, done.stdout + done.stderr
+    printed = textwrap.dedent("\n".join(re.findall(r"^E( .*|)$", done.stdout, re.MULTILINE)))
+    assert without_times_and_paths(printed) == without_times_and_paths(blocks(README, "text")[0])
+
+
+@pytest.mark.parametrize("page", [p for p in MANUAL if blocks(p, "python")], ids=lambda p: p.name)
+def test_examples_run(page, tmp_path):
+    write_examples(page, tmp_path)
     commands = ["python script.py" for _ in tmp_path.glob("script.py")]
     commands += ["pytest"] * any(tmp_path.glob("test_*.py"))
     commands += re.findall(r"^\$ (.*)", "".join(blocks(page, "console")), re.MULTILINE)
@@ -54,6 +80,10 @@ def test_examples_run(page, tmp_path):
             assert "highbar could not" not in done.stderr
 
 
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-")
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_install_paths_lead_somewhere(page):
     text = page.read_text()
@@ -61,7 +91,7 @@ def test_links_and_install_paths_lead_somewhere(page):
         assert (page.parent / target).exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", (page.parent / target).read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]
+            assert anchor in map(anchor_of, headings)
     for folder in re.findall(r"\./(packages/[\w-]+)", text):
         assert (ROOT / folder).is_dir()
-    assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[0].read_text()
+    assert page == README or f"(docs/{page.name})" in README.read_text()
