@@ -1,16 +1,21 @@
-"""The public API is frozen: docs/api.md lists it, and it is what that page says."""
+"""The public API is frozen: docs/api.md lists it, and it is what that page says.
+
+To regenerate the page's signatures, run `PYTHONPATH=tests python tests/project/test_api.py`.
+"""
 
 import dis
 import importlib
 import inspect
 import itertools
 import re
+import textwrap
 import typing
 
 import pytest
 
 from support.processes import ROOT
 
+PAGE = ROOT / "docs/api.md"
 MODULES = [
     *("highbar", "highbar.asgi", "highbar.archive", "highbar.testing", "highbar.adapter"),
     *("highbar.http", "highbar_flask", "highbar_django", "highbar_langchain", "highbar_openai"),
@@ -66,11 +71,49 @@ def listing(module_name):
             yield f"{name}{parameters(value)}" if callable(value) else name
 
 
+def section(page, module):
+    """Find a module's part of the page: a table of purposes, and then its signatures."""
+    pattern = rf"## `{re.escape(module)}`\n(?P<table>.*?)```text\n(?P<signatures>.*?)\n```"
+    return re.search(pattern, page, re.DOTALL)
+
+
 @pytest.mark.parametrize("module", MODULES)
 def test_the_api_is_what_the_docs_list(module):
-    page = (ROOT / "docs/api.md").read_text()
-    listed = re.search(rf"## `{re.escape(module)}`\n\n```text\n(.*?)\n```", page, re.DOTALL)[1]
+    listed = section(PAGE.read_text(encoding="utf-8"), module)["signatures"]
     assert re.sub(r"\n {8}", " ", listed).splitlines() == [*listing(module)]
+
+
+def public_names(module):
+    """Yield each name in a module's listing, and after a class its members, as `.member`."""
+    for line in listing(module):
+        if line.startswith(" "):
+            for member in line.partition("(")[0].split(","):
+                yield f".{member.strip()}"
+        else:
+            yield re.match(r"(?:class )?(\w+)", line)[1]
+
+
+def explained_names(table):
+    """Yield the names in each row that says what they are for."""
+    for names in re.findall(r"^\| (.+?) \| [^\s|].* \|$", table, re.MULTILINE):
+        yield from re.findall(r"`([\w.]+)`", names)
+
+
+def qualified(names):
+    """Yield the names, with each `.member` joined to the class before it."""
+    owner = ""
+    for name in names:
+        if name.startswith("."):
+            yield owner + name
+        else:
+            owner = name
+            yield name
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_the_docs_say_what_each_name_is_for(module):
+    table = section(PAGE.read_text(encoding="utf-8"), module)["table"]
+    assert set(qualified(explained_names(table))) == set(qualified(public_names(module)))
 
 
 def public_functions(module_name):
@@ -120,3 +163,20 @@ def test_no_other_module_is_public():
         for path in source.rglob("*.py")
     }
     assert {name for name in found if "._" not in name} == {*MODULES, "highbar_pytest"}
+
+
+def regenerate_signatures():
+    wrapper = textwrap.TextWrapper(
+        98, subsequent_indent=" " * 8, break_long_words=False, break_on_hyphens=False
+    )
+    page = PAGE.read_text(encoding="utf-8")
+    for module in MODULES:
+        if not section(page, module):
+            page += f"\n## `{module}`\n\n```text\n\n```\n"
+        start, end = section(page, module).span("signatures")
+        page = page[:start] + "\n".join(map(wrapper.fill, listing(module))) + page[end:]
+    PAGE.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    regenerate_signatures()
