@@ -72,7 +72,10 @@ async def read_mcp_result(
     """Note an MCP server's error flag, which the SDK leaves out of the tool's result."""
     with guard("read an MCP tool's result", on_failure=hb.record_gap):
         running, result = _running.get(), options["result"]
-        has_failed = getattr(result, "is_error", False) or getattr(result, "isError", False)
+        if hasattr(result, "is_error"):
+            has_failed = result.is_error
+        else:  # mcp 1. With fastmcp loaded, reading this name from a later release warns
+            has_failed = getattr(result, "isError", False)
         if has_failed and running is not None and running.tool.name == options["tool_display_name"]:
             texts = [block.text for block in result.content if block.type == "text"]
             running.call.error = "\n".join(texts) or "The MCP server reports a failure"

@@ -11,7 +11,7 @@ from highbar import Highbar
 from highbar.adapter import find_stub, guard
 
 from ._calls import ask_stub, copy_with
-from ._tools import read_arguments
+from ._tools import defaults_in, read_arguments
 
 
 class _StayWithAgent(Exception):
@@ -30,9 +30,14 @@ async def execute(
 
 def _traced(hb: Highbar, handoff: Any, call_id: str) -> Any:
     stub = find_stub(handoff.tool_name)
+    defaults = {}
+    with guard("read a handoff's parameters"):
+        defaults = defaults_in(handoff.input_json_schema)
 
     async def on_invoke_handoff(context: Any, text: str) -> Any:
         sent = read_arguments(text)
+        if "args" in sent:
+            sent["args"] = defaults | sent["args"]
         with hb.start_call(handoff.tool_name, call_id=call_id, stub=stub, **sent) as call:
             if stub is None:
                 answer = await handoff.on_invoke_handoff(context, text)

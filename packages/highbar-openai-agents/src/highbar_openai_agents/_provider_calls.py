@@ -11,7 +11,7 @@ from highbar.adapter import read_item, record_provider_call, structured
 from ._calls import command_error
 
 # Items that are no tool's run.
-_INERT = ("compaction", "mcp_approval_response", "message", "reasoning")
+_INERT = ("additional_tools", "compaction", "mcp_approval_response", "message", "reasoning")
 # Calls that hold their own result.
 _COMPLETE = ("code_interpreter", "file_search", "image_generation", "mcp", "web_search")
 # Calls whose result is an item of its own, possibly in a later response.

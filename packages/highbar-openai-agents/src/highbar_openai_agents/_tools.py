@@ -106,7 +106,7 @@ def read_arguments(text: Any, omitted: frozenset[str] = frozenset()) -> dict[str
 def parameters_of(tool: FunctionTool) -> Parameters:
     function = getattr(tool, "__wrapped__", None)
     if function is None:
-        known = Parameters(defaults=_definition(tool.params_json_schema).defaults)
+        known = Parameters(defaults=defaults_in(tool.params_json_schema))
         if tool._mcp_tool_binding is not None:
             known.alias = tool._mcp_tool_binding[1]
         elif inspect.isroutine(tool.on_invoke_tool):
@@ -124,7 +124,7 @@ def _read_function(function: Any, tool: FunctionTool) -> Parameters:
     """A strict schema has lost some of the defaults, so they are read from the function."""
     signature = Signature(function)
     offered = tool.params_json_schema.get("properties", {})
-    defaults = _definition(tool.params_json_schema).defaults
+    defaults = defaults_in(tool.params_json_schema)
     omitted = set()
     for name, parameter in inspect.signature(function).parameters.items():
         if name not in offered or parameter.kind in _VARIADIC:
@@ -155,6 +155,10 @@ def _recorded_parameters(tool: Any) -> list[str] | None:
     if names is None:
         return None
     return [name for name in names if name not in omitted]
+
+
+def defaults_in(schema: dict[str, Any]) -> dict[str, Any]:
+    return _definition(schema).defaults
 
 
 def _definition(schema: dict[str, Any]) -> Definition:
