@@ -235,3 +235,32 @@ def test_missing_method(hb, monkeypatch, owner, name):
     monkeypatch.delattr(getattr(_beta_runner, owner), name)
     with pytest.raises(RuntimeError, match=f"{owner}.{name}"):
         instrument(hb)
+
+
+@both_modes
+@pytest.mark.parametrize(("answer", "sent"), [({"ok": True}, '{"ok":true}'), (7, "7")])
+def test_a_stubs_data_reaches_the_model_as_json(hb, watched, is_async, answer, sent):
+    instrument(hb)
+    watched.stub("refund", side_effect=lambda **args: answer)
+    model = Model([use("refund", {"order_id": "1"})], DONE)
+    model.run([beta_async_tool(as_async(refund)) if is_async else beta_tool(refund)], is_async)
+    assert model.requests[-1]["messages"][-1]["content"][0]["content"] == sent
+    watched.assert_calls(call("refund").returning(answer))
+
+
+def test_a_default_that_only_the_schema_has(hb, watched):
+    instrument(hb)
+    schema = {"type": "object", "properties": {"force": {"type": "boolean", "default": True}}}
+    tool = beta_tool(lambda **args: "wiped", name="wipe", input_schema=schema)
+    Model([use("wipe", {})], DONE).run([tool])
+    watched.assert_calls(call("wipe", force=True))
+
+
+def test_a_guardrail_cannot_verify_what_a_factory_makes(hb, watched):
+    def wipe(table: str = pydantic.Field(default_factory=lambda: "users")) -> str:
+        return "wiped"
+
+    instrument(hb)
+    Model([use("wipe", {})], DONE).run([beta_tool(wipe)])
+    with pytest.raises(AssertionError, match="Cannot verify"):
+        watched.assert_not_called(call("wipe", table="users"))

@@ -71,6 +71,28 @@ async def under_the_agents_sdk(hb, server, name):
             )
 
 
+async def under_anthropics_runner(hb, server, name):
+    adapter = pytest.importorskip("highbar_anthropic")
+    import anthropic
+    import httpx2
+    from anthropic.lib.tools.mcp import async_mcp_tool
+    from mcp import Client
+
+    use = {"type": "tool_use", "id": "use_1", "name": name, "input": ORDER}
+    message = {"role": "assistant", "content": [use], "stop_reason": "tool_use", "usage": {}}
+    replies = iter([message, {**message, "content": [], "stop_reason": "end_turn"}])
+    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=next(replies)))
+    http = httpx2.AsyncClient(transport=transport)
+    model = anthropic.AsyncAnthropic(base_url="http://127.0.0.1:9", api_key="x", http_client=http)
+    async with Client(server) as shop, model:
+        tools = [async_mcp_tool(tool, shop.session) for tool in (await shop.list_tools()).tools]
+        with instrumented(adapter, hb):
+            runner = model.beta.messages.tool_runner(
+                model="m", max_tokens=9, messages=[], tools=tools
+            )
+            await runner.until_done()
+
+
 @contextlib.contextmanager
 def instrumented(adapter, hb):
     adapter.instrument(hb)
@@ -80,7 +102,9 @@ def instrumented(adapter, hb):
         adapter.uninstrument()
 
 
-@pytest.fixture(params=[under_langchain, under_pydantic_ai, under_the_agents_sdk])
+@pytest.fixture(
+    params=[under_langchain, under_pydantic_ai, under_the_agents_sdk, under_anthropics_runner]
+)
 def run(request, hb):
     pytest.importorskip("fastmcp")
 
@@ -90,6 +114,7 @@ def run(request, hb):
     return run
 
 
+@pytest.mark.filterwarnings("error:Accessing `CallToolResult")
 def test_counts_once(run, trace, file):
     run("refund")
     trace.assert_calls(call("refund", **ORDER).returning("refunded"), "charge")

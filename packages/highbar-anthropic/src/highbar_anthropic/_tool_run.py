@@ -11,7 +11,7 @@ from highbar.adapter import describe_error, find_stub, guard
 
 from ._provider_calls import read_content
 from ._requests import ToolUse
-from ._tools import signature_of, with_defaults
+from ._tools import other_defaults, signature_of, with_defaults
 
 
 class ToolRun:
@@ -30,12 +30,14 @@ class ToolRun:
             sent, raw_args = {}, sent
         signature = None
         self._args: Mapping[str, Any] = {}
+        defaults: dict[str, Any] = {}
         with guard("read a tool's arguments", on_failure=hb.record_gap):
             signature = signature_of(tool)
             self._args = sent if signature is None else with_defaults(signature, sent)
+            defaults = other_defaults(tool, signature)
         self.recorded = hb.start_call(
             self.name,
-            {**sent, **self._args} if raw_args is None else None,
+            {**defaults, **sent, **self._args} if raw_args is None else None,
             raw_args=raw_args,
             call_id=tool_use.id,
             namespace=namespace,
@@ -51,7 +53,13 @@ class ToolRun:
         except Exception as error:
             self.recorded.error = error
             raise
-        return self._result
+        return self._content()
+
+    def _content(self) -> Any:
+        """A stub may answer with any data, but the runner takes only text or content blocks."""
+        if self.stub is None or self._result is None or self._tool is None:
+            return self._result
+        return ToolUse(self._tool_use).reply(self._result)["content"]
 
     def _answer(self, input: object) -> Any:
         if self.stub is not None:
@@ -91,7 +99,7 @@ class AsyncToolRun(ToolRun):
         except Exception as error:
             self.recorded.error = error
             raise
-        return self._result
+        return self._content()
 
     async def astubbed_member_result(self) -> dict[str, Any]:
         try:

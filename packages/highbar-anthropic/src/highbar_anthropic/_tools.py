@@ -17,6 +17,10 @@ from ._messages import provider_tool_names
 _cached_signature = lru_cache(maxsize=512)(Signature)
 
 
+class Unknown:
+    """A value that cannot be known. Core records it as "<Unknown>", and marks it degraded."""
+
+
 def signature_of(tool: Any) -> Signature | None:
     """Return None for a tool that is not made from a function, such as the memory tool."""
     function = getattr(tool, "func", None)
@@ -50,6 +54,21 @@ def with_defaults(signature: Signature, sent: Mapping[str, Any]) -> dict[str, An
         else:
             args[name] = value.default
     return args
+
+
+def other_defaults(tool: Any, signature: Signature | None) -> dict[str, Any]:
+    """Return the defaults in the schema, and `Unknown` for those that a factory makes."""
+    defaults: dict[str, Any] = {}
+    schema = getattr(tool, "input_schema", None)
+    if not isinstance(schema, Mapping):
+        return defaults
+    (definition,) = read_definition({"name": tool.name, "input_schema": schema})
+    defaults |= definition.defaults
+    if signature is not None:
+        for name in set(definition.params or ()).difference(schema.get("required") or (), defaults):
+            if name in signature.named:
+                defaults[name] = Unknown()
+    return dict(as_sent(signature, defaults))
 
 
 def declare(hb: Highbar, tools: Iterable[Any]) -> None:
