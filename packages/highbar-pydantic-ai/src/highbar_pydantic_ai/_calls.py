@@ -29,7 +29,7 @@ async def call_tool(
 ) -> Any:
     """Do as `toolset.call_tool` does."""
     run = partial(toolset.call_tool, name, args, ctx, tool)
-    stub = find_stub(name)
+    stub: Any = find_stub(name)
     if stub is None and not hb.active:
         return await run()
     info, recorded, steps = ToolInfo(name), args, []
