@@ -32,6 +32,13 @@ def complaints():
     assert not handler.messages, handler.take()
 
 
+@pytest.fixture(autouse=True)
+def tracing_is_off(request, monkeypatch):
+    """The `trace` fixture of any one test switches tracing on for the whole run."""
+    if "trace" not in request.fixturenames:
+        monkeypatch.delenv("HIGHBAR_TRACES_URL", raising=False)
+
+
 @pytest.fixture
 def file(tmp_path):
     return TraceFile(tmp_path / "trace.jsonl")

@@ -12,7 +12,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        sessions: ["lint types tests", "demo interop browser", "cluster", "package", "matrix"]
+        sessions: ["lint types tests slow", "demo interop browser", "cluster", "package", "matrix"]
     env:
       CHROMIUM: /usr/bin/google-chrome
     steps:

@@ -191,6 +191,7 @@ def test_concurrent_requests_keep_their_own_tags(server):
     assert sorted(call["context"]["test"] for call in calls) == sorted(ids)
 
 
+@pytest.mark.slow
 def test_load_over_two_workers(http_driver, workers, file):
     def request(number):
         with contextlib.closing(Client(running)) as client:

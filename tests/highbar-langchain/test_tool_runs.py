@@ -176,6 +176,7 @@ def test_cancelled_sync_tool_ends_long_after(hb, file):
     assert wait_for(lambda: file.records("tool")[1:])[0]["result"] is True
 
 
+@pytest.mark.slow
 def test_no_state_is_left_after_10_000_calls(file, monkeypatch):
     monkeypatch.setattr(_open_runs, "MAX_OPEN", 50)
     monkeypatch.setattr(_open_runs, "tools", {})

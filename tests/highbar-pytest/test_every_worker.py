@@ -107,6 +107,7 @@ def test_in_process(pytester, run, tool):
 
 
 @pytest.mark.parametrize("tool", ["refund", "look"])
+@pytest.mark.slow
 def test_on_a_live_server(pytester, run, tool, file):
     command = "uvicorn --host 127.0.0.1 --port {port} --lifespan off support.worker_server:app"
     with serve(command, HIGHBAR_TRACES_URL=file.path) as server:

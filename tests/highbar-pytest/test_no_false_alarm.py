@@ -4,6 +4,7 @@ import pytest
 
 
 @pytest.mark.parametrize("where", ["in process", "one server", "two server processes"])
+@pytest.mark.slow
 def test_200_of_200_with_parallel_calls_on_two_workers(run, live, where):
     source = """
         @pytest.mark.parametrize("n", range(200))

@@ -163,6 +163,7 @@ def test_a_fork_follows_the_tests_although_a_conftest_named_another_file(run, py
     assert run(source).code == 0
 
 
+@pytest.mark.slow
 def test_memory_is_flat_over_passing_tests(run):
     source = """
         import gc, tracemalloc

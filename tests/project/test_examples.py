@@ -33,6 +33,7 @@ def test_the_openai_shop_asks_the_model_that_is_named(file):
     assert file.one()["result"]["status"] == "delivered"
 
 
+@pytest.mark.slow
 def test_200_tests_on_two_workers_share_one_live_shop(file, pytester, monkeypatch):
     command = "gunicorn --bind 127.0.0.1:{port} --workers 2 --threads 4 shop.langchain_app:app"
     with serve(command, HIGHBAR_TRACES_URL=file.path) as server:

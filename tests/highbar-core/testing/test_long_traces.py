@@ -17,6 +17,7 @@ def calls(count, overlap):
 
 
 @pytest.mark.parametrize("overlap", [0.5, 3.5])
+@pytest.mark.slow
 def test_an_ordered_pattern_takes_linear_memory(trace_of, verdict, overlap):
     def peak(count):
         parent = tool("agent", started_at=-1, ended_at=count + 9)

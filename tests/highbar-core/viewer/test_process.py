@@ -106,6 +106,7 @@ def test_follow(path, tmp_path):
 
 @pytest.mark.parametrize("shape", ["one turn", "turns that never end", "no turn"])
 @needs_linux
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_file(path, shape):
     def line(n):
         fields = {"one turn": {"turn_id": "1"}, "no turn": {}}.get(shape, {"turn_id": str(n)})
