@@ -14,6 +14,7 @@ from ._encoding.json_text import structured, to_json
 from ._frameworks import INJECTED, INTERRUPTS
 from ._guard import describe_error, guard
 from ._provider_calls import read_item, record_provider_call
+from ._provider_items import ProviderItems, command_error
 from ._recording.scope import CALL_FINDERS
 from ._tools.schemas import Definition, read_definition
 from ._tools.signature import Signature
@@ -21,11 +22,13 @@ from ._tools.stubs import find_stub, on_stub
 
 __all__ = [
     "Definition",
+    "ProviderItems",
     "Signature",
     "ToolRequest",
     "Toolbox",
     "add_call_finder",
     "check_highbar",
+    "command_error",
     "describe_error",
     "find_stub",
     "guard",

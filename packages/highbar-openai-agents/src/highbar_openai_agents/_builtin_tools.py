@@ -11,9 +11,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from highbar import Call, Highbar
-from highbar.adapter import Signature, find_stub, guard, read_item, structured
+from highbar.adapter import Signature, command_error, find_stub, guard, read_item, structured
 
-from ._calls import as_dict, ask_stub, command_error, copy_with
+from ._calls import as_dict, ask_stub, copy_with
 from ._tools import Unknown
 
 # Where the SDK's description of a call keeps the tool, and where that tool keeps its code.

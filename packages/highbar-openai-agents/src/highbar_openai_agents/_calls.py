@@ -42,16 +42,3 @@ def name_timeout(error: BaseException, started: float, limit: float | None) -> B
     if monotonic() - started + _TIMER_HEAD_START < limit:
         return error
     return TimeoutError(f"timed out after {limit:g} seconds")
-
-
-def command_error(outputs: Any) -> str | None:
-    """Return why a shell's commands failed. Its output is "completed" even if one has."""
-    if not isinstance(outputs, list):
-        return None
-    for output in outputs:
-        outcome = output.get("outcome") or {}
-        if outcome.get("type") == "timeout":
-            return "A command timed out"
-        if outcome.get("exit_code"):
-            return f"A command exited with code {outcome['exit_code']}"
-    return None

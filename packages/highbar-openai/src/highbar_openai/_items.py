@@ -31,21 +31,23 @@ LEFT_TO_USER = frozenset(
     {"apply_patch_call", "computer_call", "local_shell_call", "mcp_approval_request", "shell_call"}
 )
 
-#: Calls that the provider runs, each with the field of its own item that holds the result.
-RESULT_FIELDS = {
-    "code_interpreter_call": "outputs",
-    "file_search_call": "results",
-    "image_generation_call": "result",
-    "mcp_call": "output",
-    "web_search_call": "results",
-}
+#: Calls that the provider runs, and that hold their own result.
+WITH_RESULT = frozenset(
+    {
+        "code_interpreter_call",
+        "file_search_call",
+        "image_generation_call",
+        "mcp_call",
+        "web_search_call",
+    }
+)
 
 #: Calls that the provider runs, and whose result is an item of its own.
 WITH_OUTPUT_ITEM = frozenset(
     {"clock_call", "program", "tool_search_call", "video_metadata_call", "video_read_call"}
 )
 
-KNOWN_CALLS = frozenset({*DISPATCHED, *LEFT_TO_USER, *RESULT_FIELDS, *WITH_OUTPUT_ITEM})
+KNOWN_CALLS = frozenset({*DISPATCHED, *LEFT_TO_USER, *WITH_RESULT, *WITH_OUTPUT_ITEM})
 
 
 @dataclass
@@ -94,7 +96,7 @@ def has_run(call: CallItem) -> bool:
     item_type = type_of(call.item)
     if item_type == "shell_call":
         return in_container(call.item)
-    return item_type in RESULT_FIELDS or item_type in WITH_OUTPUT_ITEM
+    return item_type in WITH_RESULT or item_type in WITH_OUTPUT_ITEM
 
 
 def in_container(shell: Any) -> bool:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-import threading
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
-from highbar import Call, Highbar
-from highbar.adapter import read_item, record_provider_call, structured, to_json
+from highbar import Highbar
+from highbar.adapter import ProviderItems, read_item, record_provider_call, to_json
 
 from ._fields import get_field, text_field
-from ._items import RESULT_FIELDS, CallItem, in_container, kind_of, type_of
+from ._items import CallItem, in_container, type_of
 from ._requests import OpenAIRequest
 
 # The tools that the provider runs, by the start of their type, as in "web_search_preview".
@@ -26,8 +24,7 @@ _PROVIDER_TOOLS = {
     "video_read": "video_read",
     "web_search": "web_search",
 }
-_OUTPUT_RESULT_FIELDS = ("output", "result", "tools", "outputs", "results")
-_MAX_AWAITED_OUTPUTS = 1000
+_OUTCOME_FIELDS = ("call_id", "error", "output", "outputs", "result", "results", "status", "tools")
 
 
 def provider_tool_names(schema: Mapping[str, Any]) -> list[str]:
@@ -52,49 +49,27 @@ def builtin_request(item: Any) -> OpenAIRequest:
     return OpenAIRequest("responses", name, arguments, call_id=call_id)
 
 
-@dataclass
-class Outcome:
-    #: False if the provider has not said that the call is over.
-    ended: bool
-    result: Any = None
-    error: Any = None
-
-
 class ProviderCalls:
-    """Records the calls that ran elsewhere. An output may come in a later reply than its call."""
+    """Records the calls that ran elsewhere."""
 
     def __init__(self, hb: Highbar) -> None:
         self._hb = hb
-        self._lock = threading.Lock()
-        #: The latest calls that came without their output, by kind and `call_id`. The value is
-        #: None if the call has ended all the same.
-        self._awaited: dict[tuple[str, str], Call | None] = {}
+        self._items = ProviderItems(hb)
 
     def record(self, found: CallItem, request: OpenAIRequest, args: Any) -> None:
         """`args` are the request's arguments as they are to be recorded."""
-        outcome = _outcome_of(found)
-        call = self._record(request, args, outcome)
-        if found.output is None and type_of(found.item) not in RESULT_FIELDS:
-            with self._lock:
-                self._awaited[_key(found.item)] = None if outcome.ended else call
-                if len(self._awaited) > _MAX_AWAITED_OUTPUTS:
-                    del self._awaited[next(iter(self._awaited))]
+        output = None if found.output is None else _as_dict(found.output)
+        self._items.record(
+            _as_dict(found.item),
+            output,
+            request.name,
+            args,
+            call_id=request.call_id,
+            raw_args=request.raw_args,
+        )
 
     def record_lone_output(self, output: Any) -> None:
-        """End the call that an earlier reply began, such as a program that waited for a tool."""
-        with self._lock:
-            is_awaited = _key(output) in self._awaited
-            call = self._awaited.pop(_key(output), None)
-        outcome = _outcome_of_output(output)
-        if call is not None:
-            if outcome.ended:
-                call.result = structured(outcome.result)
-                call.end(error=outcome.error)
-        elif not is_awaited or outcome.error:
-            self._hb.record_gap(
-                f"a reply has an item of type {type_of(output)!r} without its call, so a tool's "
-                "run is not recorded. Pass the whole response to the dispatcher"
-            )
+        self._items.record_output(_as_dict(output))
 
     def record_executed_tool(self, entry: Any) -> None:
         """Record an entry of Groq's `executed_tools`."""
@@ -107,78 +82,29 @@ class ProviderCalls:
                 name = name[: len(name) // 2]
         request = OpenAIRequest("chat", name or text_field(entry, "type"), arguments)
         result = _first_field(entry, "output", "search_results", "code_results", "browser_results")
-        error = _error_of(entry)
-        self._record(
-            request, request.args, Outcome(bool(error) or result is not None, result, error)
-        )
-
-    def _record(self, request: OpenAIRequest, args: Any, outcome: Outcome) -> Call | None:
-        keywords: dict[str, Any] = {"status": "completed" if outcome.ended else None}
-        if outcome.result is not None:
-            keywords["result"] = outcome.result
-        return record_provider_call(
+        status = None
+        if get_field(entry, "status") in ("failed", "error"):
+            status = "failed"
+        elif result is not None:
+            status = "completed"
+        outcome = {} if result is None else {"result": result}
+        record_provider_call(
             self._hb,
             request.name,
-            args,
-            call_id=request.call_id,
+            request.args,
             raw_args=request.raw_args,
-            error=outcome.error,
-            **keywords,
+            status=status,
+            error=get_field(entry, "error"),
+            **outcome,
         )
 
 
-def _key(item: Any) -> tuple[str, str]:
-    return kind_of(item), text_field(item, "call_id")
-
-
-def _outcome_of(call: CallItem) -> Outcome:
-    error = _error_of(call.item)
-    if call.output is not None:
-        outcome = _outcome_of_output(call.output)
-        outcome.error = outcome.error or error
-        return outcome
-
-    item_type = type_of(call.item)
-    status = get_field(call.item, "status")
-    result = get_field(call.item, RESULT_FIELDS.get(item_type, "output"))
-    if item_type == "shell_call":
-        ended = False  # its status is about writing the commands, and says nothing of their exit
-    elif status:
-        ended = status == "completed"
-    elif item_type in RESULT_FIELDS and item_type != "mcp_call":
-        ended = True
-    else:
-        ended = result is not None
-    return Outcome(ended or bool(error), result, error)
-
-
-def _outcome_of_output(output: Any) -> Outcome:
-    result = _first_field(output, *_OUTPUT_RESULT_FIELDS)
-    error = _error_of(output)
-    if not error and kind_of(output) == "shell" and isinstance(result, list):
-        error = _command_error(result)
-    ended = text_field(output, "status") in ("", "completed")
-    return Outcome(ended or bool(error), result, error)
-
-
-def _error_of(item: Any) -> Any:
-    error = get_field(item, "error")
-    if error:
-        return error
-    if get_field(item, "status") in ("failed", "error"):
-        return "The provider reports a failure"
-    return None
-
-
-def _command_error(command_outputs: list[Any]) -> str | None:
-    """A shell's output is "completed" even if a command has failed."""
-    for command_output in command_outputs:
-        if get_field(command_output, "outcome", "type") == "timeout":
-            return "A command timed out"
-        exit_code = get_field(command_output, "outcome", "exit_code")
-        if exit_code:
-            return f"A command exited with code {exit_code}"
-    return None
+def _as_dict(item: Any) -> dict[str, Any]:
+    """Return an item's fields, with a shell's outputs as plain data too."""
+    fields = {name: get_field(item, name) for name in _OUTCOME_FIELDS}
+    if type_of(item) == "shell_call_output":
+        fields["output"] = json.loads(to_json(fields["output"]))
+    return fields | {"type": type_of(item)}
 
 
 def _first_field(item: Any, *names: str) -> Any:
