@@ -249,6 +249,37 @@ def test_the_run_report(page_of, tmp_path, workers):
     expect(page.locator(".signature")).to_have_count(3)
 
 
+EXCUSED = """
+import highbar, pytest
+refund = highbar.Highbar().tool(lambda id: id, name="refund")
+
+def test_a(trace):
+    pytest.skip("no key")
+
+@pytest.mark.xfail
+def test_b(trace):
+    refund(1)
+    trace.assert_not_called("refund")
+"""
+
+
+def test_the_run_report_says_why_a_test_was_excused(page_of, tmp_path):
+    (tmp_path / "test_it.py").write_text(EXCUSED)
+    command = [sys.executable, "-m", "pytest", "--highbar-html=page.html"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    page = page_of()
+    expect(page.locator(".verdict")).to_have_text(["skipped", "xfailed"])
+    expect(page.locator(".test pre")).to_contain_text(["no key", "refund must not be called"])
+    expect(page.locator("details.offending")).to_have_count(1)
+
+
+def test_a_summary_shows_an_empty_text_and_a_change_of_direction(page_of, hb, file):
+    hb.record("say", {"text": "\u202eabc"}, result="")
+    page = page_of(file.path)
+    expect(page.locator(".signature")).to_have_text(r'say(text="\u202eabc")')
+    expect(page.locator(".outcome")).to_have_text('→ ""')
+
+
 def test_it_renders_in_firefox(hb, file, tmp_path):
     firefox = shutil.which("firefox-esr") or shutil.which("firefox")
     assert firefox, "install Firefox"

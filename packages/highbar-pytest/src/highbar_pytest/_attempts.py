@@ -24,16 +24,19 @@ class Attempt:
     violation: str | None = None
     #: The message of each failure, for the page.
     failures: list[str] = field(default_factory=list)
+    #: "skipped" or "xfailed", and why, for the page.
+    excuse: tuple[str, str] = ("skipped", "")
 
     def add_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         if report.passed and call.when == "call":
             self.passed = True
         if report.failed and call.excinfo is not None:
-            self.failures.append(
-                "".join(traceback.format_exception_only(call.excinfo.value)).strip()
-            )
+            self.failures.append(_message_of(call.excinfo.value))
         elif report.failed:
             self.failures.append(report.longreprtext)
+        elif report.skipped and call.excinfo is not None:
+            outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
+            self.excuse = outcome, _message_of(call.excinfo.value)
         violation = self.trace.violation
         if report.failed and violation and call.excinfo is not None:
             # The test may have expected that failure, and then have failed for another reason.
@@ -43,6 +46,10 @@ class Attempt:
 
     def check_again(self) -> None:
         self.trace.check_guardrails(calls_only=not self.passed)
+
+
+def _message_of(error: BaseException) -> str:
+    return "".join(traceback.format_exception_only(error)).strip()
 
 
 class Attempts:

@@ -82,13 +82,13 @@ class Page:
 
 def _entry(title: str, attempt: Attempt) -> dict[str, Any]:
     recording, complete = attempt.trace.recording()
-    outcome = "passed" if attempt.passed else "skipped"
+    outcome, message = ("passed", "") if attempt.passed else attempt.excuse
     if attempt.failures:
-        outcome = "failed"
+        outcome, message = "failed", "\n\n".join(attempt.failures)
     return {
         "name": title,
         "outcome": outcome,
-        "message": "\n\n".join(attempt.failures),
+        "message": message,
         "recording": recording,
         "complete": complete,
     }

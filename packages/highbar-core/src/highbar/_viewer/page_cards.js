@@ -13,7 +13,7 @@ const MARKS = {
   late: "It began or ended after its turn had ended.",
   interrupted: "It paused for a human, or handed over control.",
   degraded: "A value was cut, redacted, omitted or described.",
-  untagged: "It is in no turn and has no context, as from a new thread.",
+  untagged: "It is in no turn and has no context, as from a new thread or a test that opens no turn.",
   "requested, not run": "The model asked for it, and no call was recorded in that turn.",
 };
 
@@ -45,7 +45,12 @@ function preview(text, length) {
   if (hit > length / 4 && text.length > MIN_ARGUMENT_LENGTH) start = hit - 10;
   const part = text.slice(start, start + length).replace(/^[\udc00-\udfff]|[\ud800-\udbff]$/g, "");
   const shown = (start > 0 ? "…" : "") + part + (start + length < text.length ? "…" : "");
-  return element("bdi", "", highlighted(shown));
+  return element("bdi", "", highlighted(withDirectionControlsEscaped(shown) || '""'));
+}
+
+// One that is left open would reorder the rest of a summary, such as a value's closing quote.
+function withDirectionControlsEscaped(text) {
+  return text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (control) => `\\u${control.charCodeAt(0).toString(16)}`);
 }
 
 // Works on the text, which may hold integers that JavaScript would round.
