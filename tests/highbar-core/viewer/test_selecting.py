@@ -65,3 +65,9 @@ def test_a_late_success_is_no_failure(show, path):
     unfinished = tool("slow", unfinished=True, error="Unfinished", **call)
     write(path, unfinished, record("turn", turn_id="w-1", ts=2), tool("slow", ts=3, **call))
     assert show(path).out.endswith("1 turn · 1 call\n")
+
+
+def test_an_unknown_test_gets_no_page(show, trace):
+    page = trace.with_name("page.html")
+    assert show(trace, "--test", "nope", "--html", page).code == 1
+    assert not page.exists()

@@ -11,6 +11,7 @@ import json
 import os
 import shutil
 import tempfile
+import weakref
 from collections.abc import Container
 from importlib.resources import files
 from string import Template
@@ -40,7 +41,8 @@ class PageOutput:
         #: The files, or in a test run's report the tests, that the turns come from.
         self._sources: list[dict[str, Any]] = []
         self._offenders: Container[str | None] = ()
-        self._cards = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finish`)
+        self._cards = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finalize`)
+        weakref.finalize(self, self._cards.close)
         self._card_count = 0
         self._call_count = 0
         self._calls_left_out = 0
@@ -90,7 +92,7 @@ class PageOutput:
                 f"The page is full: {calls} and {turns} are left out. {advice}", EXIT_OK
             )
         before, after = _template()
-        with self._cards, open(self._path, "wb", opener=_open_for_owner_only) as file:
+        with open(self._path, "wb", opener=_open_for_owner_only) as file:
             file.write(before + b'{"run":' + _embeddable_json(self._run()) + b',"cards":[')
             self._cards.seek(0)
             shutil.copyfileobj(self._cards, file)

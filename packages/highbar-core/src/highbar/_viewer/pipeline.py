@@ -140,6 +140,8 @@ class Pipeline:
         if reason is not None:
             is_unknown_test = self._filters.test is not None and not self._has_test
             self._status.report_problem(reason, EXIT_FAILED if is_unknown_test else EXIT_OK)
+            if is_unknown_test and self._is_page:
+                return  # an empty page would only mislead
         self._summary.may_lack_calls |= bool(self._status.problems)
         self._output.finish()
 
