@@ -92,7 +92,7 @@ def conda_create(session: nox.Session, folder: Path, *arguments: str) -> None:
 
 def install(session: nox.Session, *libraries: str, stacks: Iterable[str] = LIBRARIES) -> None:
     editables = [f"--editable=packages/highbar-{stack}" for stack in stacks]
-    session.install("--compile-bytecode", *editables, *libraries)
+    session.install(*editables, *libraries)
 
 
 def install_runner(session: nox.Session, python: str) -> Path:
@@ -123,7 +123,7 @@ def lint(session: nox.Session) -> None:
 def types(session: nox.Session) -> None:
     """Check the packages' source with strict mypy."""
     install(session, "mypy", "django-stubs", *EVERYTHING)
-    session.run("mypy")
+    session.run("mypy", "--num-workers=2")
 
 
 @nox.session
@@ -257,16 +257,8 @@ def windows(session: nox.Session) -> None:
 @nox.session(python=BENCH_PYTHON)
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`."""
-    install(
-        session,
-        *EVERYTHING,
-        "langfuse",
-        "langsmith",
-        "logfire",
-        "opentelemetry-sdk",
-        "vcrpy",
-        "playwright",
-    )
+    peers = ["langfuse", "langsmith", "logfire", "opentelemetry-sdk", "vcrpy"]
+    install(session, "--compile-bytecode", *EVERYTHING, *peers, "playwright")
     for name in session.posargs or [
         "peers",
         "costs",
