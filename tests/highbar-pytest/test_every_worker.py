@@ -80,6 +80,11 @@ def test_guarded(trace):
 """
 
 
+@pytest.fixture(autouse=True)
+def wide_terminal(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "300")  # pytest 8.0 cuts its summary's lines, even with -vv
+
+
 def run_cells(pytester, run, template, tool, *options, **fields):
     """Return the modules, those of them whose guardrail failed, and the exit code."""
     modules = set()
