@@ -23,7 +23,6 @@ from typing import NamedTuple
 from workloads import LAST, RESULTS
 
 ROUNDS = 30
-IMPORT_ROUNDS = 9
 CALLS = {name: 200 if name == "small" else 20 for name in RESULTS} | {"off": 1000}
 LIMITS = {"small": 4.0, "100 rows": 1.8, "off": 0.3, "import and first tool": 15.0}
 
@@ -137,7 +136,7 @@ def main(sdk_python: str) -> None:
             check_recorded(label, Path(folder, label).read_bytes())
     imports = [
         {label: first_tool_ms(pythons[label], tracer) for label, tracer in TRACERS.items()}
-        for _ in range(IMPORT_ROUNDS)
+        for _ in range(ROUNDS)
     ]
     floor = us.pop("floor")
     floor["off"] = floor["small"]
