@@ -56,7 +56,6 @@ class RecordIndex:
         #: The turn that each inner turn began in, by their ids.
         self.parent_turn_ids: dict[str | None, str | None] = {}
         self._witnessed = Witnessed()
-        self._requests_of_witnessed: dict[int, list[RequestedCall]] = {}
         self.handoffs = Handoffs()
         #: Whether the records are from many hosts' files, and the file of each call and turn.
         self.is_from_folder = False
@@ -105,15 +104,14 @@ class RecordIndex:
 
     def _add_model_call(self, record: Record) -> None:
         requests = requests_in(record)
-        original = self._witnessed.take_original_of(record)
-        if original is None:
+        known = self._witnessed.take_requests_repeated_by(record)
+        if known is None:
             self.model_calls.append(record)
             self.model_attempts.append(record)
             self._add_requests(requests, record)
             return
         if record.get("error"):
             self.model_calls.append(record)
-        known = self._requests_of_witnessed.pop(id(original))
         self._add_requests(not_yet_known(requests, known), record)
         for request in known:  # under the id that the adapter would withdraw it by
             key = _RequestKey(request.turn_id, request.fn, request.call_id)
@@ -121,11 +119,11 @@ class RecordIndex:
                 self._withdrawable[key].append(request)
 
     def _add_witnessed(self, record: Record) -> None:
-        self._witnessed.add(record)
+        requests = requests_in(record)
+        self._witnessed.add(record, requests)
         self.model_attempts.append(record)
         if not record.get("error"):  # the client may retry, and a recording then leaves it out
             self.model_calls.append(record)
-        requests = self._requests_of_witnessed[id(record)] = requests_in(record)
         self._add_requests(requests, record)
 
     def _add_requests(self, requests: list[RequestedCall], record: Record) -> None:

@@ -32,7 +32,7 @@ class _Sender(NamedTuple):
 
 
 class Senders:
-    """It learns from records in any order."""
+    """Who handed off the work of each resumed turn. It learns from records in any order."""
 
     def __init__(self) -> None:
         self._by_handoff: dict[str | None, _Sender] = {}
@@ -83,9 +83,9 @@ class Senders:
 
     def fill_in(self, record: Record) -> None:
         self.learn(record)
-        inherited = (
-            self.inherited(as_text(record.get("turn_id"))) if self._handoff_of_turn else None
-        )
+        if not self._handoff_of_turn:  # most traces have no hand-off, and this runs for each record
+            return
+        inherited = self.inherited(as_text(record.get("turn_id")))
         if inherited is not None:
             context, degraded = inherited.under(
                 record.get("context", {}), as_texts(record.get("degraded"))

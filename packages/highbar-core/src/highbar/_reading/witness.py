@@ -5,30 +5,42 @@ The runner's `witnessed` record always comes first, since the client has not rea
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from .lines import Record
 from .models import RequestedCall, requests_in
 
 _COUNTS = ("input_tokens", "output_tokens")
 
 
+class _Waiting(NamedTuple):
+    record: Record
+    requests: list[RequestedCall]
+
+
 class Witnessed:
     """The `witnessed` records that no `llm` record has repeated yet."""
 
     def __init__(self) -> None:
-        self._waiting: list[Record] = []
+        self._waiting: list[_Waiting] = []
 
-    def add(self, record: Record) -> None:
-        self._waiting.append(record)
+    def add(self, record: Record, requests: list[RequestedCall]) -> None:
+        self._waiting.append(_Waiting(record, requests))
 
-    def take_original_of(self, record: Record) -> Record | None:
-        """Return the one that an `llm` record repeats, the latest of those that fit best."""
+    def take_requests_repeated_by(self, record: Record) -> list[RequestedCall] | None:
+        """Return the requests of the one that an `llm` record repeats, or None if it is new.
+
+        Of those that fit best, that is the latest.
+        """
         if not self._waiting:
             return None
-        scores = [(_likeness(each, record), place) for place, each in enumerate(self._waiting)]
+        scores = [
+            (_likeness(each.record, record), place) for place, each in enumerate(self._waiting)
+        ]
         score, place = max(scores)
         if not score:
             return None
-        return self._waiting.pop(place)
+        return self._waiting.pop(place).requests
 
 
 def _likeness(witnessed: Record, record: Record) -> int:
@@ -56,11 +68,9 @@ def not_yet_known(repeated: list[RequestedCall], known: list[RequestedCall]) -> 
             twin = next((each for each in known if value and getattr(each, field) == value), None)
             if twin is not None:
                 # The adapter's name and id are those that its call will have.
-                twin.fn, twin.namespace, twin.call_id = (
-                    request.fn,
-                    request.namespace,
-                    request.call_id,
-                )
+                twin.fn = request.fn
+                twin.namespace = request.namespace
+                twin.call_id = request.call_id
                 known.remove(twin)
                 repeated.remove(request)
     return repeated
