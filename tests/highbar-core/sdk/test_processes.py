@@ -56,6 +56,31 @@ def test_import_is_small_and_starts_nothing(file):
     assert not loaded & {"highbar.archive", "highbar.testing", "highbar._reading", "highbar._cli"}
 
 
+def test_recording_imports_nothing(file):
+    # An import in the middle of a call could hang a child that another thread forks just then.
+    done = run_python(
+        """
+        import sys
+        import highbar
+        hb = highbar.Highbar(sys.argv[1])
+        @hb.tool
+        def pages(order):
+            yield {order}
+        before = set(sys.modules)
+        with hb.turn(message="hello"), hb.resume(hb.hand_off()):
+            list(pages(b"7"))
+            hb.run_tool("look", {"n": 1}, lambda n: object())
+            hb.record("pay", error=ValueError("declined"), started_at=1.5)
+            hb.record_llm(requested=[{"fn": "pay"}])
+            hb.record_gap("not followed")
+        print(*set(sys.modules) - before)
+        """,
+        file.path,
+    )
+    assert done.stdout.split() == []
+    assert [r["fn"] for r in file.records() if r["type"] == "tool"] == ["pages", "look", "pay"]
+
+
 def test_kill_leaves_the_start(run, file):
     kill = signal.SIGTERM if WINDOWS else signal.SIGKILL  # either ends the process at once
     done = run(f"refund(7, lambda: os.kill(os.getpid(), {kill:d}))", check=False)

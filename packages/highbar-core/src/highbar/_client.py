@@ -5,10 +5,9 @@ from __future__ import annotations
 import inspect
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from datetime import datetime
 from functools import partial
 from os import PathLike
-from typing import Any, TypeVar, cast, overload
+from typing import Any, Protocol, TypeVar, cast, overload
 
 from ._call import Call, run_in_call, state_of
 from ._encoding.encoder import DEFAULT_MAX_BYTES, Encoder
@@ -40,6 +39,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _instances: set[weakref.ref[Highbar]] = set()
+
+
+class SupportsTimestamp(Protocol):
+    """A `datetime`, or the like. To name that class would add up to a tenth to our import."""
+
+    def timestamp(self) -> float: ...
 
 
 class Highbar:
@@ -313,15 +318,15 @@ class Highbar:
                 self._encoder,
                 fn,
                 args,
-                call_id,
-                outer,
-                raw_args,
-                context,
-                namespace,
-                omitted,
-                stub is not None,
-                join,
-                self._begin_serving,
+                call_id=call_id,
+                parent=outer,
+                raw_args=raw_args,
+                context=context,
+                namespace=namespace,
+                omit=omitted,
+                is_stubbed=stub is not None,
+                join=join,
+                begin_turn=self._begin_serving,
             )
             return Call(state, stand_in)
         except Exception as failure:
@@ -346,8 +351,8 @@ class Highbar:
         *,
         result: Any = NOT_GIVEN,
         error: Any = None,
-        started_at: float | datetime | None = None,
-        ended_at: float | datetime | None = None,
+        started_at: float | SupportsTimestamp | None = None,
+        ended_at: float | SupportsTimestamp | None = None,
         **context: Any,
     ) -> None:
         """Record a call that is already over.

@@ -11,8 +11,6 @@ from enum import Enum, auto
 TEST_HEADER = "X-Highbar-Test"
 #: The request header that holds a token from `hb.hand_off()`.
 HANDOFF_HEADER = "X-Highbar-Handoff"
-#: What stands in the place of a value that is withheld.
-REDACTED = "[redacted]"
 #: How the `error` of a turn begins if its response was cut off or never begun.
 INCOMPLETE = "Incomplete: "
 

@@ -12,7 +12,7 @@ from types import TracebackType
 
 _QUIET_SECONDS = 60.0
 _MAX_CAUSES = 256
-_SIGNALS = tuple(signal.valid_signals())
+_SIGNALS = range(1, signal.NSIG)
 _logged_at: dict[tuple[str, type], float] = {}
 
 

@@ -7,10 +7,11 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .._format import REDACTED
 from .copying import NUMBERS
 from .text import looks_like_json, parse_json_text, pointer_step, quote, replace_surrogates
 
+#: What stands in the place of a value that is withheld.
+REDACTED = "[redacted]"
 REDACTED_JSON = quote(REDACTED)
 
 

@@ -7,13 +7,12 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
-from .._format import REDACTED
 from .._frameworks import ClassSet
 from .._guard import reraise_if_from_host
 from .argument_converters import argument_converter_for
 from .converters import DESCRIPTION, OBJECT, VALUE, defining_class, stored
 from .copying import NUMBERS
-from .redaction import RedactedKeys
+from .redaction import REDACTED, RedactedKeys
 from .text import parse_json_text
 
 #: A shorter text could stand in an error by chance.

@@ -8,11 +8,10 @@ from collections.abc import Callable, Mapping
 from itertools import islice
 from typing import Any, Protocol, TypeGuard
 
-from .._format import REDACTED
 from .._guard import reraise_if_from_host
 from .converters import DESCRIPTION, OBJECT, SET, VALUE, FindConverter, class_name
 from .fast_path import MAX_DEPTH, encode_if_plain
-from .redaction import RedactedKeys
+from .redaction import REDACTED, RedactedKeys
 from .text import pointer_step, quote, replace_surrogates, utf8_size
 
 _MAX_POINTERS = 100  # for one value

@@ -26,6 +26,7 @@ def start_call(
     encoder: Encoder,
     fn: object,
     args: object,
+    *,
     call_id: object,
     parent: object,
     raw_args: object,
@@ -71,8 +72,12 @@ def start_call(
     kind = AdapterCall
     if join is not False:
         link = read_link(join) if isinstance(join, Mapping) else {}
-        if link and not (outer and outer.id == link.get("id") and outer.sink.path == sink.path):
-            kind, turn, parent_id = ServedCall, begin_turn(link.get("test"), link.get("id")), None
+        # A client in this process is the call that we are inside, and can simply be joined.
+        is_inside_client = outer and outer.id == link.get("id") and outer.sink.path == sink.path
+        if link and not is_inside_client:
+            kind = ServedCall
+            turn = begin_turn(link.get("test"), link.get("id"))
+            parent_id = None
             if "id" in link:
                 name_fields = lines.join(name_fields, lines.text_field("same_as", link["id"]))
         elif outer is not None and outer.id == parent_id:

@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._encoding.quotations import QuotationFinder, replace_spans
-from .._encoding.redaction import RedactedKeys
+from .._encoding.redaction import REDACTED, RedactedKeys
 from .._encoding.text import pointer_step
-from .._format import FIELDS, REDACTED, RUN_FIELDS, SNAPSHOT_FIELDS, Content
+from .._format import FIELDS, RUN_FIELDS, SNAPSHOT_FIELDS, Content
 from .._reading.envelopes import Envelope
 from .._reading.lines import Record, validate_record
 from .._reading.models import as_texts

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from .._encoding.redaction import RedactedKeys
-from .._format import FIELDS, REDACTED, RUN_FIELDS, SNAPSHOT_FIELDS, Content
+from .._encoding.redaction import REDACTED, RedactedKeys
+from .._format import FIELDS, RUN_FIELDS, SNAPSHOT_FIELDS, Content
 from .._reading.envelopes import Envelope
 from .._reading.lines import Record
 from ._keys_in_text import KeysInText
