@@ -56,8 +56,7 @@ def test_import_is_small_and_starts_nothing(file):
     assert not loaded & {"highbar.archive", "highbar.testing", "highbar._reading", "highbar._cli"}
 
 
-def test_recording_imports_nothing(file):
-    # An import in the middle of a call could hang a child that another thread forks just then.
+def test_ordinary_recording_imports_nothing(file):
     done = run_python(
         """
         import sys
@@ -67,7 +66,7 @@ def test_recording_imports_nothing(file):
         def pages(order):
             yield {order}
         before = set(sys.modules)
-        with hb.turn(message="hello"), hb.resume(hb.hand_off()):
+        with hb.turn(message="caf\\xe9"), hb.resume(hb.hand_off()):
             list(pages(b"7"))
             hb.run_tool("look", {"n": 1}, lambda n: object())
             hb.record("pay", error=ValueError("declined"), started_at=1.5)
@@ -119,6 +118,42 @@ def test_fork_with_threads_writing(run, file):
     calls = file.records("tool")
     assert [call["args"]["n"] for call in calls if call["args"]["n"] >= 0] == list(range(15))
     assert len({call["id"] for call in calls}) == len(calls)
+
+
+@needs_fork
+@pytest.mark.parametrize("module", ["html", "urllib.parse"])
+def test_fork_while_another_thread_loads_a_module_of_ours(run, file, module):
+    run(
+        """
+        follower = highbar.Highbar(redact=["card"])
+        def pay(card):
+            if sys.argv[2] == "urllib.parse":
+                os.environ["HIGHBAR_TRACES_URL"] = f"file://{sys.argv[1]}"
+            else:
+                os.environ["HIGHBAR_TRACES_URL"] = sys.argv[1]
+            follower.record("pay", {"card": card}, error=f"declined {card}")
+
+        import importlib.util
+        sys.modules.pop(sys.argv[2], None)
+        source = importlib.util.find_spec(sys.argv[2]).origin
+        loading = threading.Event()
+        def load_slowly(event, args):
+            if event == "exec" and getattr(args[0], "co_filename", None) == source:
+                loading.set()
+                time.sleep(0.3)
+        sys.addaudithook(load_slowly)
+
+        threading.Thread(target=pay, args=["in-thread"]).start()
+        assert loading.wait(30)
+        if os.fork() == 0:
+            signal.alarm(20)
+            pay("in-child")
+            os._exit(0)
+        assert os.wait()[1] == 0
+        """,
+        module,
+    )
+    assert [call["error"] for call in file.records("tool")] == ["declined [redacted]"] * 2
 
 
 @needs_fork

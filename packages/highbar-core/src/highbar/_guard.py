@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
+import importlib
 import logging
+import os
 import signal
 from collections.abc import Callable
 from functools import partial
@@ -123,3 +125,17 @@ class guard:
                     " The `highbar` log has the details"
                 )
         return True
+
+
+def import_before_fork(module: str) -> None:
+    """Make it safe to import a module in the middle of a call.
+
+    A child that is forked while another thread imports it would wait for that thread for ever.
+    """
+
+    def finish_import() -> None:
+        with guard(f"import {module}"):
+            importlib.import_module(module)
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=finish_import)

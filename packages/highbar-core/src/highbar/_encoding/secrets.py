@@ -8,7 +8,7 @@ from itertools import islice
 from typing import Any
 
 from .._frameworks import ClassSet
-from .._guard import reraise_if_from_host
+from .._guard import import_before_fork, reraise_if_from_host
 from .argument_converters import argument_converter_for
 from .converters import DESCRIPTION, OBJECT, VALUE, defining_class, stored
 from .copying import NUMBERS
@@ -21,6 +21,8 @@ _MIN_LENGTH = 6
 _PIECE_LENGTH = 32
 _MAX_LENGTH = 4_096
 _SECRET_HOLDERS = ClassSet("pydantic._SecretBase", "pydantic.SecretStr", "pydantic.SecretBytes")
+
+import_before_fork("highbar._encoding.quotations")
 
 
 def find_secrets(value: object, keys: RedactedKeys, is_withheld: bool, max_visits: int) -> set[str]:

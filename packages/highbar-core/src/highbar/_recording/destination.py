@@ -6,7 +6,7 @@ import os
 import re
 import weakref
 
-from .._guard import guard, log_problem
+from .._guard import guard, import_before_fork, log_problem
 from .declarations import Declared
 from .file import FileWriter, writer_for
 from .listeners import LISTENERS, Tee, live_listeners, notify
@@ -23,6 +23,8 @@ _ENCODED_PENDING_VARIABLE = environment_key(PENDING_VARIABLE)
 Sink = FileWriter | Tee
 
 _destinations: set[weakref.ref[Destination]] = set()
+
+import_before_fork("urllib.parse")
 
 
 class Destination:
