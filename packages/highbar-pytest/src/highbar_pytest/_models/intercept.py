@@ -111,13 +111,13 @@ class _Transport:
             return self._inner.handle_request(http_request)
         reply = self._source.answer(request)
         if reply is not None:
-            return self._stand_in(request, reply)
+            return self._response_from_source(request, reply)
         with self._forward(request):
             response = self._inner.handle_request(http_request)
             response.request = http_request
             with contextlib.closing(response):
                 response.read()
-        return self._hand_on(request, response)
+        return self._response_from_model(request, response)
 
     async def handle_async_request(self, http_request: Any) -> Any:
         request = None
@@ -128,13 +128,13 @@ class _Transport:
             return await self._inner.handle_async_request(http_request)
         reply = self._source.answer(request)
         if reply is not None:
-            return self._stand_in(request, reply)
+            return self._response_from_source(request, reply)
         with self._forward(request):
             response = await self._inner.handle_async_request(http_request)
             response.request = http_request
             async with contextlib.aclosing(response):
                 await response.aread()
-        return self._hand_on(request, response)
+        return self._response_from_model(request, response)
 
     @contextlib.contextmanager
     def _forward(self, request: ModelRequest) -> Iterator[None]:
@@ -145,13 +145,13 @@ class _Transport:
         finally:
             _forwarding.reset(token)
 
-    def _stand_in(self, request: ModelRequest, reply: Reply) -> Any:
+    def _response_from_source(self, request: ModelRequest, reply: Reply) -> Any:
         content_type, chunks = wire.write_reply(reply)
         self._interceptor.show_to_trace(request, reply)
         headers = {"content-type": content_type, **reply.headers}
         return self._library.Response(reply.status, headers=headers, stream=self._stream(chunks))
 
-    def _hand_on(self, request: ModelRequest, response: Any) -> Any:
+    def _response_from_model(self, request: ModelRequest, response: Any) -> Any:
         reply = wire.read_reply(request, response.status_code, response.content)
         self._source.received(request, reply)
         if not response.is_redirect:

@@ -18,8 +18,11 @@ _RECORD_AGAIN = "If the change is intended, record it again with `pytest --highb
 
 
 class _Unused(NamedTuple):
+    """A recorded model call that no request has matched yet."""
+
     number: int
     entry: Entry
+    #: The text that a request must equal, and the values in it that `vary` lets differ.
     fixed: str
     varying: list[str]
 
@@ -71,6 +74,7 @@ class Replayer(Source):
                 if self._problem is None:
                     self._problem = self._describe_miss(request)
                 return refusal(self._problem)
+            # One whose values are today's own comes first, and otherwise the earliest.
             match = min(matches, key=lambda unused: unused.varying != varying)
             self._unused = [unused for unused in self._unused if unused is not match]
             self._variation.pair(match.varying, varying)

@@ -67,7 +67,8 @@ def read_step(given: object) -> Step:
 def _plain_call(given: Expected) -> Expected:
     if not isinstance(given.fn, str):
         raise TypeError(f"a scripted call names one tool, not {given!r}")
-    if repr(given) != repr(call(given.fn, **given.args)):
+    has_more_than_arguments = repr(given) != repr(call(given.fn, **given.args))
+    if has_more_than_arguments:
         raise TypeError(
             f"a scripted call has only a name and arguments, not {given!r}."
             " To set a tool's result, use trace.stub"

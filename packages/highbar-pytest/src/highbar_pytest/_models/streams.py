@@ -56,7 +56,7 @@ def pack(events: list[Event]) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
     texts: dict[str, _Text] = {}
     for name, data in events:
-        if isinstance(data, dict):
+        if isinstance(data, dict):  # OpenAI pads each event with random text, to hide its length
             data = {key: value for key, value in data.items() if key != "obfuscation"}
         entry: dict[str, Any] = {"data": data}
         if name is not None:
@@ -73,9 +73,11 @@ def pack(events: list[Event]) -> list[dict[str, Any]]:
             texts[place] = _Text(len(entries), name, path, blank, piece)
             entries.append(entry | {"text": path, "pieces": [len(piece)]})
             continue
-        if entries[-1].get("resumes", len(entries) - 1) != text.index:
+        text_of_last_entry = entries[-1].get("resumes", len(entries) - 1)
+        if text_of_last_entry != text.index:
             entries.append({"resumes": text.index, "pieces": []})
         expected = _following(text.previous)
+        # By `repr`, which tells True from 1.
         changes = {key: blank[key] for key in blank if repr(blank[key]) != repr(expected[key])}
         if changes:
             entries[-1]["pieces"].append([len(piece), changes])

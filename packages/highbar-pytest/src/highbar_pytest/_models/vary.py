@@ -37,7 +37,8 @@ class Variation:
     def __init__(self, kinds: Sequence[str]) -> None:
         self.is_on = bool(kinds)
         groups = [f"(?P<{kind}>{_KINDS[kind]})" for kind in kinds]
-        self._pattern = re.compile("|".join(groups) or "(?!)", re.ASCII)
+        matches_nothing = "(?!)"
+        self._pattern = re.compile("|".join(groups) or matches_nothing, re.ASCII)
         self._today: dict[str, str] = {}  # by recorded value
 
     def split(self, body: Any) -> tuple[str, list[str]]:

@@ -41,9 +41,8 @@ def read_response(response: Any) -> Facts:
     if response.get("error") or status == "failed":
         facts.error = error_text(response.get("error") or FAILED)
     items = response["output"] or []
-    answered = {
-        item.get("call_id") for item in items if str(item.get("type")).endswith("_output")
-    } - {None}
+    outputs = [item for item in items if str(item.get("type")).endswith("_output")]
+    answered = {output.get("call_id") for output in outputs} - {None}
     for item in items:
         if _is_for_the_host(item) and item.get("call_id") not in answered:
             facts.requested.append(_request(item))
@@ -93,6 +92,7 @@ def read_response_stream(events: list[Event]) -> Facts:
         elif kind in ("response.output_item.added", "response.output_item.done"):
             item = event["item"]
             if kind.endswith("added") and item.get("type") == "function_call":
+                # Unless a "done" event replaces it, this must not read as a call with no arguments.
                 item = {**item, "arguments": item.get("arguments") or "[cut short]"}
             items[event.get("output_index", item.get("call_id") or item.get("id"))] = item
 
