@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from highbar._frameworks import INJECTED, INTERRUPTS
-from highbar.adapter import Signature, record_provider_call, register_framework
+from highbar.adapter import ProviderItems, Signature, record_provider_call, register_framework
 
 
 @pytest.fixture(autouse=True)
@@ -88,3 +88,17 @@ def test_a_call_that_the_provider_ran(hb, file, outcome, expected):
     record = file.one()
     assert (record["args"], record["call_id"]) == ({"query": "mug"}, "ws_1")
     assert record.items() >= expected.items()
+
+
+def test_a_provider_call_can_end_in_a_later_reply(hb, file):
+    items = ProviderItems(hb)
+    items.begin("search", '{"query": "refunds"}', call_id="c1", namespace="docs")
+    assert items.end("c1", status=None)
+    assert items.end("c1", result='{"hits": 2}')
+    assert not items.end("c1", status="failed")
+    assert not items.end("never begun")
+    unfinished, ended = file.records("tool")
+    assert (unfinished["unfinished"], unfinished["id"]) == (True, ended["id"])
+    assert (ended["namespace"], ended["args"]) == ("docs", {"query": "refunds"})
+    assert ended["result"] == {"hits": 2}
+    assert "error" not in ended

@@ -11,6 +11,8 @@ from ._encoding.json_text import structured
 from ._guard import guard
 from ._recording.call_state import NOT_GIVEN
 
+FAILURE_WITHOUT_REASON = "The provider reports a failure"
+
 _OUTCOME_KEYS = ("error", "output", "outputs", "result", "results", "status")
 _ORIGIN_KEYS = ("caller", "created_by", "execution", "fingerprint")
 _NOT_ARGUMENTS = ("call_id", "id", "name", "type", *_ORIGIN_KEYS, *_OUTCOME_KEYS)
@@ -67,19 +69,36 @@ def record_provider_call(
         error: Its error, which makes it a failure whatever the status.
     """
     with guard("record a call that the provider ran", on_failure=hb.record_gap):
-        args = structured(args)
-        if isinstance(args, (str, list, int, float)):
-            raw_args = args
-            args = None
-        call = hb.start_call(name, args, call_id=call_id, raw_args=raw_args, stub=None)
-        call.result = structured(result)
-        if isinstance(error, BaseException) or error:
-            call.end(error=error)
-        elif status == "failed":
-            call.end(error="The provider reports a failure")
-        elif status == "completed":
-            call.end()
-        else:
-            call.abandon()
+        call = begin_provider_call(hb, name, args, call_id, raw_args)
+        end_provider_call(call, status, result, error)
         return call
     return None
+
+
+def begin_provider_call(
+    hb: Highbar,
+    name: str,
+    args: Any,
+    call_id: str | None,
+    raw_args: Any,
+    namespace: str | None = None,
+) -> Call:
+    args = structured(args)
+    if isinstance(args, (str, list, int, float)):
+        raw_args = args
+        args = None
+    return hb.start_call(
+        name, args, call_id=call_id, raw_args=raw_args, namespace=namespace, stub=None
+    )
+
+
+def end_provider_call(call: Call, status: str | None, result: Any, error: Any) -> None:
+    call.result = structured(result)
+    if isinstance(error, BaseException) or error:
+        call.end(error=error)
+    elif status == "failed":
+        call.end(error=FAILURE_WITHOUT_REASON)
+    elif status == "completed":
+        call.end()
+    else:
+        call.abandon()

@@ -1,4 +1,4 @@
-"""`ProviderItems`: the Responses items of the calls that ran elsewhere, and how they ended."""
+"""`ProviderItems`: the calls that ran elsewhere, and the later items that say how they ended."""
 
 from __future__ import annotations
 
@@ -9,9 +9,17 @@ from typing import Any
 from ._call import Call
 from ._client import Highbar
 from ._encoding.json_text import structured
-from ._provider_calls import record_provider_call
+from ._provider_calls import (
+    FAILURE_WITHOUT_REASON,
+    begin_provider_call,
+    end_provider_call,
+    record_provider_call,
+)
+from ._recording.call_state import NOT_GIVEN
 
 Item = Mapping[str, Any]
+#: A type of call, and a call's id.
+_Key = tuple[str, str]
 
 # The calls that hold their own result, each with its field.
 _RESULT_FIELDS = {
@@ -23,10 +31,14 @@ _RESULT_FIELDS = {
 }
 _OUTPUT_RESULT_FIELDS = ("output", "result", "tools", "outputs", "results")
 _MAX_AWAITED_OUTPUTS = 1000
+#: In place of a Responses item's type, for a call from `begin`.
+_OTHER_API = ""
 
 
 class ProviderItems:
     """Records the calls that ran elsewhere. An output may come in a later reply than its call.
+
+    `record` and `record_output` read Responses items. For another API, use `begin` and `end`.
 
     Args:
         hb: What records them.
@@ -37,7 +49,7 @@ class ProviderItems:
         self._lock = threading.Lock()
         #: The latest calls that came without their output. The value is None if the call has
         #: ended all the same.
-        self._awaited: dict[tuple[str, str], Call | None] = {}
+        self._awaited: dict[_Key, Call | None] = {}
 
     def record(self, item: Item, output: Item | None, name: str, args: Any, **options: Any) -> None:
         """Record a call.
@@ -61,10 +73,7 @@ class ProviderItems:
         status = "completed" if has_ended else None
         call = record_provider_call(self._hb, name, args, status=status, error=error, **options)
         if output is None and item["type"] not in _RESULT_FIELDS:
-            with self._lock:
-                self._awaited[_key(item)] = None if has_ended or error else call
-                if len(self._awaited) > _MAX_AWAITED_OUTPUTS:
-                    del self._awaited[next(iter(self._awaited))]
+            self._await_output(_key(item), None if has_ended or error else call)
 
     def record_output(self, output: Item) -> None:
         """End the call that an earlier reply began, such as a program that waited for a tool.
@@ -88,6 +97,59 @@ class ProviderItems:
                 "run is not recorded. Pass the whole response to the dispatcher"
             )
 
+    def begin(
+        self,
+        name: str,
+        args: Any,
+        *,
+        call_id: str,
+        raw_args: Any = None,
+        namespace: str | None = None,
+    ) -> None:
+        """Record that a call has begun.
+
+        Args:
+            name: The tool's name.
+            args: An object, or the text that the model wrote.
+            call_id: The provider's id for the call, by which `end` finds it.
+            raw_args: Arguments that the adapter has found unreadable.
+            namespace: The tool's namespace, such as an MCP server's name.
+        """
+        call = begin_provider_call(self._hb, name, args, call_id, raw_args, namespace)
+        self._await_output((_OTHER_API, call_id), call)
+
+    def end(
+        self,
+        call_id: str,
+        *,
+        status: str | None = "completed",
+        result: Any = NOT_GIVEN,
+        error: Any = None,
+    ) -> bool:
+        """Record how a call from `begin` stands. Return False if no such call is open.
+
+        Args:
+            call_id: As given to `begin`.
+            status: As for `record_provider_call`. An unfinished call can still be ended later.
+            result: What it returned.
+            error: Its error, which makes it a failure whatever the status.
+        """
+        with self._lock:
+            if error or status in ("completed", "failed"):
+                call = self._awaited.pop((_OTHER_API, call_id), None)
+            else:
+                call = self._awaited.get((_OTHER_API, call_id))
+        if call is None:
+            return False
+        end_provider_call(call, status, result, error)
+        return True
+
+    def _await_output(self, key: _Key, call: Call | None) -> None:
+        with self._lock:
+            self._awaited[key] = call
+            if len(self._awaited) > _MAX_AWAITED_OUTPUTS:
+                del self._awaited[next(iter(self._awaited))]
+
 
 def command_error(outputs: Any) -> str | None:
     """Return why a shell's commands failed. Its output is "completed" even if one has.
@@ -108,7 +170,7 @@ def command_error(outputs: Any) -> str | None:
     return None
 
 
-def _key(item: Item) -> tuple[str, str]:
+def _key(item: Item) -> _Key:
     """Return what a call and its output share."""
     kind = item["type"].removesuffix("_output").removesuffix("_call")
     return kind, str(item.get("call_id") or "")
@@ -138,5 +200,5 @@ def _error_of(item: Item) -> Any:
     if item.get("error"):
         return item["error"]
     if item.get("status") in ("failed", "error"):
-        return "The provider reports a failure"
+        return FAILURE_WITHOUT_REASON
     return None
