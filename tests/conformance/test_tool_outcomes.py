@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import copy
+import re
 from typing import NamedTuple
 
 import pytest
@@ -162,7 +163,9 @@ async def cancel_midway(tool_driver, hb, decorate):
         try:
             await asyncio.Event().wait()
         except asyncio.CancelledError as error:
-            events.append(("tool cancelled", error.args))
+            # The message of an anyio scope goes on with an address and a task's number.
+            args = [re.sub(r"(?s)(cancel scope) .*", r"\1", str(arg)) for arg in error.args]
+            events.append(("tool cancelled", args))
             raise
 
     with contextlib.closing(tool_driver(hb, [decorate(refund)])) as driver:

@@ -1,7 +1,6 @@
 import asyncio
 import functools
 import inspect
-from typing import ClassVar
 
 import pydantic_ai
 from pydantic_ai import ModelResponse, RequestUsage, RunContext, TextPart, ToolCallPart
@@ -52,9 +51,6 @@ def with_context_first(function):
 
 class Agent(ToolDriver):
     name = "pydantic-ai"
-    xfail: ClassVar = {
-        "test_host_cancels": "anyio's message to the tool holds addresses, so no two runs agree"
-    }
     injected_type = RunContext[str]
 
     def __init__(self, hb, functions):
