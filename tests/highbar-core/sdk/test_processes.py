@@ -80,6 +80,17 @@ def test_ordinary_recording_imports_nothing(file):
     assert [r["fn"] for r in file.records() if r["type"] == "tool"] == ["pages", "look", "pay"]
 
 
+def test_an_error_is_withheld_whole_if_the_search_for_secrets_cannot_be_loaded(run, file):
+    run("""
+        hb = highbar.Highbar(sys.argv[1], redact=["card"])
+        sys.path.clear()
+        sys.modules.pop("html", None)
+        hb.record("pay", {"card": "4242-4242"}, error="declined 4242-4242")
+    """)
+    call = file.one("tool")
+    assert (call["error"], call["degraded"]) == ("[redacted]", ["/args/card", "/error"])
+
+
 def test_kill_leaves_the_start(run, file):
     kill = signal.SIGTERM if WINDOWS else signal.SIGKILL  # either ends the process at once
     done = run(f"refund(7, lambda: os.kill(os.getpid(), {kill:d}))", check=False)

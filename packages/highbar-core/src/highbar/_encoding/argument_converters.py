@@ -1,7 +1,8 @@
 """How an argument is recorded: only by what runs no one else's code.
 
 A tool may be handed a cache, a lazy store or something under a lock. Reading that through its own
-methods could evict an entry, run a query or deadlock. What cannot be read otherwise is named.
+methods could evict an entry, run a query or deadlock. Such an object is recorded as its class's
+name.
 """
 
 from __future__ import annotations
@@ -29,12 +30,12 @@ from .converters import (
     defining_class,
     is_dataclass,
     is_named_tuple,
+    raw_getattr,
     read_multidict,
-    stored,
 )
 from .copying import SCALARS
 
-_NAMED: Converter = (DESCRIPTION, class_name)
+_CLASS_NAME_ONLY: Converter = (DESCRIPTION, class_name)
 _MAX_WRAPPERS = 16
 
 #: The multi-dicts and headers of web frameworks, whose own methods only look things up.
@@ -83,7 +84,7 @@ def argument_converter_for(cls: type) -> Converter:
         return as_result
     if kind is VALUE and _is_trusted(cls, _TEXT_METHODS):
         return as_result
-    return _NAMED
+    return _CLASS_NAME_ONLY
 
 
 def _is_trusted(cls: type, methods: tuple[str, ...]) -> bool:
@@ -113,7 +114,7 @@ def _as_mapping(cls: type) -> Converter | None:
     if issubclass(cls, type({}.items())):
         return OBJECT, Pairs
     if issubclass(cls, Mapping):
-        return _NAMED
+        return _CLASS_NAME_ONLY
     return None
 
 
@@ -126,9 +127,9 @@ def _pairs_in(mapping: Any, wrappers_left: int) -> Any:
         if cls is MappingProxyType:  # each of its methods calls that of what it wraps
             return _pairs_in(gc.get_referents(mapping)[0], wrappers_left - 1)
         if issubclass(cls, UserDict):
-            return _pairs_in(stored(mapping, "data"), wrappers_left - 1)
+            return _pairs_in(raw_getattr(mapping, "data"), wrappers_left - 1)
         if issubclass(cls, ChainMap):
-            maps = list.__iter__(stored(mapping, "maps"))
+            maps = list.__iter__(raw_getattr(mapping, "maps"))
             return _first_of_each_key([_pairs_in(each, wrappers_left - 1) for each in maps])
     raise TypeError("it wraps a mapping of someone else's class")
 
@@ -159,9 +160,9 @@ def _as_collection(cls: type) -> Converter | None:
 
 def _exception_describer(cls: type, describe: Any) -> Any:
     def describe_if_plain(error: BaseException) -> str:
-        parts = [*stored(error, "args"), *stored(error, "__dict__").values()]
+        parts = [*raw_getattr(error, "args"), *raw_getattr(error, "__dict__").values()]
         if issubclass(cls, OSError):
-            parts += [stored(error, "filename"), stored(error, "filename2")]
+            parts += [raw_getattr(error, "filename"), raw_getattr(error, "filename2")]
         has_plain_message = SCALARS.issuperset(map(type, parts))
         if has_plain_message and _is_trusted(cls, _TEXT_METHODS):
             return str(describe(error))

@@ -65,7 +65,7 @@ class Pairs:
 
 _UNSET = Unset()
 #: Reads an attribute as it is stored, past any `__getattribute__` or `__getattr__`.
-stored = object.__getattribute__
+raw_getattr = object.__getattribute__
 
 
 @cached
@@ -74,7 +74,7 @@ def converter_for(cls: type) -> Converter:
     if cls in INJECTED:
         return DESCRIPTION, class_name
     if issubclass(cls, Enum):
-        return VALUE, lambda member: stored(member, "_value_")
+        return VALUE, lambda member: raw_getattr(member, "_value_")
     for base, exact in ((str, str.__str__), (int, int.__index__), (float, float.__float__)):
         if issubclass(cls, base):
             return VALUE, exact
@@ -133,7 +133,7 @@ def _as_structure(cls: Any) -> Converter | None:
     if issubclass(cls, ItemsView):  # as an object, so that `redact` finds its keys
         return OBJECT, Pairs
     if issubclass(cls, SimpleNamespace):
-        return OBJECT, lambda namespace: stored(namespace, "__dict__")
+        return OBJECT, lambda namespace: raw_getattr(namespace, "__dict__")
     if issubclass(cls, (list, tuple, deque, MappingView)):
         return ARRAY, iter
     if issubclass(cls, Set):
@@ -188,9 +188,9 @@ def _dataclass_reader(cls: Any) -> Callable[[Any], dict[str, object]]:
         for name in names:
             try:
                 if name in behind_descriptor:
-                    fields[name] = stored(value, "__dict__")[name]
+                    fields[name] = raw_getattr(value, "__dict__")[name]
                 else:
-                    fields[name] = stored(value, name)
+                    fields[name] = raw_getattr(value, name)
             except (AttributeError, KeyError):
                 fields[name] = _UNSET
         return fields

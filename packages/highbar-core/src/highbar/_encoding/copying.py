@@ -6,8 +6,8 @@ from typing import Any
 
 from .converters import OBJECT, VALUE, FindConverter
 
-NUMBERS: frozenset[type] = frozenset({int, float, bool, type(None)})
-SCALARS: frozenset[type] = NUMBERS | {str}
+NON_TEXT_SCALARS: frozenset[type] = frozenset({int, float, bool, type(None)})
+SCALARS: frozenset[type] = NON_TEXT_SCALARS | {str}
 _JSON_TYPES = SCALARS | {dict, list, tuple}
 
 
@@ -58,7 +58,7 @@ class Copier:
         if kind is str:
             self._bytes_left -= len(value)
             return value
-        if kind in NUMBERS:
+        if kind in NON_TEXT_SCALARS:
             return value
         self._items_left -= len(value)
         if self._items_left < 0 or depth_left <= 0:
@@ -66,7 +66,8 @@ class Copier:
         depth_left -= 1
         if kind is not dict:
             return [
-                item if type(item) in NUMBERS else self.copy(item, depth_left) for item in value
+                item if type(item) in NON_TEXT_SCALARS else self.copy(item, depth_left)
+                for item in value
             ]
         value, size = value.copy(), 0
         for key, item in value.items():
@@ -75,7 +76,7 @@ class Copier:
                 self._has_left_any = True
             elif kind is str:
                 size += len(item)
-            elif kind not in NUMBERS:
+            elif kind not in NON_TEXT_SCALARS:
                 value[key] = self.copy(item, depth_left)
         self._bytes_left -= size
         return value

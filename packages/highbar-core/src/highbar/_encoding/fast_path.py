@@ -12,7 +12,7 @@ from operator import length_hint
 from typing import Any
 
 from .._guard import reraise_if_from_host
-from .copying import NUMBERS, SCALARS, Copier, TooLarge, max_items_at_once
+from .copying import NON_TEXT_SCALARS, SCALARS, Copier, TooLarge, max_items_at_once
 from .text import escape_line_breaks
 
 MAX_DEPTH = 64
@@ -50,7 +50,7 @@ def encode_if_plain(
             is_plain = True
             for key, item in value.items():
                 is_short_text = type(item) is str and len(item) <= max_bytes
-                if type(key) is not str or not (is_short_text or type(item) in NUMBERS):
+                if type(key) is not str or not (is_short_text or type(item) in NON_TEXT_SCALARS):
                     is_plain = False
                     break
         if not (is_plain or _is_plain(value, max_bytes, max_depth)):
@@ -89,7 +89,7 @@ def _is_plain(value: object, max_bytes: int, depth_left: int) -> bool:
                 size += len(item)
             elif kind is dict or kind is list or kind is tuple:
                 count += len(item)
-            elif kind not in NUMBERS:
+            elif kind not in NON_TEXT_SCALARS:
                 return False
         size += count
         if size > max_bytes or count > max_items:

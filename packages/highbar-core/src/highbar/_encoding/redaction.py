@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .copying import NUMBERS
+from .copying import NON_TEXT_SCALARS
 from .text import looks_like_json, parse_json_text, pointer_step, quote, replace_surrogates
 
 #: What stands in the place of a value that is withheld.
@@ -86,7 +86,7 @@ class Redaction:
             return self._apply_to_dict(value, pointer)
         if kind is list or kind is tuple:
             return [
-                item if type(item) in NUMBERS else self.apply(item, f"{pointer}/{number}")
+                item if type(item) in NON_TEXT_SCALARS else self.apply(item, f"{pointer}/{number}")
                 for number, item in enumerate(value)
             ]
         if kind is str:
@@ -104,6 +104,6 @@ class Redaction:
             if steps[key]:
                 copy[key] = REDACTED
                 self.pointers.append(pointer + steps[key])
-            elif type(item) not in NUMBERS and (type(item) is not str or '"' in item):
+            elif type(item) not in NON_TEXT_SCALARS and (type(item) is not str or '"' in item):
                 copy[key] = self.apply(item, f"{pointer}/{pointer_step(key)}")
         return copy

@@ -10,8 +10,8 @@ from typing import Any
 from .._frameworks import ClassSet
 from .._guard import import_before_fork, reraise_if_from_host
 from .argument_converters import argument_converter_for
-from .converters import DESCRIPTION, OBJECT, VALUE, defining_class, stored
-from .copying import NUMBERS
+from .converters import DESCRIPTION, OBJECT, VALUE, defining_class, raw_getattr
+from .copying import NON_TEXT_SCALARS
 from .redaction import REDACTED, RedactedKeys
 from .text import parse_json_text
 
@@ -42,7 +42,7 @@ def find_secrets(value: object, keys: RedactedKeys, is_withheld: bool, max_visit
         try:
             # No one long list may use up the visits.
             for key, item in islice(_parts_of(part), max_visits // 10):
-                if type(item) not in NUMBERS:
+                if type(item) not in NON_TEXT_SCALARS:
                     remaining.append((item, is_secret or (type(key) is str and key in keys)))
         except Exception as error:  # what cannot be read is not recorded either
             reraise_if_from_host(error)
@@ -58,7 +58,7 @@ def _parts_of(value: Any) -> Iterable[tuple[object, object]]:
     if kind is OBJECT:
         return read(value).items()  # type: ignore[no-any-return]
     if cls in _SECRET_HOLDERS or defining_class(cls, "model_dump"):
-        return [(None, stored(value, "__dict__"))]
+        return [(None, raw_getattr(value, "__dict__"))]
     if kind is DESCRIPTION:
         return ()
     if kind is VALUE:
@@ -79,7 +79,10 @@ def pieces_that_may_be_in(json_text: str, secrets: Iterable[str]) -> set[str]:
 
 def without_quotations(value: Any, secrets: Iterable[str]) -> Any:
     """Return plain data with each quotation of a secret replaced. It is equal if there is none."""
-    from .quotations import QuotationFinder, replace_spans  # slow to import, and seldom needed
+    try:
+        from .quotations import QuotationFinder, replace_spans  # slow to import, and seldom needed
+    except ImportError:  # as when a deploy has replaced the files: withhold it all
+        return REDACTED
 
     finder = QuotationFinder(secrets)
 
