@@ -141,7 +141,7 @@ def test_bad_facts_of_a_model_call_are_left_out_or_marked(hb, file, complaints):
     assert first["requested"][0] == {"fn": "refund", "args": {}}
     assert first["degraded"] == ["/requested/0/args", "/requested/1/fn", "/requested/1/args"]
     assert second["degraded"] == ["/requested"]
-    assert "input_tokens as a count" in complaints.take()
+    assert "input_tokens: expected a non-negative integer" in complaints.take()
 
 
 def test_threads_that_enter_a_turn_each_leave_their_own_block(hb, file):

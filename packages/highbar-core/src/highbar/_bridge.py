@@ -115,7 +115,7 @@ def record_witnessed(
     """Record a model call that the test runner saw, in the turn of the running code."""
     encoder = strictest_encoder(str(request.get("fn")) for request in requested)
     marks = flag("scripted") if scripted else NOTHING
-    record_model_call(writer_for(path), encoder, facts, error, requested, None, witness=marks)
+    record_model_call(writer_for(path), encoder, facts, error, requested, None, "witnessed", marks)
 
 
 def has_unreported_losses(path: str) -> bool:

@@ -42,7 +42,7 @@ _instances: set[weakref.ref[Highbar]] = set()
 
 
 class SupportsTimestamp(Protocol):
-    """A `datetime`, or the like. To name that class would add up to a tenth to our import."""
+    """A `datetime`. Importing that module for an annotation would slow `import highbar`."""
 
     def timestamp(self) -> float: ...
 
@@ -295,10 +295,10 @@ class Highbar:
             stub: For an adapter: what `find_stub` returned, which `Call.run` then runs in the
                 tool's place. Without this argument, a tool that a test has stubbed stops that
                 test here. Nothing else makes this method raise.
-            join: For an adapter that may run inside another. With True, this is the same call as
-                the one that it is directly inside, if that has this name and no other value for
-                an argument. A failure of either is then the call's. In a server, pass the
-                `Call.link` that the client sent.
+            join: For an adapter that may run inside another. With True, it merges with the call
+                directly around it, if their names match and no shared argument differs. A failure
+                of either is then the call's. In a server, pass the `Call.link` that the client
+                sent.
         """
         stand_in = None
         if stub is NOT_GIVEN:
@@ -425,7 +425,7 @@ class Highbar:
         Args:
             reason: What was missed and what to do about it, for whoever reads a failed test.
             tool: The one tool that it concerns. Outside any turn or call, as at set-up, such a
-                gap lasts as long as the process. Any other belongs to a test as a call does.
+                gap lasts as long as the process. Any other affects only the current test.
         """
         with guard("record a gap"):
             record_gap(self._destination, self._encoder, reason, tool)

@@ -28,9 +28,9 @@ class Witnessed:
         self._waiting.append(_Waiting(record, requests))
 
     def take_requests_repeated_by(self, record: Record) -> list[RequestedCall] | None:
-        """Return the requests of the one that an `llm` record repeats, or None if it is new.
+        """Remove the witnessed record that an `llm` record repeats, and return its requests.
 
-        Of those that fit best, that is the latest.
+        Return None if there is no such record. Of several that fit equally, the latest is taken.
         """
         if not self._waiting:
             return None

@@ -78,7 +78,7 @@ class AdapterCall(CallState):
         return self._claimed_as is not None
 
     def mark_as_stubbed(self) -> None:
-        """For a claimer that only its own name stubs. `replace_arguments` must follow."""
+        """For a stub under the inner function's name. Call `replace_arguments` next."""
         if "stubbed" not in lines.parse(self._name_fields):
             self._name_fields = lines.join(self._name_fields, lines.flag("stubbed"))
 

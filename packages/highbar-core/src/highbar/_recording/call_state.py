@@ -15,7 +15,7 @@ from .file import all_writers
 from .ids import PROCESS, next_number
 from .lines import NOTHING, JsonFragment
 from .quoted_secrets import Secrets, WithheldValues
-from .turn_state import TurnState, counted
+from .turn_state import TurnState, count_and_tag
 
 
 class NotGiven:
@@ -49,7 +49,7 @@ class Joined(Protocol):
 
     def end_outer(self, outcome: Outcome, ended_at: str | None) -> None: ...
 
-    def added_to(self, head: JsonFragment) -> JsonFragment: ...
+    def merge_into_head(self, head: JsonFragment) -> JsonFragment: ...
 
 
 _open_calls: dict[CallState, bool] = {}
@@ -95,7 +95,7 @@ class CallState:
         self._ids = lines.call_ids(self._process, self.number, parent_id)
         self._has_ended = False
         self.joined: Joined | None = None
-        #: What is redacted or omitted of its arguments, as each that saw the call had them.
+        #: Its redacted or omitted arguments, with an entry for each adapter or decorator.
         self.withheld: tuple[WithheldValues, ...] = ()
         self.started_at = lines.timestamp()
 
@@ -114,7 +114,7 @@ class CallState:
         while turn is not None:
             turn.open_calls[self] = None
             turn = turn.outer
-        tags = counted(self.tags, self.turn, self.sink)
+        tags = count_and_tag(self.tags, self.turn, self.sink)
         self.sink.append(lines.call_start(self.head, self._ids, tags, self.started_at))
 
     def returned(self, result: object) -> None:
@@ -123,7 +123,7 @@ class CallState:
             if text is None or self.joined is not None:
                 self.finish(Outcome(fields.value(self.encoder, "result", result)))
             else:
-                tags = counted(self.tags, self.turn, self.sink)
+                tags = count_and_tag(self.tags, self.turn, self.sink)
                 self._append_end(
                     lines.call_return(self.head, text, self._ids, tags, self.started_at)
                 )
@@ -148,7 +148,7 @@ class CallState:
         return Outcome(self._result_of_failure(result), error_field)
 
     def _result_of_failure(self, result: object) -> JsonFragment:
-        """A failure that was returned as data says in its result what its error does."""
+        """Take secrets out of a failed call's result, which may repeat the error's text."""
         encoded = self._secrets().encode(self.encoder, result, "/result", self.encoder.max_bytes)
         return lines.field("result", encoded)
 
@@ -179,10 +179,10 @@ class CallState:
 
     def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
         outcome = lines.join(outcome, lines.call_times(self.started_at, ended_at))
-        tags = counted(self.tags, self.turn, self.sink)
+        tags = count_and_tag(self.tags, self.turn, self.sink)
         head = self.head
         if self.joined is not None:
-            head = self.joined.added_to(head)
+            head = self.joined.merge_into_head(head)
         self._append_end(lines.call_end(head, outcome, self._ids, tags))
 
     def _append_end(self, line: str) -> None:

@@ -99,7 +99,7 @@ class FileWriter:
                 fd = real.open(self._encoded_path, _READ_APPEND)
             try:
                 start, tail, _, _ = self._tails
-                # One byte more is asked for, which there is not if the file ends with our tail.
+                # Read one extra byte: getting only our tail proves that nothing was appended.
                 if tail and data and real.pread(fd, _TAIL_SIZE + 1, start) == tail:
                     size = real.write(fd, data)
                     if size != len(data):

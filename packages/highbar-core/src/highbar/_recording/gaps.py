@@ -9,7 +9,7 @@ from . import fields, lines
 from .declarations import Declared
 from .destination import Destination, count_lost_record
 from .scope import SCOPE, innermost_call
-from .turn_state import counted, tags_for
+from .turn_state import count_and_tag, tags_for
 
 _MAX_REASON_LENGTH = 1_000
 
@@ -34,7 +34,7 @@ def record_gap(destination: Destination, encoder: Encoder, reason: object, tool:
             parts.append(lines.text_field("tool", fields.tool_name(tool).text))
         if call is not None:
             parts.append(lines.text_field("parent_id", call.id))
-        tags = counted(tags_for(scope.turn, encoder), scope.turn, sink)
+        tags = count_and_tag(tags_for(scope.turn, encoder), scope.turn, sink)
         sink.append(lines.record("gap", *parts, lines.own_id(), tags))
     except Exception as error:
         count_lost_record(sink, error)

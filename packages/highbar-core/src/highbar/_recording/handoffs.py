@@ -8,7 +8,7 @@ from . import fields, lines
 from .destination import Sink
 from .ids import new_id
 from .scope import SCOPE, innermost_call
-from .turn_state import counted, tags_for
+from .turn_state import count_and_tag, tags_for
 
 
 def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
@@ -26,5 +26,5 @@ def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
     if turn is not None and "/context/test" not in tags.degraded:
         test = turn.context.get("test")
     token = make_token(handoff_id, test)
-    sink.append(lines.record("handoff", *parts, counted(tags, turn, sink)))
+    sink.append(lines.record("handoff", *parts, count_and_tag(tags, turn, sink)))
     return token

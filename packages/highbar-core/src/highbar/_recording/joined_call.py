@@ -15,7 +15,7 @@ class JoinedCall(AdapterCall):
     turn, while a second call beside it cannot.
     """
 
-    __slots__ = ("_outcome", "_outer", "_outer_is_decorated", "_waiting")
+    __slots__ = ("_outcome", "_outer", "_outer_is_decorated", "_outer_outcome")
 
     def join(self, outer: CallState) -> bool:
         """Become `outer`, if that is the same call. Otherwise this call is of no further use."""
@@ -29,7 +29,7 @@ class JoinedCall(AdapterCall):
         self._outer_is_decorated = not isinstance(outer, AdapterCall) or outer.is_claimed()
         self._outcome: Outcome | None = None
         #: The outer call's outcome, if that came first.
-        self._waiting: Outcome | None = None
+        self._outer_outcome: Outcome | None = None
         self.encoder = outer.encoder = outer.encoder.combined_with(self.encoder)
         self.withheld = outer.withheld = outer.withheld + self.withheld
         outer.joined = self
@@ -58,8 +58,8 @@ class JoinedCall(AdapterCall):
 
     def write_outcome(self, outcome: Outcome, ended_at: str | None) -> None:
         self._outcome = outcome
-        if self._waiting is not None:
-            self._outer.write_outcome(self._combined(outcome, self._waiting), ended_at)
+        if self._outer_outcome is not None:
+            self._outer.write_outcome(self._combined(outcome, self._outer_outcome), ended_at)
 
     def end_outer(self, outcome: Outcome, ended_at: str | None) -> None:
         """Take the outer call's outcome. A success has to wait for this call's."""
@@ -68,7 +68,7 @@ class JoinedCall(AdapterCall):
         elif outcome.error is not NOTHING:
             self._outer.write_outcome(outcome, ended_at)
         else:
-            self._waiting = outcome
+            self._outer_outcome = outcome
             CallState.abandon(self._outer, "when its caller stopped waiting")
 
     def _combined(self, inner: Outcome, outer: Outcome) -> Outcome:
@@ -82,11 +82,11 @@ class JoinedCall(AdapterCall):
             return outer
         return inner
 
-    def added_to(self, head: JsonFragment) -> JsonFragment:
+    def merge_into_head(self, head: JsonFragment) -> JsonFragment:
         """Return the outer call's name and arguments, with what only this call knows of them."""
         own_head = self.head
         if self.joined is not None:
-            own_head = self.joined.added_to(own_head)
+            own_head = self.joined.merge_into_head(own_head)
         ours, theirs = lines.parse(own_head), lines.parse(head)
         left_out: frozenset[str] = frozenset()
         if isinstance(self._outer, AdapterCall):

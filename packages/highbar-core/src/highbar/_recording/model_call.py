@@ -16,7 +16,7 @@ from .lines import NOTHING, JsonFragment
 from .quoted_secrets import Secrets
 from .reported_calls import namespace_field
 from .scope import SCOPE
-from .turn_state import counted, tags_for
+from .turn_state import count_and_tag, tags_for
 from .usage import FACT_ENCODER, LABELS, TOKEN_COUNTS
 
 
@@ -27,32 +27,33 @@ def record_model_call(
     error: object,
     requested: object,
     context: object,
-    witness: JsonFragment | None = None,
+    record_type: str = "llm",
+    extra_fields: JsonFragment = NOTHING,
 ) -> None:
     """`facts` holds the model's name, the counts of tokens and the like, by field.
 
-    With `witness`, the record is a `witnessed` one that has those fields too.
+    A `witnessed` record is the test runner's view of the call, and adds nothing to a turn's usage.
     """
     turn = SCOPE.get().turn
     facts = {name: value for name, value in facts.items() if _is_usable(name, value)}
-    if turn is not None and witness is None:
+    if turn is not None and record_type == "llm":
         turn.usage.add(facts)
     line = lines.record(
-        "llm" if witness is None else "witnessed",
-        witness or NOTHING,
+        record_type,
+        extra_fields,
         *(fields.value(FACT_ENCODER, name, value) for name, value in facts.items()),
         fields.error(encoder, error, Secrets(turn.number if turn else next_number())),
         lines.flag("cancelled") if _is_cancellation(error) else NOTHING,
         _requested_field(encoder, requested),
         lines.own_id(),
-        counted(tags_for(turn, encoder, context), turn, sink),
+        count_and_tag(tags_for(turn, encoder, context), turn, sink),
     )
     sink.append(line)
 
 
 def record_withdrawal(sink: Sink, encoder: Encoder, fn: object, call_id: object) -> None:
     turn = SCOPE.get().turn
-    tags = counted(tags_for(turn, encoder), turn, sink)
+    tags = count_and_tag(tags_for(turn, encoder), turn, sink)
     name = fields.tool_name(fn)
     sink.append(
         lines.record("withdrawn", name.field(), fields.call_id(call_id), lines.own_id(), tags)
@@ -75,13 +76,16 @@ def _is_usable(name: str, value: Any) -> bool:
     if value is None:
         return False
     if name in LABELS:
-        wanted, fits = "text", isinstance(value, str)
+        wanted = "text"
+        fits = isinstance(value, str)
     elif name in TOKEN_COUNTS:
-        wanted, fits = "a count", isinstance(value, int) and _is_in_range(value)
+        wanted = "a non-negative integer"
+        fits = isinstance(value, int) and _is_in_range(value)
     else:
-        wanted, fits = "a duration", isinstance(value, (int, float)) and _is_in_range(value)
+        wanted = "a non-negative number"
+        fits = isinstance(value, (int, float)) and _is_in_range(value)
     if not fits:
-        log_problem(f"needs {name} as {wanted}, and left out the {type(value).__name__} it got")
+        log_problem(f"ignored the {type(value).__name__} given as {name}: expected {wanted}")
     return fits
 
 

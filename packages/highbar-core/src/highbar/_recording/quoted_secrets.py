@@ -51,7 +51,7 @@ class Secrets:
     """What the error of one call or turn must not quote.
 
     Args:
-        number: That of the id of the turn, or of a call that is in none.
+        number: The turn's sequence number, or the call's if it has no turn.
         own: What is withheld of the call's own arguments, or of the turn's context.
     """
 

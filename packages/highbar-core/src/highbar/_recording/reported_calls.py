@@ -72,7 +72,7 @@ def start_call(
     kind = AdapterCall
     if join is not False:
         link = read_link(join) if isinstance(join, Mapping) else {}
-        # A client in this process is the call that we are inside, and can simply be joined.
+        # If the client's call is the current one, join it instead of beginning a server's turn.
         is_inside_client = outer and outer.id == link.get("id") and outer.sink.path == sink.path
         if link and not is_inside_client:
             kind = ServedCall

@@ -85,7 +85,7 @@ class OpenBlocks:
 
 
 def _forget_ended_blocks(scope: Scope) -> None:
-    """Nothing goes back from a block that has ended to another that has.
+    """Shorten each run of ended scopes in the `previous` chain to one.
 
     Otherwise a task that starts its successor inside a turn would keep every earlier turn alive.
     """

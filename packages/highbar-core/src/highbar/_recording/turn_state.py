@@ -170,7 +170,7 @@ class TurnState:
         )
 
 
-def counted(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragment:
+def count_and_tag(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragment:
     """Count a record that is about to be written, and return its tags. Call it once for each.
 
     The `turn` record states the count, and a reader that finds fewer knows of a loss. So it must
@@ -185,7 +185,7 @@ def counted(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragm
         if turn._request is not None and turn._request.is_in_background:
             tags = lines.join(tags, lines.flag("background"))
         return tags
-    if JOB_BY_THREAD:  # which it never is in production
+    if JOB_BY_THREAD:  # empty unless a test has submitted a job to an executor
         job_id = current_job_id()
         if job_id is not None:
             return lines.join(tags, lines.text_field("job", job_id))

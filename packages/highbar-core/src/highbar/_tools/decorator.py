@@ -24,7 +24,7 @@ _WRAPPING_ATTRIBUTE = "__highbar_traced__"
 
 
 class _Wrapping:
-    """Kept on our wrapper. `wrapper` tells that from an outer one which copied the attribute."""
+    """Kept on our wrapper. `functools.wraps` copies it outwards, so `wrapper` identifies ours."""
 
     def __init__(self, wrapper: Any, destination: Destination, name: str, original: Any) -> None:
         self.wrapper = wrapper
@@ -110,7 +110,7 @@ def _wrap(function: Any, tool: TracedTool) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         if STUB_FINDERS:
             call, result = start(args, kwargs)
-        else:  # the same, without two calls that production would pay for
+        else:  # `start` without the look-up of a stub, written out for speed
             call = tool.begin(args, kwargs)
             result = invoke(call, function, args, kwargs)
         if call is None:
