@@ -8,7 +8,6 @@ from typing import Any
 
 from ._call import Call
 from ._client import Highbar
-from ._encoding.json_text import structured
 from ._provider_calls import (
     FAILURE_WITHOUT_REASON,
     begin_provider_call,
@@ -89,8 +88,7 @@ class ProviderItems:
                 self._awaited.pop(_key(output), None)
         if call is not None:
             if has_ended or error:
-                call.result = structured(result)
-                call.end(error=error)
+                end_provider_call(call, "completed", result, error)
         elif not is_awaited or error:
             self._hb.record_gap(
                 f"a reply has an item of type {output['type']!r} without its call, so a tool's "
