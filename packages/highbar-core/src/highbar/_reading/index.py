@@ -104,7 +104,7 @@ class RecordIndex:
 
     def _add_model_call(self, record: Record) -> None:
         requests = requests_in(record)
-        known = self._witnessed.take_requests_repeated_by(record)
+        known = self._witnessed.take_requests_repeated_by(record, requests)
         if known is None:
             self.model_calls.append(record)
             self.model_attempts.append(record)

@@ -8,12 +8,12 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from .lines import Record
-from .models import RequestedCall, requests_in
+from .models import RequestedCall
 
 _COUNTS = ("input_tokens", "output_tokens")
 
 
-class _Waiting(NamedTuple):
+class _ModelCall(NamedTuple):
     record: Record
     requests: list[RequestedCall]
 
@@ -22,32 +22,34 @@ class Witnessed:
     """The `witnessed` records that no `llm` record has repeated yet."""
 
     def __init__(self) -> None:
-        self._waiting: list[_Waiting] = []
+        self._waiting: list[_ModelCall] = []
 
     def add(self, record: Record, requests: list[RequestedCall]) -> None:
-        self._waiting.append(_Waiting(record, requests))
+        self._waiting.append(_ModelCall(record, requests))
 
-    def take_requests_repeated_by(self, record: Record) -> list[RequestedCall] | None:
+    def take_requests_repeated_by(
+        self, record: Record, requests: list[RequestedCall]
+    ) -> list[RequestedCall] | None:
         """Remove the witnessed record that an `llm` record repeats, and return its requests.
 
         Return None if there is no such record. Of several that fit equally, the latest is taken.
         """
         if not self._waiting:
             return None
-        scores = [
-            (_likeness(each.record, record), place) for place, each in enumerate(self._waiting)
-        ]
+        reported = _ModelCall(record, requests)
+        scores = [(_likeness(each, reported), place) for place, each in enumerate(self._waiting)]
         score, place = max(scores)
         if not score:
             return None
         return self._waiting.pop(place).requests
 
 
-def _likeness(witnessed: Record, record: Record) -> int:
+def _likeness(waiting: _ModelCall, reported: _ModelCall) -> int:
     """Return 0 if they are of two calls."""
+    witnessed, theirs = waiting
+    record, ours = reported
     if bool(witnessed.get("error")) != bool(record.get("error")):
         return 0
-    theirs, ours = requests_in(witnessed), requests_in(record)
     same_turn = witnessed.get("turn_id") == record.get("turn_id")
     if {each.call_id for each in theirs if each.call_id} & {each.call_id for each in ours}:
         return 10 + same_turn
