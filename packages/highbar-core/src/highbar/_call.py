@@ -8,13 +8,11 @@ from types import CoroutineType, TracebackType
 from typing import Any
 
 from ._guard import describe_error, guard, log_problem
-from ._recording.adapter_call import AdapterCall
+from ._recording.adapter_call import AdapterCall, make_link
 from ._recording.call_state import NOT_GIVEN
 from ._recording.destination import count_lost_record
 from ._recording.scope import SCOPE, OpenBlocks
-from ._recording.served_call import make_link
-from ._tools.generators import follow_if_generator
-from ._tools.running import end_with, invoke
+from ._tools.running import end_with, follow_if_generator, invoke
 
 #: Is given the function of a stubbed tool, and returns the stub's answer in its place.
 StandIn = Callable[[Any], Any]

@@ -20,6 +20,7 @@ from .converters import (
     ARRAY,
     DESCRIPTION,
     OBJECT,
+    SCALARS,
     SET,
     VALUE,
     Converter,
@@ -33,7 +34,6 @@ from .converters import (
     raw_getattr,
     read_multidict,
 )
-from .copying import SCALARS
 
 _CLASS_NAME_ONLY: Converter = (DESCRIPTION, class_name)
 _MAX_WRAPPERS = 16

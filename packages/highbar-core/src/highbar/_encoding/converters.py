@@ -25,6 +25,9 @@ SET = "an iterable in no order"
 VALUE = "another value, which stands for this one"
 DESCRIPTION = "text that only describes it"
 
+NON_TEXT_SCALARS: frozenset[type] = frozenset({int, float, bool, type(None)})
+SCALARS: frozenset[type] = NON_TEXT_SCALARS | {str}
+
 _BYTES_SHOWN = 64
 
 #: A kind, and the function that reads an instance.

@@ -9,8 +9,7 @@ from .._frameworks import INJECTED
 from .._guard import reraise_if_from_host
 from .argument_converters import argument_converter_for
 from .converters import OBJECT, VALUE, FindConverter, converter_for, reply_converter_for
-from .copying import Copier
-from .fast_path import encode_if_plain
+from .fast_path import Copier, encode_if_plain
 from .redaction import REDACTED_JSON, RedactedKeys, Redaction
 from .text import pointer_step, quote
 from .walk import Encoded, Walk, summarize_pointers

@@ -1,6 +1,7 @@
-"""The fast path: check a value read-only, then hand the original to the C JSON encoder.
+"""The fast path: see that a value is plain data, and hand it to the C JSON encoder.
 
-Copying a large value into safe data first would cost 1.2 to 1.4 times as much.
+A value is checked read-only and encoded as it is. Only one that fails the check is copied, since
+copying a large value costs 1.2 to 1.4 times as much.
 """
 
 from __future__ import annotations
@@ -12,10 +13,11 @@ from operator import length_hint
 from typing import Any
 
 from .._guard import reraise_if_from_host
-from .copying import NON_TEXT_SCALARS, SCALARS, Copier, TooLarge, max_items_at_once
+from .converters import NON_TEXT_SCALARS, OBJECT, SCALARS, VALUE, FindConverter
 from .text import escape_line_breaks
 
 MAX_DEPTH = 64
+_JSON_TYPES = SCALARS | {dict, list, tuple}
 _CYCLE_CHECK_BELOW = MAX_DEPTH - 4  # most values end within four levels, and skip the check
 _SAMPLE = 16
 
@@ -115,3 +117,79 @@ def _has_repeats(level: list[object]) -> bool:
     """Whether a container stands twice in one level, as those of a cycle sooner or later do."""
     ids = [id(item) for item in level if type(item) is dict or type(item) is list]
     return len(set(ids)) < len(ids)
+
+
+class TooLarge(Exception):
+    """There are too many items or levels, as in a cycle."""
+
+
+def max_items_at_once(max_bytes: int) -> int:
+    """More items than this may well not fit, so they are encoded a part at a time."""
+    return max(max_bytes // 8, 1_000)
+
+
+class Copier:
+    """Copies a value into plain data that no one else holds.
+
+    With converters, it copies dataclasses, models, dates and the like too. Whatever needs more
+    care is left in place, and `is_plain` then becomes false.
+    """
+
+    __slots__ = ("_bytes_left", "_find_converter", "_has_left_any", "_items_left")
+
+    def __init__(self, max_bytes: int, find_converter: FindConverter | None = None) -> None:
+        self._has_left_any = False
+        self._bytes_left = max_bytes  # only texts are counted
+        self._items_left = max_items_at_once(max_bytes)
+        self._find_converter = find_converter
+
+    @property
+    def is_plain(self) -> bool:
+        return not self._has_left_any and self._bytes_left >= 0
+
+    def copy(self, value: Any, depth_left: int) -> Any:
+        """Raise `TooLarge`, or whatever a converter raises."""
+        kind = type(value)
+        while kind not in _JSON_TYPES:
+            if self._find_converter is None or depth_left <= 0:
+                return self._leave(value)
+            converts_to, read = self._find_converter(kind)
+            if converts_to is not VALUE and converts_to is not OBJECT:
+                return self._leave(value)
+            content = read(value)
+            kind = type(content)
+            if converts_to is OBJECT:
+                if kind is not dict:
+                    return self._leave(value)
+            else:
+                depth_left -= 1  # a value may stand for itself
+            value = content
+        if kind is str:
+            self._bytes_left -= len(value)
+            return value
+        if kind in NON_TEXT_SCALARS:
+            return value
+        self._items_left -= len(value)
+        if self._items_left < 0 or depth_left <= 0:
+            raise TooLarge
+        depth_left -= 1
+        if kind is not dict:
+            return [
+                item if type(item) in NON_TEXT_SCALARS else self.copy(item, depth_left)
+                for item in value
+            ]
+        value, size = value.copy(), 0
+        for key, item in value.items():
+            kind = type(item)
+            if type(key) is not str:  # to store under it again would call its `__hash__`
+                self._has_left_any = True
+            elif kind is str:
+                size += len(item)
+            elif kind not in NON_TEXT_SCALARS:
+                value[key] = self.copy(item, depth_left)
+        self._bytes_left -= size
+        return value
+
+    def _leave(self, value: Any) -> Any:
+        self._has_left_any = True
+        return value

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from .copying import NON_TEXT_SCALARS
+from .converters import NON_TEXT_SCALARS
 from .text import looks_like_json, parse_json_text, pointer_step, quote, replace_surrogates
 
 #: What stands in the place of a value that is withheld.

@@ -14,7 +14,7 @@ from .destination import Sink, count_lost_record
 from .file import all_writers
 from .ids import PROCESS, next_number
 from .lines import NOTHING, JsonFragment
-from .quoted_secrets import Secrets, WithheldValues
+from .secrets import Secrets, WithheldValues
 from .turn_state import TurnState, count_and_tag
 
 

@@ -18,7 +18,7 @@ from .._encoding.walk import Encoded
 from .._guard import describe_error, log_problem
 from . import lines
 from .lines import NOTHING, JsonFragment
-from .quoted_secrets import Secrets, WithheldValues
+from .secrets import Secrets, WithheldValues
 
 _ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
 _MAX_NAME_BYTES = 1_000

@@ -13,11 +13,10 @@ from . import fields, lines
 from .destination import Sink
 from .ids import next_number
 from .lines import NOTHING, JsonFragment
-from .quoted_secrets import Secrets
 from .reported_calls import namespace_field
 from .scope import SCOPE
-from .turn_state import count_and_tag, tags_for
-from .usage import FACT_ENCODER, LABELS, TOKEN_COUNTS
+from .secrets import Secrets
+from .turn_state import FACT_ENCODER, LABELS, TOKEN_COUNTS, count_and_tag, tags_for
 
 
 def record_model_call(

@@ -9,13 +9,11 @@ from typing import Any, TypeVar
 from .._encoding.encoder import Encoder
 from .._guard import guard, log_problem
 from . import fields, lines
-from .adapter_call import AdapterCall
+from .adapter_call import AdapterCall, JoinedCall, ServedCall, read_link
 from .call_state import CallState
 from .destination import Sink
-from .joined_call import JoinedCall
 from .lines import NOTHING, JsonFragment
 from .scope import SCOPE, innermost_call
-from .served_call import ServedCall, read_link
 from .turn_state import TurnState, tags_for
 
 C = TypeVar("C", bound=AdapterCall)

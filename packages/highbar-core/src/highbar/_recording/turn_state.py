@@ -1,10 +1,12 @@
-"""One run of a turn: its two records, and the context that tags what happens in it."""
+"""One run of a turn: its two records, its usage, and the context that tags what happens in it."""
 
 from __future__ import annotations
 
+import os
+import threading
 from collections.abc import Mapping
+from functools import reduce
 from itertools import count
-from threading import get_ident
 from typing import Any, Protocol
 
 from .._encoding.encoder import Encoder
@@ -13,10 +15,31 @@ from .._guard import log_problem
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
 from .ids import PROCESS, next_number
-from .jobs import JOB_BY_THREAD, current_job_id
 from .lines import NOTHING, JsonFragment
-from .quoted_secrets import Secrets
-from .usage import UsageTotals
+from .secrets import Secrets
+
+#: The counts of an `llm` record, and what their totals are called.
+TOKEN_COUNTS = {
+    "input_tokens": "input_tokens",
+    "output_tokens": "output_tokens",
+    "cache_tokens": "cached_input_tokens",
+}
+LABELS = ("model", "provider")
+#: For counts and labels, which the user's `redact` and `max_value_bytes` do not apply to.
+FACT_ENCODER = Encoder()
+_NOT_COUNTING = object()
+
+#: The open turns that are no request's, each with the thread that began it. A test runner looks
+#: here for those that a fixture holds open.
+OPEN_TURN_THREADS: dict[str, int] = {}
+#: The id of the executor job that each thread is running for a test: a pool's thread has no turn
+#: to say whose work it does. A context variable would not do, since `asyncio.to_thread` swaps the
+#: context within a job. Nor would a `threading.local` from before gevent patched that module: all
+#: greenlets would share it.
+JOB_BY_THREAD: dict[int, str] = {}
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=JOB_BY_THREAD.clear)
 
 
 class TurnHandle(Protocol):
@@ -45,12 +68,6 @@ class RequestState:
     def is_in_background(self) -> bool:
         """Whether the app is still running a background task or a close callback."""
         return self.has_responded and self.running_steps > 0 and self.process is PROCESS.prefix
-
-
-#: The open turns that are no request's, each with the thread that began it. A test runner looks
-#: here for those that a fixture holds open.
-OPEN_TURN_THREADS: dict[str, int] = {}
-_NOT_COUNTING = object()
 
 
 class TurnState:
@@ -99,7 +116,7 @@ class TurnState:
             if context.get("test") is None and "test" in outer.context:
                 self._origin = lines.flag("inherited_test")
         if request is None:
-            OPEN_TURN_THREADS[self.id] = get_ident()
+            OPEN_TURN_THREADS[self.id] = threading.get_ident()
         self._sink = destination.sink()
         self._count_record = count().__next__  # unlike `+= 1`, safe among threads
         self._counted_path: object = _NOT_COUNTING
@@ -168,6 +185,49 @@ class TurnState:
             self._origin,
             self.tags(encoder),
         )
+
+
+class UsageTotals:
+    """A turn's totals of its model calls. Each thread adds to its own, so none needs a lock."""
+
+    __slots__ = ("_by_thread",)
+
+    def __init__(self) -> None:
+        self._by_thread: dict[int, dict[str, Any]] = {}
+
+    def add(self, facts: dict[str, Any]) -> None:
+        """Count one model call."""
+        usage = {total: facts.get(name) for name, total in TOKEN_COUNTS.items()}
+        usage |= {name: facts.get(name) for name in LABELS}
+        usage["llm_calls"] = 1
+        thread = threading.get_ident()
+        if thread in self._by_thread:
+            usage = _add_usage(self._by_thread[thread], usage)
+        self._by_thread[thread] = usage
+
+    def field(self) -> JsonFragment:
+        """Return the `usage` field, or nothing if there was no model call."""
+        if not self._by_thread:
+            return NOTHING
+        usage = reduce(_add_usage, self._by_thread.copy().values())
+        known = {name: value for name, value in usage.items() if value is not None}
+        return fields.value(FACT_ENCODER, "usage", known)
+
+
+def _add_usage(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """A count with an unknown part becomes None, and so does a label that differs."""
+    total: dict[str, Any] = dict.fromkeys(one)
+    for name, value in one.items():
+        if name in LABELS:
+            if value == other[name]:
+                total[name] = value
+        elif value is not None and other[name] is not None:
+            total[name] = value + other[name]
+    return total
+
+
+def current_job_id() -> str | None:
+    return JOB_BY_THREAD.get(threading.get_ident())
 
 
 def count_and_tag(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragment:

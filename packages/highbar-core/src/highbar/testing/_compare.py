@@ -13,8 +13,7 @@ from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from .._encoding.converters import ARRAY, OBJECT, SET, VALUE, converter_for
-from .._encoding.copying import SCALARS
+from .._encoding.converters import ARRAY, OBJECT, SCALARS, SET, VALUE, converter_for
 from .._encoding.encoder import Encoder
 from .._encoding.json_text import structured
 from .._encoding.text import pointer_step
