@@ -25,6 +25,15 @@ def test_two_adapters_and_the_decorator_write_one_call(hb, file):
     assert file.one("tool_start")["id"] == joined.id == outer.id
 
 
+def test_a_joined_record_is_one_line_for_any_reader(hb, file):
+    args = {"note": "a \x85 b \u2028 c \u2029 d"}
+    with hb.start_call("refund", args), inner(hb, args=args):
+        pass
+    text = file.path.read_text(encoding="utf-8")
+    assert len(text.splitlines()) == text.count("\n")
+    assert file.one()["args"] == args
+
+
 @pytest.mark.parametrize("failing", ["outer", "inner"])
 def test_a_failure_of_either_wins(hb, file, failing):
     with hb.start_call("refund", ORDER) as outer, inner(hb) as joined:

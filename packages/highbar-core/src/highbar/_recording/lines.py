@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from time import time_ns
 from typing import Any
 
-from .._encoding.text import quote
+from .._encoding.text import escape_line_breaks, quote
 from .._encoding.walk import Encoded
 from .._version import VERSION
 from .ids import PROCESS, new_id
@@ -87,7 +87,7 @@ def parse(fragment: JsonFragment) -> Any:
 
 def from_parsed(fields: Mapping[str, Any], pointers: tuple[str, ...]) -> JsonFragment:
     """Undo `parse`."""
-    text = json.dumps(fields, ensure_ascii=False, separators=(",", ":"))
+    text = escape_line_breaks(json.dumps(fields, ensure_ascii=False, separators=(",", ":")))
     return JsonFragment(f",{text[1:-1]}", pointers)
 
 
