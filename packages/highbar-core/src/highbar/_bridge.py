@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ._client import Highbar, destination_of, strictest_encoder
-from ._recording.declarations import Declared
 from ._recording.destination import (
     LISTENERS,
     PENDING_VARIABLE,
@@ -17,9 +16,9 @@ from ._recording.destination import (
     follow_environment,
     live_listeners,
 )
-from ._recording.file import all_writers, writer_for
+from ._recording.events import record_model_call
+from ._recording.file import Declared, all_writers, writer_for
 from ._recording.lines import NOTHING, flag, timestamp
-from ._recording.model_call import record_model_call
 from ._recording.scope import SCOPE, ResumableScope
 from ._recording.system import enable_escape_codes, is_closed_pipe, open_for_reading, prefer_utf8
 from ._recording.turn_state import JOB_BY_THREAD, OPEN_TURN_THREADS, current_job_id

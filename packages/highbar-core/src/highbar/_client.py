@@ -14,12 +14,16 @@ from ._encoding.encoder import DEFAULT_MAX_BYTES, Encoder
 from ._encoding.text import replace_surrogates
 from ._guard import describe_error, guard, log_problem
 from ._recording.call_state import NOT_GIVEN
-from ._recording.declarations import Declared
 from ._recording.destination import Destination, count_lost_record
+from ._recording.events import (
+    declare_gap,
+    record_gap,
+    record_handoff,
+    record_model_call,
+    record_withdrawal,
+)
 from ._recording.fields import tool_name
-from ._recording.gaps import declare_gap, record_gap
-from ._recording.handoffs import record_handoff
-from ._recording.model_call import record_model_call, record_withdrawal
+from ._recording.file import Declared
 from ._recording.reported_calls import record_finished_call, start_call
 from ._recording.scope import SCOPE
 from ._recording.turn_state import TurnState

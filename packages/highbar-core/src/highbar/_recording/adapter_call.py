@@ -14,8 +14,7 @@ from .._frameworks import COMMANDS
 from . import fields, lines
 from .call_state import NOT_GIVEN, CallState, Outcome
 from .destination import Sink, count_lost_record
-from .ids import PROCESS
-from .lines import NOTHING, JsonFragment
+from .lines import NOTHING, PROCESS, JsonFragment
 from .turn_state import TurnState
 
 _MAX_LINK_PART_LENGTH = 500

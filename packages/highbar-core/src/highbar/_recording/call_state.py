@@ -12,8 +12,7 @@ from .._guard import guard
 from . import fields, lines
 from .destination import Sink, count_lost_record
 from .file import all_writers
-from .ids import PROCESS, next_number
-from .lines import NOTHING, JsonFragment
+from .lines import NOTHING, PROCESS, JsonFragment, next_number
 from .secrets import Secrets, WithheldValues
 from .turn_state import TurnState, count_and_tag
 

@@ -10,8 +10,7 @@ from typing import Protocol
 
 from .._guard import guard, import_before_fork, log_problem
 from . import lines
-from .declarations import Declared
-from .file import FileWriter, writer_for
+from .file import Declared, FileWriter, writer_for
 from .system import environment_key, path_from_url_path, real
 
 VARIABLE = "HIGHBAR_TRACES_URL"

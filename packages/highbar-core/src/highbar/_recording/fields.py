@@ -74,6 +74,13 @@ def call_id(given: object, base: str = "") -> JsonFragment:
     return optional(_NAME_ENCODER, "call_id", given, base)
 
 
+def namespace(given: object) -> JsonFragment:
+    """Return the `namespace` of a call or a request, or nothing if it has none."""
+    if given is None:
+        return NOTHING
+    return lines.text_field("namespace", tool_name(given).text)
+
+
 def error(encoder: Encoder, given: Any, secrets: Secrets) -> JsonFragment:
     """Return the `error` field, or nothing when what was given does not mean failure."""
     if given is None:

@@ -1,11 +1,13 @@
 """Records as lines of JSON. This is the only module that splices JSON text into a record.
 
 Records are put together from text so that a value is encoded once for all that hold it: a call's
-arguments stand in two records, and a turn's context in every record of the turn.
+arguments stand in two records, and a turn's context in every record of the turn. The times and
+ids in them are made here too.
 """
 
 from __future__ import annotations
 
+import itertools
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,7 +17,6 @@ from typing import Any
 from .._encoding.text import escape_line_breaks, quote
 from .._encoding.walk import Encoded
 from .._version import VERSION
-from .ids import PROCESS, new_id
 
 #: Parameter names by tool; None where they are unknown.
 ToolParams = Mapping[str, tuple[str, ...] | None]
@@ -33,6 +34,37 @@ class JsonFragment:
 
 NOTHING = JsonFragment("")
 _START = '{"v":1,"type":'
+
+
+#: An id is a prefix that is this process's own, and the next of these numbers.
+next_number = itertools.count(1).__next__
+
+
+class _Process:
+    """Holds what this process's ids start with: random, and new after a fork."""
+
+    __slots__ = ("_prefix_by_pid", "prefix")
+
+    def __init__(self) -> None:
+        self._prefix_by_pid: dict[int, str] = {}
+        self.check_for_fork()
+
+    def check_for_fork(self) -> str:
+        """Return the prefix for the present pid. A server that forks from C runs no fork hook."""
+        pid = os.getpid()
+        if pid not in self._prefix_by_pid:
+            self._prefix_by_pid.setdefault(pid, os.urandom(8).hex())  # the first thread wins
+        self.prefix: str = self._prefix_by_pid[pid]
+        return self.prefix
+
+
+PROCESS = _Process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=PROCESS.check_for_fork)
+
+
+def new_id() -> str:
+    return f"{PROCESS.check_for_fork()}-{next_number()}"
 
 
 def timestamp() -> str:

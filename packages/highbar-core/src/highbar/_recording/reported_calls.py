@@ -12,7 +12,6 @@ from . import fields, lines
 from .adapter_call import AdapterCall, JoinedCall, ServedCall, read_link
 from .call_state import CallState
 from .destination import Sink
-from .lines import NOTHING, JsonFragment
 from .scope import SCOPE, innermost_call
 from .turn_state import TurnState, tags_for
 
@@ -53,7 +52,7 @@ def start_call(
     name = fields.tool_name(fn)
     name_fields = lines.join(name.field(), fields.call_id(call_id))
     if namespace is not None:
-        name_fields = lines.join(name_fields, namespace_field(namespace))
+        name_fields = lines.join(name_fields, fields.namespace(namespace))
     if is_stubbed:
         name_fields = lines.join(name_fields, lines.flag("stubbed"))
     withheld = fields.withheld_in(encoder, name.text, args, omit)
@@ -85,13 +84,6 @@ def start_call(
     call = make(kind)
     call.start()
     return call
-
-
-def namespace_field(namespace: object) -> JsonFragment:
-    """Return the `namespace` of a call or a request, or nothing if it has none."""
-    if namespace is None:
-        return NOTHING
-    return lines.text_field("namespace", fields.tool_name(namespace).text)
 
 
 def record_finished_call(

@@ -29,7 +29,7 @@ from .._encoding.text import parse_json_text
 from .._encoding.walk import Encoded
 from .._frameworks import ClassSet
 from .._guard import import_before_fork, reraise_if_from_host
-from .ids import next_number
+from .lines import next_number
 
 _MAX_REMEMBERED = 1_000
 _ROOM_FOR_A_SECRET = 100_000

@@ -14,8 +14,7 @@ from .._encoding.redaction import RedactedKeys
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
-from .ids import PROCESS, next_number
-from .lines import NOTHING, JsonFragment
+from .lines import NOTHING, PROCESS, JsonFragment, next_number
 from .secrets import Secrets
 
 #: The counts of an `llm` record, and what their totals are called.

@@ -16,8 +16,8 @@ from .._guard import log_problem
 from .._recording import fields, lines
 from .._recording.adapter_call import AdapterCall
 from .._recording.call_state import CallState
-from .._recording.declarations import Declared
 from .._recording.destination import Destination, count_lost_record
+from .._recording.file import Declared
 from .._recording.lines import NOTHING
 from .._recording.scope import CALL_FINDERS, SCOPE, innermost_call
 from .._recording.secrets import WithheldValues

@@ -1,4 +1,4 @@
-"""The `llm` record of one model call, and the record that withdraws one of its requests."""
+"""What is recorded in one step: a model call, a withdrawn request, a hand-off and a gap."""
 
 from __future__ import annotations
 
@@ -6,17 +6,20 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._encoding.encoder import Encoder
+from .._encoding.text import replace_surrogates
 from .._encoding.walk import Encoded
 from .._frameworks import INTERRUPTS
-from .._guard import log_problem
+from .._guard import describe_error, log_problem
+from .._tokens import make_token
 from . import fields, lines
-from .destination import Sink
-from .ids import next_number
-from .lines import NOTHING, JsonFragment
-from .reported_calls import namespace_field
-from .scope import SCOPE
+from .destination import Destination, Sink, count_lost_record
+from .file import Declared
+from .lines import NOTHING, JsonFragment, new_id, next_number
+from .scope import SCOPE, innermost_call
 from .secrets import Secrets
 from .turn_state import FACT_ENCODER, LABELS, TOKEN_COUNTS, count_and_tag, tags_for
+
+_MAX_REASON_LENGTH = 1_000
 
 
 def record_model_call(
@@ -119,7 +122,61 @@ def _request(encoder: Encoder, request: Any, base: str) -> JsonFragment:
     name = fields.tool_name(request.get("fn"))
     return lines.join(
         name.field(base),
-        namespace_field(request.get("namespace")),
+        fields.namespace(request.get("namespace")),
         fields.arguments(encoder, name.text, request.get("args"), request.get("raw_args"), base),
         fields.call_id(request.get("call_id"), base),
     )
+
+
+def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
+    """Say that work is about to be sent elsewhere, and return its token."""
+    scope = SCOPE.get()
+    turn, call = scope.turn, innermost_call(scope)
+    handoff_id = new_id()
+    parts = [lines.text_field("id", handoff_id)]
+    if name is not None:
+        parts.append(lines.text_field("name", fields.tool_name(name).text))
+    if call is not None:
+        parts.append(lines.text_field("parent_id", call.id))
+    tags = tags_for(turn, encoder)
+    test = None
+    if turn is not None and "/context/test" not in tags.degraded:
+        test = turn.context.get("test")
+    token = make_token(handoff_id, test)
+    sink.append(lines.record("handoff", *parts, count_and_tag(tags, turn, sink)))
+    return token
+
+
+def declare_gap(destination: Destination, tool: object, reason: object) -> None:
+    """Say, from now on and wherever the tools are declared, that one of them is not watched."""
+    destination.declare(Declared(gaps={fields.tool_name(tool).text: _as_reason(reason)}))
+
+
+def record_gap(destination: Destination, encoder: Encoder, reason: object, tool: object) -> None:
+    """Say, where a test will see it, that calls may be missed."""
+    scope = SCOPE.get()
+    call = innermost_call(scope)
+    if tool is not None and scope.turn is None and call is None:
+        declare_gap(destination, tool, reason)
+        return
+    sink = destination.sink()
+    if sink is None:
+        return
+    try:
+        parts = [lines.text_field("reason", _as_reason(reason))]
+        if tool is not None:
+            parts.append(lines.text_field("tool", fields.tool_name(tool).text))
+        if call is not None:
+            parts.append(lines.text_field("parent_id", call.id))
+        tags = count_and_tag(tags_for(scope.turn, encoder), scope.turn, sink)
+        sink.append(lines.record("gap", *parts, lines.own_id(), tags))
+    except Exception as error:
+        count_lost_record(sink, error)
+
+
+def _as_reason(given: object) -> str:
+    if isinstance(given, BaseException):
+        given = describe_error(given)
+    if not isinstance(given, str):
+        return "no reason was given as text"
+    return replace_surrogates(str.__str__(given)[:_MAX_REASON_LENGTH])
