@@ -10,8 +10,8 @@ import pytest
 
 import highbar
 from highbar._reading.follow import Follower, Restart
-from highbar._recording import system
-from highbar._recording.system import APPEND, real
+from highbar._recording import windows
+from highbar._recording.file import APPEND, real
 from highbar.testing import Watch, load
 from support.platforms import needs_linux, windows_only
 from support.processes import environment, run_python
@@ -142,13 +142,13 @@ def test_the_system_puts_each_write_at_the_end_wherever_the_position_is(file):
 
 @windows_only
 def test_under_wine_a_stuck_writer_costs_a_counted_record(hb, file, monkeypatch, complaints):
-    if system._wine_mutex() is None:
+    if windows._wine_mutex() is None:
         pytest.skip("Windows itself needs no mutex")
     # A mutex of this test's own, so that tests in other processes can go on writing.
-    mutex = system._kernel32().CreateMutexW(None, True, None)
+    mutex = windows._kernel32().CreateMutexW(None, True, None)
     with monkeypatch.context() as patch, ThreadPoolExecutor(1) as pool:
-        patch.setattr(system, "_wine_mutex", lambda: mutex)
-        patch.setattr(system, "_WINE_WAIT_MS", 10)
+        patch.setattr(windows, "_wine_mutex", lambda: mutex)
+        patch.setattr(windows, "_WINE_WAIT_MS", 10)
         pool.submit(hb.record, "refund").result()
     hb.record("lookup")
     assert "did not finish" in complaints.take()

@@ -7,7 +7,7 @@ import stat
 import pytest
 
 import highbar
-from highbar._recording.system import real
+from highbar._recording.file import real
 from support.platforms import WINDOWS, needs_fifo, needs_modes
 from support.records import TraceFile
 

@@ -17,11 +17,11 @@ from ._recording.destination import (
     live_listeners,
 )
 from ._recording.events import record_model_call
-from ._recording.file import Declared, all_writers, writer_for
+from ._recording.file import Declared, all_writers, open_for_reading, writer_for
 from ._recording.lines import NOTHING, flag, timestamp
 from ._recording.scope import SCOPE, ResumableScope
-from ._recording.system import enable_escape_codes, is_closed_pipe, open_for_reading, prefer_utf8
 from ._recording.turn_state import JOB_BY_THREAD, OPEN_TURN_THREADS, current_job_id
+from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
 from ._tools.stubs import STUB_FINDERS, announce_stub
 from .adapter import check_highbar
 

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from itertools import islice
-from typing import Any, Protocol, TypeGuard
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 from .._guard import reraise_if_from_host
 from .converters import DESCRIPTION, OBJECT, SET, VALUE, FindConverter, class_name
@@ -32,15 +32,17 @@ class Encoded:
         self.degraded = degraded
 
 
-class Settings(Protocol):
-    """What a walk needs of the `Encoder` that starts it."""
+if TYPE_CHECKING:
 
-    redacted: RedactedKeys
-    fallback: Callable[[Any], str] | None
+    class Settings(Protocol):
+        """What a walk needs of the `Encoder` that starts it."""
 
-    def encode(
-        self, value: object, pointer: str, max_bytes: int, find_converter: FindConverter
-    ) -> Encoded: ...
+        redacted: RedactedKeys
+        fallback: Callable[[Any], str] | None
+
+        def encode(
+            self, value: object, pointer: str, max_bytes: int, find_converter: FindConverter
+        ) -> Encoded: ...
 
 
 class _Checkpoint:

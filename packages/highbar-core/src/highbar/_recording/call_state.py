@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import atexit
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
@@ -41,14 +41,16 @@ class Outcome:
         self.interrupted = interrupted
 
 
-class Joined(Protocol):
-    """An inner adapter's view of the same call."""
+if TYPE_CHECKING:
 
-    def was_interrupted(self) -> bool: ...
+    class Joined(Protocol):
+        """An inner adapter's view of the same call."""
 
-    def end_outer(self, outcome: Outcome, ended_at: str | None) -> None: ...
+        def was_interrupted(self) -> bool: ...
 
-    def merge_into_head(self, head: JsonFragment) -> JsonFragment: ...
+        def end_outer(self, outcome: Outcome, ended_at: str | None) -> None: ...
+
+        def merge_into_head(self, head: JsonFragment) -> JsonFragment: ...
 
 
 _open_calls: dict[CallState, bool] = {}

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import weakref
 from contextvars import ContextVar
 from typing import Protocol
 
 from .._guard import guard, import_before_fork, log_problem
 from . import lines
-from .file import Declared, FileWriter, writer_for
-from .system import environment_key, path_from_url_path, real
+from .file import Declared, FileWriter, real, writer_for
 
 VARIABLE = "HIGHBAR_TRACES_URL"
 #: Set by a test runner while it imports the tests, for processes that start meanwhile. It holds
 #: the value that `VARIABLE` has then, a newline, and the file that the tests may come to use.
 PENDING_VARIABLE = "HIGHBAR_PENDING_TRACES"
-_ENCODED_VARIABLE = environment_key(VARIABLE)
-_ENCODED_PENDING_VARIABLE = environment_key(PENDING_VARIABLE)
+# The two names as `os.environ` stores them.
+if sys.platform == "win32":
+    _ENCODED_VARIABLE, _ENCODED_PENDING_VARIABLE = VARIABLE, PENDING_VARIABLE
+else:
+    _ENCODED_VARIABLE, _ENCODED_PENDING_VARIABLE = VARIABLE.encode(), PENDING_VARIABLE.encode()
 
 
 class Listener(Protocol):
@@ -183,7 +186,8 @@ def count_lost_record(sink: Sink, error: Exception) -> None:
 
 
 def _path_of(text: str) -> str | None:
-    if re.match(r"(?i)file:/|[a-z][a-z0-9+.-]+://", text):
+    # Compiling the pattern takes longer than opening the file, so a plain path skips it.
+    if ":/" in text and re.match(r"(?i)file:/|[a-z][a-z0-9+.-]+://", text):
         from urllib.parse import unquote, urlsplit  # slow to import, and seldom needed
 
         url = urlsplit(text, allow_fragments=False)
@@ -200,5 +204,7 @@ def _path_of(text: str) -> str | None:
         text = url.path
         if url.query:  # a file's name may hold a question mark
             text += f"?{url.query}"
-        text = path_from_url_path(unquote(text, errors="surrogateescape"))
+        text = unquote(text, errors="surrogateescape")
+        if sys.platform == "win32" and re.match(r"/[A-Za-z]:", text):
+            text = text[1:]  # `/C:/x` is `C:/x`
     return os.path.abspath(os.path.expanduser(text))

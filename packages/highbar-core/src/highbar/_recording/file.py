@@ -7,16 +7,22 @@ notices truncation, rotation, torn lines and other writers.
 
 from __future__ import annotations
 
+import io
 import os
 import re
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Mapping
 from stat import S_ISREG
+from typing import Any
 
 from .._guard import log_problem
 from . import lines
 from .lines import PROCESS, ToolParams
-from .system import APPEND, NO_ACCESS_TIME, real
 
+#: The flags for appending without waiting on a pipe, and without taking over a terminal.
+APPEND: int = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
+#: Linux's flag for reading a file without updating its access time. Only the owner may use it.
+_NO_ACCESS_TIME: int = getattr(os, "O_NOATIME", 0)
 _READ_APPEND = APPEND | os.O_RDWR
 _TAIL_SIZE = 48  # bytes; no record is shorter
 _MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is cheaper than looking
@@ -29,6 +35,33 @@ _Tails = tuple[int, bytes, int, bytes]
 _NO_TAILS: _Tails = (0, b"", 0, b"")
 
 _writers: dict[str, FileWriter] = {}
+
+
+class _RealFunctions:
+    """The real functions, kept where a fake file system such as pyfakefs does not replace them.
+
+    A test may fake its own files, but its trace is a real one. Slots are used because they are
+    the quickest attributes to call.
+    """
+
+    __slots__ = ("close", "exists", "fstat", "lseek", "makedirs", "open", "pread", "write")
+
+    def __init__(self) -> None:
+        self.close = os.close
+        self.exists = os.path.exists
+        self.fstat = os.fstat
+        self.lseek = os.lseek
+        self.makedirs = os.makedirs
+        self.open: Callable[..., int] = os.open
+        self.pread: Any = getattr(os, "pread", None)
+        self.write: Callable[[int, bytes], int] = os.write
+        if sys.platform == "win32":
+            from . import windows
+
+            self.open, self.pread, self.write = windows.open_file, windows.pread, windows.write
+
+
+real = _RealFunctions()
 
 
 class Declared:
@@ -101,7 +134,7 @@ class FileWriter:
         self.lost = 0
         self._encoded_path = os.fsencode(path)
         # Each read after a write would otherwise update the access time: 0.2 µs a record.
-        self._flags = _READ_APPEND | NO_ACCESS_TIME
+        self._flags = _READ_APPEND | _NO_ACCESS_TIME
         self._declared = Declared()
         self._process = PROCESS.check_for_fork()
         self._stream_has_hello = False
@@ -246,6 +279,12 @@ def _find_our_end(fd: int, tails: _Tails) -> int | None:
 
 def _is_in_mid_line(fd: int, offset: int) -> bool:
     return offset > 0 and real.pread(fd, 1, offset - 1) != b"\n"
+
+
+def open_for_reading(path: str) -> io.BufferedReader:
+    """Open a file that others may append to, rename or delete meanwhile."""
+    # Not `open`, which a test may have patched. On Windows it would also stop a rotation.
+    return io.BufferedReader(io.FileIO(path, opener=real.open))
 
 
 def writer_for(path: str) -> FileWriter:

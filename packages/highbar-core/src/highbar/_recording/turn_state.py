@@ -7,7 +7,7 @@ import threading
 from collections.abc import Mapping
 from functools import reduce
 from itertools import count
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._encoding.encoder import Encoder
 from .._encoding.redaction import RedactedKeys
@@ -41,15 +41,16 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=JOB_BY_THREAD.clear)
 
 
-class TurnHandle(Protocol):
-    """The public `Turn`, on which the host sets these two."""
+if TYPE_CHECKING:
 
-    message: Any
-    response: Any
+    class TurnHandle(Protocol):
+        """The public `Turn`, on which the host sets these two."""
 
+        message: Any
+        response: Any
 
-class OpenCall(Protocol):
-    def abandon(self, when: str) -> None: ...
+    class OpenCall(Protocol):
+        def abandon(self, when: str) -> None: ...
 
 
 class RequestState:

@@ -10,7 +10,7 @@ import sys
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from .._encoding.text import utf8_size
 from .._encoding.walk import Encoded
@@ -28,12 +28,14 @@ Finish = Callable[[Any, Outcome], None]
 MAX_ITEMS = 1_000
 
 
-class Ending(Protocol):
-    """What is told how a tool ended. For the decorator, that is the call itself."""
+if TYPE_CHECKING:
 
-    def returned(self, result: object) -> None: ...
+    class Ending(Protocol):
+        """What is told how a tool ended. For the decorator, that is the call itself."""
 
-    def raised(self, error: BaseException) -> None: ...
+        def returned(self, result: object) -> None: ...
+
+        def raised(self, error: BaseException) -> None: ...
 
 
 def invoke(

@@ -1,4 +1,7 @@
-"""The system calls that highbar makes, and everything that differs on Windows."""
+"""What Windows does differently: appending to a file, and the console.
+
+Recording loads this only on Windows.
+"""
 
 from __future__ import annotations
 
@@ -6,60 +9,10 @@ import errno
 import functools
 import io
 import os
-import re
 import stat
 import sys
-from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any, TextIO
-
-
-class _RealFunctions:
-    """The real functions, kept where a fake file system such as pyfakefs does not replace them.
-
-    A test may fake its own files, but its trace is a real one. Windows has its own `open`,
-    `pread` and `write`, below. Slots are used because they are the quickest attributes to call.
-    """
-
-    __slots__ = ("close", "exists", "fstat", "lseek", "makedirs", "open", "pread", "read", "write")
-
-    def __init__(self) -> None:
-        self.close = os.close
-        self.exists = os.path.exists
-        self.fstat = os.fstat
-        self.lseek = os.lseek
-        self.makedirs = os.makedirs
-        self.open: Callable[..., int] = os.open
-        self.pread: Any = getattr(os, "pread", None)
-        self.read = os.read
-        self.write: Callable[[int, bytes], int] = os.write
-
-
-real = _RealFunctions()
-
-#: The flags for appending without waiting on a pipe, and without taking over a terminal.
-APPEND: int = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
-#: Linux's flag for reading a file without updating its access time. Only the owner may use it.
-NO_ACCESS_TIME: int = getattr(os, "O_NOATIME", 0)
-
-
-def environment_key(name: str) -> str | bytes:
-    """Return a variable's name as `os.environ` stores it."""
-    if sys.platform == "win32":
-        return name.upper()
-    return os.fsencode(name)
-
-
-def path_from_url_path(url_path: str) -> str:
-    """Return the path that the decoded path of a `file:` URL stands for."""
-    if sys.platform == "win32" and re.match(r"/[A-Za-z]:", url_path):
-        return url_path[1:]  # `/C:/x` is `C:/x`
-    return url_path
-
-
-def open_for_reading(path: str) -> io.BufferedReader:
-    """Open a file that others may append to, rename or delete meanwhile."""
-    # Not `open`, which a test may have patched. On Windows it would also stop a rotation.
-    return io.BufferedReader(io.FileIO(path, opener=real.open))
 
 
 def is_closed_pipe(error: OSError) -> bool:
@@ -98,7 +51,10 @@ if sys.platform == "win32":
     _ENABLE_VIRTUAL_TERMINAL_PROCESSING = 0x4
     _MUTEX_TAKEN = (0x0, 0x80)  # the second if its last holder died
     _WINE_WAIT_MS = 2000
-    _unpatched = _RealFunctions()  # a fake file system would replace a plain global
+    # A fake file system would replace a plain global.
+    _unpatched = SimpleNamespace(
+        close=os.close, fstat=os.fstat, lseek=os.lseek, read=os.read, write=os.write
+    )
 
     @functools.cache
     def _kernel32() -> Any:
@@ -127,19 +83,19 @@ if sys.platform == "win32":
             return None
         return int(_kernel32().CreateMutexW(None, False, "highbar-append"))
 
-    def _write(fd: int, data: bytes) -> int:
+    def write(fd: int, data: bytes) -> int:
         """`os.write`. Wine appends by reading the size and then writing, so writers take turns."""
         mutex = _wine_mutex()
         if mutex is None:
-            return _unpatched.write(fd, data)
+            return int(_unpatched.write(fd, data))
         try:
             if _kernel32().WaitForSingleObject(mutex, _WINE_WAIT_MS) not in _MUTEX_TAKEN:
                 raise TimeoutError("another writer under Wine did not finish its record")
-            return _unpatched.write(fd, data)
+            return int(_unpatched.write(fd, data))
         finally:
             _kernel32().ReleaseMutex(mutex)  # does nothing unless this thread holds it
 
-    def _open(path: str | bytes, flags: int, mode: int = 0) -> int:
+    def open_file(path: str | bytes, flags: int, mode: int = 0) -> int:
         """`os.open` to read or append, in binary mode, and with the guarantees of POSIX.
 
         With `os.open`, an append is a seek and then a write, so two writers overwrite each other.
@@ -168,15 +124,15 @@ if sys.platform == "win32":
         except OSError:
             _kernel32().CloseHandle(handle)
             raise
-        if flags & os.O_WRONLY and stat.S_ISFIFO(real.fstat(fd).st_mode):
-            real.close(fd)
+        if flags & os.O_WRONLY and stat.S_ISFIFO(_unpatched.fstat(fd).st_mode):
+            _unpatched.close(fd)
             raise OSError("a named pipe is not written to on Windows: a full one would block")
         return fd
 
-    def _pread(fd: int, size: int, offset: int) -> bytes:
+    def pread(fd: int, size: int, offset: int) -> bytes:
         """Unlike `os.pread`, this moves the position. No two threads share a descriptor."""
-        real.lseek(fd, offset, os.SEEK_SET)
-        return real.read(fd, size)
+        _unpatched.lseek(fd, offset, os.SEEK_SET)
+        return bytes(_unpatched.read(fd, size))
 
     def _enable_console_escape_codes(stream: TextIO) -> bool:
         import ctypes
@@ -187,7 +143,3 @@ if sys.platform == "win32":
             return False  # such as NUL, which also claims to be a terminal
         wanted = mode.value | _ENABLE_VIRTUAL_TERMINAL_PROCESSING
         return bool(_kernel32().SetConsoleMode(console, wanted))
-
-    real.open = _open
-    real.pread = _pread
-    real.write = _write
