@@ -120,7 +120,11 @@ def test_a_late_job_belongs_to_the_test_that_submitted_it(run, pool, guardrail):
     assert [*failed(run(source))] == ["test_submits"] * ("refund" in guardrail)
 
 
-def test_a_turn_that_a_shared_fixture_holds_is_the_running_tests(run):
+@pytest.mark.parametrize("under_gevent", [False, True])
+def test_a_turn_that_a_shared_fixture_holds_is_the_running_tests(run, pytester, under_gevent):
+    if under_gevent:
+        pytest.importorskip("gevent")
+        pytester.makeconftest("import highbar; from gevent import monkey; monkey.patch_all()")
     source = """
         import contextvars
 

@@ -237,8 +237,10 @@ def test_limit_is_for_each_argument_and_exact(file):
     assert file.one()["degraded"] == ["/args/c"]
 
 
-def test_huge_string_is_not_copied(hb, file):
-    result = {"rows": [{"blob": "x" * 200_000_000}], "status": "ok"}
+@pytest.mark.parametrize("redact", [[], ["card"]])
+def test_huge_string_is_not_copied(file, redact):
+    hb = highbar.Highbar(file.path, redact=redact)
+    result = {"rows": [{"blob": "\n" + "x" * 200_000_000}], "status": "ok"}
     tracemalloc.start()
     hb.record("f", result=result)
     peak = tracemalloc.get_traced_memory()[1]

@@ -18,9 +18,10 @@ from ._recording.destination import (
 )
 from ._recording.events import record_model_call
 from ._recording.file import Declared, all_writers, open_for_reading, writer_for
+from ._recording.jobs import Job, current_job_id
 from ._recording.lines import NOTHING, flag, timestamp
 from ._recording.scope import SCOPE, ResumableScope
-from ._recording.turn_state import JOB_BY_THREAD, OPEN_TURN_THREADS, current_job_id
+from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
 from ._tools.stubs import STUB_FINDERS, announce_stub
 from .adapter import check_highbar
@@ -94,22 +95,6 @@ def enclosing_ids() -> set[str]:
         ids.add(turn.id)
         turn = turn.outer
     return ids
-
-
-class Job:
-    """Runs an executor's job so that its records name it. It can be pickled for a process pool."""
-
-    def __init__(self, job_id: str, function: Callable[..., Any]) -> None:
-        self._id = job_id
-        self._function = function
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        thread = threading.get_ident()
-        JOB_BY_THREAD[thread] = self._id
-        try:
-            return self._function(*args, **kwargs)
-        finally:
-            JOB_BY_THREAD.pop(thread, None)
 
 
 def add_listener(listener: Listener) -> None:

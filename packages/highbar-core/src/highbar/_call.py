@@ -12,7 +12,8 @@ from ._recording.adapter_call import AdapterCall, make_link
 from ._recording.call_state import NOT_GIVEN
 from ._recording.destination import count_lost_record
 from ._recording.scope import SCOPE, OpenBlocks
-from ._tools.running import end_with, follow_if_generator, invoke
+from ._tools.generators import follow_if_generator
+from ._tools.running import end_with, invoke
 
 #: Is given the function of a stubbed tool, and returns the stub's answer in its place.
 StandIn = Callable[[Any], Any]

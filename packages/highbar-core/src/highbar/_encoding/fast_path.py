@@ -1,7 +1,7 @@
 """The fast path: see that a value is plain data, and hand it to the C JSON encoder.
 
-A value is checked read-only and encoded as it is. Only one that fails the check is copied, since
-copying a large value costs 1.2 to 1.4 times as much.
+Where it can be, a value is checked read-only and encoded as it is, since copying a large value
+costs 1.2 to 1.4 times as much. `Copier` is for the others.
 """
 
 from __future__ import annotations

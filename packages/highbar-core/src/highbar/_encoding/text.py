@@ -1,15 +1,17 @@
 """Text in JSON: one-line strings, JSON inside a string, and the steps of a JSON Pointer."""
 
 import json
+import re
 from json.encoder import encode_basestring
 from typing import Any
 
 _MAX_PARSED_LENGTH = 16_000_000
+_JSON_START = re.compile(r"\s*[\[{]")
 
 
 def looks_like_json(text: str) -> bool:
     """Whether text begins as a JSON object or array does."""
-    return text.lstrip().startswith(("[", "{"))
+    return _JSON_START.match(text) is not None
 
 
 def parse_json_text(text: str) -> Any:

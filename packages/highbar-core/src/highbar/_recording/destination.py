@@ -17,7 +17,7 @@ VARIABLE = "HIGHBAR_TRACES_URL"
 #: Set by a test runner while it imports the tests, for processes that start meanwhile. It holds
 #: the value that `VARIABLE` has then, a newline, and the file that the tests may come to use.
 PENDING_VARIABLE = "HIGHBAR_PENDING_TRACES"
-# The two names as `os.environ` stores them.
+# The two names as `os.environ` stores them. On Windows that is in capitals, as they are already.
 if sys.platform == "win32":
     _ENCODED_VARIABLE, _ENCODED_PENDING_VARIABLE = VARIABLE, PENDING_VARIABLE
 else:

@@ -17,7 +17,7 @@ from .file import Declared
 from .lines import NOTHING, JsonFragment, new_id, next_number
 from .scope import SCOPE, innermost_call
 from .secrets import Secrets
-from .turn_state import FACT_ENCODER, LABELS, TOKEN_COUNTS, count_and_tag, tags_for
+from .turn_state import MODEL_LABELS, TOKEN_COUNTS, USAGE_ENCODER, count_and_tag, tags_for
 
 _MAX_REASON_LENGTH = 1_000
 
@@ -43,7 +43,7 @@ def record_model_call(
     line = lines.record(
         record_type,
         extra_fields,
-        *(fields.value(FACT_ENCODER, name, value) for name, value in facts.items()),
+        *(fields.value(USAGE_ENCODER, name, value) for name, value in facts.items()),
         fields.error(encoder, error, Secrets(turn.number if turn else next_number())),
         lines.flag("cancelled") if _is_cancellation(error) else NOTHING,
         _requested_field(encoder, requested),
@@ -77,7 +77,7 @@ def _is_usable(name: str, value: Any) -> bool:
     """Whether a fact is known and of the right type."""
     if value is None:
         return False
-    if name in LABELS:
+    if name in MODEL_LABELS:
         wanted = "text"
         fits = isinstance(value, str)
     elif name in TOKEN_COUNTS:

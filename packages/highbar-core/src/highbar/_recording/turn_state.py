@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Mapping
 from functools import reduce
@@ -14,6 +13,7 @@ from .._encoding.redaction import RedactedKeys
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
+from .jobs import JOB_BY_THREAD, current_job_id
 from .lines import NOTHING, PROCESS, JsonFragment, next_number
 from .secrets import Secrets
 
@@ -23,24 +23,14 @@ TOKEN_COUNTS = {
     "output_tokens": "output_tokens",
     "cache_tokens": "cached_input_tokens",
 }
-LABELS = ("model", "provider")
+MODEL_LABELS = ("model", "provider")
 #: For counts and labels, which the user's `redact` and `max_value_bytes` do not apply to.
-FACT_ENCODER = Encoder()
+USAGE_ENCODER = Encoder()
 _NOT_COUNTING = object()
 
 #: The open turns that are no request's, each with the thread that began it. A test runner looks
 #: here for those that a fixture holds open.
 OPEN_TURN_THREADS: dict[str, int] = {}
-#: The id of the executor job that each thread is running for a test: a pool's thread has no turn
-#: to say whose work it does. A context variable would not do, since `asyncio.to_thread` swaps the
-#: context within a job. Nor would a `threading.local` from before gevent patched that module: all
-#: greenlets would share it.
-JOB_BY_THREAD: dict[int, str] = {}
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=JOB_BY_THREAD.clear)
-
-
 if TYPE_CHECKING:
 
     class TurnHandle(Protocol):
@@ -198,7 +188,7 @@ class UsageTotals:
     def add(self, facts: dict[str, Any]) -> None:
         """Count one model call."""
         usage = {total: facts.get(name) for name, total in TOKEN_COUNTS.items()}
-        usage |= {name: facts.get(name) for name in LABELS}
+        usage |= {name: facts.get(name) for name in MODEL_LABELS}
         usage["llm_calls"] = 1
         thread = threading.get_ident()
         if thread in self._by_thread:
@@ -211,23 +201,19 @@ class UsageTotals:
             return NOTHING
         usage = reduce(_add_usage, self._by_thread.copy().values())
         known = {name: value for name, value in usage.items() if value is not None}
-        return fields.value(FACT_ENCODER, "usage", known)
+        return fields.value(USAGE_ENCODER, "usage", known)
 
 
 def _add_usage(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
     """A count with an unknown part becomes None, and so does a label that differs."""
     total: dict[str, Any] = dict.fromkeys(one)
     for name, value in one.items():
-        if name in LABELS:
+        if name in MODEL_LABELS:
             if value == other[name]:
                 total[name] = value
         elif value is not None and other[name] is not None:
             total[name] = value + other[name]
     return total
-
-
-def current_job_id() -> str | None:
-    return JOB_BY_THREAD.get(threading.get_ident())
 
 
 def count_and_tag(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragment:

@@ -1,6 +1,7 @@
-"""What Windows does differently: appending to a file, and the console.
+"""Standard output and appending to a file, both of which need extra work on Windows.
 
-Recording loads this only on Windows.
+The functions for standard output serve the command line on every system. Recording loads this
+module only on Windows, and `destination` deals with its variables and URLs.
 """
 
 from __future__ import annotations

@@ -21,15 +21,9 @@ from .._recording.file import Declared
 from .._recording.lines import NOTHING
 from .._recording.scope import CALL_FINDERS, SCOPE, innermost_call
 from .._recording.secrets import WithheldValues
+from .generators import follow_if_generator, wrap_async_generator, wrap_generator
 from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, is_generator, signature_of
-from .running import (
-    end_when_done,
-    end_with,
-    follow_if_generator,
-    invoke,
-    wrap_async_generator,
-    wrap_generator,
-)
+from .running import end_when_done, end_with, invoke
 from .stubs import STUB_FINDERS, answer_like, find_stub
 
 _WRAPPING_ATTRIBUTE = "__highbar_traced__"
