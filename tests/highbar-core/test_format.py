@@ -9,6 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
 import highbar
+from highbar._bridge import record_witnessed
 from highbar._format import (
     COMMON_FIELDS,
     FIELDS,
@@ -17,7 +18,7 @@ from highbar._format import (
     SNAPSHOT_FIELDS,
     Content,
 )
-from highbar._recording.jobs import Job, record_witnessed
+from highbar._recording.jobs import Job
 from highbar.adapter import withdraw_request
 from highbar.archive import record_run
 from highbar.asgi import Middleware
