@@ -66,7 +66,7 @@ def encode_if_plain(
         if size <= max_bytes:
             return text
         return None
-    except TooLarge:
+    except _TooLarge:
         return None
     except Exception as error:  # also an endless integer, or half a surrogate pair
         reraise_if_from_host(error)
@@ -82,7 +82,7 @@ def _is_plain(value: object, max_bytes: int, depth_left: int) -> bool:
     """
     level: list[Any] = [value]
     size = 0  # a lower bound
-    max_items = max_items_at_once(max_bytes)
+    max_items = _max_items_at_once(max_bytes)
     while True:
         count = 0
         for item in level:
@@ -119,11 +119,11 @@ def _has_repeats(level: list[object]) -> bool:
     return len(set(ids)) < len(ids)
 
 
-class TooLarge(Exception):
+class _TooLarge(Exception):
     """There are too many items or levels, as in a cycle."""
 
 
-def max_items_at_once(max_bytes: int) -> int:
+def _max_items_at_once(max_bytes: int) -> int:
     """More items than this may well not fit, so they are encoded a part at a time."""
     return max(max_bytes // 8, 1_000)
 
@@ -140,7 +140,7 @@ class Copier:
     def __init__(self, max_bytes: int, find_converter: FindConverter | None = None) -> None:
         self._has_left_any = False
         self._bytes_left = max_bytes  # only texts are counted
-        self._items_left = max_items_at_once(max_bytes)
+        self._items_left = _max_items_at_once(max_bytes)
         self._find_converter = find_converter
 
     @property
@@ -148,7 +148,7 @@ class Copier:
         return not self._has_left_any and self._bytes_left >= 0
 
     def copy(self, value: Any, depth_left: int) -> Any:
-        """Raise `TooLarge`, or whatever a converter raises."""
+        """Raise `_TooLarge`, or whatever a converter raises."""
         kind = type(value)
         while kind not in _JSON_TYPES:
             if self._find_converter is None or depth_left <= 0:
@@ -171,7 +171,7 @@ class Copier:
             return value
         self._items_left -= len(value)
         if self._items_left < 0 or depth_left <= 0:
-            raise TooLarge
+            raise _TooLarge
         depth_left -= 1
         if kind is not dict:
             return [

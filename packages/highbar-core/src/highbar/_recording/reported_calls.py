@@ -50,9 +50,7 @@ def start_call(
     elif parent is not None:
         log_problem(f"needs parent as a call or its id, and got {type(parent).__name__}")
     name = fields.tool_name(fn)
-    name_fields = lines.join(name.field(), fields.call_id(call_id))
-    if namespace is not None:
-        name_fields = lines.join(name_fields, fields.namespace(namespace))
+    name_fields = lines.join(name.field(), fields.call_id(call_id), fields.namespace(namespace))
     if is_stubbed:
         name_fields = lines.join(name_fields, lines.flag("stubbed"))
     withheld = fields.withheld_in(encoder, name.text, args, omit)

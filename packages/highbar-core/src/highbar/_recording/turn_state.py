@@ -31,6 +31,7 @@ _NOT_COUNTING = object()
 #: The open turns that are no request's, each with the thread that began it. A test runner looks
 #: here for those that a fixture holds open.
 OPEN_TURN_THREADS: dict[str, int] = {}
+
 if TYPE_CHECKING:
 
     class TurnHandle(Protocol):
