@@ -24,7 +24,7 @@ from workloads import LAST, RESULTS
 
 ROUNDS = 30
 CALLS = {name: 200 if name == "small" else 20 for name in RESULTS} | {"off": 1000}
-LIMITS = {"small": 4.0, "100 rows": 1.8, "off": 0.3, "import and first tool": 15.0}
+LIMITS = {"small": 4.0, "100 rows": 1.8, "off": 0.3, "import and first tool": 0.6}
 
 
 class Tracer(NamedTuple):
@@ -138,14 +138,16 @@ def main(sdk_python: str) -> None:
         {label: first_tool_ms(pythons[label], tracer) for label, tracer in TRACERS.items()}
         for _ in range(ROUNDS)
     ]
+    import_ms = {label: min(each[label] for each in imports) for label in TRACERS}
     floor = us.pop("floor")
     floor["off"] = floor["small"]
     rows = {
         label: {case: times[case] / floor[case] for case in CALLS}
-        | {"import and first tool": min(each[label] for each in imports)}
+        | {"import and first tool": import_ms[label] / import_ms["PyPI highbar SDK"]}
         for label, times in us.items()
     }
-    print(f"Python {platform.python_version()}. Multiples of the floor; the last column in ms.\n")
+    print(f"Python {platform.python_version()}. Multiples of the floor.")
+    print(f"The last column is in multiples of {import_ms['PyPI highbar SDK']:.0f} ms.\n")
     print("| |", " | ".join(CALLS), "| import and first tool |\n|---|" + "---:|" * (len(CALLS) + 1))
     print("| floor |", " | ".join(f"{floor[case]:.1f} µs" for case in CALLS), "| |")
     for label, row in rows.items():

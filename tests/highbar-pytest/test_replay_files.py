@@ -8,7 +8,8 @@ import pytest
 from highbar_pytest._models import paths, recording, wire
 from highbar_pytest._models.exchange import Api, Event, ModelRequest, Reply
 from highbar_pytest._models.recorder import Recorder
-from highbar_pytest._models.recording import Entry, RecordingError
+from highbar_pytest._models.recording import Entry, Recording, RecordingError
+from highbar_pytest._models.vary import NamedValues
 
 # Every release must read this.
 VERSION_1 = b"""{"version": 1, "calls": [
@@ -30,7 +31,7 @@ def arguments(index, text):
 
 
 def test_version_1():
-    first, second = recording.loads(VERSION_1)
+    first, second = recording.loads(VERSION_1).entries
     assert first.reply == Reply(500, "down")
     assert second.request.body == {"model": "m", "input": [{"n": 1}, {"n": 2}]}
     assert second.reply.events == [
@@ -75,18 +76,18 @@ def test_a_stream_keeps_its_events_and_shows_its_texts_whole():
         Event(None, "[DONE]"),
     ]
     request = ModelRequest(Api.CHAT, {"stream": True})
-    content = recording.dumps([Entry(request, Reply(events=events))])
+    content = recording.dumps(Recording([Entry(request, Reply(events=events))]))
     for text in ("Grüße \\ud83d!", "one half", "two parts"):
         assert text in content.decode()
-    _, chunks = wire.write_reply(recording.loads(content)[0].reply)
+    _, chunks = wire.write_reply(recording.loads(content).entries[0].reply)
     assert wire.read_reply(request, 200, b"".join(chunks)).events == events
 
 
 @pytest.mark.parametrize("content", [b'data: {"a": 1}\n\ndata: {"b', b"<html>\xff", b"", b'"a"'])
 def test_an_odd_reply_is_kept_as_it_came(content):
     request = ModelRequest(Api.CHAT, {"stream": True})
-    saved = recording.dumps([Entry(request, wire.read_reply(request, 200, content))])
-    assert wire.write_reply(recording.loads(saved)[0].reply)[1] == [content]
+    saved = recording.dumps(Recording([Entry(request, wire.read_reply(request, 200, content))]))
+    assert wire.write_reply(recording.loads(saved).entries[0].reply)[1] == [content]
 
 
 def test_a_request_lists_only_what_is_new():
@@ -97,14 +98,21 @@ def test_a_request_lists_only_what_is_new():
         {"tools": ["offered once"], "messages": []},
         {"messages": ["0:1"]},
     ]
-    content = recording.dumps([Entry(ModelRequest(Api.CHAT, b), Reply(body={})) for b in bodies])
+    content = recording.dumps(
+        Recording([Entry(ModelRequest(Api.CHAT, b), Reply(body={})) for b in bodies])
+    )
     assert content.count(b"said once") == content.count(b"offered once") == 1
-    assert json.dumps([e.request.body for e in recording.loads(content)]) == json.dumps(bodies)
+    assert json.dumps([e.request.body for e in recording.loads(content).entries]) == json.dumps(
+        bodies
+    )
 
 
 def test_a_key_that_a_stream_splits_is_not_saved(tmp_path):
     key = "sk-0123456789abcdef"
-    request, recorder = ModelRequest(Api.CHAT, {}, (key,)), Recorder(tmp_path / "test.json")
+    request, recorder = (
+        ModelRequest(Api.CHAT, {}, (key,)),
+        Recorder(tmp_path / "test.json", NamedValues({})),
+    )
     recorder.sent(request)
     recorder.received(request, Reply(events=[chunk({"content": letter}) for letter in key]))
     with pytest.raises(ValueError, match="The reply of model call 1 holds the API key"):
@@ -113,7 +121,7 @@ def test_a_key_that_a_stream_splits_is_not_saved(tmp_path):
 
 
 def test_a_call_with_no_reply_cannot_be_recorded_unless_a_retry_made_it_good(tmp_path):
-    recorder = Recorder(tmp_path / "test.json")
+    recorder = Recorder(tmp_path / "test.json", NamedValues({}))
     recorder.sent(ModelRequest(Api.CHAT, {}, retries=0))
     assert "got no whole reply" in recorder.unused()[0]
     retry = ModelRequest(Api.CHAT, {}, retries=1)
@@ -130,7 +138,7 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):
     path.write_text("old")
     monkeypatch.setattr("os.fsync", fail)
     with pytest.raises(OSError, match="full"):
-        Recorder(path).save()
+        Recorder(path, NamedValues({})).save()
     assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
 
 

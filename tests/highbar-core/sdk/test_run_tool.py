@@ -18,7 +18,8 @@ def test_a_decorated_function_under_another_name_is_one_call(hb, file):
     assert (record["fn"], record["alias"]) == ("give_back", "refund")
     assert record["args"] == {"order_id": "7", "reason": "none"}
     assert file.one("tool_start")["args"] == {"order_id": "7"}
-    assert file.one("tool_start")["degraded"] == record["degraded"] == ["/args/key"]
+    assert file.one("tool_start")["degraded"] == ["/args/key"]
+    assert (record["result"], record["degraded"]) == ("[redacted]", ["/args/key", "/result"])
 
 
 def test_what_the_host_supplies_is_left_out(hb, file):

@@ -19,8 +19,9 @@ from ._recording.destination import (
 from ._recording.events import record_model_call
 from ._recording.file import Declared, all_writers, open_for_reading, writer_for
 from ._recording.jobs import Job, current_job_id
-from ._recording.lines import NOTHING, flag, timestamp
+from ._recording.lines import NOTHING, flag, next_number, timestamp
 from ._recording.scope import SCOPE, ResumableScope
+from ._recording.secrets import quoted_since
 from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
 from ._tools.stubs import STUB_FINDERS, announce_stub
@@ -46,14 +47,17 @@ __all__ = [
     "has_unreported_losses",
     "is_closed_pipe",
     "mark_as_test_runner",
+    "next_number",
     "now",
     "open_for_reading",
     "prefer_utf8",
+    "quoted_since",
     "record_witnessed",
     "remove_stopped_listeners",
     "run_outside_any_turn",
     "standing_gap_lines",
     "start_file",
+    "strictest_encoder",
     "turns_open_in_this_thread",
 ]
 

@@ -10,7 +10,8 @@ from os import PathLike
 from typing import Any, Protocol, TypeVar, cast, overload
 
 from ._call import Call, run_in_call, state_of
-from ._encoding.encoder import DEFAULT_MAX_BYTES, Encoder
+from ._encoding.encoder import DEFAULT_MAX_BYTES, MAX_FIELD_BYTES, Encoder
+from ._encoding.secret_keys import SecretKeys
 from ._encoding.text import replace_surrogates
 from ._guard import describe_error, guard, log_problem
 from ._recording.call_state import NOT_GIVEN
@@ -26,6 +27,7 @@ from ._recording.fields import tool_name
 from ._recording.file import Declared
 from ._recording.reported_calls import record_finished_call, start_call
 from ._recording.scope import SCOPE
+from ._recording.secrets import injected_texts
 from ._recording.turn_state import TurnState
 from ._tokens import read_token
 from ._tools.decorator import decorate, likely_name
@@ -57,7 +59,9 @@ class Highbar:
     Args:
         traces: The trace file, as a path or a `file://` URL. Without it, records go to wherever
             `HIGHBAR_TRACES_URL` points at the time, and with neither, tracing is off.
-        redact: Keys whose values are withheld, in any letter case and at any depth.
+        redact: Keys whose values are withheld, at any depth and however they are spelt. Those of
+            credentials, such as `password` and `api_key`, always are.
+        keep: Keys of credentials whose values are recorded all the same.
         max_value_bytes: An argument or a result that is larger than this is cut.
     """
 
@@ -66,14 +70,16 @@ class Highbar:
         traces: str | PathLike[str] | None = None,
         *,
         redact: Iterable[str] = (),
+        keep: Iterable[str] = (),
         max_value_bytes: int = DEFAULT_MAX_BYTES,
     ) -> None:
         max_bytes = DEFAULT_MAX_BYTES
         if isinstance(max_value_bytes, (int, float)) and max_value_bytes >= 1:
-            max_bytes = int(min(max_value_bytes, 2**62))
+            max_bytes = int(min(max_value_bytes, MAX_FIELD_BYTES))
         else:
             log_problem(f"needs max_value_bytes as a positive number, and uses {max_bytes}")
-        self._encoder = Encoder(_read_names("redact", redact), max_bytes)
+        keys = SecretKeys(_read_names("redact", redact), _read_names("keep", keep))
+        self._encoder = Encoder(keys, max_bytes)
         self._destination = Destination(traces)
         _instances.add(weakref.ref(self, _instances.discard))
 
@@ -133,7 +139,7 @@ class Highbar:
             log_problem("could not trace a function, and left it as it is", error)
             with guard("record that a tool is not traced"):
                 reason = f"@hb.tool could not wrap it ({describe_error(error)})"
-                declare_gap(self._destination, name or likely_name(fn), reason)
+                declare_gap(self._destination, self._encoder, name or likely_name(fn), reason)
             return fn
 
     def declare(
@@ -255,17 +261,21 @@ class Highbar:
         stub = find_stub(name)
         if stub is None and not self.active:
             return run_in_call(Call(None), run)
-        decorated, fixed, may_yield = None, frozenset[str](), False
+        decorated, fixed, may_yield, injected = None, frozenset[str](), False, {}
         with guard("look at a tool's function"):
             if callable(function):
                 decorated = parameters_if_decorated(body_of(function))
                 fixed, may_yield = bound_keywords(function), is_generator(function)
                 if decorated is not None:
                     self._encoder.omit(tool_name(name).text, decorated.omitted)
-                injected = injected_parameters(function)
-                if injected and isinstance(args, Mapping):
+                names = injected_parameters(function)
+                if names and isinstance(args, Mapping):
+                    injected = {key: value for key, value in args.items() if key in names}
                     args = {key: value for key, value in args.items() if key not in injected}
         call = self.start_call(name, args, call_id=call_id, stub=stub)
+        state = state_of(call)
+        if state is not None:
+            state.withheld += injected_texts(injected)
         if decorated is not None:
             call.also_named(decorated.name, omit=fixed)
         return run_in_call(call, run, may_yield=may_yield, tool=function)
@@ -443,7 +453,12 @@ def destination_of(hb: Highbar) -> Destination:
 def strictest_encoder(tools: Iterable[str]) -> Encoder:
     """Return an encoder that withholds from these tools' arguments whatever any `Highbar` would."""
     instances = list(filter(None, [reference() for reference in _instances.copy()]))
-    encoder = Encoder(key for hb in instances for key in hb._encoder.redacted.keys)
+    tools = set(tools)
+    # A `keep` holds unless another `Highbar` that has one of the tools does without it.
+    owners = [hb for hb in instances if not tools.isdisjoint(hb._destination.declared.tools)]
+    kept = [hb._encoder.keys.keep for hb in owners or instances]
+    redact = [key for hb in instances for key in hb._encoder.keys.redact]
+    encoder = Encoder(SecretKeys(redact, frozenset.intersection(*kept) if kept else ()))
     for tool in tools:
         declared = {
             key for hb in instances for key in hb._destination.declared.tools.get(tool) or ()

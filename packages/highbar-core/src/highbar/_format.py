@@ -11,6 +11,8 @@ from enum import Enum, auto
 TEST_HEADER = "X-Highbar-Test"
 #: The request header that holds a token from `hb.hand_off()`.
 HANDOFF_HEADER = "X-Highbar-Handoff"
+#: A reader refuses a longer line, so a writer cuts values to fit.
+MAX_LINE_SIZE = 64 * 1024 * 1024
 #: How the `error` of a turn begins if its response was cut off or never begun.
 INCOMPLETE = "Incomplete: "
 
@@ -110,7 +112,7 @@ FIELDS: dict[str, Content] = {
     "background": Content.NUMBER,
     "job": Content.OWN_TEXT,
     # Hand-offs
-    "name": Content.NAME,
+    "name": Content.USER_DATA,
     "handoff_id": Content.OWN_TEXT,
     # Model calls. The name of a fine-tuned model can tell whose it is.
     "model": Content.USER_DATA,

@@ -74,16 +74,16 @@ class ModelTests:
         from ._models.source import Live
 
         self._refuse_remote_agent("replay")
-        kinds = vary.kinds_of(marker)
+        kinds, named = vary.read_marker(marker)
         path = paths.recording_path(item, self.trial)
         if self._record:
-            recorder = Recorder(path)
+            recorder = Recorder(path, named)
             self._saving.add(item.nodeid, recorder, self._run.trace)
             self._start(item, recorder)
         elif self._live:
             self._start(item, Live())
         else:
-            self._start(item, Replayer(path, kinds))
+            self._start(item, Replayer(path, kinds, named))
 
     def _start(self, item: pytest.Item, source: Source) -> _ModelTest:
         from ._models.intercept import Interceptor

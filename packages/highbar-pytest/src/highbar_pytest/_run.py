@@ -67,7 +67,12 @@ class Run:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._temporary.stop_announcing()
-        is_needed = any(uses_fixture(item, "trace") for item in session.items)
+        # A replay needs it too: only a recorded call tells that its result quotes a secret.
+        is_needed = any(
+            uses_fixture(item, "trace")
+            or (item.get_closest_marker("replay") and not self._live_file)
+            for item in session.items
+        )
         if is_needed and not session.config.option.collectonly:
             self._start_watching()
 

@@ -17,6 +17,7 @@ from typing import Any
 
 from .._frameworks import COMMANDS, INJECTED
 from .._guard import describe_error
+from . import pydantic_models
 
 # The kinds of converter, by what its function returns.
 OBJECT = "something with `items()`"
@@ -173,12 +174,7 @@ def _describe_bytes(data: Any) -> str:
 
 
 def _dump_pydantic(model: Any) -> Any:
-    """Dump a Pydantic model with no warning to the host, and no computed field evaluated."""
-    data = model.model_dump(warnings=False, round_trip=True)
-    if type(data) is dict:
-        for name in type(model).model_fields.keys() - vars(model).keys():
-            data[name] = _UNSET
-    return data
+    return pydantic_models.dump(model, _UNSET, Withheld())
 
 
 def _dataclass_reader(cls: Any) -> Callable[[Any], dict[str, object]]:

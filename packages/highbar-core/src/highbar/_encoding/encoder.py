@@ -2,49 +2,48 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
+from .._format import MAX_LINE_SIZE
 from .._frameworks import INJECTED
 from .._guard import reraise_if_from_host
 from .argument_converters import argument_converter_for
 from .converters import OBJECT, VALUE, FindConverter, converter_for, reply_converter_for
-from .fast_path import Copier, encode_if_plain
-from .redaction import REDACTED_JSON, RedactedKeys, Redaction
-from .text import pointer_step, quote
-from .walk import Encoded, Walk, summarize_pointers
+from .fast_path import Copier, as_plain, encode_if_plain, encode_plain
+from .scrubber import REDACTED_JSON, Scrubber, Secret
+from .secret_keys import NO_KEYS, SecretKeys
+from .text import pointer_step, quote, utf8_size
+from .walk import REDACTED_VALUE, Encoded, Walk, summarize_pointers
 
 DEFAULT_MAX_BYTES = 1_000_000
+#: The most that one value, or all of a call's arguments together, can take up in a line.
+MAX_FIELD_BYTES = MAX_LINE_SIZE - 2**20
 _MAX_FIELDS = 10_000
 _MAX_COPIED_DEPTH = 16
+_ROOM_FOR_ANY_FIELD = 200
+
+#: Each is told of the secrets that any encoder withholds.
+SECRET_LISTENERS: list[Callable[[list[Secret]], None]] = []
 
 
 class Encoder:
-    """Encodes values under one size limit and one set of redacted keys.
+    """Encodes values under one size limit and one set of secret keys.
 
     With `fallback`, it encodes a tool's reply to a model: computed fields are included, and
     `fallback` gives the text for an object of an unknown class.
     """
 
-    __slots__ = (
-        "fallback",
-        "find_converter",
-        "max_bytes",
-        "max_plain_bytes",
-        "omitted",
-        "redacted",
-    )
+    __slots__ = ("fallback", "find_converter", "keys", "max_bytes", "omitted")
 
     def __init__(
         self,
-        redact: Iterable[str] = (),
+        keys: SecretKeys = NO_KEYS,
         max_bytes: int = DEFAULT_MAX_BYTES,
         fallback: Callable[[Any], str] | None = None,
     ) -> None:
-        self.redacted = RedactedKeys(redact)
+        self.keys = keys
         self.max_bytes = max_bytes
-        #: Plain data up to this size needs nothing from an encoder but `encode_if_plain`.
-        self.max_plain_bytes = 0 if self.redacted.keys else max_bytes
         self.fallback = fallback
         self.find_converter: FindConverter = reply_converter_for if fallback else converter_for
         #: The parameters that `@hb.tool(omit=...)` leaves out, by tool.
@@ -54,13 +53,13 @@ class Encoder:
         """Return an encoder that withholds and cuts whatever either of the two would."""
         if other is self:
             return self
-        keys = self.redacted.keys | other.redacted.keys
-        return Encoder(keys, min(self.max_bytes, other.max_bytes))
+        return Encoder(self.keys.combined_with(other.keys), min(self.max_bytes, other.max_bytes))
 
-    def also_redacting(self, keys: RedactedKeys) -> Encoder:
-        if keys.keys <= self.redacted.keys:
+    def also_redacting(self, keys: SecretKeys) -> Encoder:
+        combined = self.keys.combined_with(keys)
+        if combined is self.keys:
             return self
-        return Encoder(self.redacted.keys | keys.keys, self.max_bytes)
+        return Encoder(combined, self.max_bytes)
 
     def omit(self, tool: str, parameters: frozenset[str]) -> None:
         """Leave these arguments out of every later record of a tool."""
@@ -73,6 +72,7 @@ class Encoder:
         pointer: str,
         max_bytes: int | None = None,
         find_converter: FindConverter | None = None,
+        is_printed: bool = False,
     ) -> Encoded:
         """Encode one value, to be found at `pointer` in its record.
 
@@ -81,42 +81,58 @@ class Encoder:
         if max_bytes is None:
             max_bytes = self.max_bytes
         find_converter = find_converter or self.find_converter
-        text = encode_if_plain(value, max_bytes)
         try:
-            if text is None:
+            value, keys_in_it = as_plain(value, max_bytes)
+            if keys_in_it is None:
                 copier = Copier(max_bytes, find_converter)
                 value = copier.copy(value, _MAX_COPIED_DEPTH)
-                if copier.is_plain:
-                    text = encode_if_plain(value, max_bytes, is_plain=True)
-            if text is not None:
-                if not self.redacted.may_be_in(text):
-                    return Encoded(text)
-                redaction = Redaction(self.redacted)
-                text = encode_if_plain(redaction.apply(value, pointer), max_bytes, is_plain=True)
-                if text is not None:
-                    return Encoded(text, summarize_pointers(redaction.pointers, pointer))
+                keys_in_it = copier.keys if copier.is_plain else None
+            if keys_in_it is not None:
+                encoded = self._encode_plain(value, keys_in_it, pointer, max_bytes, is_printed)
+                if encoded is not None:
+                    return encoded
         except Exception as error:  # the walk confines it to the part that raised
             reraise_if_from_host(error)
-        return Walk(self, pointer, max_bytes, find_converter).run(value)
+        scrubber = Scrubber(self.keys, is_printed)
+        encoded = Walk(self, scrubber, pointer, max_bytes, find_converter).run(value)
+        return _with_secrets(encoded, scrubber)
 
-    def encode_object(self, value: object, pointer: str) -> Encoded | None:
-        """Encode arguments or a context, each field under a limit of its own.
+    def _encode_plain(
+        self, value: object, keys_in_it: set[str], pointer: str, max_bytes: int, is_printed: bool
+    ) -> Encoded | None:
+        if self.keys.are_ordinary(keys_in_it):
+            text = encode_plain(value, max_bytes)
+            if text is None:
+                return None
+            if not self.keys.may_be_in_strings_of(text):
+                return Encoded(text)
+        scrubber = Scrubber(self.keys, is_printed)
+        text = encode_plain(scrubber.scrub(value, pointer), max_bytes)
+        if text is None:
+            return None
+        encoded = Encoded(text, summarize_pointers(scrubber.pointers, pointer))
+        return _with_secrets(encoded, scrubber)
+
+    def encode_object(
+        self, value: object, pointer: str, room: int = MAX_FIELD_BYTES
+    ) -> Encoded | None:
+        """Encode arguments or a context, each field under a limit of its own and all in `room`.
 
         The fields may be the host's live objects, so none of their code is run. Return None if
         `value` is not an object.
         """
-        text = encode_if_plain(value, self.max_bytes)
-        if text is not None and not self.redacted.may_be_in(text):
+        text = encode_if_plain(value, min(self.max_bytes, room), self.keys)
+        if text is not None:
             if text[0] != "{":
                 return None
             return Encoded(text)
         try:
-            return self._encode_each_field(value, pointer)
+            return self._encode_each_field(value, pointer, room)
         except Exception as error:
             reraise_if_from_host(error)
             return None
 
-    def _encode_each_field(self, value: Any, pointer: str) -> Encoded | None:
+    def _encode_each_field(self, value: Any, pointer: str, room: int) -> Encoded | None:
         kind, read = argument_converter_for(type(value))
         if kind is not OBJECT:  # the object that holds the fields was handed to us to be read
             kind, read = converter_for(type(value))
@@ -125,18 +141,33 @@ class Encoder:
             kind, read = converter_for(type(value))
         if kind is not OBJECT:
             return None
-        walk = Walk(self, pointer, self.max_bytes, argument_converter_for)
+        scrubber = Scrubber(self.keys)
+        walk = Walk(self, scrubber, pointer, self.max_bytes, argument_converter_for)
         entries = walk.entries(read(value), _MAX_FIELDS)
         degraded = walk.degraded[:1]  # the object itself, if a key was cut, renamed or left out
+        room -= sum(len(name) + _ROOM_FOR_ANY_FIELD for name, _ in entries)
         parts = []
+        secrets: tuple[Secret, ...] = ()
         for name, item in entries:
             if type(item) in INJECTED:
                 continue
             place = f"{pointer}/{pointer_step(name)}"
-            if name in self.redacted:
+            if item is REDACTED_VALUE or scrubber.withholds(name, item):
                 encoded = Encoded(REDACTED_JSON, (place,))
             else:
-                encoded = self.encode(item, place, find_converter=argument_converter_for)
+                limit = min(self.max_bytes, max(room, 0) + _ROOM_FOR_ANY_FIELD)
+                encoded = self.encode(item, place, limit, argument_converter_for)
+            room -= utf8_size(encoded.text)
             parts.append(f"{quote(name)}:{encoded.text}")
             degraded += encoded.degraded
-        return Encoded("{" + ",".join(parts) + "}", tuple(degraded))
+            secrets += encoded.secrets
+        whole = Encoded("{" + ",".join(parts) + "}", tuple(degraded), secrets)
+        return _with_secrets(whole, scrubber)
+
+
+def _with_secrets(encoded: Encoded, scrubber: Scrubber) -> Encoded:
+    if scrubber.found:
+        encoded.secrets = (*scrubber.found, *encoded.secrets)
+        for listener in SECRET_LISTENERS:
+            listener(scrubber.found)
+    return encoded

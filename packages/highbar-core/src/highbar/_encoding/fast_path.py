@@ -7,19 +7,22 @@ costs 1.2 to 1.4 times as much. `Copier` is for the others.
 from __future__ import annotations
 
 import json.encoder
+import re
 import sys
 from gc import get_referents
-from operator import length_hint
+from operator import itemgetter, length_hint
 from typing import Any
 
 from .._guard import reraise_if_from_host
-from .converters import NON_TEXT_SCALARS, OBJECT, SCALARS, VALUE, FindConverter
+from .converters import NON_TEXT_SCALARS, OBJECT, SCALARS, VALUE, FindConverter, is_dataclass
+from .secret_keys import SecretKeys
 from .text import escape_line_breaks
 
 MAX_DEPTH = 64
 _JSON_TYPES = SCALARS | {dict, list, tuple}
 _CYCLE_CHECK_BELOW = MAX_DEPTH - 4  # most values end within four levels, and skip the check
 _SAMPLE = 16
+_MAX_DIGITS = 4_300  # what Python's parser accepts
 
 # Without the GIL, `get_referents` stops every thread, and another thread may change a value while
 # the C encoder reads it. So there a value is copied.
@@ -33,79 +36,122 @@ _encode = json.encoder.c_make_encoder(  # type: ignore[attr-defined]
 
 
 def encode_if_plain(
-    value: Any, max_bytes: int, max_depth: int = MAX_DEPTH, is_plain: bool = False
+    value: Any, max_bytes: int, keys: SecretKeys, max_depth: int = MAX_DEPTH
 ) -> str | None:
-    """Return `value` as JSON, or None unless it is plain data within both limits.
+    """Return `value` as JSON, or None unless it is plain data within both limits, with no secret.
 
     The encoder refuses unknown classes and NaN by itself. The check is for what it would get
     wrong (named tuples, keys that are not text, cycles) or would copy (an enormous string).
-    `is_plain` skips it, for a copy that was checked as it was made.
+    """
+    if type(value) is dict and len(value) <= _SAMPLE and max_depth > 0 and not _IS_FREE_THREADED:
+        # Most arguments and many results are a few scalars. This saves 5% of such a call.
+        ordinary = keys.ordinary
+        try:
+            for key, item in value.items():
+                if type(key) is not str or key not in ordinary:
+                    break
+                if type(item) is str:
+                    if len(item) > max_bytes:
+                        break
+                elif type(item) not in NON_TEXT_SCALARS:
+                    break
+            else:
+                return encode_plain(value, max_bytes, keys)
+        except RuntimeError as error:  # another thread has changed it
+            reraise_if_from_host(error)
+    value, names = as_plain(value, max_bytes, max_depth)
+    if names is None or not keys.are_ordinary(names):
+        return None
+    return encode_plain(value, max_bytes, keys)
+
+
+def as_plain(value: Any, max_bytes: int, max_depth: int = MAX_DEPTH) -> tuple[Any, set[str] | None]:
+    """Return the value, or a copy where that is needed, and its keys: None unless it is plain."""
+    try:
+        if not _IS_FREE_THREADED:
+            return value, _keys_if_plain(value, max_bytes, max_depth)
+        copier = Copier(max_bytes)
+        copy = copier.copy(value, max_depth)
+        if copier.is_plain:
+            return copy, copier.keys
+    except _TooLarge:
+        pass
+    except Exception as error:  # another thread has changed it
+        reraise_if_from_host(error)
+    return value, None
+
+
+def encode_plain(value: Any, max_bytes: int, keys: SecretKeys | None = None) -> str | None:
+    """Return data that is known to be plain as JSON, or None if it does not fit or is no JSON.
+
+    With `keys`, it is None too if one of its strings may hold a secret.
     """
     try:
-        if _IS_FREE_THREADED and not is_plain:
-            copier = Copier(max_bytes)
-            value, is_plain = copier.copy(value, max_depth), True
-            if not copier.is_plain:
-                return None
-        elif type(value) is dict and len(value) <= _SAMPLE and max_depth > 0 and not is_plain:
-            # Most arguments and many results are a few scalars. This saves 5% of such a call.
-            is_plain = True
-            for key, item in value.items():
-                is_short_text = type(item) is str and len(item) <= max_bytes
-                if type(key) is not str or not (is_short_text or type(item) in NON_TEXT_SCALARS):
-                    is_plain = False
-                    break
-        if not (is_plain or _is_plain(value, max_bytes, max_depth)):
-            return None
         text = "".join(_encode(value, 0))
         if text.isascii():
             size = len(text)
         else:
             text = escape_line_breaks(text)
             size = len(text.encode())
-        if size <= max_bytes:
-            return text
-        return None
-    except _TooLarge:
-        return None
-    except Exception as error:  # also an endless integer, or half a surrogate pair
+    except Exception as error:  # NaN, an endless integer, or half a surrogate pair
         reraise_if_from_host(error)
         return None
+    if size > max_bytes or (size > _MAX_DIGITS and _may_have_endless_integer(text)):
+        return None
+    has_marks = "=" in text or "@" in text or "\\" in text or "'" in text
+    if has_marks and keys is not None and keys.may_be_in_strings_of(text):
+        return None
+    return text
 
 
-def _is_plain(value: object, max_bytes: int, depth_left: int) -> bool:
-    """Whether a value is made of JSON's own types, and is not plainly too large.
+def _may_have_endless_integer(text: str) -> bool:
+    """The encoder refuses one, as a reader does, unless the host has lifted Python's limit."""
+    if 0 < sys.get_int_max_str_digits() <= _MAX_DIGITS:
+        return False
+    return re.search(rf"(?<!\d)\d{{{_MAX_DIGITS + 1}}}", text) is not None
+
+
+def _keys_if_plain(value: object, max_bytes: int, depth_left: int) -> set[str] | None:
+    """Return a value's keys, if it is made of JSON's own types and is not plainly too large.
 
     This takes one level of nesting at a time, without recursion. `get_referents` lists the items
     of many containers in one C call, and lists a dict's keys only when some key is no exact
     `str`: so a count that equals the containers' lengths also proves that every key is text.
     """
     level: list[Any] = [value]
+    names: set[str] = set()
     size = 0  # a lower bound
     max_items = _max_items_at_once(max_bytes)
     while True:
+        dicts = []
         count = 0
         for item in level:
             kind = type(item)
-            if kind is str:
+            if kind is dict:
+                dicts.append(item)
+            elif kind is str:
                 size += len(item)
-            elif kind is dict or kind is list or kind is tuple:
-                count += len(item)
+            elif kind is list or kind is tuple:
+                count += (length := len(item))
+                if length == 2 and type(item[0]) is str:  # it may be a key and its value
+                    names.add(item[0])
             elif kind not in NON_TEXT_SCALARS:
-                return False
+                return None
+        count += sum(map(len, dicts))
         size += count
         if size > max_bytes or count > max_items:
-            return False
+            return None
         if not count:
-            return True
+            return names
         depth_left -= 1
         if depth_left < 0 or (depth_left < _CYCLE_CHECK_BELOW and _has_repeats(level)):
-            return False
+            return None
         level = get_referents(*level)
         if len(level) != count:
-            return False
+            return None
+        names.update(*dicts)
         if count > _SAMPLE and _has_only_leaves(level):
-            return size + sum(map(length_hint, level)) <= max_bytes
+            return names if size + sum(map(length_hint, level)) <= max_bytes else None
 
 
 def _has_only_leaves(level: list[object]) -> bool:
@@ -135,9 +181,11 @@ class Copier:
     care is left in place, and `is_plain` then becomes false.
     """
 
-    __slots__ = ("_bytes_left", "_find_converter", "_has_left_any", "_items_left")
+    __slots__ = ("_bytes_left", "_find_converter", "_has_left_any", "_items_left", "keys")
 
     def __init__(self, max_bytes: int, find_converter: FindConverter | None = None) -> None:
+        #: The keys of the dicts that it copied, and what may be the keys of pairs.
+        self.keys: set[str] = set()
         self._has_left_any = False
         self._bytes_left = max_bytes  # only texts are counted
         self._items_left = _max_items_at_once(max_bytes)
@@ -151,8 +199,10 @@ class Copier:
         """Raise `_TooLarge`, or whatever a converter raises."""
         kind = type(value)
         while kind not in _JSON_TYPES:
-            if self._find_converter is None or depth_left <= 0:
+            if self._find_converter is None:
                 return self._leave(value)
+            if depth_left <= 0:
+                raise _TooLarge
             converts_to, read = self._find_converter(kind)
             if converts_to is not VALUE and converts_to is not OBJECT:
                 return self._leave(value)
@@ -174,6 +224,12 @@ class Copier:
             raise _TooLarge
         depth_left -= 1
         if kind is not dict:
+            if len(value) == 2 and type(value[0]) is not dict:
+                return self._copy_pair(value, depth_left)
+            if len(value) > _SAMPLE and type(value[0]) not in _JSON_TYPES:
+                rows = self._copy_if_table(list(value), depth_left)
+                if rows is not None:
+                    return rows
             return [
                 item if type(item) in NON_TEXT_SCALARS else self.copy(item, depth_left)
                 for item in value
@@ -188,7 +244,38 @@ class Copier:
             elif kind not in NON_TEXT_SCALARS:
                 value[key] = self.copy(item, depth_left)
         self._bytes_left -= size
+        if not self._has_left_any:
+            self.keys.update(value)
         return value
+
+    def _copy_pair(self, pair: Any, depth_left: int) -> list[Any]:
+        copy = [self.copy(item, depth_left) for item in pair]
+        if type(copy[0]) is str:
+            self.keys.add(copy[0])
+        return copy
+
+    def _copy_if_table(self, items: list[Any], depth_left: int) -> list[Any] | None:
+        """Copy dataclasses of one class a column at a time, which takes half as long."""
+        cls = type(items[0])
+        if self._find_converter is None or not is_dataclass(cls) or depth_left <= 0:
+            return None
+        converts_to, read = self._find_converter(cls)
+        if converts_to is not OBJECT or set(map(type, items)) != {cls}:
+            return None
+        rows = list(map(read, items))
+        self.keys.update(rows[0])
+        self._items_left -= len(rows) * len(rows[0])
+        for name in rows[0]:
+            column = list(map(itemgetter(name), rows))
+            kinds = set(map(type, column))
+            if kinds <= NON_TEXT_SCALARS:
+                continue
+            if kinds <= SCALARS:
+                self._bytes_left -= sum(map(length_hint, column))
+                continue
+            for row, item in zip(rows, column, strict=True):
+                row[name] = self.copy(item, depth_left - 1)
+        return rows
 
     def _leave(self, value: Any) -> Any:
         self._has_left_any = True

@@ -69,21 +69,6 @@ class QuotationFinder:
         self._lengths_by_prefix.setdefault(spelling[:size], set()).add(len(spelling))
 
 
-def replace_spans(text: str, spans: Iterable[tuple[int, int]], replacement: str) -> str:
-    """Replace each span, and each run of overlapping ones, once."""
-    parts = []
-    handled_up_to = 0
-    for start, end in sorted(spans):
-        if start == end:  # a pattern can match the empty text
-            continue
-        if start >= handled_up_to:  # otherwise it overlaps the span before, and extends that
-            parts.append(text[handled_up_to:start])
-            parts.append(replacement)
-        handled_up_to = max(handled_up_to, end)
-    parts.append(text[handled_up_to:])
-    return "".join(parts)
-
-
 def _whole_word_pattern(words: list[str]) -> re.Pattern[str] | None:
     if not words:
         return None

@@ -6,17 +6,16 @@ from json.encoder import encode_basestring
 from typing import Any
 
 _MAX_PARSED_LENGTH = 16_000_000
-_JSON_START = re.compile(r"\s*[\[{]")
+_JSON_START = re.compile(r"""\s*+([\[{"])""")
 
 
-def looks_like_json(text: str) -> bool:
-    """Whether text begins as a JSON object or array does."""
-    return _JSON_START.match(text) is not None
+def parse_json_text(text: str, or_string: bool = False) -> Any:
+    """Return the object or array that text holds, or else None.
 
-
-def parse_json_text(text: str) -> Any:
-    """Return the object or array that text holds, or else None."""
-    if len(text) > _MAX_PARSED_LENGTH or not looks_like_json(text):
+    With `or_string`, JSON's string counts too: it may be JSON text that was encoded once more.
+    """
+    start = _JSON_START.match(text)
+    if start is None or len(text) > _MAX_PARSED_LENGTH or (start[1] == '"' and not or_string):
         return None
     try:
         return json.loads(text)

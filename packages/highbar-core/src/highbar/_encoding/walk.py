@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 from .._guard import reraise_if_from_host
 from .converters import DESCRIPTION, OBJECT, SET, VALUE, FindConverter, class_name
 from .fast_path import MAX_DEPTH, encode_if_plain
-from .redaction import REDACTED, RedactedKeys
+from .scrubber import REDACTED, Scrubber, Secret
 from .text import pointer_step, quote, replace_surrogates, utf8_size
 
 _MAX_POINTERS = 100  # for one value
@@ -19,17 +19,22 @@ _MAX_KEY_LENGTH = 1_000
 _FIRST_BATCH = 16
 _MAX_BATCH = 1_024
 _ALWAYS_SORTED = 1_000  # sorting a larger set that will be cut would cost more than encoding it
+_ROOM_FOR_A_SECRET = 100_000
 _MAX_INT_BITS = 14_000  # just under the 4,300 digits that Python's parser accepts
 
 
 class Encoded:
     """A value as JSON text, and JSON Pointers to whatever in it was cut, withheld or described."""
 
-    __slots__ = ("degraded", "text")  # half the cost of a named tuple, and each call makes two
+    __slots__ = ("degraded", "secrets", "text")  # half the cost of a named tuple
 
-    def __init__(self, text: str, degraded: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, text: str, degraded: tuple[str, ...] = (), secrets: tuple[Secret, ...] = ()
+    ) -> None:
         self.text = text
         self.degraded = degraded
+        #: What was withheld from it.
+        self.secrets = secrets
 
 
 if TYPE_CHECKING:
@@ -37,7 +42,6 @@ if TYPE_CHECKING:
     class Settings(Protocol):
         """What a walk needs of the `Encoder` that starts it."""
 
-        redacted: RedactedKeys
         fallback: Callable[[Any], str] | None
 
         def encode(
@@ -45,8 +49,12 @@ if TYPE_CHECKING:
         ) -> Encoded: ...
 
 
+#: Stands for a value that is withheld.
+REDACTED_VALUE = object()
+
+
 class _Checkpoint:
-    """How far a container had got when it last had half of its room left."""
+    """How far a container had got, so that it can be cut back to there."""
 
     def __init__(self, parts: int, room: int, pointers: int) -> None:
         self.parts = parts
@@ -58,12 +66,21 @@ class Walk:
     """Encodes one value, part by part.
 
     What does not fit is cut to half of the room it had, which leaves room for its neighbours.
+
+    Objects that refer to each other have far too many paths to follow them all. So one that leads
+    back to its holder is *linked*: it is written whole once, and then without its linked parts.
     """
 
     def __init__(
-        self, settings: Settings, pointer: str, max_bytes: int, find_converter: FindConverter
+        self,
+        settings: Settings,
+        scrubber: Scrubber,
+        pointer: str,
+        max_bytes: int,
+        find_converter: FindConverter,
     ) -> None:
         self._settings = settings
+        self._scrubber = scrubber
         self._find_converter = find_converter
         self._root = pointer
         self._room = max_bytes  # the bytes that are left
@@ -71,6 +88,10 @@ class Walk:
         self._redo_budget = 2 * max_bytes
         self._path: list[str | int] = []
         self._ancestors: set[int] = set()
+        #: By id. They are kept, so that no other object gets the same id.
+        self._linked: dict[int, object] = {}
+        self._links_found = 0
+        self._is_repeating = False
         self.degraded: list[str] = []
 
     def run(self, value: object) -> Encoded:
@@ -83,23 +104,29 @@ class Walk:
         if len(pairs) > max_items:
             del pairs[max_items:]
             self._mark_degraded()
-        if type(mapping) is dict and _are_short_ascii([key for key, _ in pairs]):
+        if type(mapping) is dict and self._are_simple([key for key, _ in pairs]):
             return pairs
         text_keys = {key for key, _ in pairs if type(key) is str}
         named: dict[str, Any] = {}
         for position, (key, item) in enumerate(pairs):
             name = self._key_as_text(key)
-            spelling = key.decode("latin-1") if type(key) is bytes else name
-            if spelling in self._settings.redacted:
-                item = REDACTED  # now, since a renamed key would no longer match
+            if self._scrubber.withholds(key if type(key) is bytes else name, item):
+                item = REDACTED_VALUE  # now, since a renamed key would no longer match
             while name in named or (name in text_keys and not (type(key) is str and key == name)):
                 name = f"{name}#{position}"
                 self._mark_degraded()
             named[name] = item
         return list(named.items())
 
+    def _are_simple(self, keys: list[Any]) -> bool:
+        """A quick test that passes most dicts' keys as they are, with no loop in Python."""
+        if not set(map(type, keys)) <= {str} or max(map(len, keys), default=0) > _MAX_KEY_LENGTH:
+            return False
+        text = "\n".join(keys)
+        return text.isascii() and not self._scrubber.keys.may_be_in_text(text)
+
     def _key_as_text(self, key: object) -> str:
-        if _is_simple_key(key):
+        if _is_simple_key(key) and not self._scrubber.keys.may_be_in_text(key):
             return key
         encoded = self._settings.encode(key, "", _MAX_KEY_LENGTH, self._find_converter)
         text = encoded.text
@@ -115,6 +142,8 @@ class Walk:
             return self._encode_string(value)
         if value is None:
             return self._emit("null")
+        if value is REDACTED_VALUE:
+            return self._emit_placeholder(REDACTED)
         if kind is bool:
             return self._emit("true" if value else "false")
         room = self._room
@@ -140,11 +169,13 @@ class Walk:
         return self._emit_placeholder(json.dumps(number))  # NaN, Infinity or -Infinity
 
     def _encode_string(self, text: str) -> str:
-        redacted = self._settings.redacted.redact_json_text(text)
-        if redacted is not None:
+        # More is scrubbed than is kept, since a cut could leave a secret that is not recognised.
+        start = text[: max(self._room, 0) + _ROOM_FOR_A_SECRET]
+        is_whole = len(start) == len(text)
+        text = self._scrubber.scrub_text(start)
+        if text != start:
             self._mark_degraded()
-            text = redacted
-        if len(text) <= self._room:
+        if is_whole and len(text) <= self._room:
             valid = replace_surrogates(text)
             quoted = quote(valid)
             if utf8_size(quoted) <= self._room:
@@ -158,16 +189,19 @@ class Walk:
         return self._emit_placeholder(f"{head}…")
 
     def _encode_other(self, value: Any, try_fast_path: bool) -> str:
-        if id(value) in self._ancestors:
+        is_repeat = id(value) in self._linked
+        if id(value) in self._ancestors or (is_repeat and self._is_repeating):
+            self._links_found += 1
             return self._emit_placeholder("<cycle>")
         if len(self._ancestors) >= MAX_DEPTH:
+            self._links_found += 1
             return self._emit_placeholder("<too deep>")
         kind, read = self._find_converter(type(value))
         if kind is DESCRIPTION:
             describe = self._settings.fallback or read
             self._mark_degraded()
             description = describe(value)
-            if any(key in description.casefold() for key in self._settings.redacted.keys):
+            if self._scrubber.keys.is_word_in(description):
                 description = class_name(value)  # as for JSON in bytes
             return self._encode_string(description)
         content = value
@@ -178,7 +212,8 @@ class Walk:
             if text is not None:
                 return self._emit(text)
         self._ancestors.add(id(value))
-        depth = len(self._path)
+        depth, links_before, was_repeating = len(self._path), self._links_found, self._is_repeating
+        self._is_repeating |= is_repeat
         try:
             if kind is VALUE:
                 return self._encode(content)
@@ -193,13 +228,16 @@ class Walk:
         finally:
             self._ancestors.discard(id(value))
             del self._path[depth:]
+            self._is_repeating = was_repeating
+            if self._links_found > links_before:
+                self._linked[id(value)] = value
 
     def _encode_children(self, children: list[Any], container: type) -> str:
         """Encode as many as there is room for: the items of a list, or the pairs of a dict."""
         self._room -= 1
         half = self._room // 2
         parts: list[str] = []
-        checkpoint = _Checkpoint(0, self._room, len(self.degraded))
+        checkpoint = last_to_fit = _Checkpoint(0, self._room, len(self.degraded))
         done, batch_size = 0, 1
         while done < len(children):
             if batch_size > 1:  # a long run of plain children goes by the fast path
@@ -219,31 +257,34 @@ class Walk:
                 done += 1
                 if done % _FIRST_BATCH == 0:
                     batch_size = _FIRST_BATCH
-            if self._room >= half:
-                checkpoint = _Checkpoint(len(parts), self._room, len(self.degraded))
-            elif self._room < 0:
-                self._cut_back(parts, checkpoint)
+            if self._room < 0:
+                self._cut_back(parts, checkpoint if self._redo_budget > 0 else last_to_fit)
                 break
+            last_to_fit = _Checkpoint(len(parts), self._room, len(self.degraded))
+            # A large child stays, where there would be next to nothing to show without it.
+            if self._room >= half or checkpoint.room > half * 3 // 2:
+                checkpoint = last_to_fit
         return ",".join(parts)
 
     def _cut_back(self, parts: list[str], checkpoint: _Checkpoint) -> None:
         del parts[checkpoint.parts :]
         del self.degraded[checkpoint.pointers :]
         self._redo_budget -= checkpoint.room - self._room
-        if self._redo_budget > 0:
-            self._room = checkpoint.room
+        self._room = checkpoint.room
         self._mark_degraded()
 
     def _try_fast_path(self, value: object, room: int, extra_depth: int = 0) -> str | None:
-        text = encode_if_plain(value, room, MAX_DEPTH - len(self._ancestors) + extra_depth)
-        if text is None or self._settings.redacted.may_be_in(text):
-            return None
-        return text
+        depth = MAX_DEPTH - len(self._ancestors)
+        if self._links_found:  # each look far into linked objects would be in vain
+            depth = min(depth, 1)
+        return encode_if_plain(value, room, self._scrubber.keys, depth + extra_depth)
 
     def _encode_child(self, child: Any, position: int, container: type) -> str:
         self._room -= 1
         if container is list:
             self._path.append(position)
+            if self._scrubber.withholds_pair(child):
+                child = (child[0], REDACTED_VALUE)
             text = self._encode(child)
         else:
             self._path.append(child[0])
@@ -253,8 +294,8 @@ class Walk:
 
     def _encode_entry(self, key: str, value: Any) -> str:
         label = self._emit(f"{quote(key)}:")
-        if key in self._settings.redacted:
-            return label + self._emit_placeholder(REDACTED)
+        if value is not REDACTED_VALUE and self._scrubber.withholds(key, value):
+            value = REDACTED_VALUE
         return label + self._encode(value)
 
     def _emit_placeholder(self, description: str) -> str:
@@ -274,13 +315,6 @@ class Walk:
 
 def _is_simple_key(key: object) -> TypeGuard[str]:
     return type(key) is str and len(key) <= _MAX_KEY_LENGTH and replace_surrogates(key) == key
-
-
-def _are_short_ascii(keys: list[Any]) -> bool:
-    """A quick test that passes most dicts' keys as simple, with no loop in Python."""
-    if not set(map(type, keys)) <= {str}:
-        return False
-    return max(map(len, keys), default=0) <= _MAX_KEY_LENGTH and all(map(str.isascii, keys))
 
 
 def _sort_if_safe(items: list[Any]) -> None:

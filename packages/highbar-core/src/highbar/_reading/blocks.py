@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import IO
 
+from .._format import MAX_LINE_SIZE
+
 BLOCK_SIZE = 64 * 1024
-MAX_LINE_SIZE = 64 * 1024 * 1024
 
 
 class OversizedLine(bytes):

@@ -10,6 +10,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from .._encoding.encoder import Encoder
+from .._encoding.walk import Encoded
 from .._frameworks import COMMANDS
 from . import fields, lines
 from .call_state import NOT_GIVEN, CallState, Outcome
@@ -110,6 +111,7 @@ class AdapterCall(CallState):
             degraded += fields.argument_pointers(withheld.intersection(args))
             args = {name: value for name, value in args.items() if name not in withheld} | kept
         encoded = fields.arguments(self.encoder, self._name, args)
+        self.withheld += fields.withheld_from(encoded)
         pointers = tuple(dict.fromkeys(encoded.degraded + degraded))
         self.head = lines.join(self._name_fields, JsonFragment(encoded.text, pointers))
 
@@ -145,9 +147,10 @@ class AdapterCall(CallState):
             outcome = _filled_in(self._inner_end.outcome, outcome)
             if outcome.error is not NOTHING and outcome.result is not NOTHING:
                 # The inner result was encoded before anyone knew that it reports a failure.
-                scrubbed = self._result_of_failure(lines.parse(outcome.result)["result"])
-                if scrubbed.degraded:
-                    outcome.result = JsonFragment(scrubbed.text, ("/result",))
+                result = lines.parse(outcome.result)["result"]
+                scrubbed = self.encode_result(result, "/result", self.encoder.max_bytes, True)
+                pointers = tuple(dict.fromkeys(outcome.result.degraded + scrubbed.degraded))
+                outcome.result = lines.field("result", Encoded(scrubbed.text, pointers))
             super().finish(outcome, self._inner_end.ended_at)
 
     def abandon(self, when: str) -> None:

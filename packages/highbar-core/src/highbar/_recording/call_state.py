@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
+from .._encoding.walk import Encoded
 from .._frameworks import INTERRUPTS
 from .._guard import guard
 from . import fields, lines
 from .destination import Sink, count_lost_record
 from .file import all_writers
 from .lines import NOTHING, PROCESS, JsonFragment, next_number
-from .secrets import Secrets, WithheldValues
+from .secrets import QUOTED, WithheldValues, encode_result
 from .turn_state import TurnState, count_and_tag
 
 
@@ -98,6 +99,8 @@ class CallState:
         self.joined: Joined | None = None
         #: Its redacted or omitted arguments, with an entry for each adapter or decorator.
         self.withheld: tuple[WithheldValues, ...] = ()
+        if head.secrets:
+            self.withheld = fields.withheld_from(head)
         self.started_at = lines.timestamp()
 
     @property
@@ -120,9 +123,12 @@ class CallState:
 
     def returned(self, result: object) -> None:
         try:
-            text = encode_if_plain(result, self.encoder.max_plain_bytes)
-            if text is None or self.joined is not None:
-                self.finish(Outcome(fields.value(self.encoder, "result", result)))
+            encoder, text = self.encoder, None
+            may_quote_a_secret = self.withheld or (QUOTED and QUOTED[-1][0] > self.number)
+            if not may_quote_a_secret and self.joined is None:
+                text = encode_if_plain(result, encoder.max_bytes, encoder.keys)
+            if text is None:
+                self.finish(self.outcome(result, None))
             else:
                 tags = count_and_tag(self.tags, self.turn, self.sink)
                 self._append_end(
@@ -140,21 +146,23 @@ class CallState:
     def outcome(self, result: object, error: object, interrupted: bool = False) -> Outcome:
         if interrupted or (error is not None and type(error) in INTERRUPTS):
             return Outcome(interrupted=True)
-        encoder = self.encoder
-        error_field = fields.error(encoder, error, self._secrets())
-        if result is NOT_GIVEN or (result is None and error_field is not NOTHING):
+        error_field = NOTHING
+        if error is not None:
+            since = self.turn.number if self.turn else self.number
+            withheld = self.withheld + fields.withheld_from(self.tags)
+            error_field = fields.error(self.encoder, error, since, withheld)
+        has_failed = error_field is not NOTHING
+        if result is NOT_GIVEN or (result is None and has_failed):
             return Outcome(error=error_field)
-        if error_field is NOTHING:
-            return Outcome(fields.value(encoder, "result", result))
-        return Outcome(self._result_of_failure(result), error_field)
+        encoded = self.encode_result(result, "/result", self.encoder.max_bytes, has_failed)
+        return Outcome(lines.field("result", encoded), error_field)
 
-    def _result_of_failure(self, result: object) -> JsonFragment:
-        """Take secrets out of a failed call's result, which may repeat the error's text."""
-        encoded = self._secrets().encode(self.encoder, result, "/result", self.encoder.max_bytes)
-        return lines.field("result", encoded)
-
-    def _secrets(self) -> Secrets:
-        return Secrets(self.turn.number if self.turn else self.number, self.withheld)
+    def encode_result(
+        self, result: object, pointer: str, max_bytes: int, has_failed: bool = False
+    ) -> Encoded:
+        return encode_result(
+            self.encoder, result, pointer, max_bytes, self.number, self.withheld, has_failed
+        )
 
     def finish(self, outcome: Outcome, ended_at: str | None = None) -> None:
         """Write the `tool` record, once."""

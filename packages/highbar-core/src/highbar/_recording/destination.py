@@ -9,6 +9,8 @@ import weakref
 from contextvars import ContextVar
 from typing import Protocol
 
+from .._encoding.encoder import SECRET_LISTENERS
+from .._encoding.scrubber import Secret
 from .._guard import guard, import_before_fork, log_problem
 from . import lines
 from .file import Declared, FileWriter, real, writer_for
@@ -33,6 +35,9 @@ class Listener(Protocol):
 
     def on_record(self, line: str) -> None: ...
 
+    def on_secrets(self, secrets: list[Secret]) -> None:
+        """Take what is being withheld from a record."""
+
 
 LISTENERS: ContextVar[tuple[Listener, ...]] = ContextVar("highbar.listeners", default=())
 
@@ -46,6 +51,15 @@ def notify(listeners: list[Listener], line: str) -> None:
         with guard("pass a record to a recorder"):
             if listener.live:
                 listener.on_record(line)
+
+
+def _notify_of_secrets(secrets: list[Secret]) -> None:
+    for listener in live_listeners():
+        with guard("pass a secret to a recorder"):
+            listener.on_secrets(secrets)
+
+
+SECRET_LISTENERS.append(_notify_of_secrets)
 
 
 class Tee:

@@ -6,17 +6,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from .._encoding.encoder import Encoder
-from .._encoding.text import replace_surrogates
 from .._encoding.walk import Encoded
 from .._frameworks import INTERRUPTS
-from .._guard import describe_error, log_problem
+from .._guard import log_problem
 from .._tokens import make_token
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
 from .file import Declared
 from .lines import NOTHING, JsonFragment, new_id, next_number
 from .scope import SCOPE, innermost_call
-from .secrets import Secrets
 from .turn_state import MODEL_LABELS, TOKEN_COUNTS, USAGE_ENCODER, count_and_tag, tags_for
 
 _MAX_REASON_LENGTH = 1_000
@@ -44,7 +42,7 @@ def record_model_call(
         record_type,
         extra_fields,
         *(fields.value(USAGE_ENCODER, name, value) for name, value in facts.items()),
-        fields.error(encoder, error, Secrets(turn.number if turn else next_number())),
+        fields.error(encoder, error, turn.number if turn else next_number()),
         lines.flag("cancelled") if _is_cancellation(error) else NOTHING,
         _requested_field(encoder, requested),
         lines.own_id(),
@@ -147,9 +145,9 @@ def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
     return token
 
 
-def declare_gap(destination: Destination, tool: object, reason: object) -> None:
+def declare_gap(destination: Destination, encoder: Encoder, tool: object, reason: object) -> None:
     """Say, from now on and wherever the tools are declared, that one of them is not watched."""
-    destination.declare(Declared(gaps={fields.tool_name(tool).text: _as_reason(reason)}))
+    destination.declare(Declared(gaps={fields.tool_name(tool).text: _as_reason(encoder, reason)}))
 
 
 def record_gap(destination: Destination, encoder: Encoder, reason: object, tool: object) -> None:
@@ -157,13 +155,13 @@ def record_gap(destination: Destination, encoder: Encoder, reason: object, tool:
     scope = SCOPE.get()
     call = innermost_call(scope)
     if tool is not None and scope.turn is None and call is None:
-        declare_gap(destination, tool, reason)
+        declare_gap(destination, encoder, tool, reason)
         return
     sink = destination.sink()
     if sink is None:
         return
     try:
-        parts = [lines.text_field("reason", _as_reason(reason))]
+        parts = [lines.text_field("reason", _as_reason(encoder, reason))]
         if tool is not None:
             parts.append(lines.text_field("tool", fields.tool_name(tool).text))
         if call is not None:
@@ -174,9 +172,9 @@ def record_gap(destination: Destination, encoder: Encoder, reason: object, tool:
         count_lost_record(sink, error)
 
 
-def _as_reason(given: object) -> str:
-    if isinstance(given, BaseException):
-        given = describe_error(given)
-    if not isinstance(given, str):
+def _as_reason(encoder: Encoder, given: object) -> str:
+    """A reason often quotes an error, so it is scrubbed as one."""
+    if not isinstance(given, (str, BaseException)):
         return "no reason was given as text"
-    return replace_surrogates(str.__str__(given)[:_MAX_REASON_LENGTH])
+    reason = lines.parse(fields.error(encoder, given, next_number())).get("error", "")
+    return str(reason)[:_MAX_REASON_LENGTH]

@@ -12,13 +12,14 @@ from types import FunctionType
 from typing import Any
 
 from .._encoding.encoder import Encoder
-from .._encoding.redaction import REDACTED_JSON
+from .._encoding.scrubber import REDACTED_JSON
 from .._encoding.text import pointer_step, replace_surrogates
 from .._encoding.walk import Encoded
 from .._guard import describe_error, log_problem
 from . import lines
+from .client_keys import client_keys
 from .lines import NOTHING, JsonFragment
-from .secrets import Secrets, WithheldValues
+from .secrets import WithheldValues, encode_error
 
 _ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
 _MAX_NAME_BYTES = 1_000
@@ -81,20 +82,21 @@ def namespace(given: object) -> JsonFragment:
     return lines.text_field("namespace", tool_name(given).text)
 
 
-def error(encoder: Encoder, given: Any, secrets: Secrets) -> JsonFragment:
-    """Return the `error` field, or nothing when what was given does not mean failure."""
+def error(
+    encoder: Encoder, given: Any, since: int, withheld: tuple[WithheldValues, ...] = ()
+) -> JsonFragment:
+    """Return the `error` field, or nothing when what was given does not mean failure.
+
+    It quotes nothing that is `withheld`, nor a secret that was quoted after the number `since`.
+    """
     if given is None:
         return NOTHING
+    text = given
     if issubclass(type(given), BaseException):
-        given = re.sub(_PYDANTIC_INPUT, "", describe_error(given), flags=re.DOTALL)
-        kind, _, message = given.partition(": ")
-        redacted = encoder.redacted.redact_json_text(message)
-        if redacted is not None:
-            return lines.join(
-                error(encoder, f"{kind}: {redacted}", secrets), lines.degraded(["/error"])
-            )
+        text = re.sub(_PYDANTIC_INPUT, "", describe_error(given), flags=re.DOTALL)
+    withheld += (WithheldValues(client_keys(given, text)),)
     # However small the limit, an error must not be cut down to one that means success.
-    encoded = secrets.encode(encoder, given, "/error", max(encoder.max_bytes, _MAX_NAME_BYTES))
+    encoded = encode_error(encoder, text, max(encoder.max_bytes, _MAX_NAME_BYTES), since, withheld)
     if encoded.text not in _ERRORS_THAT_MEAN_SUCCESS:
         return lines.field("error", encoded)
     if encoded.degraded:
@@ -109,7 +111,8 @@ def arguments(
     omitted = encoder.omitted.get(tool, frozenset())
     left_out = NOTHING
     if omitted and isinstance(args, dict) and not omitted.isdisjoint(args):
-        left_out = lines.degraded(argument_pointers(omitted.intersection(args), base))
+        secrets = tuple((name, dict.get(args, name)) for name in omitted.intersection(args))
+        left_out = JsonFragment("", argument_pointers(dict(secrets), base), secrets)
         args = {key: item for key, item in args.items() if key not in omitted}
     encoded = _EMPTY_OBJECT if args is None else encoder.encode_object(args, f"{base}/args")
     if encoded is None:
@@ -119,23 +122,17 @@ def arguments(
             raw_args = args
     if raw_args is None:
         return lines.join(lines.field("args", encoded), left_out)
-    if encoder.redacted.keys or omitted:  # there is no telling where in them a secret stands
-        raw = lines.field("raw_args", Encoded(REDACTED_JSON, (f"{base}/raw_args",)))
-    else:
-        raw = value(encoder, "raw_args", raw_args, base)
-    return lines.join(lines.field("args", Encoded(encoded.text, (f"{base}/args",))), raw, left_out)
+    raw = encoder.encode(raw_args, f"{base}/raw_args", is_printed=True)
+    if encoder.keys.redact or omitted or encoder.keys.is_word_in(raw.text):
+        # There is no telling where in them a secret stands.
+        raw = Encoded(REDACTED_JSON, (f"{base}/raw_args",), raw.secrets)
+    encoded = Encoded(encoded.text, (f"{base}/args",), encoded.secrets)
+    return lines.join(lines.field("args", encoded), lines.field("raw_args", raw), left_out)
 
 
-def withheld_in(
-    encoder: Encoder, tool: str, args: object, omit: Iterable[str] = ()
-) -> tuple[WithheldValues, ...]:
-    """Return what is redacted or omitted of some arguments, if anything can be."""
-    omitted = []
-    if isinstance(args, dict):
-        omitted = [dict.get(args, name) for name in (*encoder.omitted.get(tool, ()), *omit)]
-    if omitted or encoder.redacted.keys:
-        return (WithheldValues(encoder, args, omitted),)
-    return ()
+def withheld_from(fragment: JsonFragment) -> tuple[WithheldValues, ...]:
+    """Return what was redacted or omitted of some fields, if anything was."""
+    return (WithheldValues(fragment.secrets),) if fragment.secrets else ()
 
 
 def argument_pointers(names: Iterable[str], base: str = "") -> tuple[str, ...]:

@@ -15,9 +15,11 @@ from collections.abc import Callable, Mapping
 from stat import S_ISREG
 from typing import Any
 
+from .._format import MAX_LINE_SIZE
 from .._guard import log_problem
 from . import lines
 from .lines import PROCESS, ToolParams
+from .long_lines import cut_to_fit
 
 #: The flags for appending without waiting on a pipe, and without taking over a terminal.
 APPEND: int = os.O_APPEND | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_NOCTTY", 0)
@@ -169,6 +171,8 @@ class FileWriter:
                 self._process = PROCESS.prefix
                 line = self._declared.text() + line
             data = line.encode()
+            if len(data) > MAX_LINE_SIZE:
+                data = cut_to_fit(line).encode()
             try:
                 fd = real.open(self._encoded_path, self._flags)
             except FileNotFoundError:

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from time import time_ns
 from typing import Any
 
+from .._encoding.scrubber import Secret
 from .._encoding.text import escape_line_breaks, quote
 from .._encoding.walk import Encoded
 from .._version import VERSION
@@ -25,11 +26,15 @@ ToolParams = Mapping[str, tuple[str, ...] | None]
 class JsonFragment:
     """Some fields of a record, each after a comma, and the pointers of their degraded values."""
 
-    __slots__ = ("degraded", "text")
+    __slots__ = ("degraded", "secrets", "text")
 
-    def __init__(self, text: str, degraded: tuple[str, ...] = ()) -> None:
+    def __init__(
+        self, text: str, degraded: tuple[str, ...] = (), secrets: tuple[Secret, ...] = ()
+    ) -> None:
         self.text = text
         self.degraded = degraded
+        #: What was withheld from them.
+        self.secrets = secrets
 
 
 NOTHING = JsonFragment("")
@@ -74,7 +79,7 @@ def timestamp() -> str:
 
 
 def field(name: str, value: Encoded) -> JsonFragment:
-    return JsonFragment(f',"{name}":{value.text}', value.degraded)
+    return JsonFragment(f',"{name}":{value.text}', value.degraded, value.secrets)
 
 
 def text_field(name: str, text: str) -> JsonFragment:
@@ -97,10 +102,13 @@ def degraded(pointers: Iterable[str]) -> JsonFragment:
 def join(*fragments: JsonFragment) -> JsonFragment:
     text = ""
     pointers: tuple[str, ...] = ()
+    secrets: tuple[Secret, ...] = ()
     for fragment in fragments:
         text += fragment.text
-        pointers += fragment.degraded
-    return JsonFragment(text, pointers)
+        if fragment.degraded or fragment.secrets:
+            pointers += fragment.degraded
+            secrets += fragment.secrets
+    return JsonFragment(text, pointers, secrets)
 
 
 def as_object(fragment: JsonFragment) -> Encoded:

@@ -53,16 +53,15 @@ def start_call(
     name_fields = lines.join(name.field(), fields.call_id(call_id), fields.namespace(namespace))
     if is_stubbed:
         name_fields = lines.join(name_fields, lines.flag("stubbed"))
-    withheld = fields.withheld_in(encoder, name.text, args, omit)
+    left_out = lines.NOTHING
     if omit and isinstance(args, dict):
+        left_out = lines.JsonFragment("", (), tuple((key, dict.get(args, key)) for key in omit))
         args = {key: value for key, value in args.items() if key not in omit}
-    encoded = fields.arguments(encoder, name.text, args, raw_args)
+    encoded = lines.join(fields.arguments(encoder, name.text, args, raw_args), left_out)
 
     def make(kind: type[C]) -> C:
         tags = tags_for(turn, encoder, context)
-        call = kind(sink, encoder, name.text, name_fields, encoded, tags, turn, parent_id)
-        call.withheld = withheld
-        return call
+        return kind(sink, encoder, name.text, name_fields, encoded, tags, turn, parent_id)
 
     kind = AdapterCall
     if join is not False:
@@ -109,8 +108,6 @@ def record_finished_call(
         head = lines.join(name.field(), fields.arguments(encoder, name.text, args))
         tags = tags_for(scope.turn, encoder, context or None)
         call = CallState(sink, encoder, head, tags, scope.turn, outer.id if outer else None)
-    if error is not None:
-        call.withheld += fields.withheld_in(encoder, name.text, args)
     call.started_at = _as_seconds("started_at", started_at) or call.started_at
     call.finish(call.outcome(result, error), _as_seconds("ended_at", ended_at))
 

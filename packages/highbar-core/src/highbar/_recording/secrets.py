@@ -1,176 +1,136 @@
-"""Keeping a withheld argument out of an error that quotes it, as `int(card)` does.
+"""Keeping a withheld value out of a result or an error that quotes it, as `int(card)` does.
 
 An error travels up through outer calls and turns, perhaps across threads and inside other
-exceptions. All of those began before it was raised. So a secret that an error quoted is looked
-for in the errors of whatever began earlier, and of nothing that begins later.
+exceptions, and so may a result. All of those began before it did. So a secret that was quoted once
+is looked for in the outcomes of whatever began earlier, and of nothing that begins later.
 """
 
 from __future__ import annotations
 
 import json
-import re
 from collections import deque
-from collections.abc import Iterable, Sequence
-from itertools import islice, takewhile
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 
-from .._encoding.argument_converters import argument_converter_for
-from .._encoding.converters import (
-    DESCRIPTION,
-    NON_TEXT_SCALARS,
-    OBJECT,
-    VALUE,
-    defining_class,
-    raw_getattr,
-)
 from .._encoding.encoder import Encoder
-from .._encoding.redaction import REDACTED, RedactedKeys
-from .._encoding.text import parse_json_text
-from .._encoding.walk import Encoded
-from .._frameworks import ClassSet
-from .._guard import import_before_fork, reraise_if_from_host
+from .._encoding.scrubber import REDACTED_JSON, Scrubber, Secret
+from .._encoding.secret_keys import NO_KEYS
+from .._encoding.secret_texts import may_be_quoted_in, texts_by_key
+from .._encoding.text import utf8_size
+from .._encoding.walk import Encoded, summarize_pointers
+from .._guard import import_before_fork
 from .lines import next_number
 
 _MAX_REMEMBERED = 1_000
 _ROOM_FOR_A_SECRET = 100_000
-_VISITS_AT_START = 100
-_VISITS_ON_FAILURE = 20_000
-#: A shorter text could stand in an error by chance.
-_MIN_LENGTH = 6
-#: An error may quote only the start of a long secret, so each piece of it is looked for.
+# How many parts of the withheld values are read.
+_PARTS_AT_START = 100
+_PARTS_FOR_A_RESULT = 2_000
+_PARTS_FOR_AN_ERROR = 20_000
+#: A result may have a secret in each of a thousand rows. Its first few are looked for in the rest.
+_SECRETS_OF_A_RESULT = 10
+#: A text may quote only the start of a long secret, so each piece of it is looked for.
 _PIECE_LENGTH = 32
-_MAX_LENGTH = 4_096
-_SECRET_HOLDERS = ClassSet("pydantic._SecretBase", "pydantic.SecretStr", "pydantic.SecretBytes")
+#: With more pieces, one pass over the text is quicker than a search for each.
+_MAX_SEARCHES = 300
 
-#: Secrets that errors have quoted, each with a number from the sequence that ids are made of.
-_quoted: deque[tuple[int, set[str]]] = deque(maxlen=_MAX_REMEMBERED)
-
+#: Secrets that were quoted, with their keys, after a number from the sequence of ids.
+QUOTED: deque[tuple[int, dict[str, str]]] = deque(maxlen=_MAX_REMEMBERED)
 
 import_before_fork("highbar._encoding.quotations")
 
 
+def quoted_since(number: int) -> dict[str, str]:
+    since = takewhile(lambda entry: entry[0] > number, reversed(QUOTED.copy()))
+    return {text: key for _, texts in since for text, key in texts.items()}
+
+
 class WithheldValues:
-    """The arguments of a call in which something is redacted, and those that are omitted.
+    """Values that are left out of a record.
 
-    They are searched a little at once, since the tool may take a secret out of them, and in depth
-    only if the call fails.
+    They are read a little at once, since the tool may take a secret out of them, and in depth when
+    it has ended. `is_injected` is for what a framework fills in, which a result may well repeat.
     """
 
-    def __init__(self, encoder: Encoder, args: object, omitted: list[object]) -> None:
-        self._keys = encoder.redacted
-        self._args = args if self._keys.keys else None
-        self._omitted = omitted
-        self._found_at_start = self._find(_VISITS_AT_START)
+    def __init__(self, secrets: Sequence[Secret], is_injected: bool = False) -> None:
+        self.is_injected = is_injected
+        self._secrets = secrets
+        self._found_at_start = texts_by_key(secrets, _PARTS_AT_START)
 
-    def texts(self) -> set[str]:
-        return self._found_at_start | self._find(_VISITS_ON_FAILURE)
-
-    def _find(self, max_visits: int) -> set[str]:
-        redacted = _find_secrets(self._args, self._keys, False, max_visits)
-        return redacted | _find_secrets(self._omitted, self._keys, True, max_visits)
+    def texts(self, max_parts: int) -> dict[str, str]:
+        return self._found_at_start | texts_by_key(self._secrets, max_parts)
 
 
-class Secrets:
-    """What the error of one call or turn must not quote.
-
-    Args:
-        number: The turn's sequence number, or the call's if it has no turn.
-        own: What is withheld of the call's own arguments, or of the turn's context.
-    """
-
-    def __init__(self, number: int, own: Sequence[WithheldValues] = ()) -> None:
-        self._number = number
-        self._own = own
-
-    def encode(self, encoder: Encoder, value: object, pointer: str, max_bytes: int) -> Encoded:
-        since = takewhile(lambda entry: entry[0] > self._number, reversed(_quoted.copy()))
-        of_others = {secret for _, secrets in since for secret in secrets}
-        of_its_own = {secret for values in self._own for secret in values.texts()}
-        if of_others or of_its_own:
-            # It is cut only afterwards, since a cut could leave the first part of a secret.
-            text = encoder.encode(value, pointer, max_bytes + _ROOM_FOR_A_SECRET).text
-            own_pieces = _pieces_that_may_be_in(text, of_its_own)
-            pieces = own_pieces | _pieces_that_may_be_in(text, of_others)
-            plain = json.loads(text)
-            scrubbed = _without_quotations(plain, pieces) if pieces else plain
-            if scrubbed != plain:
-                if own_pieces:
-                    _quoted.append((next_number(), own_pieces))
-                return Encoded(encoder.encode(scrubbed, pointer, max_bytes).text, (pointer,))
-        return encoder.encode(value, pointer, max_bytes)
+def injected_texts(injected: Mapping[str, object]) -> tuple[WithheldValues, ...]:
+    """Return those that are texts. An injected object may hold the whole conversation."""
+    texts = [(name, value) for name, value in injected.items() if type(value) is str]
+    return (WithheldValues(texts, is_injected=True),) if texts else ()
 
 
-def _find_secrets(
-    value: object, keys: RedactedKeys, is_withheld: bool, max_visits: int
-) -> set[str]:
-    """Return the texts under redacted keys in an argument, or with `is_withheld` all of them.
-
-    None of the argument's code is run.
-    """
-    secrets = set()
-    remaining = [(value, is_withheld)]
-    for part, is_secret in islice(remaining, max_visits):  # it grows: the shallow ones come first
-        if is_secret and type(part) is bytes:
-            part = part[:_MAX_LENGTH].decode(errors="replace")
-        if is_secret and type(part) is str and len(part) >= _MIN_LENGTH:
-            secrets.add(part[:_MAX_LENGTH])
-        if len(remaining) >= max_visits:
-            continue
-        try:
-            # No one long list may use up the visits.
-            for key, item in islice(_parts_of(part), max_visits // 10):
-                if type(item) not in NON_TEXT_SCALARS:
-                    remaining.append((item, is_secret or (type(key) is str and key in keys)))
-        except Exception as error:  # what cannot be read is not recorded either
-            reraise_if_from_host(error)
-    return secrets
+def encode_error(
+    encoder: Encoder, error: object, max_bytes: int, since: int, withheld: Iterable[WithheldValues]
+) -> Encoded:
+    """`error` is text or data, and `since` the number of the call or turn that began first."""
+    own: dict[str, str] = {}
+    for values in withheld:
+        own |= values.texts(_PARTS_FOR_AN_ERROR)
+    return _encode(encoder, error, "/error", max_bytes, own, quoted_since(since))
 
 
-def _parts_of(value: Any) -> Iterable[tuple[object, object]]:
-    """Return what a value holds, each with its key if it has one."""
-    cls = type(value)
-    if cls is str:
-        return [(None, parse_json_text(value))]
-    kind, read = argument_converter_for(cls)
-    if kind is OBJECT:
-        return read(value).items()  # type: ignore[no-any-return]
-    if cls in _SECRET_HOLDERS or defining_class(cls, "model_dump"):
-        return [(None, raw_getattr(value, "__dict__"))]
-    if kind is DESCRIPTION:
-        return ()
-    if kind is VALUE:
-        return [(None, read(value))]
-    return enumerate(read(value))
+def encode_result(
+    encoder: Encoder,
+    result: object,
+    pointer: str,
+    max_bytes: int,
+    since: int,
+    withheld: Iterable[WithheldValues],
+    has_failed: bool = False,
+) -> Encoded:
+    """The result of a call that `has_failed` may repeat its error, and is treated like one."""
+    own: dict[str, str] = {}
+    for values in withheld:
+        if has_failed or not values.is_injected:
+            own |= values.texts(_PARTS_FOR_A_RESULT)
+    return _encode(encoder, result, pointer, max_bytes, own, quoted_since(since))
 
 
-def _pieces_that_may_be_in(json_text: str, secrets: Iterable[str]) -> set[str]:
-    """Rule most pieces out quickly: no way of escaping a text changes its letters and digits."""
-    found = set()
-    for secret in secrets:
-        starts = {*range(0, len(secret) - _PIECE_LENGTH, _PIECE_LENGTH // 2), -_PIECE_LENGTH}
-        for piece in {secret[start:][:_PIECE_LENGTH] for start in starts}:
-            if all(word in json_text for word in re.findall(r"[A-Za-z0-9]+", piece)):
-                found.add(piece)
-    return found
-
-
-def _without_quotations(value: Any, secrets: Iterable[str]) -> Any:
-    """Return plain data with each quotation of a secret replaced. It is equal if there is none."""
+def _encode(
+    encoder: Encoder,
+    value: object,
+    pointer: str,
+    max_bytes: int,
+    own: dict[str, str],
+    of_others: dict[str, str],
+) -> Encoded:
+    # It is cut only afterwards, since a cut could leave the first part of a secret.
+    spare = _ROOM_FOR_A_SECRET if own or of_others else 0
+    encoded = encoder.encode(value, pointer, max_bytes + spare, is_printed=True)
+    if encoded.secrets:
+        own = own | texts_by_key(encoded.secrets[:_SECRETS_OF_A_RESULT], _PARTS_AT_START)
+    own_pieces = _pieces_that_may_be_in(encoded.text, own)
+    pieces = own_pieces | _pieces_that_may_be_in(encoded.text, of_others)
+    if not pieces and utf8_size(encoded.text) <= max_bytes:
+        return encoded
     try:
-        # Slow to import, and seldom needed.
-        from .._encoding.quotations import QuotationFinder, replace_spans
+        from .._encoding.quotations import QuotationFinder  # slow to import, and seldom needed
     except ImportError:  # as when a deploy has replaced the files: withhold it all
-        return REDACTED
+        return Encoded(REDACTED_JSON, (pointer,))
+    scrubber = Scrubber(NO_KEYS, find_more=QuotationFinder(pieces).spans)
+    scrubbed = scrubber.scrub(json.loads(encoded.text), pointer)
+    if scrubber.pointers and own_pieces:
+        QUOTED.append((next_number(), own_pieces))
+    cut = Encoder().encode(scrubbed, pointer, max_bytes)
+    pointers = [*encoded.degraded, *scrubber.pointers]
+    if cut.degraded or any(piece in each for each in pointers for piece in pieces):
+        pointers = [pointer]  # the others may lead into what was cut, or spell a secret out
+    return Encoded(cut.text, summarize_pointers(pointers, pointer))
 
-    finder = QuotationFinder(secrets)
 
-    def scrub(part: Any) -> Any:
-        if isinstance(part, dict):
-            return {scrub(key): scrub(item) for key, item in part.items()}
-        if isinstance(part, list):
-            return [scrub(item) for item in part]
-        text = str(part)
-        scrubbed = replace_spans(text, finder.spans(text), REDACTED)
-        return part if scrubbed == text else scrubbed
-
-    return scrub(value)
+def _pieces_that_may_be_in(json_text: str, secrets: dict[str, str]) -> dict[str, str]:
+    pieces: dict[str, str] = {}
+    for secret, key in secrets.items():
+        starts = {*range(0, len(secret) - _PIECE_LENGTH, _PIECE_LENGTH // 2), -_PIECE_LENGTH}
+        pieces |= {secret[start:][:_PIECE_LENGTH]: key for start in starts}
+    if len(pieces) > _MAX_SEARCHES and len(json_text) > _ROOM_FOR_A_SECRET:
+        return pieces
+    return {piece: key for piece, key in pieces.items() if may_be_quoted_in(json_text, piece)}

@@ -9,13 +9,12 @@ from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
 
 from .._encoding.encoder import Encoder
-from .._encoding.redaction import RedactedKeys
+from .._encoding.secret_keys import SecretKeys
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
 from .jobs import JOB_BY_THREAD, current_job_id
 from .lines import NOTHING, PROCESS, JsonFragment, next_number
-from .secrets import Secrets
 
 #: The counts of an `llm` record, and what their totals are called.
 TOKEN_COUNTS = {
@@ -84,9 +83,9 @@ class TurnState:
         self.serves = serves
         self.context: dict[str, Any] = _merged(outer.context if outer else {}, context)
         #: Withheld from the context, whichever `Highbar` writes it: ours and the outer turns'.
-        self.redacted: RedactedKeys = encoder.redacted
+        self.secret_keys: SecretKeys = encoder.keys
         if outer is not None:
-            self.redacted = encoder.also_redacting(outer.redacted).redacted
+            self.secret_keys = encoder.keys.combined_with(outer.secret_keys)
         #: The open turn that this one began in.
         self.outer: TurnState | None = None
         if outer is not None and outer.is_open:
@@ -164,13 +163,13 @@ class TurnState:
 
     def _end_record(self, error: object, status: int | None) -> str:
         encoder = self._encoder
-        withheld = fields.withheld_in(encoder, "", self.context) if error is not None else ()
+        withheld = fields.withheld_from(self.tags(encoder)) if error is not None else ()
         return lines.record(
             "turn",
             fields.optional(encoder, "message", self.handle.message),
             fields.optional(encoder, "response", self.handle.response),
             self.usage.field(),
-            fields.error(encoder, error, Secrets(self.number, withheld)),
+            fields.error(encoder, error, self.number, withheld),
             NOTHING if status is None else lines.count_field("status", status),
             lines.count_field("records", self._count_record()),
             self._origin,
@@ -253,7 +252,7 @@ def tags_for(turn: TurnState | None, encoder: Encoder, context: Any = None) -> J
 
 def _encode_tags(turn: TurnState | None, encoder: Encoder, context: dict[str, Any]) -> JsonFragment:
     if turn is not None:
-        encoder = encoder.also_redacting(turn.redacted)
+        encoder = encoder.also_redacting(turn.secret_keys)
     encoded = encoder.encode_object(context, "/context") or fields.unreadable_object("/context")
     if encoded.text == "{}":
         tags = lines.degraded(encoded.degraded)

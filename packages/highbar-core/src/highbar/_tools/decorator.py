@@ -20,7 +20,7 @@ from .._recording.destination import Destination, count_lost_record
 from .._recording.file import Declared
 from .._recording.lines import NOTHING
 from .._recording.scope import CALL_FINDERS, SCOPE, innermost_call
-from .._recording.secrets import WithheldValues
+from .._recording.secrets import WithheldValues, injected_texts
 from .generators import follow_if_generator, wrap_async_generator, wrap_generator
 from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, is_generator, signature_of
 from .running import end_when_done, end_with, invoke
@@ -163,6 +163,9 @@ class TracedTool:
         self._encoder = encoder
         self.name = fields.tool_name(parameters.name).text
         self._name_field = lines.text_field("fn", self.name)
+        self._may_take_a_secret = bool(encoder.keys.redact) or any(
+            name in encoder.keys for name in parameters.named
+        )
         # With no list of parameters, a reader would take an omitted argument for one that was
         # never passed. So there each record marks it.
         self._always_degraded: tuple[str, ...] = ()
@@ -194,20 +197,22 @@ class TracedTool:
                 if is_stubbed:
                     outer.mark_as_stubbed()
                 outer.replace_arguments(bound, parameters.hidden, degraded)
-                outer.withheld += self._withheld(outer, bound, args, kwargs)
+                outer.withheld += self._left_out(args, kwargs)
                 return outer
-            text = encode_if_plain(bound, encoder.max_plain_bytes)
+            text = encode_if_plain(bound, encoder.max_bytes, encoder.keys)
             if text is None:
                 encoded = encoder.encode_object(bound, "/args") or fields.unreadable_object("/args")
-                text, degraded = encoded.text, degraded + encoded.degraded
-            head = lines.call_head(self._name_field, text, degraded)
+                head = lines.call_head(self._name_field, encoded.text, degraded + encoded.degraded)
+                head.secrets = encoded.secrets
+            else:
+                head = lines.call_head(self._name_field, text, degraded)
             if is_stubbed:
                 head = lines.join(head, lines.flag("stubbed"))
             turn = scope.turn
             tags = turn.tags(encoder) if turn else NOTHING
             call = CallState(sink, encoder, head, tags, turn, outer.id if outer else None)
-            if degraded or parameters.omitted:
-                call.withheld = self._withheld(call, bound, args, kwargs)
+            if parameters.omitted or parameters.injected:
+                call.withheld += self._left_out(args, kwargs)
             call.start()
         except Exception as error:
             count_lost_record(sink, error)
@@ -220,16 +225,18 @@ class TracedTool:
             return self._parameters.as_passed(args, kwargs)  # another decorator may add the rest
         return self._parameters.bind(args, kwargs)
 
-    def _withheld(
-        self, call: CallState, bound: dict[str, Any], args: tuple[Any, ...], kwargs: dict[str, Any]
+    def _left_out(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> tuple[WithheldValues, ...]:
+        """Return the omitted arguments, and the injected ones that are texts."""
         parameters = self._parameters
-        if not (parameters.omitted or call.encoder.redacted.keys):
-            return ()
-        omitted = parameters.omitted_values(args, kwargs)
-        if parameters.is_wrapped and not parameters.fits(args, kwargs):
-            omitted += args  # any of them may be the one
-        return (WithheldValues(call.encoder, bound, omitted),)
+        left_out: tuple[WithheldValues, ...] = ()
+        if parameters.omitted:
+            left_out += (WithheldValues(parameters.omitted_values(args, kwargs)),)
+        if parameters.injected:
+            passed = parameters.passed(args, kwargs)
+            left_out += injected_texts({name: passed.get(name) for name in parameters.injected})
+        return left_out
 
     def _name_wrong_arguments(
         self, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -238,11 +245,11 @@ class TracedTool:
         parameters = self._parameters
         if not (args and parameters.is_wrapped):
             bound = parameters.as_passed(args, kwargs)
-            if "*args" in bound and self._encoder.redacted.keys:  # it may be a redacted keyword's
+            if "*args" in bound and self._may_take_a_secret:
                 bound["*args"] = Withheld()
             return bound, self._always_degraded
         # Another decorator may shift the positions, so no position is given a name.
         bound = parameters.as_passed((), kwargs)
-        if not (parameters.hidden or self._encoder.redacted.keys):
+        if not (parameters.hidden or self._may_take_a_secret):
             bound["*args"] = args
         return bound, ("/args",)

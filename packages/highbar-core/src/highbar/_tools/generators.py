@@ -54,7 +54,7 @@ class _Progress:
             self._is_cut = True
             return
         try:
-            encoded = encoder.encode(item, f"/result/{len(self._items)}", room)
+            encoded = self._call.encode_result(item, f"/result/{len(self._items)}", room)
         except Exception as error:
             self._is_cut = True
             count_lost_record(self._call.sink, error)

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 from .._encoding.converters import Withheld
+from .._encoding.scrubber import Secret
 from .._encoding.text import replace_surrogates
 from .._frameworks import INJECTED, is_injected_annotation
 
@@ -41,8 +42,12 @@ class ToolParameters:
 
         parameters = _parameters_of(function)
         names = [p.name for p in parameters]
+        #: What a framework fills in.
+        self.injected = _annotated_as_injected(body, parameters)
         #: What is never recorded: `self`, what a framework injects, and what is omitted.
-        self.hidden = _supplied_by_host(body, parameters) | self.omitted
+        self.hidden = self.injected | self.omitted
+        if names and names[0] in ("self", "cls") and _is_unbound_method(body):
+            self.hidden.add(names[0])
         #: The name of the `**kwargs` parameter.
         self.var_keyword = next((p.name for p in parameters if p.kind == p.VAR_KEYWORD), None)
         self._positional = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
@@ -91,14 +96,20 @@ class ToolParameters:
         self._add_keywords(bound, kwargs, prefix="kwargs")
         return bound
 
-    def omitted_values(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Any]:
-        """Return what a call passes or defaults to for the omitted parameters, and maybe more."""
-        passed = self._defaults | dict(zip(self._positional, args, strict=False)) | dict(kwargs)
-        values = [passed[name] for name in self.omitted if name in passed]
-        if self._hides_keywords:
-            values += args[len(self._positional) :]
+    def passed(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Return what a call passes or defaults to for each parameter, hidden or not."""
+        return self._defaults | dict(zip(self._positional, args, strict=False)) | dict(kwargs)
+
+    def omitted_values(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Secret]:
+        """Return the omitted arguments, and whatever may have been meant as one."""
+        passed = self.passed(args, kwargs)
+        values = [(name, passed[name]) for name in self.omitted if name in passed]
+        if self.is_wrapped and not self.fits(args, kwargs):
+            values += [("*args", value) for value in args]
+        elif self._hides_keywords:
+            values += [("*args", value) for value in args[len(self._positional) :]]
         if self.var_keyword in self.omitted:
-            values += [value for name, value in kwargs.items() if name not in self._shown]
+            values += [(name, value) for name, value in kwargs.items() if name not in self._shown]
         return values
 
     def _add_keywords(
@@ -172,14 +183,6 @@ def signature_of(function: Any) -> inspect.Signature:
         except Exception:  # evaluating an annotation may raise anything
             return inspect.signature(function, annotation_format=Format.STRING)
     return inspect.signature(function)
-
-
-def _supplied_by_host(body: Any, parameters: list[inspect.Parameter]) -> set[str]:
-    """Return the parameters that the model does not fill in: `self`, and what is injected."""
-    names = _annotated_as_injected(body, parameters)
-    if parameters and parameters[0].name in ("self", "cls") and _is_unbound_method(body):
-        names.add(parameters[0].name)
-    return names
 
 
 def _annotated_as_injected(body: Any, parameters: list[inspect.Parameter]) -> set[str]:

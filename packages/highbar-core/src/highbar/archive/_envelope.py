@@ -98,7 +98,9 @@ def build_recording_envelope(
     if mode == "structure-only":
         keep_only_structure(envelope)
     elif mode == "redacted" and policy is not None:
-        redact(envelope, policy)
+        redact(
+            envelope, policy, state_of(source).withheld() if isinstance(source, Recorder) else ()
+        )
     return envelope
 
 

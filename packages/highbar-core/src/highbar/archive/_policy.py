@@ -11,7 +11,7 @@ class RedactionPolicy:
 
     Args:
         id: The policy's name, which the envelope gives as `privacy.policyId`.
-        keys: Keys whose values are removed, in any letter case and at any depth. Such a value is
+        keys: Keys whose values are removed, at any depth and in any spelling. Such a value is
             also removed from every text that quotes it.
         patterns: Regular expressions. Any text that one of them matches is removed.
     """

@@ -8,10 +8,14 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from .. import _bridge
+from .._encoding.scrubber import Secret
+from .._encoding.secret_texts import texts_by_key
 from .._reading.declarations import Declarations
 
 #: A dict of `events`, `snapshot` and `structure`.
 Recording = dict[str, Any]
+
+_MAX_PARTS_OF_SECRETS = 20_000
 
 
 class Capture(NamedTuple):
@@ -40,6 +44,7 @@ class RecorderState:
         self._open_call_lines: dict[str, str] = {}
         self._last_response_line: str | None = None
         self._declaration_lines: list[str] = []
+        self._withheld: deque[dict[str, str]] = deque(maxlen=max_events)
 
     def start(self, agent_id: str | None) -> None:
         """Make the first event, and listen to the records of the current context."""
@@ -72,6 +77,13 @@ class RecorderState:
             self._last_response_line = line
         elif kind == "tools":
             self._declaration_lines.append(line)
+
+    def on_secrets(self, secrets: list[Secret]) -> None:
+        self._withheld.append(texts_by_key(secrets, _MAX_PARTS_OF_SECRETS, min_length=1))
+
+    def withheld(self) -> list[Secret]:
+        """Return the texts that were kept out of the records, for a policy to look for."""
+        return [(key, text) for texts in self._withheld.copy() for text, key in texts.items()]
 
     def capture(self) -> Capture:
         """Return a copy of what has been recorded until now."""

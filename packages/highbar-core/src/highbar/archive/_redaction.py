@@ -1,144 +1,128 @@
-"""The `redacted` mode: remove what a policy covers, and every quotation of it in other texts.
-
-`pointer` is the JSON Pointer of a value in its record. The pointer of each value that is changed
-is added to the list `degraded`.
-"""
+"""The `redacted` mode: remove what a policy covers, and every quotation of it in other texts."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .._encoding.quotations import QuotationFinder, replace_spans
-from .._encoding.redaction import REDACTED, RedactedKeys
-from .._encoding.text import pointer_step
+from .._encoding.quotations import QuotationFinder
+from .._encoding.scrubber import REDACTED, Scrubber, Secret
+from .._encoding.secret_keys import SecretKeys
+from .._encoding.secret_texts import MIN_LENGTH, texts_by_key
 from .._format import FIELDS, RUN_FIELDS, SNAPSHOT_FIELDS, Content
 from .._reading.envelopes import Envelope
 from .._reading.lines import Record, validate_record
 from .._reading.models import as_texts
 from ._policy import RedactionPolicy
-from ._secrets import content_of, find_secrets, run_identity
 
 #: Readers need these to be objects, so they are emptied instead of being replaced with a text.
 _OBJECTS = (Content.USER_OBJECT, Content.PARAMETER_NAMES, Content.MANIFEST)
 
 
-def redact(envelope: Envelope, policy: RedactionPolicy) -> None:
-    """Remove what a policy covers from an envelope, in place."""
+def redact(envelope: Envelope, policy: RedactionPolicy, withheld: Iterable[Secret]) -> None:
+    """Remove what a policy covers from an envelope, in place.
+
+    `withheld` is what never reached the records, but which a message in them may still quote.
+    """
     recording = envelope["recording"]
     recording["events"] = [validate_record(event) for event in recording["events"]]
+    keys = SecretKeys(policy.keys)
+    matched: set[str] = set()
+
+    def note_matches(text: str) -> Iterator[tuple[int, int]]:
+        matched.update(match[0] for each in policy.patterns for match in each.finditer(text))
+        return iter(())
+
     # A text can quote a secret that only a later record shows to be one, so find them all first.
-    redactor = _Redactor(policy, find_secrets(envelope, policy))
-    recording["events"] = [redactor.record(event, FIELDS) for event in recording["events"]]
-    recording["snapshot"] = redactor.record(recording["snapshot"], SNAPSHOT_FIELDS)
-    recording["structure"] = redactor.section(recording["structure"], FIELDS)
-    if "configuration" in envelope:
-        envelope["configuration"] = redactor.section(envelope["configuration"], FIELDS)
-    envelope["run"].update(redactor.section(run_identity(envelope), RUN_FIELDS))
+    search = _Redactor(keys, note_matches)
+    search.sections_of(envelope)
+    secrets = [*search.scrubber.found, *withheld]
+    named = SecretKeys(policy.keys, with_credentials=False)
+    quotations = QuotationFinder(
+        matched.union(
+            texts_by_key([each for each in secrets if each[0] in named], sys.maxsize, 1),
+            texts_by_key([each for each in secrets if each[0] in keys], sys.maxsize, MIN_LENGTH),
+        )
+    )
+
+    def find(text: str) -> Iterator[tuple[int, int]]:
+        yield from quotations.spans(text)
+        yield from (match.span() for each in policy.patterns for match in each.finditer(text))
+
+    envelope.update(_Redactor(keys, find).sections_of(envelope))
 
 
 class _Redactor:
-    """Each method returns a redacted copy of what it is given."""
+    """Tells the format's own fields from the user's data, and has that scrubbed."""
 
-    def __init__(self, policy: RedactionPolicy, secrets: set[str]) -> None:
-        self._policy = policy
-        self._keys = RedactedKeys(policy.keys)
-        self._quotations = QuotationFinder(secrets)
+    def __init__(
+        self, keys: SecretKeys, find_more: Callable[[str], Iterable[tuple[int, int]]]
+    ) -> None:
+        self.scrubber = Scrubber(keys, is_printed=True, find_more=find_more)
 
-    def record(self, record: Record, table: Mapping[str, Content]) -> Record:
+    def sections_of(self, envelope: Envelope) -> dict[str, Any]:
+        """Return a redacted copy of each part of an envelope that can hold the user's data."""
+        recording, run = envelope["recording"], envelope["run"]
+        ids = {name: value for name, value in run.items() if name in RUN_FIELDS}
+        sections = {
+            "run": run | self._fields(ids, RUN_FIELDS),
+            "recording": {
+                "events": [self._record(event, FIELDS) for event in recording["events"]],
+                "snapshot": self._record(recording["snapshot"], SNAPSHOT_FIELDS),
+                "structure": self._fields(recording["structure"], FIELDS),
+            },
+        }
+        if "configuration" in envelope:
+            sections["configuration"] = self._fields(envelope["configuration"], FIELDS)
+        return sections
+
+    def _record(self, record: Record, table: Mapping[str, Content]) -> Record:
         """Redact an event or the snapshot, and list in its `degraded` what was removed."""
         fields = record.copy()
-        already_degraded = as_texts(fields.pop("degraded", None))
-        degraded = [self._shorten_pointer(pointer) for pointer in already_degraded]
-        redacted = self._fields(fields, table, "", degraded)
+        degraded = [self._shorten_pointer(each) for each in as_texts(fields.pop("degraded", None))]
+        outer_pointers, self.scrubber.pointers = self.scrubber.pointers, degraded
+        redacted = self._fields(fields, table)
+        self.scrubber.pointers = outer_pointers
         if degraded:
             redacted["degraded"] = list(dict.fromkeys(degraded))  # each pointer once
         return redacted
 
-    def section(self, section: Record, table: Mapping[str, Content]) -> Record:
-        """Redact a part of the envelope that has no `degraded`."""
-        return self._fields(section, table, "", degraded=[])
-
-    def _fields(
-        self, fields: Record, table: Mapping[str, Content], pointer: str, degraded: list[str]
-    ) -> Record:
+    def _fields(self, fields: Record, table: Mapping[str, Content], pointer: str = "") -> Record:
         """Redact an object whose keys belong to the format."""
         redacted: Record = {}
         for name, value in fields.items():
-            content = content_of(name, value, table)
+            content = _content_of(name, value, table)
             if content is None:  # then its name could be a secret too
-                redacted.update(self._object({name: value}, pointer, degraded))
+                redacted.update(self.scrubber.scrub({name: value}, pointer))
             else:
-                redacted[name] = self._field(name, content, value, f"{pointer}/{name}", degraded)
+                redacted[name] = self._field(name, content, value, f"{pointer}/{name}")
         return redacted
 
-    def _field(
-        self, name: str, content: Content, value: Any, pointer: str, degraded: list[str]
-    ) -> Any:
+    def _field(self, name: str, content: Content, value: Any, pointer: str) -> Any:
         match content:
             case Content.NUMBER | Content.OWN_TEXT:
-                return value
+                return value  # a policy's key "id" or "status" means the user's, not ours
             case Content.FIELDS:
-                return self._fields(value, FIELDS, pointer, degraded)
+                return self._fields(value, FIELDS, pointer)
             case Content.RUN:
-                return self._fields(value, RUN_FIELDS, pointer, degraded)
+                return self._fields(value, RUN_FIELDS, pointer)
             case Content.LIST_OF_FIELDS:
                 return [
-                    self._fields(item, FIELDS, f"{pointer}/{index}", degraded)
+                    self._fields(item, FIELDS, f"{pointer}/{index}")
                     for index, item in enumerate(value)
                 ]
             case Content.RECORDS:
-                return [self.record(item, FIELDS) for item in value]
+                return [self._record(item, FIELDS) for item in value]
 
-        # In unparsed input, there is no telling where a key's value stands.
-        cannot_be_searched = content is Content.UNPARSED and bool(self._policy.keys)
         # An empty value hides nothing, and replacing an empty `error` would make a failure of it.
-        if value and (name in self._keys or cannot_be_searched):
-            degraded.append(pointer)
-            if content in _OBJECTS:
-                return {}
-            return REDACTED
-        return self._value(value, pointer, degraded)
-
-    def _value(self, value: Any, pointer: str, degraded: list[str]) -> Any:
-        """Redact a value of the user's. A number that holds a secret becomes a text."""
-        if isinstance(value, dict):
-            return self._object(value, pointer, degraded)
-        if isinstance(value, list):
-            return [
-                self._value(item, f"{pointer}/{index}", degraded)
-                for index, item in enumerate(value)
-            ]
-        if value is None or isinstance(value, bool):
-            return value
-        text = str(value)
-        redacted = self._text(text)
-        if redacted == text:
-            return value
-        degraded.append(pointer)
-        return redacted
-
-    def _object(self, members: Record, pointer: str, degraded: list[str]) -> Record:
-        """Redact an object of the user's, in both its keys and its values."""
-        redacted = {}
-        for position, (key, value) in enumerate(members.items()):
-            new_key = self._text(key)
-            if new_key != key:
-                new_key = f"{new_key}#{position}"  # or two redacted keys could be the same
-                degraded.append(pointer)
-            value_pointer = f"{pointer}/{pointer_step(new_key)}"
-            if key in self._keys:
-                redacted[new_key] = REDACTED
-                degraded.append(value_pointer)
-            else:
-                redacted[new_key] = self._value(value, value_pointer, degraded)
-        return redacted
-
-    def _text(self, text: str) -> str:
-        spans = list(self._quotations.spans(text))
-        for pattern in self._policy.patterns:
-            spans.extend(match.span() for match in pattern.finditer(text))
-        return replace_spans(text, spans, REDACTED)
+        is_withheld = bool(value) and self.scrubber.withholds(name, value)
+        scrubbed = None if is_withheld else self.scrubber.scrub(value, pointer)
+        # In unparsed input, there is no telling where a key's value stands.
+        if is_withheld or (value and content is Content.UNPARSED and self.scrubber.keys.redact):
+            self.scrubber.pointers.append(pointer)
+            return {} if content in _OBJECTS else REDACTED
+        return scrubbed
 
     def _shorten_pointer(self, pointer: str) -> str:
         """End a pointer before any key that holds a secret or lies inside a removed value."""
@@ -146,7 +130,30 @@ class _Redactor:
         kept = steps[:2]  # the nothing before the first slash, and the field's name
         for step in steps[2:]:
             key = step.replace("~1", "/").replace("~0", "~")
-            if self._text(key) != key or kept[-1] in self._keys:
+            if self.scrubber.scrub_text(key) != key or kept[-1] in self.scrubber.keys:
                 break
             kept.append(step)
         return "/".join(kept)
+
+
+def _content_of(name: str, value: object, table: Mapping[str, Content]) -> Content | None:
+    """Return what a field holds, or None if it is unknown and has to be searched as user data.
+
+    Another writer may use one of our names for something else, such as `status` for a text. So a
+    field that would not be searched as a whole must also have the listed type.
+    """
+    content = table.get(name)
+    match content:
+        case Content.NUMBER:
+            fits = not isinstance(value, (str, dict, list))
+        case Content.OWN_TEXT:
+            fits = not isinstance(value, (dict, list))
+        case Content.FIELDS | Content.RUN:
+            fits = isinstance(value, dict)
+        case Content.LIST_OF_FIELDS | Content.RECORDS:
+            fits = isinstance(value, list) and all(isinstance(item, dict) for item in value)
+        case _:
+            fits = True
+    if not fits:
+        return None
+    return content

@@ -21,6 +21,11 @@ def keep_only_structure(envelope: Envelope) -> None:
     recording = envelope["recording"]
     recording["events"] = [_strip_record(validate_record(event)) for event in recording["events"]]
     recording["snapshot"] = _strip(recording["snapshot"], SNAPSHOT_FIELDS)
+    numbers: dict[str, int] = {}  # a reader needs to tell hosts apart, but not their names
+    for event in [*recording["events"], *recording["snapshot"].get("openCalls", ())]:
+        if "source_file" in event:
+            number = numbers.setdefault(event["source_file"], len(numbers) + 1)
+            event["source_file"] = f"file {number}"
     recording["structure"] = _declared_names(recording["structure"], FIELDS)
     if "configuration" in envelope:
         envelope["configuration"] = _kept_fields(envelope["configuration"], FIELDS)

@@ -3,6 +3,7 @@
 from .._reading.models import RecordedTurn, RequestedCall, ToolCall, Usage
 from ._expected import Expected, call
 from ._load import load
+from ._recording_scrubber import RecordingScrubber
 from ._report import CannotVerify
 from ._run_page import write_report
 from ._trace import Trace
@@ -13,6 +14,7 @@ __all__ = [
     "CannotVerify",
     "Expected",
     "RecordedTurn",
+    "RecordingScrubber",
     "RequestedCall",
     "ToolCall",
     "Trace",

@@ -13,9 +13,12 @@ from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+from .._bridge import strictest_encoder
 from .._encoding.converters import ARRAY, OBJECT, SCALARS, SET, VALUE, converter_for
 from .._encoding.encoder import Encoder
 from .._encoding.json_text import structured
+from .._encoding.scrubber import REDACTED_JSON, Scrubber
+from .._encoding.secret_keys import CREDENTIALS
 from .._encoding.text import pointer_step
 from .._reading.text import escape_controls, short_json, short_text, truncate
 
@@ -42,15 +45,23 @@ class Mismatch:
         if self.problem:
             return f"{place} {self.problem}".strip()
         got = "nothing" if self.actual is ABSENT else short_json(self.actual, 120)
-        return f"{place}: expected {describe_expected(self.expected)}, got {got}"
+        expected = describe_expected(self.expected, *self.pointer.split("/"))
+        return f"{place}: expected {expected}, got {got}"
 
 
-def describe_expected(expected: Any) -> str:
-    if type(expected) in SCALARS:
-        return short_json(expected, 120)
+def describe_expected(expected: Any, *keys: str, tools: Iterable[str] = ()) -> str:
+    """Show what a test expects under some keys. It goes to CI's log, so it holds no secret."""
     if callable(expected) and getattr(expected, "__name__", None):
         return truncate(escape_controls(str(expected.__name__)), 120)
-    return truncate(escape_controls(repr(expected)), 120)
+    encoder = strictest_encoder(tools)
+    scrubber = Scrubber(encoder.keys, is_printed=True)
+    is_omitted = any(not names.isdisjoint(keys) for names in encoder.omitted.values())
+    is_secret = is_omitted or any(scrubber.withholds(key, expected) for key in keys)
+    if is_secret and not _is_mock_any(expected):
+        return REDACTED_JSON
+    if type(expected) in SCALARS:
+        return short_json(scrubber.scrub(expected), 120)
+    return truncate(escape_controls(scrubber.scrub_text(repr(expected))), 120)
 
 
 def deciding_mismatch(mismatches: Iterable[Mismatch | None]) -> Mismatch | None:
@@ -112,7 +123,7 @@ class Comparison:
         if kind in (ARRAY, SET):
             return self._compare_items(expected, list(read(expected)), actual, pointer)
         if self._has_degraded_part(pointer):
-            return degraded_mismatch(pointer)
+            return degraded_mismatch(pointer, self._degraded)
         return _mismatch_unless(self._matches_custom(expected, actual), pointer, expected, actual)
 
     def _compare_keys(
@@ -224,11 +235,19 @@ def _mismatch_unless(matches: bool, pointer: str, expected: Any, actual: Any) ->
     return Mismatch(pointer, True, expected, actual)
 
 
-def degraded_mismatch(pointer: str) -> Mismatch:
+def degraded_mismatch(pointer: str, degraded: Iterable[str] = ()) -> Mismatch:
+    """`degraded` are the record's pointers, which may say what part of the value it is."""
     problem = (
         "is degraded (cut, redacted, omitted or described) in the trace."
-        " Match on another value, or change max_value_bytes, redact or omit"
+        " Match on another value, or change max_value_bytes, redact, keep or omit"
     )
+    steps = "/".join([pointer, *(each for each in degraded if each.startswith(pointer))]).split("/")
+    credential = next((key for key in steps if key in CREDENTIALS), None)
+    if credential is not None:
+        problem = (
+            "is degraded in the trace: a credential is redacted by default."
+            f" To match on it, use Highbar(keep=[{short_json(credential, 80)}])"
+        )
     return Mismatch(pointer, certain=False, problem=problem)
 
 

@@ -67,10 +67,13 @@ class CallMatcher:
         if len(self.names) > 1:
             text = "{" + ", ".join(self.names) + "}"
         if self.args:
-            listed = (f"{key}={describe_expected(value)}" for key, value in self.args.items())
+            listed = (
+                f"{key}={describe_expected(value, key, tools=self.names)}"
+                for key, value in self.args.items()
+            )
             text += f"({', '.join(listed)})"
         if self.result is not ABSENT:
-            text += f" returning {describe_expected(self.result)}"
+            text += f" returning {describe_expected(self.result, tools=self.names)}"
         if self.error is not None:
             text += " failing"
             if self.error.pattern:

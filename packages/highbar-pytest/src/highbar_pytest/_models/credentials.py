@@ -2,14 +2,31 @@
 
 from __future__ import annotations
 
-import dataclasses
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from typing import Any
 
+from highbar.testing import RecordingScrubber
+
 from .exchange import ModelRequest
+from .script_tools import offered_names
 
 _NOT_SAVED = "<not saved>"
+#: The fields of a request that hold schemas, or name a model or a tool.
+_NEVER_SCRUBBED = {
+    *("functions", "model", "output_config", "output_format", "response_format"),
+    *("text", "tool_choice", "tools"),
+}
+# A remote MCP server may take its token anywhere in its URL.
+_TOKEN = r"(?=[\w.~%=+-]*\d)[\w.~%=+-]{16,}"
+_URL_CREDENTIAL = re.compile(
+    rf"(?<=://)[^/?#]+(?=@)"
+    rf"|(?<=[^/]/){_TOKEN}(?=[/?#]|$)"
+    rf"|[?&#][^=&]*(?:auth|cred|key|pass|secret|sig|token)[^=&]*=(?P<named>[^&#]*)"
+    rf"|(?<==){_TOKEN}",
+    re.IGNORECASE,
+)
 
 
 def hide_keys(api_keys: Sequence[str], value: Any) -> Any:
@@ -20,17 +37,59 @@ def hide_keys(api_keys: Sequence[str], value: Any) -> Any:
     return json.loads(text)
 
 
-def without_mcp_credentials(request: ModelRequest) -> ModelRequest:
+def scrubbable_fields(body: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in body.items() if name not in _NEVER_SCRUBBED}
+
+
+def scrubbed_body(scrubber: RecordingScrubber, request: ModelRequest) -> dict[str, Any]:
+    return {
+        **request.body,
+        **scrubber.scrub(scrubbable_fields(request.body), offered_names(request)),
+    }
+
+
+def without_mcp_credentials(body: dict[str, Any]) -> dict[str, Any]:
     """The provider is given a remote MCP server's token and headers in the request's body."""
-    body = dict(request.body)
+    body = dict(body)
     for field in ("tools", "mcp_servers"):  # OpenAI's and Anthropic's
         if isinstance(body.get(field), list):
             body[field] = [_without_credentials(entry) for entry in body[field]]
-    return dataclasses.replace(request, body=body)
+    return body
 
 
 def _without_credentials(entry: Any) -> Any:
     if not isinstance(entry, dict) or entry.get("type") not in ("mcp", "url"):
         return entry
     names = ("authorization", "authorization_token", "headers")
-    return entry | {name: _NOT_SAVED for name in names if entry.get(name)}
+    entry = entry | {name: _NOT_SAVED for name in names if entry.get(name)}
+    for name in ("server_url", "url"):
+        if isinstance(entry.get(name), str):
+            entry[name] = _URL_CREDENTIAL.sub(_placeholder, entry[name])
+    return entry
+
+
+def _placeholder(match: re.Match[str]) -> str:
+    if match["named"] is None:
+        return _NOT_SAVED
+    return match[0].removesuffix(match["named"]) + _NOT_SAVED
+
+
+def change_echo(packed: dict[str, Any], change: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
+    """Change the fields in which a packed Responses reply repeats its request."""
+
+    def in_response(response: Any) -> Any:
+        if not isinstance(response, dict) or "output" not in response:
+            return response
+        echo = {name: value for name, value in response.items() if name != "output"}
+        changed = change(echo) | {"output": response["output"]}
+        return {name: changed[name] for name in response if name in changed}
+
+    def in_event(event: dict[str, Any]) -> dict[str, Any]:
+        data = event.get("data")
+        if not isinstance(data, dict) or "response" not in data:
+            return event
+        return event | {"data": data | {"response": in_response(data["response"])}}
+
+    if "events" in packed:
+        return packed | {"events": list(map(in_event, packed["events"]))}
+    return packed | {"body": in_response(packed["body"])}

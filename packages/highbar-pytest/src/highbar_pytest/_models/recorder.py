@@ -4,36 +4,70 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import threading
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from . import recording
+from highbar.testing import RecordingScrubber
+
+from . import credentials, recording
 from .canonical import canonical
 from .exchange import ModelRequest, Reply
-from .recording import Entry
+from .recording import Entry, Recording
 from .source import NO_MODEL_CALL, Source
+from .vary import NamedValues
+from .witness import requests_in
 
 
 class Recorder(Source):
-    def __init__(self, path: Path) -> None:
+    """It holds each exchange as it will be saved, with no secret in it."""
+
+    def __init__(self, path: Path, named: NamedValues) -> None:
         self.path = path
+        self._named = named
+        self._scrubber = RecordingScrubber()
+        self._has_scrubbed = False
         self._lock = threading.Lock()
         self._entries: list[Entry] = []
         self._unanswered: list[ModelRequest] = []
+        self._to_save: dict[int, ModelRequest] = {}  # by the id of a request that is on its way
         self._api_keys: set[str] = set()
 
     def sent(self, request: ModelRequest) -> None:
         with self._lock:
             self._api_keys.update(request.api_keys)
-            self._unanswered.append(request)
+            body = credentials.without_mcp_credentials(self._named.mask_body(request.body))
+            scrubbed = credentials.scrubbed_body(self._scrubber, replace(request, body=body))
+            self._has_scrubbed |= scrubbed != body
+            self._to_save[id(request)] = replace(request, body=scrubbed)
+            self._unanswered.append(self._to_save[id(request)])
 
     def received(self, request: ModelRequest, reply: Reply) -> None:
         with self._lock:
+            request = self._to_save.pop(id(request))
             self._unanswered = [other for other in self._unanswered if other is not request]
             if 300 <= reply.status < 400:  # the client follows a redirect with the same request
                 return
             self._drop_earlier_tries(request, reply)
-            self._entries.append(Entry(request, reply))
+            self._entries.append(Entry(request, self._reply_to_save(request, reply)))
+
+    def _reply_to_save(self, request: ModelRequest, reply: Reply) -> Reply:
+        """Scrub what the model did not say: an error, and what is repeated of the request."""
+
+        def scrub(echo: dict[str, Any]) -> dict[str, Any]:
+            echo = credentials.without_mcp_credentials(echo)
+            return credentials.scrubbed_body(self._scrubber, replace(request, body=echo))
+
+        # Packed, since a stream can split a value between two events.
+        packed = recording.pack_reply(reply)
+        changed = credentials.change_echo(self._named.mask(packed), scrub)
+        error = changed if reply.status >= 400 else {}
+        changed |= self._scrubber.scrub(error, [each["fn"] for each in requests_in(request, reply)])
+        if changed == packed:
+            return reply
+        return recording.unpack_reply(request, changed, exact=False)
 
     def _drop_earlier_tries(self, request: ModelRequest, reply: Reply) -> None:
         """Keep only the outcome that the client handed to the agent."""
@@ -53,18 +87,37 @@ class Recorder(Source):
 
     def problems(self) -> list[str]:
         with self._lock:
-            entries, keys = list(self._entries), list(self._api_keys)
-        for number, entry in enumerate(entries, 1):
-            # Packed, since a stream can split a key between two events.
-            parts = {"request": entry.request.body, "reply": recording.pack_reply(entry.reply)}
-            for name, part in parts.items():
-                text = json.dumps(part)
-                if any(json.dumps(key)[1:-1] in text for key in keys):
-                    return [
-                        f"The {name} of model call {number} holds the API key,"
-                        " so the recording is not saved."
-                    ]
+            for number, entry in enumerate(self._entries, 1):
+                problem = self._secret_in(entry, f"model call {number}")
+                if problem is not None:
+                    return [problem]
         return []
+
+    def _secret_in(self, entry: Entry, call: str) -> str | None:
+        request, reply = entry.request.body, recording.pack_reply(entry.reply)
+        for name, part in {"request": request, "reply": reply}.items():
+            text = json.dumps(part)
+            if any(json.dumps(key)[1:-1] in text for key in self._api_keys):
+                return f"The {name} of {call} holds the API key, so the recording is not saved."
+        said = [
+            credentials.change_echo(reply, lambda echo: {}),
+            _calls_in(entry.request, entry.reply),
+        ]
+        # A request can quote what only a later one showed to be a secret.
+        for name, fields in {
+            "reply": said,
+            "request": credentials.scrubbable_fields(request),
+        }.items():
+            key = self._scrubber.secret_key_in(fields)
+            if key is not None:
+                marker = f'@pytest.mark.replay(vary={{"{_as_name(key)}": value}})'
+                return (
+                    f"The {name} of {call} holds the value of {key!r}, which is redacted or"
+                    " omitted, so the recording is not saved.\n"
+                    f"To have a replay fill that value in, use `{marker}`."
+                    f" To save a made-up credential, use `Highbar(keep=[{json.dumps(key)}])`."
+                )
+        return None
 
     def unused(self) -> list[str]:
         if self._unanswered:
@@ -81,7 +134,8 @@ class Recorder(Source):
         problems = self.problems()  # again, since a thread may have outlived the test
         if problems:
             raise ValueError(problems[0])
-        content = recording.dumps(self._entries)
+        rules = self._scrubber.rules if self._has_scrubbed else None
+        content = recording.dumps(Recording(self._entries, rules, sorted(self._named.used)))
         self.path.parent.mkdir(parents=True, exist_ok=True)
         temporary = self.path.with_name(f".{os.urandom(8).hex()}.tmp")
         try:
@@ -92,6 +146,18 @@ class Recorder(Source):
             temporary.replace(self.path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _calls_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
+    """Return what a reply asks for, with each stream's names and arguments brought together."""
+    return [
+        {"name": each["fn"], "args": each.get("args") or each.get("raw_args")}
+        for each in requests_in(request, reply)
+    ]
+
+
+def _as_name(key: str) -> str:
+    return re.sub(r"\W+", "_", key)
 
 
 def _is_retried(status: int) -> bool:

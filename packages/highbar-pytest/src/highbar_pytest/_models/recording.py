@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from . import streams
 from .canonical import canonical
-from .credentials import without_mcp_credentials
 from .exchange import Api, ModelRequest, Reply
 from .layout import lay_out
 from .wire import read_reply
@@ -27,19 +27,29 @@ class Entry:
     reply: Reply
 
 
-def dumps(entries: list[Entry]) -> bytes:
+@dataclass
+class Recording:
+    entries: list[Entry]
+    #: The rules by which secrets were taken out of the requests, if any was.
+    scrubbed: dict[str, Any] | None = None
+    #: The names in `vary` that it holds.
+    vary: Sequence[str] = ()
+
+
+def dumps(recording: Recording) -> bytes:
     calls = []
     earlier: list[_Parts] = []
-    for entry in entries:
-        parts = _Parts(without_mcp_credentials(entry.request))
+    for entry in recording.entries:
+        parts = _Parts(entry.request)
         call = {"api": entry.request.api.value, **_pack_request(parts, earlier)}
         calls.append(call | {"reply": pack_reply(entry.reply)})
         earlier.append(parts)
-    text = lay_out({"version": VERSION, "calls": calls}) + "\n"
+    head = {"version": VERSION, "scrubbed": recording.scrubbed, "vary": recording.vary}
+    text = lay_out({name: value for name, value in head.items() if value} | {"calls": calls}) + "\n"
     return text.encode("utf-8", "backslashreplace")  # which is JSON's escape for a lone surrogate
 
 
-def loads(content: bytes) -> list[Entry]:
+def loads(content: bytes) -> Recording:
     if re.search(rb"^(<{7}|={7}|>{7})", content, re.MULTILINE):
         raise RecordingError("has merge-conflict markers")
     try:
@@ -64,7 +74,20 @@ def loads(content: bytes) -> list[Entry]:
             raise RecordingError(f"is damaged: call {number} lacks {error}") from None
         except (AttributeError, IndexError, TypeError, ValueError) as error:
             raise RecordingError(f"is damaged: in call {number}, {error}") from None
-    return entries
+    scrubbed, vary = document.get("scrubbed"), document.get("vary", [])
+    if not (_are_names(vary) and (scrubbed is None or _are_rules(scrubbed))):
+        raise RecordingError("is damaged: its `scrubbed` or `vary` cannot be read")
+    return Recording(entries, scrubbed, vary)
+
+
+def _are_rules(rules: Any) -> bool:
+    if not isinstance(rules, dict) or not isinstance(rules.get("omit"), dict):
+        return False
+    return all(map(_are_names, [rules.get("redact"), rules.get("keep"), *rules["omit"].values()]))
+
+
+def _are_names(value: object) -> bool:
+    return isinstance(value, list) and all(isinstance(name, str) for name in value)
 
 
 class _Parts:

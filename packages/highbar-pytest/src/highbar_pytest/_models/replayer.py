@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from highbar.testing import RecordingScrubber
 
 from . import diff, recording
-from .credentials import hide_keys, without_mcp_credentials
+from .credentials import hide_keys, scrubbed_body, without_mcp_credentials
 from .exchange import ModelRequest, Reply, refusal
-from .recording import Entry, RecordingError
+from .recording import Entry, Recording, RecordingError
 from .source import NO_MODEL_CALL, Source
-from .vary import Variation
+from .vary import NamedValues, Variation
 
 _RECORD_AGAIN = "If the change is intended, record it again with `pytest --highbar-record`."
 
@@ -28,22 +31,32 @@ class _Unused(NamedTuple):
 
 
 class Replayer(Source):
-    def __init__(self, path: Path, vary: Sequence[str]) -> None:
+    def __init__(self, path: Path, vary: Sequence[str], named: NamedValues) -> None:
         self._name = "/".join(path.parts[-3:])
         self._variation = Variation(vary)
+        self._named = named
         self._lock = threading.Lock()
         self._requests = 0
         self._problem: str | None = None  # only the first, since the others follow from it
-        entries = self._load(path)
-        self._total = len(entries)
+        loaded = self._load(path)
+        self._scrubber = RecordingScrubber(loaded.scrubbed) if loaded.scrubbed else None
+        self._scrubber_for_messages = RecordingScrubber()
+        self._total = len(loaded.entries)
         self._unused = [
-            _Unused(number, entry, *self._variation.split(entry.request.body))
-            for number, entry in enumerate(entries, 1)
+            _Unused(number, entry, *self._variation.split(self._comparable(entry.request.body)))
+            for number, entry in enumerate(loaded.entries, 1)
         ]
 
-    def _load(self, path: Path) -> list[Entry]:
+    def _comparable(self, body: dict[str, Any]) -> dict[str, Any]:
+        return without_mcp_credentials(self._named.mask_body(body))
+
+    def _load(self, path: Path) -> Recording:
         try:
-            return recording.loads(path.read_bytes())
+            loaded = recording.loads(path.read_bytes())
+            missing = self._named.missing_from(loaded.vary)
+            if not missing:
+                return loaded
+            self._problem = f"{self._name} needs `vary` to give the values of {missing}."
         except FileNotFoundError:
             self._problem = (
                 f"There is no recording {self._name}."
@@ -56,12 +69,14 @@ class Replayer(Source):
                 f"{self._name} {error}.\n"
                 "`pytest --highbar-record` replaces it with a new recording."
             )
-        return []
+        return Recording([])
 
     def answer(self, request: ModelRequest) -> Reply:
-        request = without_mcp_credentials(request)
-        fixed, varying = self._variation.split(request.body)
+        request = replace(request, body=self._comparable(request.body))
         with self._lock:
+            if self._scrubber is not None:
+                request.body = scrubbed_body(self._scrubber, request)
+            fixed, varying = self._variation.split(request.body)
             self._requests += 1
             matches = [
                 unused
@@ -79,8 +94,8 @@ class Replayer(Source):
             self._unused = [unused for unused in self._unused if unused is not match]
             self._variation.pair(match.varying, varying)
             reply = match.entry.reply
-            if self._variation.is_on:
-                packed = self._variation.update(recording.pack_reply(reply))
+            if self._variation.is_on or self._named:
+                packed = self._named.fill(self._variation.update(recording.pack_reply(reply)))
                 reply = recording.unpack_reply(request, packed, exact=False)
         if reply.status >= 400:
             reply.headers["x-should-retry"] = "false"  # a recording holds only the last try
@@ -101,14 +116,21 @@ class Replayer(Source):
     def _changes(self, unused: _Unused, request: ModelRequest) -> list[diff.Change]:
         recorded = unused.entry.request
         varying: list[str] = []
-        old = self._variation.mask_body(recorded.body, [])
-        new = self._variation.mask_body(hide_keys(request.api_keys, request.body), varying)
+        old, new = (
+            scrubbed_body(
+                self._scrubber_for_messages, replace(each, body=self._comparable(each.body))
+            )
+            for each in (recorded, request)
+        )
+        old = self._variation.mask_body(old, [])
+        new = self._variation.mask_body(hide_keys(request.api_keys, new), varying)
         changes = list(diff.compare(old, new))
         if recorded.api is not request.api:
             changes.insert(0, diff.Change("API", [recorded.api.value], [request.api.value]))
         if not changes:
             conflict = self._variation.conflict(unused.varying, varying)
-            changes.append(diff.Change(f"`vary` pairs values one to one, but {conflict}", [], []))
+            problem = f"`vary` pairs values one to one, but {conflict}"
+            changes.append(diff.Change(problem if conflict else "a secret in it differs", [], []))
         return changes
 
     def problems(self) -> list[str]:

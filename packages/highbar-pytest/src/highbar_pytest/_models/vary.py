@@ -1,10 +1,14 @@
-"""Kinds of value that may differ between a recording and today's run."""
+"""Values that may differ between a recording and today's run."""
 
 from __future__ import annotations
 
+import json
+import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote, quote_plus
+from uuid import UUID
 
 import pytest
 
@@ -19,16 +23,107 @@ _KINDS = {
     "datetime": rf"{_DATE}{_TIME}(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
     "date": rf"{_DATE}(?!{_TIME})",
 }
+_NAMED = re.compile(r"<vary (\w+)>")
+#: A shorter value counts only as a whole word.
+_SHORTEST_PART_OF_A_WORD = 6
 
 
-def kinds_of(marker: pytest.Mark) -> Sequence[str]:
-    kinds = marker.kwargs.get("vary", ())
+def read_marker(marker: pytest.Mark) -> tuple[Sequence[str], NamedValues]:
+    """Return the kinds of value that may differ, and the test's own values by name."""
+    given = marker.kwargs.get("vary", ())
     if marker.args or marker.kwargs.keys() - {"vary"}:
         pytest.fail("The `replay` marker takes only `vary=[...]`.", pytrace=False)
-    is_list = isinstance(kinds, list | tuple | set | frozenset)
-    if not is_list or not all(isinstance(kind, str) and kind in _KINDS for kind in kinds):
-        pytest.fail(f"`vary` is a list of names from {list(_KINDS)}, not {kinds!r}.", pytrace=False)
-    return sorted(set(kinds))
+    kinds = set()
+    values: dict[str, str] = {}
+    for item in given if isinstance(given, list | tuple | set | frozenset) else [given]:
+        if isinstance(item, Mapping):
+            values |= {name: _as_text(name, value) for name, value in item.items()}
+        elif item is not given and isinstance(item, str) and item in _KINDS:
+            kinds.add(item)
+        else:
+            pytest.fail(
+                f"`vary` is a list of names from {list(_KINDS)}, or a dict, not {item!r}.",
+                pytrace=False,
+            )
+    return sorted(kinds), NamedValues(values)
+
+
+def _as_text(name: object, value: object) -> str:
+    if not isinstance(name, str) or not re.fullmatch(r"\w+", name):
+        pytest.fail(f"A name in `vary` is one word, not {name!r}.", pytrace=False)
+    if not isinstance(value, str | os.PathLike | UUID) or not str(value):
+        got = "an empty text" if value == "" else type(value).__name__
+        pytest.fail(f"`vary` needs a text for {name!r}, and got {got}.", pytrace=False)
+    return os.fsdecode(value) if isinstance(value, os.PathLike) else str(value)
+
+
+class NamedValues:
+    """A test's own values. A recording holds `<vary name>` in the place of each."""
+
+    def __init__(self, values: Mapping[str, str]) -> None:
+        #: The names whose values have been masked.
+        self.used: set[str] = set()
+        self._values = values
+        self._names: dict[str, str] = {}  # by each way in which a value can be written
+        for name, value in values.items():
+            spellings = {value}
+            for _ in range(2):  # JSON text may hold JSON text
+                spellings |= {_escaped(s, only) for s in spellings for only in (True, False)}
+            spellings |= {quote(value, safe=""), quote_plus(value), repr(value)[1:-1]}
+            self._names = dict.fromkeys(spellings, name) | self._names
+        longest_first = sorted(self._names, key=len, reverse=True)
+        self._pattern = re.compile("|".join(map(_pattern_for, longest_first)) or "(?!)")
+
+    def __bool__(self) -> bool:
+        return bool(self._values)
+
+    def mask(self, value: Any) -> Any:
+        """Return JSON with the names in place of the values."""
+        if not self._values:
+            return value
+        return _change_texts(value, lambda text: self._pattern.sub(self._placeholder, text))
+
+    def _placeholder(self, match: re.Match[str]) -> str:
+        self.used.add(self._names[match[0]])
+        return f"<vary {self._names[match[0]]}>"
+
+    def mask_body(self, body: dict[str, Any]) -> dict[str, Any]:
+        masked: dict[str, Any] = self.mask(body)
+        return masked | {name: body[name] for name in body.keys() & {"model"}}
+
+    def fill(self, value: Any) -> Any:
+        """Return JSON with today's values in place of the names."""
+        return _change_texts(value, self._fill_text) if self._values else value
+
+    def _fill_text(self, text: str) -> str:
+        def value_for(match: re.Match[str]) -> str:
+            value = self._values.get(match[1], match[0])
+            return _escaped(value, False) if text.lstrip().startswith(("{", '["', "[{")) else value
+
+        return _NAMED.sub(value_for, text)
+
+    def missing_from(self, recorded: Iterable[str]) -> list[str]:
+        return [name for name in recorded if name not in self._values]
+
+
+def _escaped(text: str, only_ascii: bool) -> str:
+    return json.dumps(text, ensure_ascii=only_ascii)[1:-1]
+
+
+def _pattern_for(spelling: str) -> str:
+    if len(spelling) >= _SHORTEST_PART_OF_A_WORD:
+        return re.escape(spelling)
+    return rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(spelling)}(?!\w)"
+
+
+def _change_texts(value: Any, change: Callable[[str], str]) -> Any:
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, list):
+        return [_change_texts(item, change) for item in value]
+    if isinstance(value, dict):
+        return {change(key): _change_texts(item, change) for key, item in value.items()}
+    return value
 
 
 class Variation:
@@ -94,12 +189,7 @@ class Variation:
 
     def update(self, value: Any) -> Any:
         """Return part of a reply with today's values. One that the model made up stays as it is."""
-        if isinstance(value, str):
-            return self._pattern.sub(
-                lambda match: self._today.setdefault(match[0], match[0]), value
-            )
-        if isinstance(value, list):
-            return [self.update(item) for item in value]
-        if isinstance(value, dict):
-            return {self.update(key): self.update(item) for key, item in value.items()}
-        return value
+        return _change_texts(value, lambda text: self._pattern.sub(self._todays_value, text))
+
+    def _todays_value(self, match: re.Match[str]) -> str:
+        return self._today.setdefault(match[0], match[0])

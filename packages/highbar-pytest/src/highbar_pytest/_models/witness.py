@@ -22,11 +22,7 @@ _STREAM_READERS = {
 
 def witness(trace: WatchedTrace, request: ModelRequest, reply: Reply, *, scripted: bool) -> None:
     """Put one model call into the trace."""
-    try:
-        facts = read_reply(request.api, reply)
-        facts.requested = _as_meant(facts.requested, request)
-    except Exception:  # the readers trust a reply's shape, and the client must not see them fail
-        facts = Facts(requested=[unreadable_request()])
+    facts = _facts_of(request, reply)
     trace.witness(
         model=facts.model,
         input_tokens=facts.input_tokens,
@@ -36,6 +32,19 @@ def witness(trace: WatchedTrace, request: ModelRequest, reply: Reply, *, scripte
         requested=hide_keys(request.api_keys, facts.requested),
         scripted=scripted,
     )
+
+
+def requests_in(request: ModelRequest, reply: Reply) -> list[Json]:
+    return _facts_of(request, reply).requested
+
+
+def _facts_of(request: ModelRequest, reply: Reply) -> Facts:
+    try:
+        facts = read_reply(request.api, reply)
+        facts.requested = _as_meant(facts.requested, request)
+    except Exception:  # the readers trust a reply's shape, and the client must not see them fail
+        return Facts(requested=[unreadable_request()])
+    return facts
 
 
 def _as_meant(requested: list[Json], request: ModelRequest) -> list[Json]:

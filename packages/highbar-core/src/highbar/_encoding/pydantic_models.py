@@ -1,0 +1,111 @@
+"""Recording a Pydantic model: by its own dump, apart from the fields that a dump would get wrong.
+
+A dump turns a framework's context object into a plain dict, credentials and all, and follows every
+path through objects that refer to each other. Such a field is handed on as it is stored.
+"""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any
+
+from .._frameworks import COMMANDS, INJECTED
+
+_SCALARS = frozenset({str, int, float, bool, type(None)})
+_MAX_PARTS = 200_000
+_MAX_DEPTH = 64
+
+
+def dump(model: Any, unset: object, withheld: object) -> Any:
+    """Dump a model with no warning to the host, and no computed field evaluated."""
+    cls, stored = type(model), _stored_fields(model)
+    search = _Search(model)
+    kept_back = {name: value for name, value in stored.items() if not search.can_dump(value)}
+    decorators = cls.__pydantic_decorators__
+    if kept_back and decorators.model_serializers:  # it may be what hides a secret
+        return withheld
+    if kept_back and cls.__pydantic_root_model__:
+        return kept_back["root"]
+    data = model.model_dump(warnings=False, round_trip=True, **_excluding(kept_back))
+    if type(data) is not dict:
+        return data
+    for name, value in kept_back.items():
+        if not _is_excluded(cls, name):
+            data[name] = withheld if _has_serializer(cls, name) else value
+    for name in cls.model_fields.keys() - stored.keys():
+        data[name] = unset
+    return data
+
+
+def _excluding(names: Iterable[str]) -> dict[str, Any]:
+    return {"exclude": set(names)} if names else {}
+
+
+def _stored_fields(model: Any) -> dict[str, Any]:
+    stored = vars(model)
+    fields = {name: stored[name] for name in type(model).model_fields if name in stored}
+    return fields | (getattr(model, "__pydantic_extra__", None) or {})
+
+
+def _is_excluded(cls: Any, name: str) -> bool:
+    return bool(getattr(cls.model_fields.get(name), "exclude", False))
+
+
+def _has_serializer(cls: Any, name: str) -> bool:
+    marks = getattr(cls.model_fields.get(name), "metadata", ())
+    serializers = cls.__pydantic_decorators__.field_serializers.values()
+    return any(type(mark).__name__.endswith("Serializer") for mark in marks) or any(
+        name in each.info.fields or "*" in each.info.fields for each in serializers
+    )
+
+
+class _Search:
+    """Looks through what Pydantic would dump, and runs none of its code."""
+
+    def __init__(self, model: object) -> None:
+        self._ancestors = {id(model)}
+        self._parts_left = _MAX_PARTS
+
+    def can_dump(self, value: Any) -> bool:
+        kind: type = type(value)
+        if kind in _SCALARS:
+            return True
+        if _is_context(kind, INJECTED.registered) or id(value) in self._ancestors:
+            return False
+        parts = _parts_of(value)
+        self._parts_left -= len(parts)
+        if _SCALARS.issuperset(map(type, parts)):
+            return True
+        if self._parts_left < 0 or len(self._ancestors) > _MAX_DEPTH:
+            return False
+        self._ancestors.add(id(value))
+        try:
+            return all(map(self.can_dump, parts))
+        finally:
+            self._ancestors.discard(id(value))
+
+
+@lru_cache(maxsize=512)
+def _is_context(cls: type, registered: object) -> bool:
+    return cls in INJECTED or cls in COMMANDS
+
+
+def _parts_of(value: Any) -> list[Any]:
+    kind = type(value)
+    if issubclass(kind, dict):
+        return list(dict.values(value))
+    base: Any
+    for base in (list, tuple, set, frozenset, deque):
+        if issubclass(kind, base):
+            return list(base.__iter__(value))
+    if hasattr(kind, "__pydantic_serializer__") and hasattr(kind, "model_fields"):
+        return list(_stored_fields(value).values())
+    parts = []
+    for name in getattr(kind, "__dataclass_fields__", ()):
+        try:
+            parts.append(object.__getattribute__(value, name))
+        except AttributeError:
+            continue
+    return parts

@@ -1,0 +1,166 @@
+"""Keeping secrets out of a recording of model traffic, which is committed."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._bridge import next_number, quoted_since, strictest_encoder
+from .._encoding.quotations import QuotationFinder
+from .._encoding.scrubber import REDACTED, Scrubber, Secret
+from .._encoding.secret_keys import NO_KEYS, SecretKeys
+from .._encoding.secret_texts import may_be_quoted_in, texts_by_key
+from .._encoding.text import parse_json_text
+
+#: Where the APIs hold the user's own objects. Elsewhere a key such as `name` is the API's.
+_USER_FIELDS = ("args", "arguments", "input", "json", "metadata", "output", "variables")
+_PLACEHOLDER = re.compile(r"(?i:bearer |basic )?(\[redacted]|<vary \w+>|<not saved>)")
+_SCHEMA_TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
+_MAX_PARTS = 20_000
+
+
+class RecordingScrubber:
+    """For a test runner: scrubs one test's model traffic as this process's traces are scrubbed.
+
+    A value that it has once found under a secret key is removed from all that it is given later.
+
+    Args:
+        rules: The `rules` that a recording was made with, to treat today's requests alike. By
+            default, those of every `Highbar` in this process.
+    """
+
+    def __init__(self, rules: Mapping[str, Any] | None = None) -> None:
+        self._is_live = rules is None
+        rules = rules or {}
+        self._keys = SecretKeys(rules.get("redact", ()), rules.get("keep", ()))
+        self._omit = {tool: frozenset(names) for tool, names in rules.get("omit", {}).items()}
+        self._tools: set[str] = set()
+        self._started = next_number()
+        self._keys_by_text: dict[str, str] = {}
+
+    @property
+    def rules(self) -> dict[str, Any]:
+        """What it goes by, as JSON. A replay needs it, since it may load other `Highbar`s."""
+        omit = {tool: sorted(names) for tool, names in sorted(self._omit.items()) if names}
+        return {"redact": sorted(self._keys.redact), "keep": sorted(self._keys.keep), "omit": omit}
+
+    def scrub(self, value: Any, tools: Iterable[str] = ()) -> Any:
+        """Return a copy of a request's fields with no secret in it. A list of `tools` stays whole.
+
+        Args:
+            value: JSON in the shape of a model's API.
+            tools: The names of the tools that the model is offered or asks for.
+        """
+        if self._is_live:
+            self._tools.update(tools)
+            now = strictest_encoder(self._tools).keys
+            self._keys = SecretKeys(self._keys.redact | now.redact, now.keep)
+        found: list[Secret] = []
+        value = self._by_key(value, _Scrubbers(self._keys, found), is_printed=True)
+        self._keys_by_text |= quoted_since(self._started) | texts_by_key(found, _MAX_PARTS)
+        return _without_quotations(value, self._may_be_in(value))
+
+    def secret_key_in(self, value: Any) -> str | None:
+        """Return the key of a secret that a reply holds or quotes, or None if it has none.
+
+        Args:
+            value: JSON in the shape of a model's API.
+        """
+        found: list[Secret] = []
+        if self._by_key(value, _Scrubbers(self._keys, found), is_printed=False) != value:
+            return found[0][0]
+        for text in self._may_be_in(value):
+            if _without_quotations(value, [text]) != value:
+                return self._keys_by_text[text]
+        return None
+
+    def _may_be_in(self, value: Any) -> list[str]:
+        if not self._keys_by_text:
+            return []
+        json_text = json.dumps(value)
+        return [text for text in self._keys_by_text if may_be_quoted_in(json_text, text)]
+
+    def _omitted_by(self, tool: object) -> frozenset[str]:
+        if not isinstance(tool, str):
+            return frozenset()
+        if self._is_live and not self._omit.get(tool):
+            self._omit[tool] = strictest_encoder([tool]).omitted.get(tool, frozenset())
+        return self._omit.get(tool, frozenset())
+
+    def _by_key(self, value: Any, scrubbers: _Scrubbers, is_printed: bool) -> Any:
+        if isinstance(value, list):
+            return [self._by_key(item, scrubbers, is_printed) for item in value]
+        if not isinstance(value, dict):
+            return scrubbers.of_data(is_printed).scrub(value)
+        # In the model's own words, `password=…` is an example or code.
+        is_printed &= value.get("role") != "assistant" and "arguments" not in value
+        scrubbed = {}
+        for name, item in value.items():
+            if name in _USER_FIELDS and "name" in value:
+                item = scrubbers.without(self._omitted_by(value["name"]), item)
+            if _is_tool_list(name, item):
+                scrubbed[name] = item
+            elif scrubbers.of_api.withholds(name, item):
+                scrubbed[name] = REDACTED
+            elif name in _USER_FIELDS and isinstance(item, dict):
+                scrubbed[name] = scrubbers.of_data(is_printed).scrub(item)
+            else:
+                scrubbed[name] = self._by_key(item, scrubbers, is_printed)
+        return scrubbed
+
+
+class _Scrubbers:
+    """Scrubbers for each kind of part, which note what they find in one list."""
+
+    def __init__(self, keys: SecretKeys, found: list[Secret]) -> None:
+        self._found = found
+        self.of_api = self._make(SecretKeys(keep=keys.keep), False)
+        self._of_data = [self._make(keys, is_printed) for is_printed in (False, True)]
+
+    def _make(self, keys: SecretKeys, is_printed: bool) -> Scrubber:
+        scrubber = Scrubber(keys, is_printed, is_harmless=_is_harmless)
+        scrubber.found = self._found
+        return scrubber
+
+    def of_data(self, is_printed: bool) -> Scrubber:
+        return self._of_data[is_printed]
+
+    def without(self, omitted: frozenset[str], arguments: Any) -> Any:
+        """Return a call's arguments, an object or JSON text, with the omitted ones redacted."""
+        if not omitted:
+            return arguments
+        return self._make(SecretKeys(omitted, with_credentials=False), False).scrub(arguments)
+
+
+def _is_tool_list(name: str, value: object) -> bool:
+    return name == "tools" and isinstance(value, list)
+
+
+def _without_quotations(value: Any, secrets: list[str]) -> Any:
+    if not secrets:
+        return value
+    scrubber = Scrubber(NO_KEYS, find_more=QuotationFinder(secrets).spans)
+
+    def scrub(part: Any, name: str) -> Any:
+        if _is_tool_list(name, part):
+            return part
+        if isinstance(part, list):
+            return [scrub(item, "") for item in part]
+        if isinstance(part, dict) and name not in _USER_FIELDS:
+            return {key: scrub(item, key) for key, item in part.items()}
+        return scrubber.scrub(part)
+
+    return scrub(value, "")
+
+
+def _is_harmless(value: Any) -> bool:
+    """Whether this is a placeholder, or the schema of a property that has a secret's name."""
+    if isinstance(value, str):
+        if _PLACEHOLDER.fullmatch(value):
+            return True
+        value = parse_json_text(value)
+    if not isinstance(value, dict) or "value" in value:
+        return False
+    return value.get("type") in _SCHEMA_TYPES or "$ref" in value or "anyOf" in value
