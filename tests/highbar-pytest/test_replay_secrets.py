@@ -46,9 +46,29 @@ PROJECT = """
     def test_a_schema_in_the_prompt():
         ask(f"Answer with a string for each of {json.dumps(SCHEMA)}", "say a string")
 
+    def test_a_prompt_that_quotes_what_the_trace_hid():
+        shop.record("sign_in", {"password": TODAY}, result={"access_token": TODAY[::-1]})
+        ask(f"Used {TODAY} and got {TODAY[::-1]}")
+
+    @pytest.mark.parametrize("said", [
+        "A password is required.",
+        'headers = {"Authorization": f"Bearer {token}"}',
+        'Send {"api_key": "YOUR_API_KEY"} to postgresql://user:pass@localhost/db',
+    ])
+    def test_an_ordinary_answer(said):
+        ask(json.dumps({"errors": {"password": ["required"]}}), f"say {said}")
+
+    USER = "user" if os.environ["TODAY"] == "1" else "ann"
+
+    @pytest.mark.replay(vary={"user": USER, "password": "password"})
+    def test_vary_a_word_of_the_api():
+        reply = ask(f"I am {USER}", "log_in password password")
+        assert arguments(reply) == {"password": "password"}
+
     def test_remote_server():
         urls = [f"https://a.test/mcp?token={TODAY}&team=7", f"https://ann:{TODAY}@a.test/mcp"]
         urls.append(f"https://a.test/s/{TODAY}0123456789/mcp")
+        urls.append(f"https://a.test/shop-staging-eu-west-1/mcp?card_number={TODAY[-6:]}")
         tools = [{"type": "mcp", "server_label": "a", "server_url": url} for url in urls]
         openai.OpenAI().responses.create(
             model="m", input=[{"role": "user", "content": "Hi"}], tools=tools
@@ -121,6 +141,7 @@ def test_recordings_hold_no_secret_and_replay(run, pytester, monkeypatch):
     assert call["request"]["tools"] == model.requests[5]["tools"]
     assert "redacted" not in saved["test_a_schema_in_the_prompt"]
     assert "team=7" in saved["test_remote_server"]
+    assert "shop-staging-eu-west-1/mcp?card_number=[redacted]" in saved["test_remote_server"]
 
 
 def test_recordings_of_the_first_release_replay_and_a_miss_shows_no_secret(pytester, monkeypatch):

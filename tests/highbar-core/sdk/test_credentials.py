@@ -98,11 +98,43 @@ def test_an_ordinary_key_is_untouched(hb, file, key):
         "if password == other: pass",
         "http://shop.test:8080/users/ann@x.example?cc=bob@x.example",
         "ssh://git@host.test/repo",
+        "{'u':'http://localhost:8000','e':'bob@x.example'}",
+        "http://localhost:8000|bob@x.example https://shop.test,mailto:bob@x.example",
     ],
 )
 def test_what_gives_nothing_away_is_kept(hb, file, value):
     hb.record("f", result=value)
     assert (file.one()["result"], file.one().get("degraded")) == (value, None)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "failed: " + repr(f"user=ann\npassword={SECRET}"),
+        f'bad: {{"url":"https://a.test/?a=1\\u0026api_key={SECRET}"}}',
+        f'{{"url":"postgres:\\/\\/ann:{SECRET}@db.test"}}',
+        f"authorization=Token {SECRET}",
+        f"Cookie=a=1; b={SECRET}",
+        *({key: SECRET} for key in ("CLIENTSECRET", "user[password]", "API Key")),
+    ],
+)
+def test_a_credential_is_found_in_a_rarer_spelling(hb, file, value):
+    hb.record("f", result=value)
+    assert "[redacted]" in str(file.one()["result"]) and SECRET not in file.path.read_text()
+
+
+def test_a_plain_word_in_a_hidden_object_stays_in_the_result(hb, file):
+    orders = {"1042": {"status": "shipped", "code": SECRET}}
+    hb.tool(lambda orders: orders["1042"], name="look", omit="orders")(orders)
+    hb.record("sign_up", result={"password": ["required"], "email": ["required"]})
+    hb.record("configure", result="postgres://postgres:postgres@db.test")
+    hb.record("log_in", {"password": pydantic.SecretStr("letmein")}, result="used letmein")
+    assert [each["result"] for each in file.records("tool")] == [
+        {"status": "shipped", "code": "[redacted]"},
+        {"password": "[redacted]", "email": ["required"]},
+        "postgres://postgres:[redacted]@db.test",
+        "used [redacted]",
+    ]
 
 
 def test_only_the_value_goes(hb, file):

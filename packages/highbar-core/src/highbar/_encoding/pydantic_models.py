@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterable
 from functools import lru_cache
+from math import inf
 from typing import Any
 
 from .._frameworks import COMMANDS, INJECTED
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _MAX_PARTS = 200_000
+_MAX_REPEATS = 5_000
 _MAX_DEPTH = 64
 
 
@@ -65,26 +67,35 @@ class _Search:
     """Looks through what Pydantic would dump, and runs none of its code."""
 
     def __init__(self, model: object) -> None:
-        self._ancestors = {id(model)}
+        #: By id. One that is still being measured counts as endless, since it holds itself.
+        self._sizes: dict[int, float] = {id(model): inf}
         self._parts_left = _MAX_PARTS
 
     def can_dump(self, value: Any) -> bool:
+        return self._size_of(value, 0) < inf
+
+    def _size_of(self, value: Any, depth: int) -> float:
+        """Return how many objects and lists its dump has, where a shared one counts each time."""
         kind: type = type(value)
         if kind in _SCALARS:
-            return True
-        if _is_context(kind, INJECTED.registered) or id(value) in self._ancestors:
-            return False
+            return 0
+        if id(value) in self._sizes:
+            return self._sizes[id(value)]
+        self._sizes[id(value)] = inf
+        if _is_context(kind, INJECTED.registered):
+            return inf
         parts = _parts_of(value)
         self._parts_left -= len(parts)
-        if _SCALARS.issuperset(map(type, parts)):
-            return True
-        if self._parts_left < 0 or len(self._ancestors) > _MAX_DEPTH:
-            return False
-        self._ancestors.add(id(value))
-        try:
-            return all(map(self.can_dump, parts))
-        finally:
-            self._ancestors.discard(id(value))
+        size: float = 1
+        if not _SCALARS.issuperset(map(type, parts)):
+            if self._parts_left < 0 or depth > _MAX_DEPTH:
+                return inf
+            for part in parts:
+                size += self._size_of(part, depth + 1)
+                if size > _MAX_REPEATS + len(self._sizes):
+                    return inf
+        self._sizes[id(value)] = size
+        return size
 
 
 @lru_cache(maxsize=512)

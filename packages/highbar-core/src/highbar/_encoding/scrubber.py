@@ -147,15 +147,14 @@ class Scrubber:
         except ImportError:  # as when a deploy has replaced the files: withhold it all
             yield 0, len(text), REDACTED
             return
-        for start, end, key, quote_mark in find_secrets(text, self.keys, self._is_printed):
+        for start, end, key, mark, is_public in find_secrets(text, self.keys, self._is_printed):
             value = text[start:end]
             if self._is_harmless is not None and self._is_harmless(value):
                 continue
-            parts = [value]
-            if re.match(r"[\w.]*[\[({<]", value) and value != REDACTED:
-                parts += strings_and_numbers_in(value)
-            self.found.append((key, [each for part in parts for each in _unescaped(part)]))
-            yield start, end, f"{quote_mark}{REDACTED}{quote_mark}"
+            if re.match(r"[\w.]*[\[({<]", value) and value != REDACTED and not is_public:
+                self.found.append((key, list(map(_unescaped, strings_and_numbers_in(value)))))
+            self.found += [(key, each) for each in _unescaped("" if is_public else value)]
+            yield start, end, f"{mark}{REDACTED}{mark}"
 
 
 def _unescaped(text: str) -> set[str]:

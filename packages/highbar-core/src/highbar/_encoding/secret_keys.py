@@ -10,7 +10,7 @@ from .text import quote
 #: A key that is one of these, or ends in one as a word, holds a credential.
 _CREDENTIAL_ENDINGS = (
     *("password", "passwd", "passphrase", "secret", "secretkey", "privatekey", "apikey"),
-    *("accesstoken", "refreshtoken", "idtoken", "authtoken", "sessiontoken"),
+    *("accesstoken", "refreshtoken", "idtoken", "authtoken", "sessiontoken", "clientsecret"),
 )
 #: These count only as the whole key, unlike in `prior_authorization` or `fortune_cookie`.
 _CREDENTIAL_HEADERS = ("authorization", "proxyauthorization", "cookie", "setcookie")
@@ -24,7 +24,12 @@ _MAX_REMEMBERED_LENGTH = 100
 
 def fold(key: str) -> str:
     """Return one spelling for `card_number`, `Card-Number` and `cardNumber`."""
-    return key.casefold().replace("_", "").replace("-", "")
+    return key.casefold().replace("_", "").replace("-", "").replace(" ", "")
+
+
+def _last_part(key: str) -> str:
+    """Return `card` for a form's `user[card]`, and for the clashing keyword `kwargs.card`."""
+    return fold(key).removesuffix("]").replace("[", ".").rpartition(".")[2]
 
 
 class SecretKeys:
@@ -76,18 +81,15 @@ class SecretKeys:
         return not (value is None or type(value) is bool) or self._is_redacted(key)
 
     def _is_redacted(self, key: str) -> bool:
-        # `kwargs.card` is how a keyword that clashes with a parameter is named.
-        folded = fold(key)
-        return folded in self.redact or folded.rpartition(".")[2] in self.redact
+        return fold(key) in self.redact or _last_part(key) in self.redact
 
     def _is_credential(self, key: str) -> bool:
-        folded = fold(key)
-        last_part = folded.rpartition(".")[2]
+        folded, last_part = fold(key), _last_part(key)
         if not self.with_credentials or folded in self.keep or last_part in self.keep:
             return False
         if last_part in CREDENTIAL_NAMES:
             return True
-        if not folded.endswith(_CREDENTIAL_ENDINGS):
+        if not last_part.endswith(_CREDENTIAL_ENDINGS):
             return False
         words = re.findall(_WORD, key[-_MAX_REMEMBERED_LENGTH:])
         return any("".join(words[-count:]).lower() in _CREDENTIAL_ENDINGS for count in (1, 2))
@@ -114,8 +116,8 @@ class SecretKeys:
 
     def may_be_in_text(self, text: str) -> bool:
         """A quick test for a secret inside a text. False is certain; True is not."""
-        if "@" in text and "://" in text:
-            return self.with_credentials
+        if "@" in text and ("://" in text or ":\\" in text) and self.with_credentials:
+            return True
         if "=" in text or '"' in text or "'" in text:
             return self.is_named_in(text) or ("\\u" in text and bool(self))
         return False
@@ -125,7 +127,7 @@ class SecretKeys:
 
         Python finds one character far more quickly than two, so it is asked for one first.
         """
-        if "@" in encoded and "://" in encoded and self.with_credentials:
+        if "@" in encoded and ("://" in encoded or ":\\" in encoded) and self.with_credentials:
             return True
         if "\\" in encoded and '\\"' in encoded:
             return self.is_named_in(encoded) or ("\\\\u" in encoded and bool(self))

@@ -18,20 +18,25 @@ from .text import parse_json_text
 #: A shorter text could stand anywhere by chance.
 MIN_LENGTH = 6
 _MAX_LENGTH = 4_096
+_LONGEST_PLAIN_WORD = 12
 _SECRET_HOLDERS = ClassSet("pydantic._SecretBase", "pydantic.SecretStr", "pydantic.SecretBytes")
 
 
 def texts_by_key(
-    secrets: Iterable[Secret], max_parts: int, min_length: int = MIN_LENGTH
+    secrets: Iterable[Secret], max_parts: int, min_length: int = MIN_LENGTH, with_words: bool = True
 ) -> dict[str, str]:
     """Return each text and number in some secrets, with its key. None of their code is run.
 
     Only the first `max_parts` parts of them are looked at, and the shallow ones come first.
+    A plain word inside a withheld object, such as "shipped", counts only `with_words`.
     """
     found: dict[str, str] = {}
     remaining = list(islice(secrets, max_parts))
-    for key, part in remaining:  # it grows
+    first_without_words = max_parts if with_words else len(remaining)
+    for position, (key, part) in enumerate(remaining):  # it grows
         for text in _texts_of(part):
+            if position >= first_without_words and is_plain_word(text):
+                continue
             if len(text) >= min_length and text != REDACTED and not _is_a_label(text, key):
                 found.setdefault(text[:_MAX_LENGTH], key)
         try:
@@ -43,9 +48,18 @@ def texts_by_key(
     return found
 
 
+def is_plain_word(text: str) -> bool:
+    return len(text) <= _LONGEST_PLAIN_WORD and text.isalpha() and text.islower()
+
+
 def may_be_quoted_in(json_text: str, secret: str) -> bool:
     """Rule most secrets out quickly: no way of escaping a text changes its letters and digits."""
-    return all(word in json_text for word in re.findall(r"[A-Za-z0-9]+", secret))
+    return longest_word_of(secret) in json_text
+
+
+def longest_word_of(secret: str) -> str:
+    words: list[str] = re.findall(r"[A-Za-z0-9]+", secret)
+    return max(words, key=len, default="")
 
 
 def _texts_of(value: Any) -> Iterator[str]:
@@ -57,6 +71,8 @@ def _texts_of(value: Any) -> Iterator[str]:
         scheme, _, token = value[:_MAX_LENGTH].partition(" ")
         if token and scheme.lower() in ("bearer", "basic"):
             yield token
+    elif kind in _SECRET_HOLDERS:
+        yield from _texts_of(raw_getattr(value, "__dict__").get("_secret_value"))
     elif kind is float or (kind is int and value.bit_length() < _MAX_LENGTH):
         yield repr(value).removesuffix(".0")  # 85000.0 may be quoted as 85000
 

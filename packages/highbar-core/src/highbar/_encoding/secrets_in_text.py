@@ -20,22 +20,25 @@ _QUOTED_KEY = re.compile(
 _ASSIGNED_KEY = re.compile(
     r"""(?<![\w.-])(?P<key>[\w.-]++)(?:]|%5[Dd])?(?: ?= ?(?=[bru]?\\*+["'])|=(?!=))"""
 )
-# Digits and a slash are a port, with an @ further on in the path.
+# Digits and a slash or the like are a port, with an @ further on.
 _URL_PASSWORD = re.compile(
-    r"""://[^\s/:?#\["']{0,200}+:(?!\d+[/?#,;])([^\s/"]{1,2000}|[^\s@"']{1,2000})@"""
+    r""":(?:\\*+/){2}(?P<user>[^\s/:?#\["',|]{0,200}+):(?!\d++[/?,;|'\])])"""
+    r"""(?P<password>[^\s/"]{1,2000}|[^\s@"']{1,200}+)@"""
 )
 # A line break is `\n` in a text that has been escaped.
 _SPACE = r"(?:\s|\\+[nrt])*"
 _ENDS_IN_ITEM_START = re.compile(rf"[{{,]{_SPACE}[bru]?\Z")
 _ENDS_IN_PAIR_START = re.compile(rf"(?:[\[({{]|[\])],){_SPACE}[\[(]{_SPACE}[bru]?\Z")
 _PAIR_END = re.compile(rf"""\\*["']?{_SPACE}[\])]""")
-_OPENING_QUOTE = re.compile(r"""[bru]?(\\*+)(["'])""")
+_OPENING_QUOTE = re.compile(r"""[bfru]?(\\*+)(["'])""")
 _OPENING_BRACKET = re.compile(r"(?:[A-Za-z_][\w.]*+)?[\[({]|<")
 _QUOTE_OR_BRACKET = re.compile(r"""(?<!\\)\\*+["']|[\[\](){}<>]""")
 # It ends at a space, an `&`, a closing quote or the next `key=`.
 _BARE_VALUE = re.compile(
-    r"""(?:(?i:bearer|basic) )?(?:[^\s&"'\\<,;]|["'](?=\w)|\\++(?![nr"'])|[,;](?![\w-]++=))++"""
+    r"(?:(?i:bearer|basic|token) )?"
+    r"""(?:[^\s&"'\\<,;]|["'](?=\w)|\\++(?![nr"'])|[,;](?![\w-]++=))++"""
 )
+_COOKIES = re.compile(r"""(?:[^\s&"'\\<]|(?<=;) (?=[\w-]++=))++""")
 _BARE_ITEM = re.compile(r"""[^\s,\])}"'\\]++""")
 _PYTHON_AND_JSON_WORDS = {"None": None, "null": None, "True": True, "False": False}
 _PYTHON_AND_JSON_WORDS |= {"true": True, "false": False}
@@ -50,6 +53,8 @@ class Place(NamedTuple):
     key: str
     #: The quote that its replacement needs, if it stands in a dict and is no string.
     quote: str = ""
+    #: Whether it may stay elsewhere, as in `postgres:postgres@` or `api_key=os.environ["KEY"]`.
+    is_public: bool = False
 
 
 def find_secrets(text: str, keys: SecretKeys, is_printed: bool) -> Iterator[Place]:
@@ -59,7 +64,8 @@ def find_secrets(text: str, keys: SecretKeys, is_printed: bool) -> Iterator[Plac
     """
     if "@" in text and "password" in keys:
         for match in _URL_PASSWORD.finditer(text):
-            yield Place(*match.span(1), "password")
+            is_public = match["user"] == match["password"]
+            yield Place(*match.span("password"), "password", is_public=is_public)
     if keys.is_named_in(text):
         yield from _after_quoted_keys(text, keys)
         yield from _after_assigned_keys(text, keys, is_printed)
@@ -110,10 +116,13 @@ def _after_assigned_keys(text: str, keys: SecretKeys, is_printed: bool) -> Itera
         before = text[start - 1 : start]
         if before == "%":  # `user%5Bpassword%5D`
             key = key[2:]
+        elif before == "\\" and key not in keys:  # after `\n`, or JSON's `\u0026` for `&`
+            key, before = (key[5:], "&") if key.startswith("u0026") else (key[1:], "")
         if start < end or key not in keys:
             continue
         if is_printed or is_one_word or before in ("?", "&", "#"):
-            place = _value_at(text, match.end(), key, keys, _BARE_VALUE, "")
+            bare = _COOKIES if key.lower().endswith("cookie") else _BARE_VALUE
+            place = _value_at(text, match.end(), key, keys, bare, "")
             if place is not None:
                 end = place.end
                 yield place
@@ -136,7 +145,7 @@ def _value_at(
     word = text[start:end]
     if not word or not keys.hides(key, _PYTHON_AND_JSON_WORDS.get(word, word)):
         return None
-    return Place(start, end, key, quote)
+    return Place(start, end, key, quote, word.startswith(("os.environ", "os.getenv")))
 
 
 def _end_of_string(text: str, start: int, quote: str) -> int:

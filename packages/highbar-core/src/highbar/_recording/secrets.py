@@ -9,13 +9,13 @@ from __future__ import annotations
 
 import json
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from .._encoding.encoder import Encoder
 from .._encoding.scrubber import REDACTED_JSON, Scrubber, Secret
 from .._encoding.secret_keys import NO_KEYS
-from .._encoding.secret_texts import may_be_quoted_in, texts_by_key
+from .._encoding.secret_texts import MIN_LENGTH, is_plain_word, longest_word_of, texts_by_key
 from .._encoding.text import utf8_size
 from .._encoding.walk import Encoded, summarize_pointers
 from .._guard import import_before_fork
@@ -33,6 +33,8 @@ _SECRETS_OF_A_RESULT = 10
 _PIECE_LENGTH = 32
 #: With more pieces, one pass over the text is quicker than a search for each.
 _MAX_SEARCHES = 300
+#: Past this many, only the start of each further secret is looked for.
+_MAX_PIECES = 2_000
 
 #: Secrets that were quoted, with their keys, after a number from the sequence of ids.
 QUOTED: deque[tuple[int, dict[str, str]]] = deque(maxlen=_MAX_REMEMBERED)
@@ -45,6 +47,25 @@ def quoted_since(number: int) -> dict[str, str]:
     return {text: key for _, texts in since for text, key in texts.items()}
 
 
+class _Pieces:
+    """The pieces of some secrets, each with its key and the word by which it is ruled out."""
+
+    def __init__(self, secrets: dict[str, str]) -> None:
+        self._keys: dict[str, str] = {}
+        for secret, key in secrets.items():
+            starts = {0}
+            if len(self._keys) < _MAX_PIECES:
+                starts |= {*range(0, len(secret) - _PIECE_LENGTH, _PIECE_LENGTH // 2)}
+                starts.add(-_PIECE_LENGTH)
+            self._keys |= {secret[start:][:_PIECE_LENGTH]: key for start in starts}
+        self._words = [(piece, longest_word_of(piece)) for piece in self._keys]
+
+    def that_may_be_in(self, json_text: str) -> dict[str, str]:
+        if len(self._keys) > _MAX_SEARCHES and len(json_text) > _ROOM_FOR_A_SECRET:
+            return self._keys
+        return {piece: self._keys[piece] for piece, word in self._words if word in json_text}
+
+
 class WithheldValues:
     """Values that are left out of a record.
 
@@ -55,10 +76,18 @@ class WithheldValues:
     def __init__(self, secrets: Sequence[Secret], is_injected: bool = False) -> None:
         self.is_injected = is_injected
         self._secrets = secrets
-        self._found_at_start = texts_by_key(secrets, _PARTS_AT_START)
+        self._at_start = texts_by_key(secrets, _PARTS_AT_START)
+        self._for_results: _Pieces | None = None
 
-    def texts(self, max_parts: int) -> dict[str, str]:
-        return self._found_at_start | texts_by_key(self._secrets, max_parts)
+    def for_an_error(self) -> _Pieces:
+        return _Pieces(self._at_start | texts_by_key(self._secrets, _PARTS_FOR_AN_ERROR))
+
+    def for_a_result(self) -> _Pieces:
+        if self._for_results is None:  # once, since a generator has many results
+            texts = {text: key for text, key in self._at_start.items() if not is_plain_word(text)}
+            texts |= texts_by_key(self._secrets, _PARTS_FOR_A_RESULT, with_words=False)
+            self._for_results = _Pieces(texts)
+        return self._for_results
 
 
 def injected_texts(injected: Mapping[str, object]) -> tuple[WithheldValues, ...]:
@@ -71,9 +100,7 @@ def encode_error(
     encoder: Encoder, error: object, max_bytes: int, since: int, withheld: Iterable[WithheldValues]
 ) -> Encoded:
     """`error` is text or data, and `since` the number of the call or turn that began first."""
-    own: dict[str, str] = {}
-    for values in withheld:
-        own |= values.texts(_PARTS_FOR_AN_ERROR)
+    own = [values.for_an_error for values in withheld]
     return _encode(encoder, error, "/error", max_bytes, own, quoted_since(since))
 
 
@@ -87,10 +114,9 @@ def encode_result(
     has_failed: bool = False,
 ) -> Encoded:
     """The result of a call that `has_failed` may repeat its error, and is treated like one."""
-    own: dict[str, str] = {}
-    for values in withheld:
-        if has_failed or not values.is_injected:
-            own |= values.texts(_PARTS_FOR_A_RESULT)
+    own = [values.for_a_result for values in withheld if not values.is_injected]
+    if has_failed:
+        own = [values.for_an_error for values in withheld]
     return _encode(encoder, result, pointer, max_bytes, own, quoted_since(since))
 
 
@@ -99,16 +125,19 @@ def _encode(
     value: object,
     pointer: str,
     max_bytes: int,
-    own: dict[str, str],
+    own: list[Callable[[], _Pieces]],
     of_others: dict[str, str],
 ) -> Encoded:
     # It is cut only afterwards, since a cut could leave the first part of a secret.
     spare = _ROOM_FOR_A_SECRET if own or of_others else 0
     encoded = encoder.encode(value, pointer, max_bytes + spare, is_printed=True)
-    if encoded.secrets:
-        own = own | texts_by_key(encoded.secrets[:_SECRETS_OF_A_RESULT], _PARTS_AT_START)
-    own_pieces = _pieces_that_may_be_in(encoded.text, own)
-    pieces = own_pieces | _pieces_that_may_be_in(encoded.text, of_others)
+    if len(encoded.text) < MIN_LENGTH <= max_bytes:
+        return encoded
+    in_it = texts_by_key(encoded.secrets[:_SECRETS_OF_A_RESULT], _PARTS_AT_START, with_words=False)
+    own_pieces = _Pieces(in_it).that_may_be_in(encoded.text)
+    for read in own:
+        own_pieces = own_pieces | read().that_may_be_in(encoded.text)
+    pieces = own_pieces | _Pieces(of_others).that_may_be_in(encoded.text)
     if not pieces and utf8_size(encoded.text) <= max_bytes:
         return encoded
     try:
@@ -124,13 +153,3 @@ def _encode(
     if cut.degraded or any(piece in each for each in pointers for piece in pieces):
         pointers = [pointer]  # the others may lead into what was cut, or spell a secret out
     return Encoded(cut.text, summarize_pointers(pointers, pointer))
-
-
-def _pieces_that_may_be_in(json_text: str, secrets: dict[str, str]) -> dict[str, str]:
-    pieces: dict[str, str] = {}
-    for secret, key in secrets.items():
-        starts = {*range(0, len(secret) - _PIECE_LENGTH, _PIECE_LENGTH // 2), -_PIECE_LENGTH}
-        pieces |= {secret[start:][:_PIECE_LENGTH]: key for start in starts}
-    if len(pieces) > _MAX_SEARCHES and len(json_text) > _ROOM_FOR_A_SECRET:
-        return pieces
-    return {piece: key for piece, key in pieces.items() if may_be_quoted_in(json_text, piece)}

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .._bridge import next_number, quoted_since, strictest_encoder
+from .._encoding.encoder import SECRET_LISTENERS
 from .._encoding.quotations import QuotationFinder
 from .._encoding.scrubber import REDACTED, Scrubber, Secret
 from .._encoding.secret_keys import NO_KEYS, SecretKeys
@@ -16,15 +18,38 @@ from .._encoding.text import parse_json_text
 
 #: Where the APIs hold the user's own objects. Elsewhere a key such as `name` is the API's.
 _USER_FIELDS = ("args", "arguments", "input", "json", "metadata", "output", "variables")
-_PLACEHOLDER = re.compile(r"(?i:bearer |basic )?(\[redacted]|<vary \w+>|<not saved>)")
+_API_WORDS = ("call_id", "id", "role", "tool_call_id", "tool_use_id", "type")
+_SCHEME = r"(?i:bearer |basic )?"
+_PLACEHOLDER = re.compile(rf"{_SCHEME}(\[redacted]|<vary \w+( number)?>|<not saved>|)")
+#: What the model writes in an example, where a secret would go.
+_EXAMPLE = re.compile(
+    rf"""(f?["'])?{_SCHEME}(\$?{{[\w.]+}}|\$[A-Z_]+|<[A-Za-z_ -]+>|(?i:your)[A-Za-z_-]+"""
+    r"""|(sk-)?(\.\.\.|\*+|x{3,})|pass|password)["']?"""
+)
 _SCHEMA_TYPES = ("array", "boolean", "integer", "null", "number", "object", "string")
+_SCHEMA_KEYWORD = re.compile(
+    r"\$\w+|\w+Of|(max|min|exclusive)\w+|\w*[pP]roperties|\w+Only|default|deprecated|description"
+    r"|enum|examples?|format|items|nullable|pattern|required|title|type"
+)
 _MAX_PARTS = 20_000
+_PARTS_OF_A_TRACED_SECRET = 100
+
+_scrubbers: set[weakref.ref[RecordingScrubber]] = set()
+
+
+def _note_traced(secrets: list[Secret]) -> None:
+    for scrubber in filter(None, [reference() for reference in _scrubbers.copy()]):
+        scrubber._traced.append(texts_by_key(secrets, _PARTS_OF_A_TRACED_SECRET, with_words=False))
+
+
+SECRET_LISTENERS.append(_note_traced)
 
 
 class RecordingScrubber:
     """For a test runner: scrubs one test's model traffic as this process's traces are scrubbed.
 
-    A value that it has once found under a secret key is removed from all that it is given later.
+    A value that it or a trace has once found under a secret key is removed from all that it is
+    given later.
 
     Args:
         rules: The `rules` that a recording was made with, to treat today's requests alike. By
@@ -39,6 +64,8 @@ class RecordingScrubber:
         self._tools: set[str] = set()
         self._started = next_number()
         self._keys_by_text: dict[str, str] = {}
+        self._traced: list[dict[str, str]] = []
+        _scrubbers.add(weakref.ref(self, _scrubbers.discard))
 
     @property
     def rules(self) -> dict[str, Any]:
@@ -59,7 +86,8 @@ class RecordingScrubber:
             self._keys = SecretKeys(self._keys.redact | now.redact, now.keep)
         found: list[Secret] = []
         value = self._by_key(value, _Scrubbers(self._keys, found), is_printed=True)
-        self._keys_by_text |= quoted_since(self._started) | texts_by_key(found, _MAX_PARTS)
+        self._keys_by_text |= quoted_since(self._started)
+        self._learn(texts_by_key(found, _MAX_PARTS, with_words=False))
         return _without_quotations(value, self._may_be_in(value))
 
     def secret_key_in(self, value: Any) -> str | None:
@@ -76,7 +104,13 @@ class RecordingScrubber:
                 return self._keys_by_text[text]
         return None
 
+    def _learn(self, secrets: dict[str, str]) -> None:
+        self._keys_by_text |= {text: key for text, key in secrets.items() if not _is_example(text)}
+
     def _may_be_in(self, value: Any) -> list[str]:
+        while self._traced:
+            texts = self._traced.pop().items()
+            self._learn({text: key for text, key in texts if key in self._keys})
         if not self._keys_by_text:
             return []
         json_text = json.dumps(value)
@@ -120,7 +154,9 @@ class _Scrubbers:
         self._of_data = [self._make(keys, is_printed) for is_printed in (False, True)]
 
     def _make(self, keys: SecretKeys, is_printed: bool) -> Scrubber:
-        scrubber = Scrubber(keys, is_printed, is_harmless=_is_harmless)
+        scrubber = Scrubber(
+            keys, is_printed, is_harmless=_is_harmless if is_printed else _is_example
+        )
         scrubber.found = self._found
         return scrubber
 
@@ -144,7 +180,8 @@ def _without_quotations(value: Any, secrets: list[str]) -> Any:
     scrubber = Scrubber(NO_KEYS, find_more=QuotationFinder(secrets).spans)
 
     def scrub(part: Any, name: str) -> Any:
-        if _is_tool_list(name, part):
+        is_the_apis = name in _API_WORDS or isinstance(part, int | float)
+        if is_the_apis or _is_tool_list(name, part):
             return part
         if isinstance(part, list):
             return [scrub(item, "") for item in part]
@@ -161,6 +198,10 @@ def _is_harmless(value: Any) -> bool:
         if _PLACEHOLDER.fullmatch(value):
             return True
         value = parse_json_text(value)
-    if not isinstance(value, dict) or "value" in value:
+    if not isinstance(value, dict) or not all(map(_SCHEMA_KEYWORD.fullmatch, value)):
         return False
     return value.get("type") in _SCHEMA_TYPES or "$ref" in value or "anyOf" in value
+
+
+def _is_example(value: Any) -> bool:
+    return _is_harmless(value) or (isinstance(value, str) and bool(_EXAMPLE.fullmatch(value)))

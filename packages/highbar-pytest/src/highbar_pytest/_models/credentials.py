@@ -19,7 +19,8 @@ _NEVER_SCRUBBED = {
     *("text", "tool_choice", "tools"),
 }
 # A remote MCP server may take its token anywhere in its URL.
-_TOKEN = r"(?=[\w.~%=+-]*\d)[\w.~%=+-]{16,}"
+_NAME = r"(?-i:(?:[a-z]{1,15}+\d?|\d{1,2})(?:[._-]|(?=[/?#&]|$)))++(?:[/?#&]|$)"  # `shop-eu-west-1`
+_TOKEN = rf"(?!{_NAME})(?=[\w.~%=+-]*\d)[\w.~%=+-]{{16,}}"
 _URL_CREDENTIAL = re.compile(
     rf"(?<=://)[^/?#]+(?=@)"
     rf"|(?<=[^/]/){_TOKEN}(?=[/?#]|$)"
@@ -42,10 +43,18 @@ def scrubbable_fields(body: dict[str, Any]) -> dict[str, Any]:
 
 
 def scrubbed_body(scrubber: RecordingScrubber, request: ModelRequest) -> dict[str, Any]:
-    return {
+    body = {
         **request.body,
         **scrubber.scrub(scrubbable_fields(request.body), offered_names(request)),
     }
+    if isinstance(body.get("tools"), list):
+        body["tools"] = [
+            tool | scrubber.scrub({"server_url": tool["server_url"]})
+            if isinstance(tool, dict) and "server_url" in tool
+            else tool
+            for tool in body["tools"]
+        ]
+    return body
 
 
 def without_mcp_credentials(body: dict[str, Any]) -> dict[str, Any]:

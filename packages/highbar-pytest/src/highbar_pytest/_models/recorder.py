@@ -115,7 +115,8 @@ class Recorder(Source):
                     f"The {name} of {call} holds the value of {key!r}, which is redacted or"
                     " omitted, so the recording is not saved.\n"
                     f"To have a replay fill that value in, use `{marker}`."
-                    f" To save a made-up credential, use `Highbar(keep=[{json.dumps(key)}])`."
+                    " To save a made-up value, take its key out of `redact` and `omit`, and for a"
+                    f" credential use `Highbar(keep=[{json.dumps(key)}])`."
                 )
         return None
 

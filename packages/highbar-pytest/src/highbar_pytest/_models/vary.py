@@ -24,6 +24,9 @@ _KINDS = {
     "date": rf"{_DATE}(?!{_TIME})",
 }
 _NAMED = re.compile(r"<vary (\w+)>")
+_NAMED_NUMBER = re.compile(r"<vary (\w+) number>")
+#: A smaller number is as likely to be one of the API's own.
+_SMALLEST_NUMBER = 1_000
 #: A shorter value counts only as a whole word.
 _SHORTEST_PART_OF_A_WORD = 6
 
@@ -81,7 +84,20 @@ class NamedValues:
         """Return JSON with the names in place of the values."""
         if not self._values:
             return value
-        return _change_texts(value, lambda text: self._pattern.sub(self._placeholder, text))
+        if isinstance(value, list):
+            return list(map(self.mask, value))
+        if isinstance(value, dict):
+            return {
+                key if _is_a_word(key) else self.mask(key): (
+                    item if key in ("role", "type") and _is_a_word(item) else self.mask(item)
+                )
+                for key, item in value.items()
+            }
+        if isinstance(value, str):
+            return self._pattern.sub(self._placeholder, value)
+        if type(value) is int and value >= _SMALLEST_NUMBER and str(value) in self._names:
+            return f"{self.mask(str(value))[:-1]} number>"
+        return value
 
     def _placeholder(self, match: re.Match[str]) -> str:
         self.used.add(self._names[match[0]])
@@ -95,7 +111,11 @@ class NamedValues:
         """Return JSON with today's values in place of the names."""
         return _change_texts(value, self._fill_text) if self._values else value
 
-    def _fill_text(self, text: str) -> str:
+    def _fill_text(self, text: str) -> str | int:
+        number = _NAMED_NUMBER.fullmatch(text)
+        if number and self._values.get(number[1], "").isdecimal():
+            return int(self._values[number[1]])
+
         def value_for(match: re.Match[str]) -> str:
             value = self._values.get(match[1], match[0])
             return _escaped(value, False) if text.lstrip().startswith(("{", '["', "[{")) else value
@@ -110,13 +130,21 @@ def _escaped(text: str, only_ascii: bool) -> str:
     return json.dumps(text, ensure_ascii=only_ascii)[1:-1]
 
 
+def _is_a_word(value: object) -> bool:
+    """A value such as "user" is also a key or a role, and there it does not vary."""
+    return isinstance(value, str) and re.fullmatch("[a-z_]+", value) is not None
+
+
 def _pattern_for(spelling: str) -> str:
+    pattern = "(?<!<vary )" + re.escape(spelling)
+    if _is_a_word(spelling):
+        pattern += r'(?!\\*":)'
     if len(spelling) >= _SHORTEST_PART_OF_A_WORD:
-        return re.escape(spelling)
-    return rf"(?:(?<!\w)|(?<=\\[nrt])){re.escape(spelling)}(?!\w)"
+        return pattern
+    return rf"(?:(?<!\w)|(?<=\\[nrt])){pattern}(?!\w)"
 
 
-def _change_texts(value: Any, change: Callable[[str], str]) -> Any:
+def _change_texts(value: Any, change: Callable[[str], object]) -> Any:
     if isinstance(value, str):
         return change(value)
     if isinstance(value, list):
