@@ -19,9 +19,9 @@ from highbar._format import (
     Content,
 )
 from highbar._recording.jobs import Job
-from highbar.adapter import withdraw_request
 from highbar.archive import record_run
 from highbar.asgi import Middleware
+from highbar.providers import withdraw_request
 from support.processes import ROOT
 from support.records import TraceFile
 

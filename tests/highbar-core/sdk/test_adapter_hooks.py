@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import pytest
 
 from highbar._frameworks import INJECTED, INTERRUPTS
-from highbar.adapter import ProviderItems, Signature, record_provider_call, register_framework
+from highbar.adapter import Signature, register_framework
+from highbar.providers import ProviderItems, record_provider_call
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,7 @@ from sqlalchemy import ForeignKey, create_engine, event, orm
 from sqlmodel import Field, SQLModel
 from starlette.datastructures import QueryParams
 
-from highbar.adapter import to_json
+from highbar.providers import to_json
 
 
 class Base(orm.MappedAsDataclass, orm.DeclarativeBase): ...

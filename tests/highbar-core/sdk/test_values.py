@@ -20,7 +20,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import highbar
-from highbar.adapter import to_json
+from highbar.providers import to_json
 from support.handmade import SEEDED
 
 

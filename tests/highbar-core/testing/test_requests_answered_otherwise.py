@@ -2,7 +2,7 @@
 
 import pytest
 
-from highbar.adapter import withdraw_request
+from highbar.providers import withdraw_request
 from highbar.testing import CannotVerify, load
 
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from highbar import Highbar
-from highbar.adapter import Toolbox, check_highbar, guard
+from highbar.adapter import check_highbar, guard
+from highbar.providers import Toolbox
 
 from ._messages import field, kind_of, provider_tool_names, read_usage
 from ._provider_calls import ProviderCalls

@@ -11,15 +11,12 @@ from highbar.adapter import guard
 
 from ._messages import field, read_usage
 from ._provider_calls import ProviderCalls
-from ._tools import as_sent, signature_of
 
 _CUT_SHORT = "The stream ended before its message did"
 
 
 class ModelCall:
     def __init__(self, hb: Highbar, provider_calls: ProviderCalls) -> None:
-        #: The runner's tools, by name.
-        self.tools: Mapping[str, Any] = {}
         self._hb = hb
         self._provider_calls = provider_calls
         self._started = time.monotonic()
@@ -85,8 +82,6 @@ class ModelCall:
     def _requested(self, block: Any) -> dict[str, Any]:
         namespace = field(block, "toolset_name")
         args = block.input
-        if namespace is None:
-            args = as_sent(signature_of(self.tools.get(block.name)), args)
         key = "args" if isinstance(args, Mapping) else "raw_args"
         return {"fn": block.name, "namespace": namespace, key: args, "call_id": block.id}
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from highbar import Highbar
-from highbar.adapter import ProviderItems, structured
+from highbar.providers import ProviderItems, structured
 
 from ._messages import field
 

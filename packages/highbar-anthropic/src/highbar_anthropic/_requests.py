@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from highbar.adapter import ToolRequest
+from highbar.providers import ToolRequest
 
 from ._messages import field
 

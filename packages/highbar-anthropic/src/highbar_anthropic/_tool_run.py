@@ -2,107 +2,114 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
-from highbar import Highbar
-from highbar.adapter import describe_error, find_stub, guard
+import pydantic
 
-from ._provider_calls import read_content
+from highbar import Call
+from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar.providers import describe_error
+
 from ._requests import ToolUse
-from ._tools import other_defaults, signature_of, with_defaults
+from ._tools import describe, describe_member, read_block
+
+Method = Callable[..., Any]
 
 
-class ToolRun:
-    """Begins a call, and stands in for its tool: the runner turns an exception into text."""
+def call_function(interceptor: Interceptor, original: Method, tool: Any, /, input: Any) -> Any:
+    """Do as `tool.call` does, with highbar between the client's validation and the function."""
+    if interceptor.active:
+        with guard("follow a tool's call", on_failure=interceptor.hb.record_gap):
+            tool = _with_traced_function(interceptor, tool)
+    return original(tool, input)
 
-    def __init__(self, hb: Highbar, tool: Any, tool_use: Any) -> None:
-        self.name = tool_use.name
-        self._tool = tool
-        self._tool_use = tool_use
-        self._result: Any = None
-        namespace = getattr(tool_use, "toolset_name", None)
-        self.stub = find_stub(self.name, namespace)
 
-        sent, raw_args = tool_use.input, None
-        if not isinstance(sent, Mapping):
-            sent, raw_args = {}, sent
-        signature = None
-        self._args: Mapping[str, Any] = {}
-        defaults: dict[str, Any] = {}
-        with guard("read a tool's arguments", on_failure=hb.record_gap):
-            signature = signature_of(tool)
-            self._args = sent if signature is None else with_defaults(signature, sent)
-            defaults = other_defaults(tool, signature)
-        self.recorded = hb.start_call(
-            self.name,
-            {**defaults, **sent, **self._args} if raw_args is None else None,
-            raw_args=raw_args,
-            call_id=tool_use.id,
-            namespace=namespace,
-            omit=sent.keys() - self._args.keys(),
-            stub=self.stub,
-        )
-        if signature is not None:
-            self.recorded.also_named(signature.name, omit=signature.fixed)
+def _with_traced_function(interceptor: Interceptor, tool: Any) -> Any:
+    # Building a validator is slow. It is kept on the tool, so that the two are freed together.
+    spec = describe(interceptor, tool)
+    made_for, validated = vars(tool).get("_highbar", (None, None))
+    if made_for != (interceptor, spec):
+        validated = pydantic.validate_call(interceptor.wrap(spec, tool.func))
+        vars(tool)["_highbar"] = ((interceptor, spec), validated)
+    traced = copy.copy(tool)
+    traced._func_with_validate = validated
+    return traced
 
-    def call(self, input: object) -> Any:
-        try:
-            self._result = self._answer(input)
-        except Exception as error:
-            self.recorded.error = error
-            raise
-        return self._content()
 
-    def _content(self) -> Any:
-        """A stub may answer with any data, but the runner takes only text or content blocks."""
-        if self.stub is None or self._result is None or self._tool is None:
-            return self._result
-        return ToolUse(self._tool_use).reply(self._result)["content"]
+def run_tool(
+    interceptor: Interceptor, original: Method, runner: Any, /, tool: Any, tool_use: Any
+) -> Any:
+    with _request(interceptor, tool, tool_use, interceptor.intercept) as (call, traced):
+        return _note_failure(call, original(runner, traced, tool_use))
 
-    def _answer(self, input: object) -> Any:
-        if self.stub is not None:
-            return self.stub(self._args)
-        return self._tool.call(input)
 
-    def stubbed_member_result(self) -> dict[str, Any]:
-        """Return what a toolset would, if its member did as the stub does."""
-        try:
-            return ToolUse(self._tool_use).reply(self.call(None))
-        except Exception as error:
-            return ToolUse(self._tool_use).reply(describe_error(error), failed=True)
+async def arun_tool(
+    interceptor: Interceptor, original: Method, runner: Any, /, tool: Any, tool_use: Any
+) -> Any:
+    with _request(interceptor, tool, tool_use, interceptor.aintercept) as (call, traced):
+        return _note_failure(call, await original(runner, traced, tool_use))
 
-    def read(self, block: Any) -> Any:
-        """Take the call's outcome from its `tool_result` block, and return the block."""
-        if self.recorded.error is not None:
-            return block
-        self.recorded.error = "highbar could not read the tool's result"
+
+@contextmanager
+def _request(
+    interceptor: Interceptor, tool: Any, tool_use: Any, intercept: Method
+) -> Iterator[tuple[Call | None, Any]]:
+    """Yield the runner's handling of a request, and the tool that it is to run."""
+    if not interceptor.active:
+        yield None, tool
+        return
+    spec = ToolSpec.from_schema(tool_use.name, None)
+    with guard("read a runner's tool", on_failure=interceptor.hb.record_gap):
+        spec = describe(interceptor, tool)
+
+    def run(input: object) -> Any:
+        return intercept(spec, input, partial(tool.call, input))
+
+    # Only the client's own function tools go by `call_function`.
+    is_traced = getattr(tool.call, "__module__", "") == "anthropic.lib.tools._beta_functions"
+    traced = tool
+    if not (is_traced and hasattr(tool, "_func_with_validate")):
+        traced = SimpleNamespace(name=tool.name, call=run)
+    with interceptor.expect(spec, tool_use.input, call_id=tool_use.id) as call:
+        yield call, traced
+
+
+def _note_failure(call: Call | None, block: Any) -> Any:
+    """The runner turns any exception into a block, that of its validation too."""
+    if call is not None:
+        call.error = "highbar could not read the tool's result"
         with guard("read a tool's result"):
-            content = block.get("content")
-            if block.get("is_error"):
-                self.recorded.error = read_content(content) or True
-                return block
-            if self._result is not None and not isinstance(self._result, Iterator):
-                content = self._result  # the runner makes a list of whatever is not text
-            self.recorded.result = read_content(content)
-            self.recorded.error = None
-        return block
+            call.error = read_block(block).error if block.get("is_error") else None
+    return block
 
 
-class AsyncToolRun(ToolRun):
-    async def call(self, input: object) -> Any:
-        try:
-            self._result = self._answer(input)
-            if inspect.isawaitable(self._result) or self.stub is None:
-                self._result = await self._result
-        except Exception as error:
-            self.recorded.error = error
-            raise
-        return self._content()
+def run_member(interceptor: Interceptor, original: Method, toolset: Any, /, tool_use: Any) -> Any:
+    spec, proceed = describe_member(tool_use), partial(original, toolset, tool_use)
+    try:
+        return interceptor.intercept(spec, tool_use.input, proceed, call_id=tool_use.id)
+    except Exception as error:
+        return _stubs_failure(interceptor, spec, tool_use, error)
 
-    async def astubbed_member_result(self) -> dict[str, Any]:
-        try:
-            return ToolUse(self._tool_use).reply(await self.call(None))
-        except Exception as error:
-            return ToolUse(self._tool_use).reply(describe_error(error), failed=True)
+
+async def arun_member(
+    interceptor: Interceptor, original: Method, toolset: Any, /, tool_use: Any
+) -> Any:
+    spec, proceed = describe_member(tool_use), partial(original, toolset, tool_use)
+    try:
+        return await interceptor.aintercept(spec, tool_use.input, proceed, call_id=tool_use.id)
+    except Exception as error:
+        return _stubs_failure(interceptor, spec, tool_use, error)
+
+
+def _stubs_failure(
+    interceptor: Interceptor, spec: ToolSpec, tool_use: Any, error: Exception
+) -> Any:
+    """Return what a toolset would, if its member raised as the stub has."""
+    if not interceptor.steps_in(spec):
+        raise error
+    return ToolUse(tool_use).reply(describe_error(error), failed=True)

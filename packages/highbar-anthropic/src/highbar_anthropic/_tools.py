@@ -1,104 +1,60 @@
-"""What a tool runner's tools are called, and which of their arguments are recorded."""
+"""Describing a tool runner's tools."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
-from types import FunctionType
 from typing import Any
 
-from pydantic.fields import FieldInfo
-
-from highbar import Highbar
-from highbar.adapter import Signature, read_definition
+from highbar.adapter import Interceptor, Outcome, ToolSpec
+from highbar.providers import read_definition
 
 from ._messages import provider_tool_names
-
-_cached_signature = lru_cache(maxsize=512)(Signature)
-
-
-class Unknown:
-    """A value that cannot be known. Core records it as "<Unknown>", and marks it degraded."""
+from ._provider_calls import read_content
+from ._requests import ToolUse
 
 
-def signature_of(tool: Any) -> Signature | None:
-    """Return None for a tool that is not made from a function, such as the memory tool."""
-    function = getattr(tool, "func", None)
-    if not callable(function):
-        return None
-    if isinstance(function, FunctionType) and "<locals>" not in function.__qualname__:
-        return _cached_signature(function)  # caching any other would keep the host's objects alive
-    signature = Signature(function)
-    if signature.fixed:  # what a partial has bound is the host's data, so it is not recorded
-        signature = Signature(function, omit=signature.fixed)
-    return signature
-
-
-def as_sent(signature: Signature | None, sent: Any) -> Any:
-    """Return the model's arguments, without those that `@hb.tool` omits."""
-    if signature is None or not isinstance(sent, Mapping):
-        return sent
-    return signature.as_passed((), sent)
-
-
-def with_defaults(signature: Signature, sent: Mapping[str, Any]) -> dict[str, Any]:
-    try:
-        args = signature.bind((), sent)
-    except TypeError:
-        return signature.as_passed((), sent)
-    for name, value in args.copy().items():
-        if not isinstance(value, FieldInfo):
-            continue
-        if value.is_required() or value.default_factory is not None:
-            del args[name]
-        else:
-            args[name] = value.default
-    return args
-
-
-def other_defaults(tool: Any, signature: Signature | None) -> dict[str, Any]:
-    """Return the defaults in the schema, and `Unknown` for those that a factory makes."""
-    defaults: dict[str, Any] = {}
-    schema = getattr(tool, "input_schema", None)
-    if not isinstance(schema, Mapping):
-        return defaults
-    (definition,) = read_definition({"name": tool.name, "input_schema": schema})
-    defaults |= definition.defaults
-    if signature is not None:
-        for name in set(definition.params or ()).difference(schema.get("required") or (), defaults):
-            if name in signature.named:
-                defaults[name] = Unknown()
-    return dict(as_sent(signature, defaults))
-
-
-def declare(hb: Highbar, tools: Iterable[Any]) -> None:
-    """Declare the tools that a runner or the provider runs. A bare schema is run by neither."""
-    params: dict[str, Iterable[str] | None] = {}
+def describe_all(interceptor: Interceptor, tools: Iterable[Any]) -> list[ToolSpec]:
+    """Describe the tools that a runner or the provider runs. A bare schema is run by neither."""
+    specs: list[ToolSpec] = []
     for tool in tools:
         if isinstance(tool, Mapping):
-            params |= dict.fromkeys(provider_tool_names(tool))
+            specs += map(ToolSpec, provider_tool_names(tool))
         elif hasattr(tool, "toolset_name"):
-            params |= dict.fromkeys(_member_names(tool))
+            options = getattr(tool, "_toolset_options", None)
+            members = options.registry.names if options is not None else ()
+            specs += [ToolSpec(name, namespace=tool.toolset_name) for name in members]
         elif hasattr(tool, "to_dict"):
-            params[tool.name] = _parameter_names(tool)
+            specs.append(describe(interceptor, tool))
         else:
             raise TypeError(f"tools= takes what `tool_runner` takes, not a {type(tool).__name__}")
-    hb.declare(*params, params=params)
+    return specs
 
 
-def _parameter_names(tool: Any) -> Iterable[str] | None:
-    signature = signature_of(tool)
-    for definition in read_definition(tool.to_dict()):
-        if definition.params is not None:  # the schema has an alias in place of its parameter
-            return list(as_sent(signature, dict.fromkeys(definition.params)))
-    if signature is None:
-        return None
-    return signature.params
+def describe(interceptor: Interceptor, tool: Any) -> ToolSpec:
+    def make() -> ToolSpec:
+        options: dict[str, Any] = {"read_result": read_content, "as_result": _as_content}
+        schema = next((each.schema for each in read_definition(tool.to_dict())), None)
+        if callable(getattr(tool, "func", None)):
+            return ToolSpec.from_function(tool.func, tool.name, schema=schema or {}, **options)
+        if schema is None:  # one of the API's own types, such as the memory tool
+            return ToolSpec(tool.name, **options)
+        return ToolSpec.from_schema(tool.name, schema, **options)
+
+    return interceptor.describe(tool, make, key=(tool.name, id(getattr(tool, "func", None))))
 
 
-def _member_names(toolset: Any) -> list[str]:
-    options = getattr(toolset, "_toolset_options", None)
-    if options is None:
-        return []
-    members = list(options.registry.names)
-    return members + [f"{toolset.toolset_name}.{member}" for member in members]
+def describe_member(tool_use: Any) -> ToolSpec:
+    """Describe a toolset's member, whose result is a whole `tool_result` block."""
+    reply = ToolUse(tool_use).reply
+    namespace = tool_use.toolset_name
+    return ToolSpec(tool_use.name, namespace=namespace, read_result=read_block, as_result=reply)
+
+
+def read_block(block: Any) -> Outcome:
+    content = read_content(block.get("content"))
+    return Outcome(error=content or True) if block.get("is_error") else Outcome(content)
+
+
+def _as_content(answer: Any) -> Any:
+    """A stub may answer with any data, but the runner takes only text or content blocks."""
+    return answer if answer is None else ToolUse({}).reply(answer)["content"]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ._client import Highbar, destination_of, strictest_encoder
+from ._interceptor import check_highbar
 from ._recording.destination import (
     LISTENERS,
     PENDING_VARIABLE,
@@ -24,10 +25,11 @@ from ._recording.scope import SCOPE, ResumableScope
 from ._recording.secrets import quoted_since
 from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
-from ._tools.stubs import STUB_FINDERS, announce_stub
-from .adapter import check_highbar
+from ._tools.known import known_functions, names_of, way_in_for
+from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
 
 __all__ = [
+    "FUNCTION_LISTENERS",
     "PENDING_VARIABLE",
     "STUB_FINDERS",
     "VARIABLE",
@@ -37,7 +39,6 @@ __all__ = [
     "Listener",
     "activity",
     "add_listener",
-    "announce_stub",
     "check_highbar",
     "current_job_id",
     "declared_tools",
@@ -46,7 +47,9 @@ __all__ = [
     "follow_environment",
     "has_unreported_losses",
     "is_closed_pipe",
+    "known_functions",
     "mark_as_test_runner",
+    "names_of",
     "next_number",
     "now",
     "open_for_reading",
@@ -59,6 +62,7 @@ __all__ = [
     "start_file",
     "strictest_encoder",
     "turns_open_in_this_thread",
+    "way_in_for",
 ]
 
 
@@ -73,8 +77,9 @@ def declared_tools(hb: Highbar) -> dict[str, tuple[str, ...] | None]:
 
 
 def standing_gap_lines(hb: Highbar) -> list[str]:
-    """Return a `gap` record for each tool that a `Highbar` could not set up."""
-    return Declared(gaps=destination_of(hb).declared.gaps).lines()
+    """Return a `gap` record for each tool or adapter that a `Highbar` could not set up."""
+    declared = destination_of(hb).declared
+    return Declared(gaps=declared.gaps, broken=declared.broken).lines()
 
 
 def run_outside_any_turn(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

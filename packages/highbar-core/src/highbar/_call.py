@@ -3,38 +3,30 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from types import CoroutineType, TracebackType
 from typing import Any
 
 from ._guard import describe_error, guard, log_problem
-from ._recording.adapter_call import AdapterCall, make_link
-from ._recording.call_state import NOT_GIVEN
-from ._recording.destination import count_lost_record
+from ._recording.call_state import NOT_GIVEN, CallState
+from ._recording.reported_calls import make_link
 from ._recording.scope import SCOPE, OpenBlocks
-from ._tools.generators import follow_if_generator
-from ._tools.running import end_with, invoke
-
-#: Is given the function of a stubbed tool, and returns the stub's answer in its place.
-StandIn = Callable[[Any], Any]
 
 
 class Call:
     """An open call, from `hb.start_call()`. With tracing off it works and records nothing.
 
-    Use it as a `with` block that sets `result` or `error`, or call `run()`, or call `end()` from
-    any thread. A block whose `result` is a coroutine leaves the call open, for another block to
-    await that.
+    Use it as a `with` block that sets `result` or `error`, or call `end()` from any thread. A block
+    whose `result` is a coroutine leaves the call open, for another block to await that.
     """
 
-    __slots__ = ("_blocks", "_stand_in", "_state", "error", "result")
+    __slots__ = ("_blocks", "_state", "_stays_open", "error", "result")
 
-    def __init__(self, state: AdapterCall | None, stand_in: StandIn | None = None) -> None:
-        self._stand_in = stand_in
+    def __init__(self, state: CallState | None) -> None:
         self.result: Any = NOT_GIVEN
         self.error: Any = None
         self._state = state
         self._blocks = OpenBlocks()
+        self._stays_open = False
 
     @property
     def id(self) -> str | None:
@@ -58,22 +50,46 @@ class Call:
             omit: Its parameters that the host fills in, which are not to be recorded.
         """
         if self._state is not None:
-            self._state.aliases[name] = frozenset(omit)
+            self._state.view.names[name] = frozenset(omit)
 
     def run(
         self, function: Callable[[], Any], *, on_result: Callable[[Any], object] | None = None
     ) -> Any:
         """Run the tool inside this call, end the call, and return or raise what the tool did.
 
-        This is `hb.run_tool` for an adapter that needs the handle first. If the tool returns a
-        coroutine, so does this, and the call ends when that has been awaited.
+        If the tool returns a coroutine, so does this, and the call ends when that has been awaited.
 
         Args:
-            function: The tool, with its arguments bound. The call's stub runs in its place.
+            function: The tool, with its arguments bound.
             on_result: Is given the result just before a recorded call ends, and may change the
                 call's `result` and `error`.
         """
-        return run_in_call(self, function, on_result)
+
+        def take(result: Any) -> Any:
+            self.result = result
+            if (
+                on_result is not None
+                and self._state is not None
+                and type(result) is not CoroutineType
+            ):
+                try:
+                    on_result(result)
+                except Exception as error:
+                    log_problem("could not pass a tool's result to on_result", error)
+                    # It may have been about to mark a failure, so this is no known success.
+                    self.error = f"on_result raised {describe_error(error)}"
+            return result
+
+        async def take_later(coroutine: Any) -> Any:
+            with self:
+                self.result = NOT_GIVEN
+                return take(await coroutine)
+
+        with self:
+            result = take(function())
+        if type(result) is CoroutineType and self._state is not None:
+            result = self.result = take_later(result)  # a block around this leaves the call open
+        return result
 
     def end(self, result: Any = NOT_GIVEN, error: Any = None, interrupted: bool = False) -> None:
         """Write the call's record. Only the first end counts.
@@ -90,10 +106,11 @@ class Call:
             result = self.result
         if error is None:
             error = self.error
-        try:
-            state.close(state.outcome(result, error, interrupted))
-        except Exception as failure:
-            count_lost_record(state.sink, failure)
+        state.end(result, error, interrupted)
+
+    def leave_open(self) -> None:
+        """Keep the end of its `with` block from ending it, for work that goes on elsewhere."""
+        self._stays_open = True
 
     def abandon(self) -> None:
         """Record the call as unfinished and let go of it, when its end may never be reported."""
@@ -113,62 +130,14 @@ class Call:
         traceback: TracebackType | None,
     ) -> None:
         self._blocks.leave()
+        stays_open, self._stays_open = self._stays_open, False
         if type(self.result) is CoroutineType:
-            self.result = NOT_GIVEN
-            if error is None:
-                return
-        self.end(error=error)
+            self.result, stays_open = NOT_GIVEN, error is None
+        if not stays_open:
+            self.end(error=error)
 
 
-class _RunEnding:
-    """Ends a call for `Call.run`."""
-
-    def __init__(self, call: Call, on_result: Callable[[Any], object] | None) -> None:
-        self._call = call
-        self._on_result = on_result
-
-    def returned(self, result: object) -> None:
-        self._call.result = result
-        if self._on_result is not None:
-            try:
-                self._on_result(result)
-            except Exception as error:
-                log_problem("could not pass a tool's result to on_result", error)
-                # It may have been about to mark a failure, so this is not known to be a success.
-                self._call.error = f"on_result raised {describe_error(error)}"
-        self._call.end()
-
-    def raised(self, error: BaseException) -> None:
-        self._call.result = NOT_GIVEN
-        self._call.end(error=error)
-
-
-def run_in_call(
-    call: Call,
-    function: Callable[[], Any],
-    on_result: Callable[[Any], object] | None = None,
-    may_yield: bool = False,
-    tool: Any = None,
-) -> Any:
-    """Do as `Call.run` does. With `may_yield`, a generator's call lasts until it ends.
-
-    `tool` is the function that `function` calls, if that is known.
-    """
-    if call._stand_in is not None:
-        function = partial(call._stand_in, tool or function)
-    state, ending = call._state, _RunEnding(call, on_result)
-    result = invoke(state, function, (), {}, ending)
-    if state is None:
-        return result
-    if may_yield:
-        followed = follow_if_generator(state, result, AdapterCall.close)
-        if followed is not None:
-            return followed
-    call.result = result  # a `with` block around this leaves the call open for a coroutine
-    return end_with(state, ending, result)
-
-
-def state_of(call: Call | None) -> AdapterCall | None:
+def state_of(call: Call | None) -> CallState | None:
     """Return what is behind a handle, for core's own use."""
     if call is None:
         return None

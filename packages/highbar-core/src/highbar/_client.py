@@ -5,15 +5,15 @@ from __future__ import annotations
 import inspect
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
-from functools import partial
 from os import PathLike
 from typing import Any, Protocol, TypeVar, cast, overload
 
-from ._call import Call, run_in_call, state_of
+from ._call import Call, state_of
 from ._encoding.encoder import DEFAULT_MAX_BYTES, MAX_FIELD_BYTES, Encoder
 from ._encoding.secret_keys import SecretKeys
 from ._encoding.text import replace_surrogates
 from ._guard import describe_error, guard, log_problem
+from ._recording import fields, lines
 from ._recording.call_state import NOT_GIVEN
 from ._recording.destination import Destination, count_lost_record
 from ._recording.events import (
@@ -25,25 +25,22 @@ from ._recording.events import (
 )
 from ._recording.fields import tool_name
 from ._recording.file import Declared
-from ._recording.reported_calls import record_finished_call, start_call
+from ._recording.layers import View
+from ._recording.reported_calls import Request, begin_reported_call, record_finished_call
 from ._recording.scope import SCOPE
-from ._recording.secrets import injected_texts
-from ._recording.turn_state import TurnState
+from ._recording.secrets import WithheldValues
 from ._tokens import read_token
 from ._tools.decorator import decorate, likely_name
-from ._tools.parameters import (
-    body_of,
-    bound_keywords,
-    injected_parameters,
-    is_generator,
-    parameters_if_decorated,
-)
-from ._tools.stubs import Stub, answer_like, find_stub
-from ._turn import Turn, begin_turn
+from ._tools.parameters import ToolParameters, bound_keywords
+from ._tools.spec import ToolSpec, describe, remembered
+from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS, find_stub
+from ._tools.way_in import Options, TracedTool, turn_for_client
+from ._turn import Turn
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
+_RUN_TOOL = object()  # the source of its calls
 _instances: set[weakref.ref[Highbar]] = set()
 
 
@@ -219,12 +216,11 @@ class Highbar:
 
         Args:
             name: The tool's name.
-            args: Its arguments as a dict, and not as JSON text. Defaults are not filled in.
+            args: Its arguments as a dict, and not as JSON text. The record has its defaults too.
             function: The tool. If it is under `@hb.tool` too, there is still one record.
             call_id: The model's id for its request.
         """
-        result = self._run_tool(name, args, function, call_id, lambda: function(**(args or {})))
-        return cast("T", result)
+        return cast("T", self._run_tool(name, args, function, call_id, function))
 
     async def arun_tool(
         self,
@@ -238,13 +234,13 @@ class Highbar:
 
         Args:
             name: The tool's name.
-            args: Its arguments as a dict, and not as JSON text. Defaults are not filled in.
+            args: Its arguments as a dict, and not as JSON text. The record has its defaults too.
             function: The tool. One that is not async is simply called, in this thread.
             call_id: The model's id for its request.
         """
 
-        def run() -> Any:
-            result = function(**(args or {}))
+        def run(**named: Any) -> Any:
+            result = function(**named)
             if inspect.isawaitable(result) and not inspect.iscoroutine(result):
                 return _as_coroutine(result)  # such as a future: the call lasts until it is done
             return result
@@ -255,30 +251,21 @@ class Highbar:
         return result
 
     def _run_tool(
-        self, name: str, args: Any, function: Any, call_id: str | None, run: Callable[[], Any]
+        self, name: str, args: Any, function: Any, call_id: str | None, run: Callable[..., Any]
     ) -> Any:
-        """Start a call that the function's own decorator, under any name, will join."""
-        stub = find_stub(name)
-        if stub is None and not self.active:
-            return run_in_call(Call(None), run)
-        decorated, fixed, may_yield, injected = None, frozenset[str](), False, {}
+        if not (STUB_FINDERS or self.active):
+            return run(**(args or {}))
+        spec = None
         with guard("look at a tool's function"):
             if callable(function):
-                decorated = parameters_if_decorated(body_of(function))
-                fixed, may_yield = bound_keywords(function), is_generator(function)
-                if decorated is not None:
-                    self._encoder.omit(tool_name(name).text, decorated.omitted)
-                names = injected_parameters(function)
-                if names and isinstance(args, Mapping):
-                    injected = {key: value for key, value in args.items() if key in names}
-                    args = {key: value for key, value in args.items() if key not in injected}
-        call = self.start_call(name, args, call_id=call_id, stub=stub)
-        state = state_of(call)
-        if state is not None:
-            state.withheld += injected_texts(injected)
-        if decorated is not None:
-            call.also_named(decorated.name, omit=fixed)
-        return run_in_call(call, run, may_yield=may_yield, tool=function)
+                spec = _describe_function(function, name, args)
+        tool = TracedTool(spec or ToolSpec(name), self._destination, self._encoder, _RUN_TOOL)
+        if FUNCTION_LISTENERS:
+            tool.make_known()
+        if type(args) is dict and spec is not None:
+            return tool.intercept(run, (), args, Options(call_id=call_id))
+        named = {} if args is None else args
+        return tool.intercept(lambda: run(**(args or {})), (), {}, Options(named, call_id))
 
     def start_call(
         self,
@@ -291,10 +278,11 @@ class Highbar:
         context: Mapping[str, Any] | None = None,
         namespace: str | None = None,
         omit: Iterable[str] = (),
-        stub: Stub | None = NOT_GIVEN,
         join: bool | Mapping[str, Any] = False,
     ) -> Call:
         """Record that a call begins, and return the handle that ends it.
+
+        A tool that a test has stubbed stops that test here. Nothing else makes this method raise.
 
         Args:
             fn: The tool's name.
@@ -306,56 +294,18 @@ class Highbar:
             namespace: The tool's namespace. A test may then also name it `namespace.fn`.
             omit: Keys of `args` that are no declared parameters, such as what the host fills in.
                 They stay out of the record, and out of any error that quotes them.
-            stub: For an adapter: what `find_stub` returned, which `Call.run` then runs in the
-                tool's place. Without this argument, a tool that a test has stubbed stops that
-                test here. Nothing else makes this method raise.
             join: For an adapter that may run inside another. With True, it merges with the call
                 directly around it, if their names match and no shared argument differs. A failure
                 of either is then the call's. In a server, pass the `Call.link` that the client
                 sent.
         """
-        stand_in = None
-        if stub is NOT_GIVEN:
-            stub = find_stub(fn, namespace)
+        if STUB_FINDERS and isinstance(fn, str):
+            stub = find_stub([f"{namespace}.{fn}", fn] if namespace else [fn])
             if stub is not None:
                 stub.refuse()
-        if stub is not None:
-            stand_in = partial(answer_like, stub=stub, args=self._by_name(fn, args, omit))
-        sink = self._destination.sink()
-        if sink is None:
-            return Call(None, stand_in)
-        try:
-            outer = state_of(parent) if isinstance(parent, Call) else parent
-            omitted = _read_names("omit", omit) if omit else []
-            state = start_call(
-                sink,
-                self._encoder,
-                fn,
-                args,
-                call_id=call_id,
-                parent=outer,
-                raw_args=raw_args,
-                context=context,
-                namespace=namespace,
-                omit=omitted,
-                is_stubbed=stub is not None,
-                join=join,
-                begin_turn=self._begin_serving,
-            )
-            return Call(state, stand_in)
-        except Exception as failure:
-            count_lost_record(sink, failure)
-            return Call(None, stand_in)
-
-    def _begin_serving(self, test: object, client_call_id: str | None) -> TurnState:
-        return begin_turn(self.turn(test=test), SCOPE.get().turn, serves=client_call_id)
-
-    def _by_name(self, tool: str, args: Any, omit: Iterable[str]) -> dict[str, Any]:
-        """Return the arguments that a stub is given: those that are recorded."""
-        if not isinstance(args, Mapping):
-            args = getattr(args, "__dict__", {})
-        left_out = {*_read_names("omit", omit), *self._encoder.omitted.get(tool, ())}
-        return {name: value for name, value in args.items() if name not in left_out}
+        outer = state_of(parent) if isinstance(parent, Call) else parent
+        options = {"parent": outer, "context": context, "join": join}
+        return report_call(self, fn, args, call_id, raw_args, namespace, omit, **options)
 
     def record(
         self,
@@ -443,6 +393,58 @@ class Highbar:
         """
         with guard("record a gap"):
             record_gap(self._destination, self._encoder, reason, tool)
+
+
+def report_call(
+    hb: Highbar,
+    fn: object,
+    args: Any,
+    call_id: object,
+    raw_args: object,
+    namespace: object,
+    omit: Iterable[str] = (),
+    **options: Any,
+) -> Call:
+    """Do as `hb.start_call` does, whether or not the tool is stubbed."""
+    sink, encoder = hb._destination.sink(), hb._encoder
+    if sink is None:
+        return Call(None)
+    try:
+        name, withheld = tool_name(fn), tuple[WithheldValues, ...]()
+        if omit and isinstance(args, dict):
+            left_out = _read_names("omit", omit)
+            withheld = (WithheldValues([(key, dict.get(args, key)) for key in left_out]),)
+            args = {key: value for key, value in args.items() if key not in left_out}
+        head = lines.join(
+            name.field(),
+            fields.call_id(call_id),
+            fields.namespace(namespace),
+            fields.arguments(encoder, name.text, args, raw_args),
+        )
+        request = Request(args, lambda: (head, withheld))
+        serve = turn_for_client(hb._destination, encoder)
+        view = View(name.text)
+        state = begin_reported_call(sink, encoder, view, request, serve, call_id=call_id, **options)
+    except Exception as failure:
+        count_lost_record(sink, failure)
+        return Call(None)
+    return Call(state)
+
+
+def _describe_function(function: Any, name: Any, args: Any) -> ToolSpec:
+    """What a partial has bound is the host's data, unless the call has it as an argument too."""
+    fixed = bound_keywords(function).difference(args if isinstance(args, Mapping) else ())
+
+    def make() -> ToolSpec:
+        return describe(ToolSpec(name), function, ToolParameters(function, injected=fixed))
+
+    is_method = inspect.ismethod(function)  # which is made anew each time
+    key = (tool_name(name).text, is_method, fixed)
+    return remembered(function.__func__ if is_method else function, key, make)
+
+
+def traced_tool(hb: Highbar, spec: ToolSpec, source: object) -> TracedTool:
+    return TracedTool(spec, hb._destination, hb._encoder, source)
 
 
 def destination_of(hb: Highbar) -> Destination:

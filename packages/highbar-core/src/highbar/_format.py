@@ -56,7 +56,7 @@ class Content(Enum):
 
     #: An object of the user's, of which `structure-only` keeps the tool and parameter names.
     MANIFEST = auto()
-    #: For `degraded` only, which both modes rewrite: a JSON Pointer can spell out the user's keys.
+    #: JSON Pointers, which both modes rewrite: one can spell out the user's keys.
     POINTERS = auto()
 
 
@@ -67,6 +67,7 @@ FIELDS: dict[str, Content] = {
     "type": Content.OWN_TEXT,
     "ts": Content.NUMBER,
     "degraded": Content.POINTERS,
+    "partial": Content.POINTERS,
     # Writers and their tools
     "sdk": Content.NAME,  # another writer may put any text here
     "pid": Content.NUMBER,
@@ -77,10 +78,12 @@ FIELDS: dict[str, Content] = {
     "count": Content.NUMBER,
     # Gaps
     "tool": Content.NAME,
+    "adapter": Content.NAME,
     "reason": Content.USER_DATA,
     # Calls
     "fn": Content.NAME,
     "alias": Content.NAME,
+    "aliases": Content.TOOL_NAMES,
     "namespace": Content.NAME,
     "call_id": Content.NAME,
     "id": Content.OWN_TEXT,
@@ -96,6 +99,8 @@ FIELDS: dict[str, Content] = {
     "unfinished": Content.NUMBER,
     "interrupted": Content.NUMBER,
     "stubbed": Content.NUMBER,
+    "bypassed": Content.NUMBER,
+    "remote": Content.NUMBER,
     # Turns, and the tags that they give to other records
     "message": Content.USER_DATA,
     "response": Content.USER_DATA,
@@ -149,23 +154,24 @@ SNAPSHOT_FIELDS: dict[str, Content] = {
 
 #: The fields that a record of any type may have.
 COMMON_FIELDS = (
-    *("v", "type", "ts", "context", "turn_id", "degraded", "run"),
+    *("v", "type", "ts", "context", "turn_id", "degraded", "partial", "run"),
     *("uncounted", "background", "job", "serves", "source_file"),
 )
 
 _CALL_FIELDS = (
-    *("fn", "namespace", "args", "raw_args"),
-    *("id", "parent_id", "same_as", "call_id", "stubbed"),
+    *("fn", "alias", "aliases", "namespace", "args", "raw_args"),
+    *("id", "parent_id", "same_as", "call_id", "stubbed", "bypassed", "remote"),
 )
 
 #: Each type of record, and its other fields.
 RECORD_TYPES: dict[str, tuple[str, ...]] = {
     "hello": ("sdk", "pid", "writer", "tools"),
     "tools": ("names", "params", "writer"),
+    "undeclared": ("names", "adapter", "writer"),
     "tool_start": _CALL_FIELDS,
     "tool": (
         *_CALL_FIELDS,
-        *("alias", "result", "error", "started_at", "ended_at", "unfinished", "interrupted"),
+        *("result", "error", "started_at", "ended_at", "unfinished", "interrupted"),
     ),
     "llm": (
         *("model", "provider", "input_tokens", "output_tokens", "cache_tokens"),
@@ -182,7 +188,7 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
         *("message", "response", "usage", "error", "status"),
         *("records", "inherited_test", "handoff_id"),
     ),
-    "gap": ("reason", "tool", "parent_id", "writer", "id"),
+    "gap": ("reason", "tool", "adapter", "parent_id", "writer", "id"),
     "lost": ("count", "id"),
     "run_configured": ("agentId", "manifest"),  # the first event of a live recorder
 }
@@ -191,4 +197,4 @@ CALL_TYPES = ("tool", "tool_start")
 TURN_TYPES = ("turn", "turn_start")
 #: The records that tell what an agent did, as against what a writer declared or lost.
 ACTIVITY_TYPES = (*CALL_TYPES, "llm", "witnessed", "withdrawn", "handoff", *TURN_TYPES)
-DECLARATION_TYPES = ("hello", "tools")
+DECLARATION_TYPES = ("hello", "tools", "undeclared")

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ._call import Call
-from ._client import Highbar
+from ._client import Highbar, report_call
 from ._encoding.json_text import structured
 from ._guard import guard
 from ._recording.call_state import NOT_GIVEN
@@ -87,9 +87,7 @@ def begin_provider_call(
     if isinstance(args, (str, list, int, float)):
         raw_args = args
         args = None
-    return hb.start_call(
-        name, args, call_id=call_id, raw_args=raw_args, namespace=namespace, stub=None
-    )
+    return report_call(hb, name, args, call_id, raw_args, namespace, join=False)
 
 
 def end_provider_call(call: Call, status: str | None, result: Any, error: Any) -> None:

@@ -1,72 +1,34 @@
-"""Helpers for the authors of tool adapters. Middleware builds on `highbar.http`."""
+"""What a tool adapter is built from. Middleware builds on `highbar.http`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from ._call import Call, state_of
-from ._client import Highbar, withdraw_request
-from ._dispatch.request import ToolRequest
-from ._dispatch.results import result_handler
 from ._encoding.converters import forget_converters
-from ._encoding.json_text import structured, to_json
 from ._frameworks import INJECTED, INTERRUPTS
-from ._guard import describe_error, guard
-from ._provider_calls import read_item, record_provider_call
-from ._provider_items import ProviderItems, command_error
+from ._guard import guard
+from ._integration import Integration
+from ._interceptor import Interceptor, check_highbar
 from ._recording.scope import CALL_FINDERS
-from ._tools.schemas import Definition, read_definition
-from ._tools.signature import Signature
-from ._tools.stubs import find_stub, on_stub
+from ._tools.spec import Outcome, ToolSpec
 
 __all__ = [
-    "Definition",
-    "ProviderItems",
-    "Signature",
-    "ToolRequest",
-    "Toolbox",
-    "add_call_finder",
+    "Integration",
+    "Interceptor",
+    "Outcome",
+    "ToolSpec",
     "check_highbar",
-    "command_error",
-    "describe_error",
-    "find_stub",
     "guard",
-    "on_stub",
-    "read_definition",
-    "read_item",
-    "record_provider_call",
     "register_framework",
-    "result_handler",
-    "structured",
-    "to_json",
-    "withdraw_request",
 ]
-
-if TYPE_CHECKING:
-    from ._dispatch.toolbox import Toolbox
-else:
-
-    def __getattr__(name: str) -> type:
-        """Load `Toolbox` on first use, since it needs asyncio and most adapters do not need it."""
-        if name == "Toolbox":
-            from ._dispatch.toolbox import Toolbox
-
-            return Toolbox
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-
-def add_call_finder(find: Callable[[], Call | None]) -> None:
-    """Tell core how to find an adapter's open call, where it cannot be a `with` block.
-
-    Args:
-        find: Returns the call that the running code is inside, or None. Add it once in a process.
-    """
-    CALL_FINDERS.append(lambda: state_of(find()))
 
 
 def register_framework(
-    *, injected: Iterable[type] = (), interrupts: Iterable[type[BaseException]] = ()
+    *,
+    injected: Iterable[type] = (),
+    interrupts: Iterable[type[BaseException]] = (),
+    find_call: Callable[[], Call | None] | None = None,
 ) -> None:
     """Tell core about a framework's classes and their subclasses, for the whole process.
 
@@ -76,6 +38,8 @@ def register_framework(
             tool that is decorated from now on.
         interrupts: Exceptions that pause for a human or hand over control. A call that raises
             one is recorded as interrupted, and not as failed.
+        find_call: For a framework of callbacks, where a call cannot be a `with` block: returns
+            the call that the running code is inside, or None. Give it once in a process.
     """
     if isinstance(injected, type) or isinstance(interrupts, type):
         raise TypeError("injected= and interrupts= take lists of classes")
@@ -89,13 +53,5 @@ def register_framework(
     INJECTED.register(injected)
     INTERRUPTS.register(interrupts)
     forget_converters()
-
-
-def check_highbar(hb: object) -> None:
-    """Raise `TypeError` at set-up if an adapter's first argument is not a `Highbar`.
-
-    Args:
-        hb: What the user passed.
-    """
-    if not isinstance(hb, Highbar):
-        raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
+    if find_call is not None:
+        CALL_FINDERS.append(lambda: state_of(find_call()))

@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from highbar.adapter import read_item, structured
+from highbar.providers import read_item, structured
 
 Block = dict[str, Any]
 

@@ -2,22 +2,24 @@
 
 from __future__ import annotations
 
+import inspect
 from typing import Any, Self
 from uuid import UUID
 
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.outputs import LLMResult
+from langchain_core.tools import BaseTool
 
 from highbar import Call, Highbar
-from highbar.adapter import check_highbar, find_stub, guard
+from highbar.adapter import Interceptor, Outcome, ToolSpec, guard
 
-from . import _namespaces, _open_runs, _structured_output
+from . import _open_runs, _structured_output
 from ._bound_tools import record_gaps_for_unseen_tools
 from ._model_calls import ai_messages, record_model_call
-from ._outcomes import Outcome, error_to_record, read_output
-from ._registry import ToolRegistry, args_of_run
-from ._stubs import replace_body
-from ._tools import KnownTool, read_tools
+from ._outcomes import error_to_record, read_output
+from ._registry import ToolRegistry
+from ._tool_runs import by_name, describe_run, first_spec
+from ._tools import Described, read_tools
 
 
 class CallbackHandler(BaseCallbackHandler):
@@ -33,8 +35,7 @@ class CallbackHandler(BaseCallbackHandler):
     run_inline = True  # LangChain then calls it in order, and in the caller's context
 
     def __init__(self, hb: Highbar, *, tools: Any = None) -> None:
-        check_highbar(hb)
-        self._registry: ToolRegistry | None = ToolRegistry(hb)
+        self.registry: ToolRegistry | None = ToolRegistry(Interceptor(hb))
         self._undeclared_tools = read_tools(tools)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -42,64 +43,48 @@ class CallbackHandler(BaseCallbackHandler):
 
     def _active_registry(self) -> ToolRegistry | None:
         """Declare any tools that are waiting. Return None if nothing is being recorded."""
-        registry = self._registry
+        registry = self.registry
         if registry is None:
             return None
         if self._undeclared_tools:
             registry.add(self._undeclared_tools)
             self._undeclared_tools = []
-        if not registry.hb.active:
+        if not registry.interceptor.active:
             return None
         return registry
 
     def _record_gap(self, reason: str) -> None:
-        if self._registry is not None:
-            self._registry.hb.record_gap(reason)
+        if self.registry is not None:
+            self.registry.hb.record_gap(reason)
 
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
     ) -> None:
-        start_event, serialized = serialized, serialized or {}
-        name = serialized.get("name") or kwargs.get("name") or ""
-        stub = find_stub(name)
-        if stub is not None and self._registry is not None:  # even if the recording below fails
-            replace_body(name, stub, None)
         with guard("record the start of a LangChain tool", on_failure=self._record_gap):
-            registry = self._active_registry()
-            if registry is None:
+            registry, everywhere = self._active_registry(), GLOBAL_HANDLER.registry
+            if registry is None or (everywhere and everywhere.hb.traces == registry.hb.traces):
                 return
-            hb = registry.hb
             call_id = kwargs.get("tool_call_id")
             # Find the parent first: this run may reuse the parent's id, and then replaces it.
-            parent = _parent_call(hb, kwargs.get("parent_run_id"))
-            run = _open_runs.start_tool(run_id, start_event, call_id)
-            if hb.traces in run.calls:
+            parent = _parent_call(registry.hb, kwargs.get("parent_run_id"))
+            run = _open_runs.start_tool(run_id, serialized, call_id)
+            if registry.hb.traces in run.calls:
                 return  # another handler is recording it in the same file
 
-            tool = registry.find(name, serialized.get("description"))
-            args = args_of_run(tool, kwargs.get("inputs"), input_str)
-            hidden: set[str] = set()
+            name = (serialized or {}).get("name") or kwargs.get("name") or ""
+            tool = _running_tool(name)
+            described = Described({"_run": ToolSpec.from_schema(name, None)}, "input")
             if tool is not None:
-                hidden = args.keys() - registry.visible_args(name, args).keys()
-            namespace = _namespaces.namespace_of_run(registry, name, call_id)
-            stub = find_stub(name, namespace)
-            if stub is not None:
-                visible = {key: value for key, value in args.items() if key not in hidden}
-                if not replace_body(name, stub, visible):
-                    stub = None  # it will really run, and the test will say so
-            call = hb.start_call(
-                name,
-                args,
+                described = describe_run(registry, tool, call_id)
+                registry.interceptor.declare(*described.specs.values())
+            sent = input_str if kwargs.get("inputs") is None else kwargs["inputs"]
+            run.calls[registry.hb.traces] = registry.interceptor.expect(
+                first_spec(described),
+                by_name(described, sent),
                 call_id=call_id,
+                at_once=True,
                 parent=parent,
-                namespace=namespace,
-                omit=hidden,
-                stub=stub,
             )
-            run.calls[hb.traces] = call
-            if tool is not None:
-                for function in tool.functions:
-                    call.also_named(function.name, omit=tool.injected)
 
     def on_tool_end(self, output: Any, *, run_id: UUID, **kwargs: Any) -> None:
         run = _open_runs.tools.pop(run_id, None)
@@ -109,7 +94,7 @@ class CallbackHandler(BaseCallbackHandler):
         with guard("unwrap a LangChain tool's result"):
             outcome = read_output(output, run.call_id)
         for call in run.calls.values():
-            call.end(result=outcome.result, error=outcome.error)
+            call.end(outcome.result, outcome.error)
 
     def on_tool_error(self, error: BaseException, *, run_id: UUID, **kwargs: Any) -> None:
         run = _open_runs.tools.pop(run_id, None)
@@ -180,25 +165,39 @@ class GlobalHandler(CallbackHandler):
     """
 
     def __init__(self) -> None:
-        self._registry = None
+        self.registry = None
         self._undeclared_tools = []
 
     def __reduce__(self) -> str:
         """It is in every run's config, and apps pickle those. So it is pickled by its name."""
         return "GLOBAL_HANDLER"
 
-    def switch_on(self, hb: Highbar, tools: list[KnownTool]) -> None:
-        registry = self._registry
-        if registry is None or registry.hb is not hb:
-            registry = ToolRegistry(hb)
+    def on_tool_start(self, *args: Any, **kwargs: Any) -> None:
+        """`instrument` sees tools' runs from closer by."""
+
+    def switch_on(self, interceptor: Interceptor, tools: list[BaseTool | ToolSpec]) -> None:
+        registry = self.registry
+        if registry is None or registry.interceptor is not interceptor:
+            registry = ToolRegistry(interceptor)
         registry.add(tools)
-        self._registry = registry
+        self.registry = registry
 
     def switch_off(self) -> None:
-        self._registry = None
+        self.registry = None
 
 
 GLOBAL_HANDLER = GlobalHandler()
+
+
+def _running_tool(name: str) -> BaseTool | None:
+    """A callback is given only a tool's name. The tool itself is among the callers."""
+    frame = inspect.currentframe()
+    while frame is not None:
+        if frame.f_code.co_qualname in ("BaseTool.run", "BaseTool.arun"):
+            tool: BaseTool = frame.f_locals["self"]
+            return tool if tool.name == name else None
+        frame = frame.f_back
+    return None
 
 
 def _parent_call(hb: Highbar, parent_run_id: UUID | None) -> Call | None:

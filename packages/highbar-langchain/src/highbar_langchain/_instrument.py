@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
+from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 
 from highbar import Highbar
-from highbar.adapter import check_highbar
+from highbar.adapter import Integration, Interceptor, check_highbar, guard
 
 from ._handler import GLOBAL_HANDLER
+from ._tool_runs import ToolRun
 from ._tools import read_tools
-
-_HANDLER = GLOBAL_HANDLER  # a config that was pickled under 0.1.0 looks for it by this name
 
 
 def instrument(hb: Highbar, *, tools: Any = None) -> None:
@@ -28,13 +29,15 @@ def instrument(hb: Highbar, *, tools: Any = None) -> None:
             at once.
     """
     check_highbar(hb)
-    GLOBAL_HANDLER.switch_on(hb, read_tools(tools))
+    found = read_tools(tools)
+    GLOBAL_HANDLER.switch_on(_INTEGRATION.instrument(hb), found)
     _register_hook_once()
 
 
 def uninstrument() -> None:
     """Undo `instrument`. Calls that are running are still recorded to their end."""
     GLOBAL_HANDLER.switch_off()
+    _INTEGRATION.uninstrument()
 
 
 @cache
@@ -42,3 +45,49 @@ def _register_hook_once() -> None:
     # The handler is the variable's default, because other threads would not see a `set()`.
     variable: ContextVar[Any] = ContextVar("highbar_langchain", default=GLOBAL_HANDLER)
     register_configure_hook(variable, inheritable=True)
+
+
+def _begin(interceptor: Interceptor, tool: BaseTool, sent: Any, call_id: Any) -> ToolRun | None:
+    registry = GLOBAL_HANDLER.registry
+    if registry is not None and interceptor.active:
+        with guard("follow a LangChain tool", on_failure=interceptor.hb.record_gap):
+            return ToolRun(registry, tool, sent, call_id)
+    return None
+
+
+def _run(
+    interceptor: Interceptor,
+    original: Callable[..., Any],
+    tool: BaseTool,
+    /,
+    tool_input: Any,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    run = _begin(interceptor, tool, tool_input, options.get("tool_call_id"))
+    if run is None:
+        return original(tool, tool_input, *args, **options)
+    with run:
+        return run.returned(original(run.tool, tool_input, *args, **options))
+
+
+async def _arun(
+    interceptor: Interceptor,
+    original: Callable[..., Any],
+    tool: BaseTool,
+    /,
+    tool_input: Any,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    run = _begin(interceptor, tool, tool_input, options.get("tool_call_id"))
+    if run is None:
+        return await original(tool, tool_input, *args, **options)
+    with run:
+        return run.returned(await original(run.tool, tool_input, *args, **options))
+
+
+_INTEGRATION = Integration(
+    "highbar-langchain",
+    {"langchain_core.tools:BaseTool.run": _run, "langchain_core.tools:BaseTool.arun": _arun},
+)

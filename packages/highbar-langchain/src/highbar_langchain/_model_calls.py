@@ -8,8 +8,8 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 
-from highbar import Highbar
-from highbar.adapter import find_stub, guard, structured, withdraw_request
+from highbar.adapter import ToolSpec, guard
+from highbar.providers import withdraw_request
 
 from ._blocks import SortedBlocks, as_request, sort_blocks
 from ._namespaces import add_namespaces
@@ -25,8 +25,8 @@ def record_model_call(
     hb = registry.hb
     messages = ai_messages(response)
     invalid_requests = _invalid_requests(messages)
-    requested = _valid_requests(registry, messages) + invalid_requests
-    requested += _legacy_requests(registry, messages)
+    requested = _valid_requests(messages) + invalid_requests
+    requested += _legacy_requests(messages)
 
     blocks = SortedBlocks()
     with guard("read a message's content blocks", on_failure=hb.record_gap):
@@ -52,7 +52,7 @@ def record_model_call(
         withdraw_request(hb, answer["fn"], answer["call_id"])
     if error is None:  # after an error, the arguments may just have been cut off
         for request in invalid_requests:
-            _record_invalid_call(hb, request)
+            _record_invalid_call(registry, request)
     with guard("record the tools that the provider ran", on_failure=hb.record_gap):
         record_provider_blocks(hb, blocks)
 
@@ -69,13 +69,9 @@ def ai_messages(response: LLMResult | None) -> list[AIMessage]:
     return messages
 
 
-def _valid_requests(registry: ToolRegistry, messages: list[AIMessage]) -> list[dict[str, Any]]:
-    requests = []
-    for message in messages:
-        for call in message.tool_calls:
-            args = registry.visible_args(call["name"], call["args"])
-            requests.append({"fn": call["name"], "args": args, "call_id": call["id"]})
-    return requests
+def _valid_requests(messages: list[AIMessage]) -> list[dict[str, Any]]:
+    calls = [call for message in messages for call in message.tool_calls]
+    return [{"fn": call["name"], "args": call["args"], "call_id": call["id"]} for call in calls]
 
 
 def _invalid_requests(messages: list[AIMessage]) -> list[dict[str, Any]]:
@@ -89,14 +85,13 @@ def _invalid_requests(messages: list[AIMessage]) -> list[dict[str, Any]]:
     return requests
 
 
-def _record_invalid_call(hb: Highbar, request: dict[str, Any]) -> None:
-    name = request["fn"]
-    stub = find_stub(name)  # or it would look like a real run of a stubbed tool
-    call = hb.start_call(name, raw_args=request["raw_args"], call_id=request["call_id"], stub=stub)
+def _record_invalid_call(registry: ToolRegistry, request: dict[str, Any]) -> None:
+    spec = ToolSpec(request["fn"])
+    call = registry.interceptor.expect(spec, request["raw_args"], call_id=request["call_id"])
     call.end(error="InvalidToolCall: LangChain could not read the arguments")
 
 
-def _legacy_requests(registry: ToolRegistry, messages: list[AIMessage]) -> list[dict[str, Any]]:
+def _legacy_requests(messages: list[AIMessage]) -> list[dict[str, Any]]:
     """Return each `function_call`, which LangChain leaves out of `tool_calls`."""
     requests = []
     for message in messages:
@@ -106,8 +101,7 @@ def _legacy_requests(registry: ToolRegistry, messages: list[AIMessage]) -> list[
         name = call["name"]
         if any(each["name"] == name for each in (*message.tool_calls, *message.invalid_tool_calls)):
             continue  # some integrations repeat a tool call here
-        args = registry.visible_args(name, structured(call.get("arguments") or {}))
-        requests.append(as_request(name, args, call_id=None))
+        requests.append(as_request(name, call.get("arguments") or {}, call_id=None))
     return requests
 
 

@@ -24,7 +24,7 @@ def add_namespaces(
         known = registry.namespaces_of(name)
         if not known:
             continue
-        possible = {tool.namespace for tool in run.bound if tool.definition.name == name}
+        possible = {tool.namespace for tool in run.bound if tool.name == name}
         if stated.get(call_id) in known:
             possible = {stated[call_id]}
         elif None in possible:

@@ -15,10 +15,9 @@ from uuid import UUID
 from langchain_core.runnables.config import var_child_runnable_config
 
 from highbar import Call
-from highbar.adapter import add_call_finder
+from highbar.adapter import ToolSpec, register_framework
 
 from ._registry import ToolRegistry
-from ._tools import KnownTool
 from ._usage import StreamFacts
 
 # The size limit of each table. Before langchain-core 1.8, a cancelled run never reports its end.
@@ -51,7 +50,7 @@ class ModelRun:
     context: Context = field(default_factory=copy_context)
     started: float = field(default_factory=perf_counter)
     #: The function tools that are bound to the model.
-    bound: list[KnownTool] = field(default_factory=list)
+    bound: list[ToolSpec] = field(default_factory=list)
     #: The name of the schema that `with_structured_output` bound as if it were a tool.
     output_schema: str | None = None
     stream: StreamFacts = field(default_factory=StreamFacts)
@@ -132,4 +131,4 @@ def _current_call() -> Call | None:
 
 # A callback returns before the tool runs, so it cannot put a `with` block around it. This is how
 # a function under `@hb.tool` finds the call that it is inside.
-add_call_finder(_current_call)
+register_framework(find_call=_current_call)

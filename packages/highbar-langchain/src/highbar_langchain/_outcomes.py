@@ -3,25 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.messages.tool import ToolOutputMixin
 from pydantic import ValidationError
 
-from highbar.adapter import structured
+from highbar.adapter import Outcome
+from highbar.providers import structured
 
 # What a text block may hold beside its text. A dict with any other key is the tool's own data.
 _TEXT_BLOCK_KEYS = {"type", "text", "id", "index", "annotations", "extras", "cache_control"}
 
 
-class Outcome(NamedTuple):
-    result: Any = None
-    error: Any = None
-
-
-def read_output(output: Any, call_id: str | None) -> Outcome:
+def read_output(output: Any, call_id: str | None, has_artifact: bool = False) -> Outcome:
     """Unwrap what a tool returned. LangChain reports a handled error as output too."""
+    if has_artifact and isinstance(output, tuple) and len(output) == 2:
+        output, artifact = output
+        if artifact is not None:
+            return Outcome({"content": _parsed(output), "artifact": artifact})
     reply = _find_reply(output, call_id)
     if reply is None:
         return Outcome(result=_parsed(output))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from highbar import Call, Highbar
-from highbar.adapter import read_item, record_provider_call, structured
+from highbar.providers import read_item, record_provider_call, structured
 
 from ._blocks import Block, SortedBlocks
 from ._open_runs import remember
@@ -66,9 +66,12 @@ def _record_server_tool(hb: Highbar, call: Block, result: Block | None) -> None:
 
     key = (hb.traces, call.get("id"))
     if result is None:
-        started = hb.start_call(name, args, call_id=call_id, raw_args=raw_args, stub=None)
-        started.abandon()  # an end may still follow, and supersedes this
-        remember(_awaiting_result, key, started)
+        # It is unfinished. An end may still follow, and supersedes that.
+        started = record_provider_call(
+            hb, name, args, call_id=call_id, raw_args=raw_args, status=None
+        )
+        if started is not None:
+            remember(_awaiting_result, key, started)
         return
     _awaiting_result.pop(key, None)
 

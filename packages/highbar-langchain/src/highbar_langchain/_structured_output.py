@@ -12,7 +12,7 @@ from uuid import UUID
 
 from langchain_core.messages import AIMessage, ToolCall, ToolMessage
 
-from highbar.adapter import withdraw_request
+from highbar.providers import withdraw_request
 
 from ._open_runs import ModelRun, remember
 

@@ -1,59 +1,47 @@
-"""Finding the tools in what the user passed as `tools=`."""
+"""Finding the tools in what the user passed as `tools=`, and describing them."""
 
 from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, StructuredTool, Tool
 from langchain_core.tools import tool as make_tool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langchain_core.utils.pydantic import get_fields
 
-from highbar.adapter import Definition, Signature, read_definition
+from highbar.adapter import ToolSpec
+from highbar.providers import read_definition
+
+from ._outcomes import read_output
 
 # Where a ToolNode, an agent, a graph, a sequence, a binding or a fallback keeps its parts.
 _CHILD_ATTRIBUTES = ("tools_by_name", "tools", "nodes", "steps", "bound", "runnable")
+#: By method, the attribute in which LangChain's own classes have the function that it calls.
+_FUNCTIONS = {"_run": "func", "_arun": "coroutine"}
 
 
-class Unknown:
-    """A default that cannot be known. Core records it as "<Unknown>", and marks it degraded."""
+class Described(NamedTuple):
+    #: By the name of each method that runs the tool's own code.
+    specs: dict[str, ToolSpec]
+    #: The model's name for a bare string.
+    first_parameter: str
 
 
-UNKNOWN = Unknown()
-
-
-@dataclass(frozen=True)
-class KnownTool:
-    definition: Definition
-    #: Its sync and async functions. There are none if only its schema was seen.
-    functions: tuple[Signature, ...] = ()
-    #: The arguments that its `args_schema` marks as injected, which `@hb.tool` cannot see.
-    injected: frozenset[str] = frozenset()
-    #: The namespace that it was offered in. LangChain runs it by its own name all the same.
-    namespace: str | None = None
-
-
-def read_tools(given: Any) -> list[KnownTool]:
+def read_tools(given: Any) -> list[BaseTool | ToolSpec]:
     """Raise `TypeError` for what cannot be read, since skipping it would leave tools undeclared."""
     if given is None:
         return []
     if isinstance(given, (list, tuple, set)):
-        tools = []
-        for item in given:
-            tools += read_tools(item)
-        return tools
-    if isinstance(given, BaseTool):
-        return [_read_tool(given)]
+        return [tool for item in given for tool in read_tools(item)]
     if isinstance(given, Mapping):
-        return read_schema(given)
+        return list(read_schema(given))
     if inspect.isroutine(given) and given.__doc__:  # LangChain requires the docstring
-        return [_read_tool(make_tool(given))]
+        return [make_tool(given)]
 
-    tools = [_read_tool(tool) for tool in _find_tools(given, seen=set())]
+    tools: list[BaseTool | ToolSpec] = list(_find_tools(given, seen=set()))
     if not tools:
         raise TypeError(
             "tools= takes a list of tools, a ToolNode, or an agent or graph that has a ToolNode. "
@@ -62,17 +50,16 @@ def read_tools(given: Any) -> list[KnownTool]:
     return tools
 
 
-def read_schema(schema: Mapping[str, Any]) -> list[KnownTool]:
+def read_schema(schema: Mapping[str, Any]) -> list[ToolSpec]:
     """Return the tools in one item of a request's `tools`, each under the name that it runs by."""
-    namespace = None
-    if schema.get("type") == "namespace":
-        namespace = schema.get("namespace", schema).get("name")
-    tools = []
-    for definition in read_definition(schema):
-        if namespace is not None:
-            definition.name = definition.name.removeprefix(f"{namespace}.")
-        tools.append(KnownTool(definition, namespace=namespace))
-    return tools
+    specs = read_definition(schema)
+    if schema.get("type") != "namespace":
+        return specs
+    namespace = schema.get("namespace", schema).get("name")
+    return [
+        ToolSpec(each.name.removeprefix(f"{namespace}."), params=each.params, namespace=namespace)
+        for each in specs
+    ]
 
 
 def _find_tools(runnable: Any, seen: set[int]) -> Iterator[BaseTool]:
@@ -93,31 +80,41 @@ def _find_tools(runnable: Any, seen: set[int]) -> Iterator[BaseTool]:
             yield from _find_tools(child, seen)
 
 
-def _read_tool(tool: BaseTool) -> KnownTool:
+def holds_a_function(tool: BaseTool, method: str) -> bool:
+    """Whether this method is LangChain's own, and only calls `func` or `coroutine`."""
+    return getattr(type(tool), method) in (getattr(StructuredTool, method), getattr(Tool, method))
+
+
+def describe(tool: BaseTool, namespace: str | None) -> Described:
     all_fields = _schema_fields(tool.args_schema)
     model_fields = all_fields  # those that the model fills in
-    parameters = None
+    schema: dict[str, Any] = {}
     with suppress(Exception):  # an argument may have a type that JSON Schema cannot describe
         model_fields = _schema_fields(tool.tool_call_schema)
-        parameters = convert_to_openai_tool(tool)["function"]["parameters"]
-    schema = {"name": tool.name, "description": tool.description, "parameters": parameters}
+        schema = convert_to_openai_tool(tool)["function"]["parameters"]
     if (tool.metadata or {}).get("type") == "custom_tool":  # it takes free text
-        schema["type"] = "custom"
-    (definition,) = read_definition(schema)
-    for name, field in model_fields.items():
-        # On langchain-core 1.2, only the field in `args_schema` keeps its factory.
-        if all_fields.get(name, field).default_factory:
-            definition.defaults[name] = UNKNOWN
-    injected = frozenset(all_fields.keys() - model_fields.keys())
-    return KnownTool(definition, _signatures_of(tool), injected)
+        schema = {"properties": {"__arg1": {}}, "required": ["__arg1"]}
+    listed = list(schema.get("properties", ()))
+    injected = {*all_fields, "callbacks", "run_manager"}.difference(model_fields, listed)
+    has_artifact = tool.response_format == "content_and_artifact"  # as every MCP tool has
 
+    def as_result(answer: Any) -> Any:
+        return (answer, None) if has_artifact and not isinstance(answer, tuple) else answer
 
-def _signatures_of(tool: BaseTool) -> tuple[Signature, ...]:
-    attributes = ("_run", "_arun")  # what a subclass of `BaseTool` implements
-    if hasattr(tool, "func"):
-        attributes = ("func", "coroutine")
-    functions = [getattr(tool, attribute, None) for attribute in attributes]
-    return tuple(Signature(function) for function in functions if function)
+    specs = {}
+    for method, attribute in _FUNCTIONS.items():
+        function = getattr(tool, attribute if holds_a_function(tool, method) else method)
+        if function is not None and getattr(function, "__func__", None) is not BaseTool._arun:
+            specs[method] = ToolSpec.from_function(
+                function,
+                tool.name,
+                schema=schema,
+                injected=injected,
+                namespace=namespace,
+                read_result=lambda output: read_output(output, None, has_artifact),
+                as_result=as_result,
+            )
+    return Described(specs, next(iter(listed), "input"))
 
 
 def _schema_fields(schema: Any) -> Mapping[str, Any]:

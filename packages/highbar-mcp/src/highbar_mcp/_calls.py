@@ -2,68 +2,125 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 from mcp import MCPError
 from mcp.types import CallToolResult
 
-from highbar import Call, Highbar
-from highbar.adapter import find_stub, guard, structured
+from highbar import Call
+from highbar.adapter import Interceptor, Outcome, ToolSpec, guard
 
-from ._results import Outcome, make_failure, make_result, read_result
-from ._tools import Tools
+from ._results import make_failure, read_result, read_task, task_id_in
+from ._tools import why_refused
+
+T = TypeVar("T")
 
 #: The key in a request's `_meta` that holds the client's `Call.link`.
 META_KEY = "highbar"
+_MAX_TASKS = 10_000
+
+#: The tool whose function an `MCPServer` in this process is about to run. A stub waits for that
+#: function, and so answers after the server's validation.
+IN_PROCESS: ContextVar[str | None] = ContextVar("highbar_mcp.in_process", default=None)
+
+
+@contextmanager
+def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
+    token = variable.set(value)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # a coroutine that is collected is closed in any context
+            variable.reset(token)
+
+
+class Tasks:
+    """The calls that a server has answered with a task. Each ends with its task."""
+
+    def __init__(self) -> None:
+        self._calls: dict[str, Call] = {}
+
+    def add(self, task_id: str, call: Call) -> None:
+        self._calls[task_id] = call
+        if len(self._calls) > _MAX_TASKS:
+            self._calls.pop(next(iter(self._calls))).abandon()
+
+    def note(self, task_id: Any, reply: Any) -> None:
+        """Take a reply to `tasks/get`."""
+        if task_id in self._calls:
+            with guard("read an MCP task"):
+                outcome = read_task(reply)
+                if outcome is not None:
+                    _end(self._calls.pop(task_id), outcome)
+
+
+def _end(call: Call, outcome: Outcome) -> None:
+    call.end(outcome.result, outcome.error, outcome.interrupted)
 
 
 async def record_call(
-    hb: Highbar,
-    tools: Tools,
-    name: str,
+    interceptor: Interceptor,
+    spec: ToolSpec,
     arguments: Any,
-    proceed: Callable[[Call], Awaitable[Any]],
+    send: Callable[[Call], Awaitable[Any]],
+    tasks: Tasks,
     *,
     link: Mapping[str, Any] | None = None,
     from_stub: Callable[[CallToolResult], Any] = lambda result: result,
+    begun: Call | None = None,
 ) -> Any:
-    """Return or raise what `proceed` does, or what a test's stub does in its place."""
-    stub = find_stub(name)
-    with guard("fill in an MCP tool's defaults"):
-        arguments = tools.with_defaults(name, arguments)
-    call = hb.start_call(name, arguments, stub=stub, join=link or True)
+    """Return or raise what `send` does, or what a test's stub does in its place.
+
+    `begun` is the call of a request that is being sent again.
+    """
+    if interceptor.steps_in(spec) and IN_PROCESS.get() != spec.name:
+        return await _step_in(interceptor, spec, arguments, send, link, from_stub)
+    call = begun or interceptor.expect(spec, arguments, at_once=True, link=link)
     with call:
-        if stub is not None:
-            return from_stub(await _ask_stub(call, tools.output_schema(name)))
-        reply = await proceed(call)
-        if call.id is not None:
-            _end(call, reply)
-        return reply
-
-
-def _end(call: Call, reply: Any) -> None:
-    outcome = Outcome(error="highbar could not read the result")  # it may report a failure
-    with guard("read an MCP tool's result"):
-        outcome = read_result(reply)
-    call.end(*outcome)
-
-
-async def _ask_stub(call: Call, output_schema: Mapping[str, Any]) -> CallToolResult:
-    def unwrap(value: Any) -> None:
-        if isinstance(value, CallToolResult):
-            _end(call, value)
+        reply = await send(call)
+        task_id = task_id_in(reply)
+        if task_id is None:
+            end_with_reply(call, reply)
         else:
-            call.result = structured(value)
+            tasks.add(task_id, call)
+            call.leave_open()
+    return reply
+
+
+def end_with_reply(call: Call, reply: Any) -> None:
+    outcome = Outcome(error="highbar could not read the result")  # it may report a failure
+    if call.id is not None:
+        with guard("read an MCP tool's result"):
+            outcome = read_result(reply)
+        _end(call, outcome)
+
+
+async def _step_in(
+    interceptor: Interceptor,
+    spec: ToolSpec,
+    arguments: Any,
+    send: Callable[[Call], Awaitable[Any]],
+    link: Mapping[str, Any] | None,
+    from_stub: Callable[[CallToolResult], Any],
+) -> Any:
+    problem = why_refused(spec, arguments)
+    if problem is not None:
+        interceptor.expect(spec, arguments, link=link).end(error=problem)
+        return from_stub(make_failure(problem))
+    is_sent = False
+
+    async def proceed() -> Any:
+        nonlocal is_sent
+        is_sent = True
+        return await send(interceptor.current_call)
 
     try:
-        value = await call.run(_never_run, on_result=unwrap)
-    except MCPError:
-        raise
+        reply = await interceptor.aintercept(spec, arguments, proceed, link=link)
     except Exception as error:
-        return make_failure(error)
-    return make_result(value, output_schema)
-
-
-async def _never_run() -> None:
-    """Stands for the tool in `Call.run`, which runs the stub instead, and as async as this is."""
+        if is_sent or isinstance(error, MCPError):
+            raise
+        reply = make_failure(error)
+    return reply if is_sent else from_stub(reply)

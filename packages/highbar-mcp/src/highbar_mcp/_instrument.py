@@ -1,100 +1,161 @@
-"""`instrument`: wrapping the two methods that every MCP client in the process goes through."""
+"""`instrument`: wrapping the methods that every MCP client in the process goes through."""
 
 from __future__ import annotations
 
-import functools
-import inspect
 from collections.abc import Callable
-from importlib.metadata import version
+from contextvars import ContextVar
 from typing import Any
-from weakref import WeakKeyDictionary
 
-from mcp import ClientSession
+from mcp import MCPError
+from mcp.server import MCPServer
 
 from highbar import Call, Highbar
-from highbar.adapter import check_highbar, guard
+from highbar.adapter import Integration, Interceptor, guard
 
-from ._calls import META_KEY, record_call
+from . import _functions
+from ._calls import IN_PROCESS, META_KEY, Tasks, end_with_reply, record_call, setting
+from ._results import task_id_in
 from ._tools import Tools
 
-#: The methods that are wrapped, with the parameters that the wrappers rely on.
-_METHODS = {"call_tool": ("name", "arguments", "meta"), "list_tools": ()}
+Method = Callable[..., Any]
 
-_hb: Highbar | None = None
-_tools: WeakKeyDictionary[ClientSession, Tools] = WeakKeyDictionary()
+_HEADER_MISMATCH = -32020
+
+
+class _Server:
+    """What one session has learnt of its server."""
+
+    def __init__(self) -> None:
+        self.tools = Tools(remote=True)
+        self.tasks = Tasks()
+
+
+class _Attempts:
+    """The requests that a `Client` sends for one `call_tool`."""
+
+    def __init__(self, session: Any) -> None:
+        self.session = session
+        #: The latest call, if the client may yet send it again or wait for its task.
+        self.open: Call | None = None
+
+
+_attempts: ContextVar[_Attempts | None] = ContextVar("highbar_mcp.attempts", default=None)
 
 
 def instrument(hb: Highbar) -> None:
     """Record every tool call of every MCP client in this process, and declare the listed tools.
 
-    Raises `RuntimeError` if the installed `mcp` lacks a method that this wraps.
-
     Args:
         hb: What records the calls. It replaces that of an earlier `instrument`.
     """
-    global _hb
-    check_highbar(hb)
-    for name, parameters in _METHODS.items():
-        method = getattr(ClientSession, name, None)
-        if method is None or not set(parameters) <= inspect.signature(method).parameters.keys():
-            raise RuntimeError(
-                f"highbar-mcp wraps ClientSession.{name}({', '.join(parameters)}), which mcp"
-                f" {version('mcp')} does not have. Upgrade highbar-mcp, or install an older mcp"
-            )
-    _wrap_once()
-    _hb = hb
+    _INTEGRATION.instrument(hb)
+    _functions.INTEGRATION.instrument(hb)
 
 
 def uninstrument() -> None:
     """Undo `instrument`. Calls that are running are still recorded to their end."""
-    global _hb
-    _hb = None
+    _INTEGRATION.uninstrument()
 
 
-@functools.cache
-def _wrap_once() -> None:
-    """The wrappers stay, since another library may have wrapped them in turn."""
-    ClientSession.call_tool = _wrap_call_tool(ClientSession.call_tool)  # type: ignore[method-assign]
-    ClientSession.list_tools = _wrap_list_tools(ClientSession.list_tools)  # type: ignore[method-assign]
+def _server_of(interceptor: Interceptor, session: Any) -> _Server:
+    return interceptor.describe(session, _Server, key="server")
 
 
-def _tools_of(session: ClientSession) -> Tools:
-    tools = Tools()
-    with guard("look up an MCP session's tools"):
-        tools = _tools.setdefault(session, tools)
-    return tools
+async def _call_in_client(
+    interceptor: Interceptor,
+    original: Method,
+    client: Any,
+    /,
+    name: str,
+    arguments: Any = None,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    """A `Client` sends a refused request again with its headers, and waits for a task."""
+    attempts = _Attempts(getattr(client, "_session", None))
+    is_in_process = type(getattr(client, "server", None)) is MCPServer
+    is_in_process &= _functions.INTEGRATION.is_whole
+    with (
+        setting(_attempts, attempts),
+        setting(IN_PROCESS, name if is_in_process else None),
+        setting(_functions.SERVING, interceptor if is_in_process else None),
+    ):
+        try:
+            result = await original(client, name, arguments, *args, **options)
+        except BaseException as error:
+            if attempts.open is not None:
+                attempts.open.end(error=error)
+            raise
+    if attempts.open is not None:
+        end_with_reply(attempts.open, result)
+    return result
 
 
-def _wrap_call_tool(original: Callable[..., Any]) -> Any:
-    @functools.wraps(original)
-    async def call_tool(
-        self: ClientSession, name: str, arguments: Any = None, *args: Any, **options: Any
-    ) -> Any:
-        hb = _hb
-        if hb is None:
-            return await original(self, name, arguments, *args, **options)
+async def _call_in_session(
+    interceptor: Interceptor,
+    original: Method,
+    session: Any,
+    /,
+    name: str,
+    arguments: Any = None,
+    *args: Any,
+    meta: Any = None,
+    **options: Any,
+) -> Any:
+    attempts = _attempts.get()
+    if attempts is None or attempts.session is not session:
+        attempts = _Attempts(None)
+    begun, attempts.open = attempts.open, None
 
-        async def send(call: Call) -> Any:
-            link = call.link
-            if link:
-                with guard("add a call's id to an MCP request"):
-                    options["meta"] = {**(options.get("meta") or {}), META_KEY: link}
-            return await original(self, name, arguments, *args, **options)
+    async def send(call: Call) -> Any:
+        sent, link = meta, call.link
+        if link:
+            with guard("add a call's id to an MCP request"):
+                sent = {**(meta or {}), META_KEY: link}
+        try:
+            with setting(_attempts, None):
+                reply = await original(session, name, arguments, *args, meta=sent, **options)
+        except MCPError as error:
+            if error.code == _HEADER_MISMATCH and attempts.session is session:
+                attempts.open = call
+                call.leave_open()
+            raise
+        if task_id_in(reply) is not None:
+            attempts.open = call
+        return reply
 
-        return await record_call(hb, _tools_of(self), name, arguments, send)
+    server = _server_of(interceptor, session)
+    spec = server.tools.find(name)
+    return await record_call(interceptor, spec, arguments, send, server.tasks, begun=begun)
 
-    return call_tool
+
+async def _list_tools(
+    interceptor: Interceptor, original: Method, session: Any, /, *args: Any, **options: Any
+) -> Any:
+    listing = await original(session, *args, **options)
+    with guard("declare an MCP server's tools"):
+        interceptor.declare(*_server_of(interceptor, session).tools.add(listing.tools))
+    return listing
 
 
-def _wrap_list_tools(original: Callable[..., Any]) -> Any:
-    @functools.wraps(original)
-    async def list_tools(self: ClientSession, *args: Any, **options: Any) -> Any:
-        listing = await original(self, *args, **options)
-        with guard("declare an MCP server's tools"):
-            tools = _tools_of(self)
-            tools.add(listing.tools)
-            if _hb is not None:
-                tools.declare(_hb)
-        return listing
+async def _send_request(
+    interceptor: Interceptor, original: Method, session: Any, /, *args: Any, **options: Any
+) -> Any:
+    reply = await original(session, *args, **options)
+    with guard("follow an MCP task"):
+        request = args[0] if args else options["request"]
+        if request.method == "tasks/get":
+            task_id = request.model_dump(by_alias=True)["params"].get("taskId")
+            _server_of(interceptor, session).tasks.note(task_id, reply)
+    return reply
 
-    return list_tools
+
+_INTEGRATION = Integration(
+    "highbar-mcp",
+    {
+        "mcp:Client.call_tool": _call_in_client,
+        "mcp:ClientSession.call_tool": _call_in_session,
+        "mcp:ClientSession.list_tools": _list_tools,
+        "mcp:ClientSession.send_request": _send_request,
+    },
+)

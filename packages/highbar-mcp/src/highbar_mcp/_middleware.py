@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from mcp.types import CallToolResult
 
 from highbar import Call, Highbar
-from highbar.adapter import check_highbar, guard
+from highbar.adapter import Interceptor, guard
 
-from ._calls import META_KEY, record_call
+from . import _functions
+from ._calls import META_KEY, Tasks, record_call, setting
 from ._tools import Tools
 
 CallNext = Callable[[Any], Awaitable[Any]]
@@ -35,9 +36,11 @@ class Middleware:
     """
 
     def __init__(self, hb: Highbar) -> None:
-        check_highbar(hb)
+        self._interceptor = Interceptor(hb)
         self._hb = hb
-        self._tools = Tools()
+        self._tools = Tools(remote=False)
+        self._tasks = Tasks()
+        _functions.INTEGRATION.instrument(hb)
 
     async def __call__(self, context: Any, call_next: CallNext) -> Any:
         if context.method == "tools/call":
@@ -45,8 +48,9 @@ class Middleware:
         reply = await call_next(context)
         if context.method == "tools/list":
             with guard("declare an MCP server's tools"):
-                self._tools.add(_tools_in(reply))
-                self._tools.declare(self._hb)
+                self._interceptor.declare(*self._tools.add(_tools_in(reply)))
+        elif context.method == "tasks/get":
+            self._tasks.note((getattr(context, "params", None) or {}).get("taskId"), reply)
         return reply
 
     async def _call_tool(self, context: Any, call_next: CallNext) -> Any:
@@ -56,13 +60,13 @@ class Middleware:
         if request is None:
             return await call_next(context)
         name, arguments, link = request
+        interceptor, spec = self._interceptor, self._tools.find(name)
+        if _is_fastmcp(context):
+            _functions.INTEGRATION.patch(_functions.FASTMCP_RUN, _functions.run)
 
         async def proceed(call: Call) -> Any:
-            token = _link_in_use.set(request.link)
-            try:
+            with setting(_link_in_use, request.link), setting(_functions.SERVING, interceptor):
                 return await call_next(context)
-            finally:
-                _link_in_use.reset(token)
 
         def from_stub(result: CallToolResult) -> Any:
             if not _is_fastmcp(context):
@@ -74,7 +78,7 @@ class Middleware:
         if link == _link_in_use.get():
             link = None
         return await record_call(
-            self._hb, self._tools, name, arguments, proceed, link=link, from_stub=from_stub
+            interceptor, spec, arguments, proceed, self._tasks, link=link, from_stub=from_stub
         )
 
 

@@ -4,17 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from mcp.types import CallToolResult, InputRequiredResult, TextContent
 
-from highbar.adapter import structured, to_json
-
-
-class Outcome(NamedTuple):
-    result: Any = None
-    error: Any = None
-    interrupted: bool = False
+from highbar.adapter import Outcome
+from highbar.providers import structured, to_json
 
 
 def read_result(reply: Any) -> Outcome:
@@ -27,7 +22,7 @@ def read_result(reply: Any) -> Outcome:
         reply = CallToolResult.model_validate(reply)
     if isinstance(reply, InputRequiredResult) or "input_required" in getattr(reply, "__dict__", ()):
         return Outcome(interrupted=True)
-    if not hasattr(reply, "content"):  # an extension's result, such as a task
+    if not hasattr(reply, "content"):  # an extension's result
         return Outcome(result=reply)
     content = _read_content(reply.content)
     if reply.is_error:
@@ -39,6 +34,30 @@ def read_result(reply: Any) -> Outcome:
     if isinstance(value, dict) and value.keys() == {"result"} and value != content:
         return Outcome(result=structured(value["result"]))
     return Outcome(result=value)
+
+
+def read_return_value(value: Any) -> Any:
+    """Read what a server's function returned, which may be a whole result."""
+    is_result = isinstance(value, (CallToolResult, InputRequiredResult))
+    return read_result(value) if is_result or hasattr(value, "to_mcp_result") else value
+
+
+def task_id_in(reply: Any) -> str | None:
+    """Return the id of the task that a server has answered with, if it has."""
+    fields = reply if isinstance(reply, Mapping) else getattr(reply, "__dict__", {})
+    if "task" in (fields.get("resultType"), fields.get("result_type")):
+        return str(fields.get("taskId") or fields.get("task_id"))
+    return None
+
+
+def read_task(reply: Any) -> Outcome | None:
+    """Return how a task ended, from a reply to `tasks/get`, or None if it has not."""
+    task = reply if isinstance(reply, Mapping) else reply.model_dump(by_alias=True)
+    if task.get("status") == "completed":
+        return read_result(task.get("result") or {})
+    if task.get("status") in ("failed", "cancelled"):
+        return Outcome(error=task.get("error") or f"The task is {task['status']}")
+    return None
 
 
 def _read_content(blocks: list[Any]) -> Any:
@@ -68,11 +87,11 @@ def make_result(value: Any, output_schema: Mapping[str, Any]) -> CallToolResult:
     )
     if is_wrapped:
         result.structured_content = {"result": data}
-    elif isinstance(data, dict):
+    elif isinstance(data, dict) or output_schema:
         result.structured_content = data
     return result
 
 
-def make_failure(error: Exception) -> CallToolResult:
+def make_failure(error: Exception | str) -> CallToolResult:
     """Return what a server would send if its tool raised this."""
     return CallToolResult(content=[TextContent(text=str(error))], is_error=True)

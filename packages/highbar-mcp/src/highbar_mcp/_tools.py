@@ -2,22 +2,30 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from highbar import Highbar
-from highbar.adapter import read_definition
+import jsonschema  # type: ignore[import-untyped]
+import referencing
+
+from highbar.adapter import ToolSpec
+
+from ._results import make_result, read_result
+
+_CERTAIN = ("type", "enum", "const", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 
 
 class Tools:
-    """The tools of one server, as far as it has listed them."""
+    """The tools of one server, as far as it has listed them. `remote` is for its client."""
 
-    def __init__(self) -> None:
-        self._params: dict[str, tuple[str, ...] | None] = {}
-        self._defaults: dict[str, dict[str, Any]] = {}
-        self._output_schemas: dict[str, Mapping[str, Any]] = {}
+    def __init__(self, remote: bool) -> None:
+        self._remote = remote
+        self._listed: dict[str, ToolSpec] = {}
 
-    def add(self, listed: Iterable[Any]) -> None:
+    def add(self, listed: Iterable[Any]) -> list[ToolSpec]:
         """Take tools as the SDK's models, as fastmcp's, or as they are on the wire."""
         for tool in listed:
             if isinstance(tool, Mapping):
@@ -25,22 +33,38 @@ class Tools:
             else:
                 name, output = tool.name, tool.output_schema
                 schema = getattr(tool, "input_schema", None) or getattr(tool, "parameters", {})
-            (definition,) = read_definition({"name": name, "input_schema": schema})
-            self._params[name] = definition.params
-            self._defaults[name] = definition.defaults
-            self._output_schemas[name] = output or {}
+            self._listed[name] = self._describe(name, schema, output or {})
+        return list(self._listed.values())
 
-    def declare(self, hb: Highbar) -> None:
-        params = self._params.copy()
-        hb.declare(*params, params=params)
+    def find(self, name: Any) -> ToolSpec:
+        listed = self._listed.get(name) if isinstance(name, str) else None
+        return listed or self._describe(name, None, {})
 
-    def with_defaults(self, name: str, arguments: Any) -> Any:
-        if arguments is None:
-            arguments = {}
-        if not isinstance(arguments, Mapping):
-            return arguments
-        defaults = self._defaults.get(name, {})
-        return {**arguments, **{key: defaults[key] for key in defaults if key not in arguments}}
+    def _describe(self, name: str, schema: Any, output_schema: Mapping[str, Any]) -> ToolSpec:
+        as_result = partial(make_result, output_schema=output_schema)
+        return ToolSpec.from_schema(
+            name, schema, read_result=read_result, as_result=as_result, remote=self._remote
+        )
 
-    def output_schema(self, name: str) -> Mapping[str, Any]:
-        return self._output_schemas.get(name, {})
+
+def why_refused(spec: ToolSpec, arguments: Any) -> str | None:
+    """Say which argument any server would refuse. One may read "7" as 7, so that passes."""
+    with suppress(Exception):  # the schema is the server's, and may be anything
+        schema = spec.schema or {}
+        # With an empty registry, a `$ref` to another document is never fetched.
+        validator = jsonschema.Draft202012Validator(schema, registry=referencing.Registry())
+        for error in validator.iter_errors(arguments or {}):
+            if error.validator == "required":
+                return f"InvalidArguments: {error.message}"
+            if error.validator in _CERTAIN and not _could_be_read(error.instance):
+                return f"InvalidArguments: {error.json_path} does not fit its {error.validator}"
+    return None
+
+
+def _could_be_read(value: Any) -> bool:
+    if not isinstance(value, str):
+        return False
+    with suppress(ValueError):
+        json.loads(value.lower())
+        return True
+    return value.lower() in ("yes", "no", "on", "off")

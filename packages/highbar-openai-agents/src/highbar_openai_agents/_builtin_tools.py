@@ -11,10 +11,10 @@ from types import SimpleNamespace
 from typing import Any
 
 from highbar import Call, Highbar
-from highbar.adapter import Signature, command_error, find_stub, guard, read_item, structured
+from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar.providers import command_error, read_item, structured
 
-from ._calls import as_dict, ask_stub, copy_with
-from ._tools import Unknown
+from ._calls import as_dict, copy_with
 
 # Where the SDK's description of a call keeps the tool, and where that tool keeps its code.
 _CODE_FIELDS = {
@@ -26,6 +26,10 @@ _CODE_FIELDS = {
 _EDITOR_METHODS = ("create_file", "update_file", "delete_file")
 
 _running: ContextVar[Call | None] = ContextVar("highbar_builtin_tool", default=None)
+
+
+class Unknown:
+    """A value that cannot be known. Core records it as "<Unknown>", and marks it degraded."""
 
 
 class _Hooks:
@@ -45,27 +49,35 @@ class _Hooks:
 
 
 async def execute(
-    hb: Highbar, original: Callable[..., Any], cls: type, *, call: Any, hooks: Any, **options: Any
+    interceptor: Interceptor,
+    original: Callable[..., Any],
+    cls: type,
+    *,
+    call: Any,
+    hooks: Any,
+    **options: Any,
 ) -> Any:
     """Trace a shell, patch or custom tool. `call` is the SDK's description of what to run."""
+    hb = interceptor.hb
     started: list[Call] = []
     scope = ExitStack()
     with guard("follow a tool's call", on_failure=hb.record_gap):
         (tool_field,) = _CODE_FIELDS.keys() & vars(call).keys()
         tool, code_field = getattr(call, tool_field), _CODE_FIELDS[tool_field]
-        stub = find_stub(tool.name)
-        sent = _read_sent(hb, call.tool_call)
+        spec, code = ToolSpec(tool.name), getattr(tool, code_field)
+        sent, call_id = _read_sent(hb, call.tool_call)
 
         def start() -> None:
             with guard("record a tool's call", on_failure=hb.record_gap):
-                started.append(scope.enter_context(hb.start_call(tool.name, stub=stub, **sent)))
-                scope.callback(_reset, _running.set(started[0]))
-                code = getattr(tool, code_field)
+                begun = interceptor.expect(spec, sent, call_id=call_id, at_once=True)
+                started.append(scope.enter_context(begun))
+                scope.callback(_reset, _running.set(begun))
                 if inspect.isroutine(code):
-                    started[0].also_named(Signature(code).name)
+                    begun.also_named(ToolSpec.from_function(code).name)
 
-        if stub is not None:
-            stand_in = _stand_in(code_field, partial(ask_stub, stub, sent.get("args")))
+        if interceptor.steps_in(spec):  # only then, since the app's hooks are given the copy
+            intercept = partial(interceptor.aintercept, spec, sent, call_id=call_id)
+            stand_in = _stand_in(code, code_field, intercept)
             call = copy_with(call, **{tool_field: copy_with(tool, **{code_field: stand_in})})
         hooks = _Hooks(hooks, start)
 
@@ -77,7 +89,7 @@ async def execute(
     return item
 
 
-def note_error(hb: Highbar, original: Callable[..., Any], error: Exception) -> Any:
+def note_error(interceptor: Interceptor, original: Callable[..., Any], error: Exception) -> Any:
     """Keep the error that the SDK is turning into a reply for the model."""
     call = _running.get()
     if call is not None:
@@ -86,22 +98,19 @@ def note_error(hb: Highbar, original: Callable[..., Any], error: Exception) -> A
 
 
 async def use_computer(
-    hb: Highbar, original: Callable[..., Any], cls: type, computer: Any, tool_call: Any
+    interceptor: Interceptor, original: Callable[..., Any], cls: type, computer: Any, tool_call: Any
 ) -> Any:
-    stub = find_stub("computer")
-    sent = _read_sent(hb, tool_call)
-    with hb.start_call("computer", stub=stub, **sent) as call:
-        if stub is None:
-            call.result = await original(cls, computer, tool_call)
-        else:
-            call.result = await ask_stub(stub, sent.get("args"))
-        return call.result
+    sent, call_id = _read_sent(interceptor.hb, tool_call)
+    proceed = partial(original, cls, computer, tool_call)
+    return await interceptor.aintercept(ToolSpec("computer"), sent, proceed, call_id=call_id)
 
 
-def _read_sent(hb: Highbar, item: Any) -> dict[str, Any]:
+def _read_sent(hb: Highbar, item: Any) -> tuple[Any, str | None]:
+    """Return an item's arguments and its id."""
     with guard("read a tool's arguments", on_failure=hb.record_gap):
-        return read_builtin_call(as_dict(item))
-    return {}
+        read = read_builtin_call(as_dict(item))
+        return read.get("args", read.get("raw_args")), read["call_id"]
+    return {}, None
 
 
 def read_builtin_call(item: dict[str, Any]) -> dict[str, Any]:
@@ -128,13 +137,26 @@ def _fields_of_batch(steps: list[dict[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-def _stand_in(code_field: str, answer: Callable[[], Any]) -> Any:
-    def run(*args: Any) -> Any:
-        return answer()
+def _stand_in(code: Any, code_field: str, intercept: Callable[..., Any]) -> Any:
+    """An editor is called for each operation, and all of those are one call."""
+    answers: list[Any] = []
+    has_run = False
+
+    async def run(function: Callable[..., Any], *args: Any) -> Any:
+        async def proceed() -> Any:
+            nonlocal has_run
+            has_run, result = True, function(*args)
+            return await result if inspect.isawaitable(result) else result
+
+        if has_run:
+            return await proceed()
+        if not answers:
+            answers.append(await intercept(proceed))
+        return answers[0]
 
     if code_field == "editor":
-        return SimpleNamespace(**dict.fromkeys(_EDITOR_METHODS, run))
-    return run
+        return SimpleNamespace(**{n: partial(run, getattr(code, n)) for n in _EDITOR_METHODS})
+    return partial(run, code)
 
 
 def _read_outcome(call: Call, item: Any) -> None:

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import json
-from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import Any, TypeVar
 
-from highbar.adapter import to_json
+from highbar.providers import to_json
 
 T = TypeVar("T")
 
@@ -28,11 +26,10 @@ def as_dict(item: Any) -> dict[str, Any]:
     return dict(json.loads(to_json(item)))
 
 
-async def ask_stub(stub: Callable[[Mapping[str, Any]], Any], args: Mapping[str, Any] | None) -> Any:
-    answer = stub(args or {})
-    if inspect.iscoroutine(answer):
-        return await answer
-    return answer
+def variables_of(function: Any) -> dict[str, Any]:
+    """Return the cells of a closure of the SDK's, by their names."""
+    names = getattr(getattr(function, "__code__", None), "co_freevars", ())
+    return dict(zip(names, getattr(function, "__closure__", None) or (), strict=True))
 
 
 def name_timeout(error: BaseException, started: float, limit: float | None) -> BaseException:

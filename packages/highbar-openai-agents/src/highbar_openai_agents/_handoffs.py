@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from agents import Agent
 
-from highbar import Highbar
-from highbar.adapter import find_stub, guard
+from highbar.adapter import Interceptor, guard
 
-from ._calls import ask_stub, copy_with
-from ._tools import defaults_in, read_arguments
+from ._calls import copy_with
+from ._tools import describe
 
 
 class _StayWithAgent(Exception):
@@ -19,34 +19,22 @@ class _StayWithAgent(Exception):
 
 
 async def execute(
-    hb: Highbar, original: Callable[..., Any], *, run_handoffs: list[Any], **options: Any
+    interceptor: Interceptor, original: Callable[..., Any], *, run_handoffs: Any, **options: Any
 ) -> Any:
-    with guard("follow a handoff", on_failure=hb.record_gap):
+    with guard("follow a handoff", on_failure=interceptor.hb.record_gap):
         first, *ignored = run_handoffs  # the SDK carries out only the first
-        handoff = _traced(hb, first.handoff, first.tool_call.call_id)
+        handoff = _traced(interceptor, first.handoff, first.tool_call.call_id)
         run_handoffs = [copy_with(first, handoff=handoff), *ignored]
     return await original(run_handoffs=run_handoffs, **options)
 
 
-def _traced(hb: Highbar, handoff: Any, call_id: str) -> Any:
-    stub = find_stub(handoff.tool_name)
-    defaults = {}
-    with guard("read a handoff's parameters"):
-        defaults = defaults_in(handoff.input_json_schema)
+def _traced(interceptor: Interceptor, handoff: Any, call_id: str) -> Any:
+    spec = describe(interceptor, handoff)
 
     async def on_invoke_handoff(context: Any, text: str) -> Any:
-        sent = read_arguments(text)
-        if "args" in sent:
-            sent["args"] = defaults | sent["args"]
-        with hb.start_call(handoff.tool_name, call_id=call_id, stub=stub, **sent) as call:
-            if stub is None:
-                answer = await handoff.on_invoke_handoff(context, text)
-            else:
-                answer = await ask_stub(stub, sent.get("args"))
-            call.result = answer
-            if isinstance(answer, Agent):
-                call.result = {"assistant": answer.name}
-        if stub is not None and not isinstance(answer, Agent):
+        proceed = partial(handoff.on_invoke_handoff, context, text)
+        answer = await interceptor.aintercept(spec, text, proceed, call_id=call_id)
+        if not isinstance(answer, Agent) and interceptor.steps_in(spec):
             traced.failure_error_function = lambda context, error: str(answer)
             raise _StayWithAgent
         return answer

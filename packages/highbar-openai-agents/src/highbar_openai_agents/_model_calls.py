@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
 from typing import Any
 
-from agents import ApplyPatchTool, FunctionTool, LocalShellTool, ShellTool
+from agents import ApplyPatchTool, LocalShellTool, ShellTool
 
-from highbar import Highbar
-from highbar.adapter import guard, read_item, withdraw_request
+from highbar.adapter import Interceptor, guard
+from highbar.providers import read_item, withdraw_request
 
 from ._builtin_tools import read_builtin_call
-from ._calls import as_dict, name_timeout
+from ._calls import as_dict, name_timeout, variables_of
 from ._provider_calls import record_provider_items
-from ._tools import declare, parameters_of, read_arguments
+from ._tools import describe_all, read_arguments
 
-# The leading parameters of `Model.get_response` and `Model.stream_response`.
-_PARAMETERS = ("instructions", "input", "model_settings", "tools", "output_schema", "handoffs")
+# What the run loop's function for one attempt has of the request.
+_VARIABLES = ("model", "model_settings", "all_tools", "output_schema", "handoffs")
 _FAILURE_EVENTS = ("error", "response.error", "response.failed", "response.incomplete")
 
 # The items that the SDK runs here, each with the kinds of tool that may take it, in order.
@@ -33,38 +33,37 @@ _REQUESTS: dict[str, tuple[type, ...]] = {
 }
 
 
-def get_model(hb: Highbar, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    model = original(*args, **kwargs)
-    if not hb.active:
-        return model
-    return _TracedModel(hb, model)
+def get_response(
+    interceptor: Interceptor, original: Callable[..., Any], *, get_response: Any, **options: Any
+) -> Any:
+    """Follow each attempt of the SDK's retries. The model itself is left as it is."""
+    request = _read_request(interceptor, get_response)
+    if request is None:
+        return original(get_response=get_response, **options)
 
-
-class _TracedModel:
-    """Stands for a `Model` in the SDK's run loop. No code of the user's is given it."""
-
-    def __init__(self, hb: Highbar, model: Any) -> None:
-        self.__hb = hb
-        self.__model = model
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.__model, name)
-
-    async def get_response(self, *args: Any, **kwargs: Any) -> Any:
-        call = _ModelCall(self.__hb, self.__model, args, kwargs)
+    async def follow(pending: Awaitable[Any]) -> Any:
+        call = _ModelCall(interceptor, request)
         try:
-            response = await self.__model.get_response(*args, **kwargs)
+            response = await pending
         except BaseException as error:
             call.end(error=error)
             raise
         call.end(response)
         return response
 
-    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        call = _ModelCall(self.__hb, self.__model, args, kwargs)
-        stream = None
+    return original(get_response=lambda: follow(get_response()), **options)
+
+
+def stream_response(
+    interceptor: Interceptor, original: Callable[..., Any], *, get_stream: Any, **options: Any
+) -> Any:
+    request = _read_request(interceptor, get_stream)
+    if request is None:
+        return original(get_stream=get_stream, **options)
+
+    async def follow(stream: Any) -> AsyncIterator[Any]:
+        call = _ModelCall(interceptor, request)
         try:
-            stream = self.__model.stream_response(*args, **kwargs)
             async for event in stream:
                 call.read_event(event)
                 yield event
@@ -73,22 +72,32 @@ class _TracedModel:
             raise
         finally:
             call.end(error="The stream ended before the response was complete")
-            if stream is not None and hasattr(stream, "aclose"):
+            if hasattr(stream, "aclose"):
                 with suppress(Exception):  # as the SDK does
                     await stream.aclose()
 
+    return original(get_stream=lambda: follow(get_stream()), **options)
+
+
+def _read_request(interceptor: Interceptor, attempt: Any) -> dict[str, Any] | None:
+    if interceptor.hb.active:
+        with guard("read a model's request", on_failure=interceptor.hb.record_gap):
+            cells = variables_of(attempt)
+            request = {name: cells[name].cell_contents for name in _VARIABLES}
+            tools = [*request["all_tools"], *request["handoffs"]]
+            interceptor.declare(*describe_all(interceptor, tools))
+            return request
+    return None
+
 
 class _ModelCall:
-    def __init__(
-        self, hb: Highbar, model: Any, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> None:
-        self._hb = hb
-        self._model = model
-        self._options = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+    def __init__(self, interceptor: Interceptor, request: dict[str, Any]) -> None:
+        self._interceptor = interceptor
+        self._hb = interceptor.hb
+        self._model = request["model"]
+        self._options = request
         self._streamed_items: list[Any] = []
         self._has_ended = False
-        with guard("declare an agent's tools"):
-            declare(hb, [*self._options["tools"], *self._options["handoffs"]])
         self._started = monotonic()
 
     def read_event(self, event: Any) -> None:
@@ -131,7 +140,7 @@ class _ModelCall:
             for request in requests:
                 if self._is_structured_output(request["fn"]):
                     withdraw_request(hb, request["fn"], request["call_id"])
-            record_provider_items(hb, others, self._name_of({"type": "shell_call"}))
+            record_provider_items(self._interceptor, others, self._name_of({"type": "shell_call"}))
 
     def _sort(self, items: list[dict[str, Any]]) -> tuple[list[Any], list[Any]]:
         """Return what the SDK is asked to run, and the other items."""
@@ -155,14 +164,7 @@ class _ModelCall:
         }
         if item["type"] != "function_call":
             return request | read_builtin_call(item)
-        omitted: frozenset[str] = frozenset()
-        for tool in self._options["tools"]:
-            if isinstance(tool, FunctionTool) and tool.name == name:
-                omitted |= parameters_of(tool).omitted
-        request |= read_arguments(item.get("arguments"), omitted)
-        for key in omitted:
-            request.get("args", {}).pop(key, None)
-        return request
+        return request | read_arguments(item.get("arguments"))
 
     def _name_of(self, item: dict[str, Any]) -> str:
         for kind in _REQUESTS[item["type"]]:
@@ -172,10 +174,10 @@ class _ModelCall:
         return read_item(item)[0]
 
     def _first_tool(self, kind: type) -> Any:
-        return next((tool for tool in self._options["tools"] if isinstance(tool, kind)), None)
+        return next((tool for tool in self._options["all_tools"] if isinstance(tool, kind)), None)
 
     def _is_structured_output(self, name: str) -> bool:
         """LiteLLM gives some models' structured output as a call of a tool that does not exist."""
         if name != "json_tool_call" or self._options["output_schema"] is None:
             return False
-        return all(tool.name != name for tool in self._options["tools"])
+        return all(tool.name != name for tool in self._options["all_tools"])

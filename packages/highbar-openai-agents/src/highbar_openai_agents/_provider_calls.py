@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
-from highbar import Highbar
-from highbar.adapter import ProviderItems, read_item
+from highbar.adapter import Interceptor, ToolSpec
+from highbar.providers import ProviderItems, read_item
 
 # Items that are no tool's run.
 _INERT = ("additional_tools", "compaction", "mcp_approval_response", "message", "reasoning")
@@ -16,14 +15,13 @@ _KINDS = (
 )
 
 
-@lru_cache(maxsize=1)
-def _recorder(hb: Highbar) -> ProviderItems:
-    """An output may come in a later response than its call."""
-    return ProviderItems(hb)
-
-
-def record_provider_items(hb: Highbar, items: list[dict[str, Any]], shell_name: str) -> None:
+def record_provider_items(
+    interceptor: Interceptor, items: list[dict[str, Any]], shell_name: str
+) -> None:
     """Record the items of a response that ask nothing of the SDK. An unknown one leaves a gap."""
+    hb = interceptor.hb
+    # An output may come in a later response than its call.
+    recorder = interceptor.describe(interceptor, lambda: ProviderItems(hb))
     items = list(items)
     while items:
         item = items.pop(0)
@@ -32,21 +30,21 @@ def record_provider_items(hb: Highbar, items: list[dict[str, Any]], shell_name: 
         if item_type in _INERT:
             continue
         if item_type == "mcp_list_tools":
-            hb.declare(*[tool["name"] for tool in item.get("tools") or ()])
+            interceptor.declare(*[ToolSpec(tool["name"]) for tool in item.get("tools") or ()])
         elif kind not in _KINDS:
             hb.record_gap(
                 f"a response has an item of the unknown type {item_type!r}, which may be a "
                 "tool's run. Upgrade highbar-openai-agents"
             )
         elif item_type.endswith("_output"):
-            _recorder(hb).record_output(item)
+            recorder.record_output(item)
         else:
             name, args, call_id = read_item(item)
             if kind == "shell":
                 name = shell_name
             # An approved MCP call has an id of its own, but only the request's id pairs the two.
             call_id = item.get("approval_request_id") or call_id
-            _recorder(hb).record(item, _take_output(item, items), name, args, call_id=call_id)
+            recorder.record(item, _take_output(item, items), name, args, call_id=call_id)
 
 
 def _kind_of(item: dict[str, Any]) -> str:

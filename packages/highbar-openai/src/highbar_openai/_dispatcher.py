@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from highbar import Highbar
-from highbar.adapter import Toolbox, check_highbar, guard
+from highbar.adapter import check_highbar, guard
+from highbar.providers import Toolbox
 
 from ._fields import get_field
 from ._items import DISPATCHED, type_of

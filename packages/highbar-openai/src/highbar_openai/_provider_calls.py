@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from highbar import Highbar
-from highbar.adapter import ProviderItems, read_item, record_provider_call, to_json
+from highbar.providers import ProviderItems, read_item, record_provider_call, to_json
 
 from ._fields import get_field, text_field
 from ._items import CallItem, in_container, type_of

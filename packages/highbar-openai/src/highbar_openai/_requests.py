@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, Literal
 
-from highbar.adapter import ToolRequest, to_json
+from highbar.providers import ToolRequest, to_json
 
 #: "legacy" is the `function_call` field that Chat Completions had before `tool_calls`.
 Api = Literal["chat", "legacy", "responses"]

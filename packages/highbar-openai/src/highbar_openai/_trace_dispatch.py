@@ -8,17 +8,9 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MethodType
 from typing import Any, NamedTuple, TypeVar, cast
 
-from highbar import Call, Highbar
-from highbar.adapter import (
-    Definition,
-    Signature,
-    check_highbar,
-    find_stub,
-    guard,
-    on_stub,
-    read_definition,
-    result_handler,
-)
+from highbar import Highbar
+from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar.providers import read_definition, result_reader
 
 from ._names import declared_name
 from ._requests import OpenAIRequest
@@ -30,10 +22,6 @@ Schemas = Iterable[Mapping[str, Any]]
 
 # What a funnel may call the parameter that holds the tool's name, such as `tool` or `fn_name`.
 _NAME_PARAMETER = re.compile(r"name|(fn|func|function|tool)_?(name)?")
-
-#: In a test, a stub holds even while tracing is off.
-_stubbed_names: set[str] = set()
-on_stub(_stubbed_names.add)
 
 #: The attribute in which a wrapper from `trace_dispatch` keeps its `TracedFunnel`.
 TRACED_FUNNEL_ATTRIBUTE = "__highbar_funnel__"
@@ -59,37 +47,39 @@ def trace_dispatch(
         is_error: Is given a tool's result as it is recorded, and returns whether it reports a
             failure.
     """
-    check_highbar(hb)
+    interceptor = Interceptor(hb)
+    read_result = result_reader(is_error)
     if isinstance(schemas, (str, Mapping)):
         raise TypeError("schemas= takes the list that is passed to the model as tools=")
     definitions = {each.name: each for schema in schemas or () for each in read_definition(schema)}
 
     def decorate(funnel: F) -> F:
-        signature = Signature(funnel)
-        name_parameter, args_parameter = _find_parameters(signature)
-        params = {name: definition.params for name, definition in definitions.items()}
-        hb.declare(*params, params=params)
+        described = ToolSpec.from_function(funnel)
+        name_parameter, args_parameter = _find_parameters(described)
+        interceptor.declare(*definitions.values())
 
-        def start_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        def read_call(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[ToolSpec, Any]:
             with guard("read the name and the arguments that a funnel was given"):
-                given = signature.bind(args, kwargs)
-                return _start_tool(hb, definitions, given[name_parameter], given[args_parameter])
+                given = described.bind(*args, **kwargs)
+                return _read_tool(definitions, given[name_parameter], given[args_parameter])
             # It is not known which tool was meant, so the call gets the funnel's own name.
-            return hb.start_call(
-                signature.name, raw_args=signature.as_passed(args, kwargs), stub=None
-            )
+            return ToolSpec(described.name), [*args, kwargs]
 
         def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not (hb.active or _stubbed_names):
+            if not interceptor.active:
                 return funnel(*args, **kwargs)
-            call = start_call(args, kwargs)
-            on_result = result_handler(call, is_error)
-            return call.run(functools.partial(funnel, *args, **kwargs), on_result=on_result)
+            spec, sent = read_call(args, kwargs)
+            proceed = functools.partial(funnel, *args, **kwargs)
+            return interceptor.intercept(spec, sent, proceed, read_result=read_result)
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-            return await wrapper(*args, **kwargs)
+            if not interceptor.active:
+                return await funnel(*args, **kwargs)
+            spec, sent = read_call(args, kwargs)
+            proceed = functools.partial(funnel, *args, **kwargs)
+            return await interceptor.aintercept(spec, sent, proceed, read_result=read_result)
 
-        traced = functools.wraps(funnel)(async_wrapper if signature.is_async else wrapper)
+        traced = functools.wraps(funnel)(async_wrapper if described.is_async else wrapper)
         setattr(traced, TRACED_FUNNEL_ATTRIBUTE, TracedFunnel(wrapper=traced, original=funnel))
         return cast("F", traced)
 
@@ -108,26 +98,28 @@ def without_trace_dispatch(function: Function) -> Function:
     return function
 
 
-def _find_parameters(signature: Signature) -> tuple[str, str]:
+def _find_parameters(funnel: ToolSpec) -> tuple[str, str]:
     """Return the parameter that holds the tool's name, and the next, which holds its arguments."""
-    names = signature.named
+    names = funnel.named
     position = 0  # the first, unless another is called something like `tool_name`
     for index, name in enumerate(names):
         if _NAME_PARAMETER.fullmatch(name):
             position = index
             break
     if len(names) < position + 2:
-        raise TypeError(f"a funnel takes (name, args), and {signature.name} does not")
+        raise TypeError(f"a funnel takes (name, args), and {funnel.name} does not")
     return names[position], names[position + 1]
 
 
-def _start_tool(
-    hb: Highbar, definitions: Mapping[str, Definition], name: Any, arguments: Any
-) -> Call:
+def _read_tool(
+    definitions: Mapping[str, ToolSpec], name: Any, arguments: Any
+) -> tuple[ToolSpec, Any]:
+    spec = None
     if isinstance(name, str):
         name = declared_name(name, definitions)
+        spec = definitions.get(name)
+    spec = spec or ToolSpec.from_schema(name, None)
     if isinstance(arguments, dict):
-        return hb.start_call(name, arguments, stub=find_stub(name))
-    free_text = name in definitions and definitions[name].free_text
-    request = OpenAIRequest("chat", name, arguments, free_text=free_text)
-    return hb.start_call(name, request.args, raw_args=request.raw_args, stub=find_stub(name))
+        return spec, arguments
+    request = OpenAIRequest("chat", name, arguments, free_text=spec.free_text)
+    return spec, request.raw_args if request.args is None else request.args

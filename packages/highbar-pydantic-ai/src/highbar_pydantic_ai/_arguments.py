@@ -1,95 +1,74 @@
-"""What is recorded as a tool's arguments."""
+"""Describing a tool, and what is recorded as its arguments."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any
-from weakref import WeakKeyDictionary
+from collections.abc import Iterable, Mapping
+from dataclasses import fields, is_dataclass
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
+from pydantic_ai import ToolReturn
 
-from highbar.adapter import Signature, read_definition, structured
+from highbar.adapter import Interceptor, ToolSpec
+from highbar.providers import structured
 
-_functions: WeakKeyDictionary[Callable[..., Any], ToolInfo] = WeakKeyDictionary()
 
-
-@dataclass(frozen=True)
-class ToolInfo:
-    """A tool's name and parameters."""
-
-    name: str
-    params: tuple[str, ...] | None = None
-    defaults: Mapping[str, Any] = field(default_factory=dict)
-    #: The name that `@hb.tool` gives its function, or would.
-    function_name: str | None = None
-    omitted: frozenset[str] = frozenset()
+class Described(NamedTuple):
+    spec: ToolSpec
     #: Its only parameter, if that is a model. The schema then lists the model's fields instead.
     model_param: str | None = None
 
-    def as_sent(self, sent: Any) -> tuple[dict[str, Any], Any]:
-        """Return `args` and `raw_args` for what the model wrote, which may be invalid."""
+    def as_sent(self, sent: Any) -> Any:
+        """Return what the model wrote, which may be invalid, under the function's names too."""
         args = structured(sent or {})
         if not isinstance(args, dict):
-            return {}, sent
+            return sent
         if self.model_param is None:
-            return args, None
+            return args
         # Pydantic AI also accepts the fields inside the parameter's name.
         if len(args) == 1 and isinstance(args.get(self.model_param), dict):
-            return args[self.model_param] | args, None
-        return {self.model_param: args} | args, None
-
-    def as_validated(self, args: dict[str, Any], sent: Any = None) -> dict[str, Any]:
-        """Return the arguments under the function's names and under the schema's."""
-        if self.model_param in args:
-            return args | _fields_of(args[self.model_param])
-        aliased = {}
-        if self.params is not None and any(name not in args for name in self.params):
-            known = {**self.defaults, **self.as_sent(sent)[0]}
-            aliased = {name: known[name] for name in self.params if name in known}
-        return aliased | args
-
-    def omitted_from(self, args: Mapping[str, Any]) -> frozenset[str]:
-        if self.model_param in self.omitted:
-            return frozenset(args)
-        return self.omitted
+            return args[self.model_param] | args
+        return {self.model_param: args} | args
 
 
-def describe(name: str, json_schema: Mapping[str, Any], function_schema: Any) -> ToolInfo:
+def describe(
+    interceptor: Interceptor,
+    name: str,
+    schema: Mapping[str, Any],
+    function_schema: Any,
+    aliases: Iterable[str] = (),
+) -> Described:
     """`function_schema` is None for a tool that is no Python function."""
-    (definition,) = read_definition({"name": name, "parameters": json_schema})
+    options: dict[str, Any] = {"aliases": tuple(aliases), "read_result": _unwrap}
     if function_schema is None:
-        return ToolInfo(name, definition.params, definition.defaults)
-    function = describe_function(function_schema.function)
-    params, model_param = definition.params, function_schema.single_arg_name
-    if model_param in function.omitted:
-        params = ()
-    elif params is not None:
-        names = dict.fromkeys((*params, model_param, *(function.params or ())))
-        params = tuple(each for each in names if each and each not in function.omitted)
-    elif not json_schema.get("properties") and function.params == ():
-        params = ()
-    return ToolInfo(name, params, definition.defaults, function.name, function.omitted, model_param)
+        return Described(ToolSpec.from_schema(name, schema, **options))
+    model_param = function_schema.single_arg_name
+
+    def with_fields(args: dict[str, Any]) -> dict[str, Any]:
+        return _fields_of(args.get(model_param)) | args
+
+    def make() -> Described:
+        function, context = function_schema.function, []
+        if function_schema.takes_ctx:  # whatever its annotation
+            context = list(inspect.signature(function).parameters)[:1]
+        spec = ToolSpec.from_function(
+            function,
+            name,
+            schema=function_schema.json_schema,
+            injected=context,
+            arguments=with_fields if model_param else None,
+            **options,
+        )
+        return Described(spec, model_param)
+
+    return interceptor.describe(function_schema, make, key=(name, options["aliases"]))
 
 
-def describe_function(function: Callable[..., Any]) -> ToolInfo:
-    """Describe a function from its signature alone."""
-    with suppress(KeyError, TypeError):  # not every callable is hashable
-        return _functions[function]
-    signature = Signature(function)
-    omitted = {
-        name
-        for name, parameter in inspect.signature(function).parameters.items()
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-    }.difference(signature.named, signature.fixed)
-    info = ToolInfo(signature.name, signature.params, omitted=frozenset(omitted))
-    if len(signature.named) == 1:  # it may be a model, whose fields are parameters too
-        info = replace(info, params=None)
-    with suppress(TypeError):
-        _functions[function] = info
-    return info
+def _unwrap(result: Any) -> Any:
+    return (
+        result.return_value if isinstance(result, ToolReturn) else result
+    )  # the rest is the host's
 
 
 def _fields_of(model: Any) -> dict[str, Any]:

@@ -2,100 +2,125 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Awaitable, Callable
-from dataclasses import replace
+import copy
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, RunContext, ToolCallPart, ToolReturn
-from pydantic_ai.toolsets import ApprovalRequiredToolset
+from pydantic_ai import FunctionToolset, RunContext
 
-from highbar import Call, Highbar
-from highbar.adapter import find_stub, guard
+from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar.providers import structured
 
-from ._arguments import ToolInfo, describe, describe_function
-from ._tools import describe_tool, route
+from ._arguments import Described, describe
+from ._tools import describe_tool, function_of, route
+
+Method = Callable[..., Any]
 
 
-async def call_tool(
-    hb: Highbar,
-    toolset: Any,
-    request: ToolCallPart,
-    name: str,
-    args: dict[str, Any],
-    ctx: RunContext[Any],
-    tool: Any,
+class _Request:
+    """A call on its way through the toolsets, which may change it or ask for approval."""
+
+    def __init__(self, spec: ToolSpec, tool: Any, last_toolset: Any) -> None:
+        self.spec = spec
+        self.function = function_of(tool)
+        self.last_toolset = last_toolset
+        self.has_arrived = False
+
+
+_request: ContextVar[_Request | None] = ContextVar("highbar_pydantic_ai", default=None)
+
+
+async def execute(
+    patch: Callable[[tuple[type, str], Method], None],
+    interceptor: Interceptor,
+    original: Method,
+    manager: Any,
+    validated: Any,
+    /,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    """Do as `toolset.call_tool` does."""
-    run = partial(toolset.call_tool, name, args, ctx, tool)
-    stub: Any = find_stub(name)
-    if stub is None and not hb.active:
+    """Record below the host's hooks, which may block a call, change it or hide its error.
+
+    The public `wrap_tool_execute` runs around them. A copy of the manager gets a toolset that
+    records, so that the errors that it sees are the toolset's own.
+    """
+    toolset, part = manager.toolset, validated.call
+
+    async def call_tool(name: str, tool_args: Any, ctx: RunContext[Any], tool: Any) -> Any:
+        run = partial(toolset.call_tool, name, tool_args, ctx, tool)
+        described, last = Described(ToolSpec.from_schema(name, None)), None
+        with guard("read a tool call", on_failure=interceptor.hb.record_gap):
+            described = describe_tool(interceptor, toolset, tool)
+            candidate = route(toolset, tool, name)[-1][0]
+            owner = next(cls for cls in type(candidate).__mro__ if "call_tool" in vars(cls))
+            if isinstance(candidate, FunctionToolset):  # below whatever a subclass adds
+                owner = FunctionToolset
+            patch((owner, "call_tool"), arrive)
+            last = candidate
+        spec, request = described.spec, _Request(described.spec, tool, last)
+        sent = described.as_sent(part.args)
+        with interceptor.expect(spec, sent, call_id=part.tool_call_id) as call:
+            if last is None:
+                return await interceptor.aintercept(spec, tool_args, run)
+            token = _request.set(request)
+            try:
+                result = await run()
+            finally:
+                with suppress(ValueError):  # a coroutine that is collected is closed anywhere
+                    _request.reset(token)
+            if not request.has_arrived:  # a toolset on the way has answered
+                call.result = structured(result)
+            return result
+
+    if interceptor.active:
+        manager = copy.copy(manager)
+        manager.toolset = SimpleNamespace(call_tool=call_tool)
+    return await original(manager, validated, *args, **kwargs)
+
+
+async def arrive(
+    interceptor: Interceptor, original: Method, toolset: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Do as `call_tool` does, in the toolset that has the tool itself."""
+    run = partial(original, toolset, *args, **kwargs)
+    request = _request.get()
+    given = dict(zip(("name", "tool_args", "ctx", "tool"), args, strict=False)) | kwargs
+    if request is None or type(request.last_toolset) is not type(toolset):
         return await run()
-    info, recorded, steps = ToolInfo(name), args, []
-    with guard("read a tool call", on_failure=hb.record_gap):
-        steps = list(route(toolset, tool, name))
-        info = describe_tool(tool)
-        recorded = info.as_validated(args, request.args)
-    if stub is not None and await _needs_approval(steps, ctx, tool, args):
-        stub = _pause
-    call = _start(hb, info, recorded, request.tool_call_id, stub)
-    if steps:
-        call.also_named(steps[-1][1])  # what an MCP server calls a tool that was renamed
-    return await _run(call, run)
+    if function_of(given.get("tool")) is not request.function:  # a wrapper runs another tool too
+        return await run()
+    request.has_arrived = True
+    token = _request.set(None)
+    try:
+        return await interceptor.aintercept(request.spec, given.get("tool_args"), run)
+    finally:
+        with suppress(ValueError):
+            _request.reset(token)
 
 
-async def call_output_function(
-    hb: Highbar, schema: Any, args: dict[str, Any], ctx: RunContext[Any]
+async def execute_output_function(
+    interceptor: Interceptor, original: Method, function_schema: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    """Do as `schema.call` does."""
-    info, recorded = ToolInfo(schema.function.__name__), args
-    with guard("read a call of an output function", on_failure=hb.record_gap):
-        info = describe_function(schema.function)
-        info = describe(info.name, schema.json_schema, schema)
-        recorded = info.as_validated(args)
-    # With no id, since the model's request for an output tool is withdrawn.
-    call = _start(hb, info, recorded, None, find_stub(info.name))
-    return await _run(call, partial(schema.call, args, ctx))
+    """The public `wrap_output_process` is not told which function of a union runs."""
+    schema = function_schema
 
+    async def call(function_args: dict[str, Any], ctx: RunContext[Any]) -> Any:
+        spec = ToolSpec(getattr(schema.function, "__name__", "output"))
+        with guard("read a call of an output function", on_failure=interceptor.hb.record_gap):
+            name = interceptor.describe(
+                schema, lambda: ToolSpec.from_function(schema.function)
+            ).name
+            spec = describe(interceptor, name, schema.json_schema, schema).spec
+        # With no id, since the model's request for an output tool is withdrawn.
+        run = partial(schema.call, function_args, ctx)
+        return await interceptor.aintercept(spec, function_args, run)
 
-def _start(
-    hb: Highbar, info: ToolInfo, args: dict[str, Any], call_id: str | None, stub: Any
-) -> Call:
-    omit = info.omitted_from(args)
-    call = hb.start_call(info.name, args, call_id=call_id, omit=omit, stub=stub)
-    if info.function_name is not None:
-        call.also_named(info.function_name)
-    return call
-
-
-async def _run(call: Call, function: Callable[[], Awaitable[Any]]) -> Any:
-    async def run() -> Any:  # plainly async, so that a stub is awaitable too
-        return await function()
-
-    def unwrap(result: object) -> None:
-        if isinstance(result, ToolReturn):  # its metadata is the host's own
-            call.result = result.return_value
-
-    return await call.run(run, on_result=unwrap)
-
-
-async def _needs_approval(
-    steps: list[tuple[Any, str]], ctx: RunContext[Any], tool: Any, args: dict[str, Any]
-) -> bool:
-    """Ask the toolsets that a stub stands in for, so that it does not skip an approval."""
-    if ctx.tool_call_approved:
-        return False
-    for toolset, name in steps:
-        if isinstance(toolset, ApprovalRequiredToolset):
-            definition = replace(tool.tool_def, name=name)
-            required = toolset.approval_required_func(ctx, definition, args)
-            if inspect.isawaitable(required):
-                required = await required
-            if required:
-                return True
-    return False
-
-
-def _pause(args: object) -> None:
-    raise ApprovalRequired
+    if interceptor.active:
+        function_schema = copy.copy(schema)
+        function_schema.call = call
+    return await original(function_schema, *args, **kwargs)

@@ -11,20 +11,22 @@ from pydantic_ai import ModelResponse, ModelRetry, RunContext, ToolCallPart, Usa
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import SkipModelRequest
 
-from highbar import Call, Highbar
-from highbar.adapter import find_stub, guard, withdraw_request
+from highbar import Call
+from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar.providers import withdraw_request
 
-from ._arguments import ToolInfo
+from ._arguments import Described
 from ._provider_calls import record_provider_parts
-from ._tools import declare, describe_tool
+from ._tools import describe_tool
 
 
 class RunRecorder(AbstractCapability[Any]):
     """One is made for each run, whose model calls come one after another."""
 
-    def __init__(self, hb: Highbar) -> None:
-        self._hb = hb
-        self._tools: dict[str, ToolInfo] = {}
+    def __init__(self, interceptor: Interceptor) -> None:
+        self._interceptor = interceptor
+        self._hb = interceptor.hb
+        self._tools: dict[str, Described] = {}
         self._output_tools: set[str] = set()
         self._awaiting_result: dict[str, Call] = {}
         self._model: Any = None
@@ -102,11 +104,11 @@ class RunRecorder(AbstractCapability[Any]):
         if ctx.tool_manager is None or ctx.tool_manager.tools is None:
             return
         self._tools = {
-            name: describe_tool(tool)
+            name: describe_tool(self._interceptor, ctx.tool_manager.toolset, tool)
             for name, tool in ctx.tool_manager.tools.items()
             if tool.tool_def.kind != "output"
         }
-        declare(self._hb, self._tools.values())
+        self._interceptor.declare(*(tool.spec for tool in self._tools.values()))
 
     def _record_response(self, response: ModelResponse, error: BaseException | None) -> None:
         requested, outputs = [], []
@@ -114,13 +116,9 @@ class RunRecorder(AbstractCapability[Any]):
             if part.tool_name in self._output_tools:
                 outputs.append(part)
                 continue
-            info = self._tools.get(part.tool_name) or ToolInfo(part.tool_name)
-            args, raw_args = info.as_sent(part.args)
-            omitted = info.omitted_from(args)
-            args = {name: value for name, value in args.items() if name not in omitted}
-            requested.append(
-                {"fn": info.name, "args": args, "raw_args": raw_args, "call_id": part.tool_call_id}
-            )
+            sent = self._described(part).as_sent(part.args)
+            key = "args" if isinstance(sent, dict) else "raw_args"
+            requested.append({"fn": part.tool_name, key: sent, "call_id": part.tool_call_id})
         usage = response.usage
         tokens: dict[str, Any] = {}
         if usage.input_tokens or usage.output_tokens:  # what a provider leaves out reads as 0
@@ -141,17 +139,13 @@ class RunRecorder(AbstractCapability[Any]):
             withdraw_request(self._hb, part.tool_name, part.tool_call_id)
         record_provider_parts(self._hb, response, self._awaiting_result)
 
+    def _described(self, part: ToolCallPart) -> Described:
+        return self._tools.get(part.tool_name) or Described(ToolSpec(part.tool_name))
+
     def _record_invalid_call(self, part: ToolCallPart, error: Exception) -> None:
-        info = self._tools.get(part.tool_name) or ToolInfo(part.tool_name)
-        args, raw_args = info.as_sent(part.args)
-        call = self._hb.start_call(
-            info.name,
-            args,
-            raw_args=raw_args,
-            call_id=part.tool_call_id,
-            omit=info.omitted_from(args),
-            stub=find_stub(info.name),  # or the call would count as a real run of a stubbed tool
-        )
+        described = self._described(part)
+        sent = described.as_sent(part.args)
+        call = self._interceptor.expect(described.spec, sent, call_id=part.tool_call_id)
         if isinstance(error, ValidationError):
             # Its own text quotes the input cut short, where a secret could not be recognised.
             problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]

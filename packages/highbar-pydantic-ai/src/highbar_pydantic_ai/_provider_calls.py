@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_ai.messages import ModelResponse, NativeToolCallPart, NativeToolReturnPart
 
 from highbar import Call, Highbar
-from highbar.adapter import record_provider_call, structured
+from highbar.providers import record_provider_call, structured
 
 _UNFINISHED = ("calling", "generating", "in_progress", "incomplete", "interpreting", "searching")
 

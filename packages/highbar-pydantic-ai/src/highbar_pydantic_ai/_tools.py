@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from typing import Any
 
 from pydantic_ai import Tool
@@ -18,36 +17,38 @@ from pydantic_ai.toolsets import (
     WrapperToolset,
 )
 
-from highbar import Highbar
+from highbar.adapter import Interceptor, ToolSpec
 
-from ._arguments import ToolInfo, describe, describe_function
-
-
-def declare(hb: Highbar, tools: Iterable[ToolInfo]) -> None:
-    params = {tool.name: tool.params for tool in tools}
-    if params:
-        hb.declare(*params, params=params)
+from ._arguments import Described, describe
 
 
-def read_tools(source: Any) -> Iterator[ToolInfo]:
-    """Yield the tools that are known before a run. Those of an MCP server, for one, are not."""
+def read_tools(
+    interceptor: Interceptor, source: Any, wrappers: tuple[Any, ...] = ()
+) -> Iterator[ToolSpec]:
+    """Yield the tools that are known before a run. Those of an MCP server, for one, are not.
+
+    `wrappers` are the toolsets around `source`, the innermost first.
+    """
     if isinstance(source, (list, tuple)):
         for each in source:
-            yield from read_tools(each)
+            yield from read_tools(interceptor, each, wrappers)
     elif isinstance(source, AbstractAgent):
-        yield from read_tools(list(source.toolsets))
-        yield from output_functions(source.output_type)
+        yield from read_tools(interceptor, list(source.toolsets))
+        yield from output_functions(interceptor, source.output_type)
     elif isinstance(source, Tool):
-        yield describe(source.name, source.function_schema.json_schema, source.function_schema)
+        names = [source.name]
+        for wrapper in wrappers:
+            names.insert(0, _outer_name(wrapper, names[0]))
+        schema = source.function_schema
+        yield describe(interceptor, names[0], schema.json_schema, schema, names[1:]).spec
     elif isinstance(source, FunctionToolset):
-        yield from read_tools(list(source.tools.values()))
+        yield from read_tools(interceptor, list(source.tools.values()), wrappers)
     elif isinstance(source, CombinedToolset):
-        yield from read_tools(list(source.toolsets))
+        yield from read_tools(interceptor, list(source.toolsets), wrappers)
     elif isinstance(source, WrapperToolset):
-        for tool in read_tools(source.wrapped):
-            yield replace(tool, name=_outer_name(source, tool.name))
+        yield from read_tools(interceptor, source.wrapped, (source, *wrappers))
     elif inspect.isroutine(source):
-        yield from read_tools(Tool(source))
+        yield from read_tools(interceptor, Tool(source))
     elif source is not None and not isinstance(source, AbstractToolset):
         raise TypeError(
             "tools= takes an agent, a toolset, a tool or a list of these,"
@@ -55,42 +56,56 @@ def read_tools(source: Any) -> Iterator[ToolInfo]:
         )
 
 
-def output_functions(output_type: Any) -> Iterator[ToolInfo]:
+def output_functions(interceptor: Interceptor, output_type: Any) -> Iterator[ToolSpec]:
     """Yield the functions in an `output_type`, also inside a marker such as `ToolOutput`."""
     if isinstance(output_type, (list, tuple)):
         for each in output_type:
-            yield from output_functions(each)
+            yield from output_functions(interceptor, each)
     elif inspect.isfunction(output_type) or inspect.ismethod(output_type):
-        yield describe_function(output_type)
+        spec = interceptor.describe(output_type, lambda: ToolSpec.from_function(output_type))
+        if len(spec.named) == 1:  # it may be a model, whose fields are parameters too
+            spec.params = None
+        yield spec
     elif type(output_type).__module__ == "pydantic_ai.output":
         for attribute in ("output", "outputs", "output_function"):
-            yield from output_functions(getattr(output_type, attribute, None))
+            yield from output_functions(interceptor, getattr(output_type, attribute, None))
 
 
-def describe_tool(tool: Any) -> ToolInfo:
+def describe_tool(interceptor: Interceptor, toolset: Any, tool: Any) -> Described:
     """Describe one of the tools that a run's toolset has listed."""
     definition = tool.tool_def
+    names = [name for _, name in route(toolset, tool, definition.name)]
+    while hasattr(tool, "source_tool"):
+        tool = tool.source_tool
+    names.append(getattr(tool, "original_name", None))  # before a `prepare` function renamed it
+    schema = function_of(tool)
+    aliases = [name for name in dict.fromkeys(names) if name and name != definition.name]
+    return describe(
+        interceptor, definition.name, definition.parameters_json_schema, schema, aliases
+    )
+
+
+def function_of(tool: Any) -> Any:
+    """Return a listed tool's `FunctionSchema`, or None if it is no Python function."""
     while hasattr(tool, "source_tool"):
         tool = tool.source_tool
     schema = getattr(getattr(tool, "call_func", None), "__self__", None)
-    if not hasattr(schema, "single_arg_name"):
-        schema = None
-    return describe(definition.name, definition.parameters_json_schema, schema)
+    return schema if hasattr(schema, "single_arg_name") else None
 
 
-def route(toolset: Any, tool: Any, name: str) -> Iterator[tuple[Any, str]]:
-    """Yield each toolset that a call passes through, and the tool's name there."""
-    seen = set()
-    while id(toolset) not in seen:
-        seen.add(id(toolset))
-        yield toolset, name
+def route(toolset: Any, tool: Any, name: str) -> list[tuple[Any, Any]]:
+    """Return each toolset that a call passes through, and the tool's name there."""
+    steps: list[tuple[Any, Any]] = []
+    while not any(toolset is seen for seen, _ in steps):
+        steps.append((toolset, name))
         if isinstance(toolset, WrapperToolset):
             name = _inner_name(toolset, name)
             toolset = toolset.wrapped
-        elif hasattr(tool, "source_tool"):
+        elif isinstance(getattr(toolset, "_toolset", None), AbstractToolset):  # a dynamic one
+            toolset = toolset._toolset
+        elif isinstance(toolset, CombinedToolset):
             toolset, tool = tool.source_toolset, tool.source_tool
-        else:  # a dynamic toolset keeps what it has built private
-            toolset = tool.toolset
+    return steps
 
 
 def _outer_name(toolset: object, name: str) -> str:

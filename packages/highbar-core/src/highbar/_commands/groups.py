@@ -110,7 +110,7 @@ class Groups:
                 file.last_loss = _Loss(position, describe_lost(record))
             elif is_declaration(record):
                 file.declarations.add(record)
-                if record["type"] == "hello":
+                if record["type"] in ("hello", "undeclared"):
                     file.since_hello.append(file.declarations.since_last_hello)
             elif record["type"] in SIGNS_OF_A_RUN:
                 key = self._key.value_in(record)
@@ -156,7 +156,7 @@ class Groups:
             marshal.dumps(record),
         )
         self._database.execute("REPLACE INTO strays VALUES (?, ?, ?, ?, ?)", row)
-        names = [record.get(key) for key in ("type", "fn", "alias", "tool", "degraded")]
+        names = [record.get(key) for key in ("type", "fn", "alias", "aliases", "tool", "degraded")]
         self._stray_kinds.setdefault(str(names), record)
 
     def __iter__(self) -> Iterator[tuple[str, Evidence]]:
@@ -197,7 +197,9 @@ class Groups:
             file, record = self._files[number], marshal.loads(data)
             began_at.setdefault(number, position if record["type"] == "turn_start" else -1)
             evidence.in_force.update(file.declarations.in_force_for(record))
-            evidence.in_force[file.declarations] = file.since_hello[hello]
+            evidence.in_force[file.declarations, file.declarations.endings] = file.since_hello[
+                hello
+            ]
             evidence.index.add(record)
         evidence.index.is_one_file = len(began_at) == 1
         for number, loss in self._files_with_losses.items():

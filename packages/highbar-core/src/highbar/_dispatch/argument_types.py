@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-Schema = Mapping[str, Any]
+from .._tools.schemas import Schema, resolve
 
 _NOT_TEXT = ("array", "boolean", "integer", "null", "number", "object")
 _JSON_TYPES = {
@@ -60,7 +60,7 @@ class ArgumentTypes:
 
         # Each of these must hold.
         checks = [(value, each, path) for each in _list_at(schema, "allOf")]
-        checks.append((value, self._referred_to(schema), path))
+        checks.append((value, resolve(schema.get("$ref"), self._schema), path))
         checks += _children(value, schema, path)
         for child, child_schema, child_path in checks:
             found = self._check(child, child_schema, child_path, depth + 1)
@@ -87,17 +87,6 @@ class ArgumentTypes:
             if problem is None or _types_of(branch) != ["null"]:  # "must be null" helps least
                 problem = found
         return problem
-
-    def _referred_to(self, schema: Schema) -> Any:
-        reference = schema.get("$ref")
-        if not isinstance(reference, str) or reference.split("/")[0] != "#":
-            return None
-        target: Any = self._schema
-        for key in reference.split("/")[1:]:
-            if not isinstance(target, Mapping):
-                return None
-            target = target.get(key.replace("~1", "/").replace("~0", "~"))
-        return target
 
 
 def _list_at(schema: Schema, keyword: str) -> Sequence[Any]:

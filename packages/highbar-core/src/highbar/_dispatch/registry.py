@@ -7,9 +7,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
-from .._tools.schemas import Definition, read_definition
-from .._tools.signature import Signature
+from .._tools.parameters import ToolParameters, bound_keywords
+from .._tools.spec import ToolSpec, remembered
 from .argument_types import ArgumentTypes
+from .definitions import read_definition
 from .request import ToolRequest
 
 Schemas = Iterable[Mapping[str, Any]]
@@ -18,7 +19,7 @@ Function = Callable[..., Any]
 
 class Tool(NamedTuple):
     function: Function
-    signature: Signature
+    signature: ToolParameters
     #: Whether the function is `f(name, args)`, and runs every tool.
     is_funnel: bool = False
 
@@ -28,7 +29,6 @@ class BoundTool(NamedTuple):
 
     tool: Tool
     function: Callable[[], Any]
-    recorded_args: dict[str, Any]
 
 
 class InvalidCall(Exception):
@@ -41,8 +41,7 @@ class ToolRegistry:
     def __init__(
         self, tools: Mapping[str, Function] | Iterable[Function] | Function, schemas: Schemas | None
     ) -> None:
-        definitions = _read_schemas(schemas)
-        self._defined_names = set(definitions)
+        self._definitions = definitions = _read_schemas(schemas)
         self._catch_all: Tool | None = None
         if callable(tools):
             funnel = _funnel_tool(tools)
@@ -52,20 +51,42 @@ class ToolRegistry:
         else:
             self._tools = _tools_by_name(tools, definitions)
 
-        parameter_schemas = _parameter_schemas(schemas or ())
         self._argument_types = {
             name: ArgumentTypes(
-                parameter_schemas.get(name), None if tool.is_funnel else tool.function
+                definitions[name].schema if name in definitions else None,
+                None if tool.is_funnel else tool.function,
             )
             for name, tool in self._tools.items()
         }
+        self.specs = {name: self._describe(name, None, name, False) for name in self._tools}
 
-        #: The names of each tool's parameters, for `hb.declare`.
-        self.params = {name: tool.signature.params for name, tool in self._tools.items()}
-        for name, definition in definitions.items():
-            # These are not recorded under the function's own parameter names.
-            if definition.free_text or self._tools[name].is_funnel:
-                self.params[name] = definition.params
+    def spec_for(self, request: ToolRequest) -> ToolSpec:
+        key = (request.name, request.namespace, self._name_of(request), request.free_text)
+        if request.namespace is None and request.name in self.specs and not request.free_text:
+            return self.specs[request.name]
+        return remembered(self, key, lambda: self._describe(*key))
+
+    def _describe(self, name: str, namespace: str | None, own: str, free_text: bool) -> ToolSpec:
+        """`own` is the name under which the dispatcher has the tool."""
+        tool, defined = self._tools.get(own), self._definitions.get(own)
+        free_text = free_text or (defined is not None and defined.free_text)
+        if tool is None or tool.is_funnel:
+            if free_text:
+                return ToolSpec(name, params=["input"], namespace=namespace)
+            schema = defined.schema if defined else None
+            return ToolSpec.from_schema(name, schema, namespace=namespace)
+        if not free_text:
+            return ToolSpec.from_function(tool.function, name, namespace=namespace)
+        # The text is recorded as `input`, whatever the function calls it.
+        first = next(iter(tool.signature.named), "input")
+        spec = ToolSpec.from_function(
+            tool.function,
+            name,
+            namespace=namespace,
+            arguments=lambda args: {"input": args.get(first, args.get("input"))},
+        )
+        spec.params = ("input",)
+        return spec
 
     def find(self, request: ToolRequest) -> Tool | None:
         if not request.name:
@@ -77,18 +98,11 @@ class ToolRegistry:
         if request.namespace is None:
             return request.name
         full_name = f"{request.namespace}.{request.name}"
-        if full_name in self._tools or request.name in self._defined_names:
+        if full_name in self._tools or request.name in self._definitions:
             return full_name
         if request.name in self._tools:
             return request.name
         return full_name
-
-    def visible_args(self, request: ToolRequest) -> dict[str, Any] | None:
-        """Return the arguments as they were sent, without those that `@hb.tool` omits."""
-        tool = self.find(request)
-        if tool is None or tool.is_funnel or request.args is None:
-            return request.args
-        return tool.signature.as_passed((), request.args)
 
     def bind(self, request: ToolRequest) -> BoundTool:
         """Raise `InvalidCall` if there is no such tool, or the arguments do not fit it."""
@@ -105,22 +119,23 @@ class ToolRegistry:
             if problem:
                 raise InvalidCall(f"InvalidArguments: {problem}")
         if tool.is_funnel:
-            return BoundTool(tool, partial(tool.function, name, args), args)
+            return BoundTool(tool, partial(tool.function, name, args))
 
         try:
             if request.free_text:
                 tool.signature.bind((args["input"],), {})  # only to check that it fits
-                return BoundTool(tool, partial(tool.function, args["input"]), args)
+                return BoundTool(tool, partial(tool.function, args["input"]))
             # Python would let the model override a keyword that the user bound with `partial`.
             overridden = args.keys() & tool.signature.fixed
             if overridden:
                 raise TypeError(f"{min(overridden)!r} cannot be passed")
-            return BoundTool(tool, partial(tool.function, **args), tool.signature.bind((), args))
+            tool.signature.bind((), args)
+            return BoundTool(tool, partial(tool.function, **args))
         except TypeError as error:
             raise InvalidCall(f"InvalidArguments: {error}") from None
 
 
-def _read_schemas(schemas: Schemas | None) -> dict[str, Definition]:
+def _read_schemas(schemas: Schemas | None) -> dict[str, ToolSpec]:
     """Return the definitions of the tools that the host runs, by name."""
     if isinstance(schemas, (str, Mapping)):
         raise TypeError("schemas= takes the list that is passed to the model as tools=")
@@ -131,21 +146,8 @@ def _read_schemas(schemas: Schemas | None) -> dict[str, Definition]:
     return definitions
 
 
-def _parameter_schemas(schemas: Schemas, prefix: str = "") -> dict[str, Any]:
-    """Return the JSON Schema of each function, by name. `_read_schemas` has checked the shapes."""
-    found: dict[str, Any] = {}
-    for entry in schemas:
-        kind = entry.get("type") or "function"
-        body = entry.get(kind, entry)
-        if kind == "namespace":
-            found |= _parameter_schemas(body.get("tools", ()), f"{body['name']}.")
-        elif kind in ("function", "custom"):
-            found[prefix + body["name"]] = body.get("parameters") or body.get("input_schema")
-    return found
-
-
 def _funnel_tool(function: Function) -> Tool:
-    signature = Signature(function)
+    signature = ToolParameters(function)
     try:
         signature.bind(("name", {}), {})
     except TypeError:
@@ -185,10 +187,7 @@ def _tools_by_name(
 def _function_tool(function: Function) -> Tool:
     if not callable(function):
         raise TypeError(f"a tool is a function, not a {type(function).__name__}")
-    signature = Signature(function)
-    if signature.fixed:  # what a partial has bound is the host's data, so it is not recorded
-        signature = Signature(function, omit=signature.fixed)
-    return Tool(function, signature)
+    return Tool(function, ToolParameters(function, injected=bound_keywords(function)))
 
 
 def _with_namespace(name: str, defined_names: Collection[str]) -> str:

@@ -1,4 +1,4 @@
-"""What a tool's result becomes in its record: structured data, and perhaps a failure."""
+"""Applying a dispatcher's `is_error` to what a tool returned."""
 
 from __future__ import annotations
 
@@ -6,33 +6,32 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from .._call import Call
 from .._encoding.json_text import structured
 from .._guard import describe_error
+from .._tools.spec import Outcome
 
 IsError = Callable[[Any], object]
 
 
-def result_handler(call: Call, is_error: IsError | None) -> Callable[[object], None]:
-    """Return the `on_result` function for `call.run`. It records JSON text as structure.
+def result_reader(is_error: IsError | None) -> Callable[[Any], Any]:
+    """Return the `read_result` for a tool of a hand-written loop.
 
     Args:
-        call: The call that is about to run.
         is_error: Is given the result as it is recorded, and returns whether it reports a failure.
     """
 
-    def on_result(result: object) -> None:
+    def read_result(result: object) -> Any:
         if inspect.iscoroutine(result):
             # An async function has left out an `await`, so the work has not been done.
-            call.error = "The tool returned a coroutine without awaiting it"
-            return
-        call.result = structured(result)
+            return Outcome(error="The tool returned a coroutine without awaiting it")
         if is_error is None:
-            return
+            return result
+        recorded = structured(result)
         try:
-            if is_error(call.result):
-                call.error = call.result or True  # an empty error would mean success
+            if is_error(recorded):
+                return Outcome(result, recorded or True)  # an empty error would mean success
         except Exception as error:  # a result that was not checked must not count as a success
-            call.error = f"is_error could not judge the result: {describe_error(error)}"
+            return Outcome(result, f"is_error could not judge the result: {describe_error(error)}")
+        return result
 
-    return on_result
+    return read_result

@@ -7,12 +7,12 @@ import inspect
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from .._call import Call
 from .._client import Highbar
-from .._tools.stubs import find_stub
-from .registry import BoundTool, Function, InvalidCall, Schemas, ToolRegistry
+from .._interceptor import Interceptor
+from .._tools.arguments import Unreadable
+from .registry import Function, InvalidCall, Schemas, ToolRegistry
 from .request import ToolRequest
-from .results import IsError, result_handler
+from .results import IsError, result_reader
 
 
 class Toolbox:
@@ -41,16 +41,16 @@ class Toolbox:
     ) -> None:
         if isinstance(schemas, Iterator):
             schemas = list(schemas)  # they are read more than once
-        self._hb = hb
+        self._interceptor = Interceptor(hb)
         self._on_error = on_error
-        self._is_error = is_error
+        self._read_result = result_reader(is_error)
         self._registry = ToolRegistry(tools, schemas)
         #: The names of the tools.
-        self.names = frozenset(self._registry.params)
-        hb.declare(*self._registry.params, params=self._registry.params)
+        self.names = frozenset(self._registry.specs)
+        self._interceptor.declare(*self._registry.specs.values())
 
     def as_requested(self, request: ToolRequest) -> dict[str, Any]:
-        """Return an item for `hb.record_llm(requested=...)`, without the omitted arguments.
+        """Return an item for `hb.record_llm(requested=...)`.
 
         Args:
             request: What the model asked for.
@@ -58,7 +58,7 @@ class Toolbox:
         return {
             "fn": request.name,
             "namespace": request.namespace,
-            "args": self._registry.visible_args(request),
+            "args": request.args,
             "raw_args": request.raw_args,
             "call_id": request.call_id,
         }
@@ -87,8 +87,8 @@ class Toolbox:
         async_tool_error: TypeError | None = None
 
         def run_sync_only() -> Any:
-            # A plain function may return a coroutine. It is closed here, before `call.run`
-            # wraps it in another, so that Python does not warn that it was never awaited.
+            # A plain function may return a coroutine. It is closed here, before it is
+            # wrapped in another, so that Python does not warn that it was never awaited.
             nonlocal async_tool_error
             result = bound.function()
             if inspect.iscoroutine(result):
@@ -97,9 +97,8 @@ class Toolbox:
                 raise async_tool_error
             return result
 
-        call = self._start_call(request, bound)
         try:
-            result = call.run(run_sync_only, on_result=result_handler(call, self._is_error))
+            result = self._intercept(request, run_sync_only)
         except Exception as error:
             # Using `dispatch` for an async tool is a bug in the host, so the model is not told.
             if self._on_error is None or error is async_tool_error:
@@ -124,65 +123,45 @@ class Toolbox:
             bound = self._registry.bind(request)
         except InvalidCall as error:
             return self._reject(request, error)
-        call = self._start_call(request, bound)
-        on_result = result_handler(call, self._is_error)
         try:
             if bound.tool.signature.is_async:
-                result = call.run(bound.function, on_result=on_result)
+                result = await self._intercept(request, bound.function)
             else:
-                result = await _run_in_thread(call, bound.function, on_result)
-            if inspect.iscoroutine(result):  # a plain function may return one too
-                result = await result
+                result = await self._run_in_thread(request, bound.function)
         except Exception as error:
             if self._on_error is None:
                 raise
             return request.reply(self._on_error(error), failed=True)
         return request.reply(result)
 
-    def _start_call(self, request: ToolRequest, bound: BoundTool) -> Call:
-        call = self._hb.start_call(
-            request.name,
-            bound.recorded_args,
-            call_id=request.call_id,
-            namespace=request.namespace,
-            stub=find_stub(request.name, request.namespace),
+    def _intercept(self, request: ToolRequest, function: Callable[[], Any]) -> Any:
+        spec = self._registry.spec_for(request)
+        return self._interceptor.intercept(
+            spec, request.args, function, call_id=request.call_id, read_result=self._read_result
         )
-        if not bound.tool.is_funnel:
-            signature = bound.tool.signature
-            call.also_named(signature.name, omit=signature.fixed)
-        return call
 
     def _reject(self, request: ToolRequest, error: InvalidCall) -> Any:
         """Record an invalid call as failed, and return the reply that tells the model why."""
-        call = self._hb.start_call(
-            request.name,
-            self._registry.visible_args(request),
-            call_id=request.call_id,
-            raw_args=request.raw_args,
-            namespace=request.namespace,
-            # Without this, it would look like a real run of a stubbed tool.
-            stub=find_stub(request.name, request.namespace),
-        )
-        call.end(error=str(error))
+        sent = Unreadable(request.raw_args) if request.args is None else request.args
+        spec = self._registry.spec_for(request)
+        self._interceptor.expect(spec, sent, call_id=request.call_id).end(error=str(error))
         return request.reply({"error": str(error)}, failed=True)
 
+    async def _run_in_thread(self, request: ToolRequest, function: Callable[[], Any]) -> Any:
+        def run() -> Any:
+            try:
+                return self._intercept(request, function)
+            except StopIteration as error:
+                # A future cannot hold this exception, so the caller would wait for ever.
+                raise RuntimeError("the tool raised StopIteration") from error
 
-async def _run_in_thread(
-    call: Call, function: Callable[[], Any], on_result: Callable[[object], None]
-) -> Any:
-    def run() -> Any:
-        try:
-            return call.run(function, on_result=on_result)
-        except StopIteration as error:
-            # A future cannot hold this exception, so the caller would wait for ever.
-            raise RuntimeError("the tool raised StopIteration") from error
-
-    try:
-        return await asyncio.to_thread(run)
-    except asyncio.CancelledError:
-        # Cancelling does not stop a thread. The call is unfinished until the thread ends it.
-        call.abandon()
-        raise
+        # Cancelling does not stop a thread. The call is then unfinished until the thread ends it.
+        spec = self._registry.spec_for(request)
+        with self._interceptor.expect(spec, request.args, call_id=request.call_id):
+            result = await asyncio.to_thread(run)
+            if inspect.iscoroutine(result):  # a plain function may return one too
+                result = await result
+        return result
 
 
 def _async_tool_error(request: ToolRequest) -> TypeError:

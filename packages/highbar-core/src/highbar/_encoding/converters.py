@@ -57,6 +57,10 @@ class Withheld:
     """Stands for a value that may hold a secret, such as a graph's state."""
 
 
+class Partial(dict[Any, Any]):
+    """The fields of an object that has more of them, such as computed ones."""
+
+
 class Pairs:
     """Keys and values that are to be recorded as an object."""
 
@@ -127,7 +131,10 @@ def _as_structure(cls: Any) -> Converter | None:
     if cls in COMMANDS:
         return OBJECT, lambda command: {"goto": command.goto, "update": Withheld()}
     if is_dataclass(cls):
-        return OBJECT, _dataclass_reader(cls)
+        read = _dataclass_reader(cls)
+        if pydantic_models.has_properties(cls):
+            return OBJECT, lambda value: Partial(read(value))
+        return OBJECT, read
     if is_named_tuple(cls):
         return OBJECT, lambda value: dict(zip(cls._fields, tuple.__iter__(value), strict=False))
     if issubclass(cls, Mapping):
@@ -174,7 +181,8 @@ def _describe_bytes(data: Any) -> str:
 
 
 def _dump_pydantic(model: Any) -> Any:
-    return pydantic_models.dump(model, _UNSET, Withheld())
+    data, is_whole = pydantic_models.dump(model, _UNSET, Withheld())
+    return data if is_whole or type(data) is not dict else Partial(data)
 
 
 def _dataclass_reader(cls: Any) -> Callable[[Any], dict[str, object]]:

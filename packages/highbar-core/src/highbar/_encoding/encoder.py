@@ -13,7 +13,7 @@ from .converters import OBJECT, VALUE, FindConverter, converter_for, reply_conve
 from .fast_path import Copier, as_plain, encode_if_plain, encode_plain
 from .scrubber import REDACTED_JSON, Scrubber, Secret
 from .secret_keys import NO_KEYS, SecretKeys
-from .text import pointer_step, quote, utf8_size
+from .text import PARTIAL, pointer_step, quote, utf8_size
 from .walk import REDACTED_VALUE, Encoded, Walk, summarize_pointers
 
 DEFAULT_MAX_BYTES = 1_000_000
@@ -81,20 +81,25 @@ class Encoder:
         if max_bytes is None:
             max_bytes = self.max_bytes
         find_converter = find_converter or self.find_converter
+        marks: tuple[str, ...] = ()
         try:
             value, keys_in_it = as_plain(value, max_bytes)
             if keys_in_it is None:
                 copier = Copier(max_bytes, find_converter)
                 value = copier.copy(value, _MAX_COPIED_DEPTH)
                 keys_in_it = copier.keys if copier.is_plain else None
+                marks = (pointer + PARTIAL,) if copier.is_partial else ()
             if keys_in_it is not None:
                 encoded = self._encode_plain(value, keys_in_it, pointer, max_bytes, is_printed)
                 if encoded is not None:
+                    encoded.degraded += marks
                     return encoded
         except Exception as error:  # the walk confines it to the part that raised
             reraise_if_from_host(error)
         scrubber = Scrubber(self.keys, is_printed)
-        encoded = Walk(self, scrubber, pointer, max_bytes, find_converter).run(value)
+        walk = Walk(self, scrubber, pointer, max_bytes, find_converter)
+        encoded = walk.run(value)
+        encoded.degraded += (pointer + PARTIAL,) if walk.is_partial else marks
         return _with_secrets(encoded, scrubber)
 
     def _encode_plain(

@@ -14,7 +14,15 @@ from operator import itemgetter, length_hint
 from typing import Any
 
 from .._guard import reraise_if_from_host
-from .converters import NON_TEXT_SCALARS, OBJECT, SCALARS, VALUE, FindConverter, is_dataclass
+from .converters import (
+    NON_TEXT_SCALARS,
+    OBJECT,
+    SCALARS,
+    VALUE,
+    FindConverter,
+    Partial,
+    is_dataclass,
+)
 from .secret_keys import SecretKeys
 from .text import escape_line_breaks
 
@@ -181,11 +189,20 @@ class Copier:
     care is left in place, and `is_plain` then becomes false.
     """
 
-    __slots__ = ("_bytes_left", "_find_converter", "_has_left_any", "_items_left", "keys")
+    __slots__ = (
+        "_bytes_left",
+        "_find_converter",
+        "_has_left_any",
+        "_items_left",
+        "is_partial",
+        "keys",
+    )
 
     def __init__(self, max_bytes: int, find_converter: FindConverter | None = None) -> None:
         #: The keys of the dicts that it copied, and what may be the keys of pairs.
         self.keys: set[str] = set()
+        #: Whether it met an object that has more fields than were copied.
+        self.is_partial = False
         self._has_left_any = False
         self._bytes_left = max_bytes  # only texts are counted
         self._items_left = _max_items_at_once(max_bytes)
@@ -208,6 +225,8 @@ class Copier:
                 return self._leave(value)
             content = read(value)
             kind = type(content)
+            if kind is Partial:
+                self.is_partial, content, kind = True, dict(content), dict
             if converts_to is OBJECT:
                 if kind is not dict:
                     return self._leave(value)
@@ -263,6 +282,8 @@ class Copier:
         if converts_to is not OBJECT or set(map(type, items)) != {cls}:
             return None
         rows = list(map(read, items))
+        if type(rows[0]) is Partial:
+            self.is_partial, rows = True, list(map(dict, rows))
         self.keys.update(rows[0])
         self._items_left -= len(rows) * len(rows[0])
         for name in rows[0]:

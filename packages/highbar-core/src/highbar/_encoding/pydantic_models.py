@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from math import inf
 from typing import Any
 
@@ -20,10 +20,38 @@ _MAX_REPEATS = 5_000
 _MAX_DEPTH = 64
 
 
-def dump(model: Any, unset: object, withheld: object) -> Any:
-    """Dump a model with no warning to the host, and no computed field evaluated."""
-    cls, stored = type(model), _stored_fields(model)
+def dump(model: Any, unset: object, withheld: object) -> tuple[Any, bool]:
+    """Dump a model with no warning to the host, and say whether the dump has all of its fields."""
     search = _Search(model)
+    data = _dump(model, search, unset, withheld)
+    cls: type = type(model)
+    return data, search.is_whole and not _leaves_fields_out(cls, False)
+
+
+def has_properties(cls: type) -> bool:
+    return any(
+        name[0] != "_" and isinstance(value, (property, cached_property))
+        for base in cls.__mro__
+        if not str(base.__module__).startswith("pydantic.")
+        for name, value in vars(base).items()
+    )
+
+
+@lru_cache(maxsize=512)
+def _leaves_fields_out(cls: Any, is_nested: bool) -> bool:
+    """Inside a model, an object is dumped as the class that was declared, which may be a base."""
+    if not hasattr(cls, "model_fields"):
+        has_base = any(hasattr(base, "__dataclass_fields__") for base in cls.__bases__)
+        return hasattr(cls, "__dataclass_fields__") and (has_base or has_properties(cls))
+    if is_nested and any(getattr(base, "model_fields", None) for base in cls.__bases__):
+        return True
+    if cls.__pydantic_decorators__.model_serializers or has_properties(cls):
+        return True
+    return any(_is_excluded(cls, name) for name in cls.model_fields)
+
+
+def _dump(model: Any, search: _Search, unset: object, withheld: object) -> Any:
+    cls, stored = type(model), _stored_fields(model)
     kept_back = {name: value for name, value in stored.items() if not search.can_dump(value)}
     decorators = cls.__pydantic_decorators__
     if kept_back and decorators.model_serializers:  # it may be what hides a secret
@@ -70,6 +98,7 @@ class _Search:
         #: By id. One that is still being measured counts as endless, since it holds itself.
         self._sizes: dict[int, float] = {id(model): inf}
         self._parts_left = _MAX_PARTS
+        self.is_whole = True
 
     def can_dump(self, value: Any) -> bool:
         return self._size_of(value, 0) < inf
@@ -85,6 +114,8 @@ class _Search:
         if _is_context(kind, INJECTED.registered):
             return inf
         parts = _parts_of(value)
+        if parts and kind is not dict and kind is not list and _leaves_fields_out(kind, True):
+            self.is_whole = False
         self._parts_left -= len(parts)
         size: float = 1
         if not _SCALARS.issuperset(map(type, parts)):

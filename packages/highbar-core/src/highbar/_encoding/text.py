@@ -5,6 +5,9 @@ import re
 from json.encoder import encode_basestring
 from typing import Any
 
+#: Ends the pointer of a value that is *partial*: what it lacks may have been there.
+#: No real pointer ends so, since `~` is always followed by a digit.
+PARTIAL = "/~?"
 _MAX_PARSED_LENGTH = 16_000_000
 _JSON_START = re.compile(r"""\s*+([\[{"])""")
 

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 from .._guard import reraise_if_from_host
-from .converters import DESCRIPTION, OBJECT, SET, VALUE, FindConverter, class_name
+from .converters import DESCRIPTION, OBJECT, SET, VALUE, FindConverter, Partial, class_name
 from .fast_path import MAX_DEPTH, encode_if_plain
 from .scrubber import REDACTED, Scrubber, Secret
 from .text import pointer_step, quote, replace_surrogates, utf8_size
@@ -93,6 +93,8 @@ class Walk:
         self._links_found = 0
         self._is_repeating = False
         self.degraded: list[str] = []
+        #: Whether it met an object that has more fields than it wrote.
+        self.is_partial = False
 
     def run(self, value: object) -> Encoded:
         text = self._encode(value, try_fast_path=False)
@@ -207,6 +209,8 @@ class Walk:
         content = value
         if type(value) is not list and type(value) is not tuple:
             content = read(value)
+            if type(content) is Partial:
+                self.is_partial, content = True, dict(content)
         if kind is not VALUE and (try_fast_path or content is not value):
             text = self._try_fast_path(content, self._room)
             if text is not None:

@@ -15,15 +15,17 @@ def is_declaration(record: Record) -> bool:
     if record["type"] != "gap":
         return record["type"] in DECLARATION_TYPES
     has_tags = any(key in record for key in ("context", "turn_id", "parent_id", "job"))
-    return "tool" in record and not has_tags
+    # One with an id is of a single moment.
+    return ("tool" in record or "adapter" in record) and not has_tags and "id" not in record
 
 
 class Declarations:
     def __init__(self) -> None:
         #: The parameters of each tool, or None where they are unknown.
         self.params: dict[str, set[str] | None] = {}
-        #: The `gap` record of each tool that could not be set up.
+        #: The `gap` record of each tool that or adapter that could not be set up.
         self.gaps: dict[str | None, Record] = {}
+        self._writers: dict[str, set[str | None]] = {}
 
     @classmethod
     def merged(cls, several: Iterable[Declarations]) -> Declarations:
@@ -37,14 +39,28 @@ class Declarations:
     def add(self, record: Record) -> None:
         """Take in a record for which `is_declaration` holds."""
         if record["type"] == "gap":
-            self.gaps[as_text(record.get("tool"))] = record
+            self.gaps[as_text(record.get("tool")) or _adapter_key(record)] = record
+            return
+        if record["type"] == "undeclared":
             return
         params = record.get("params")
         for name in as_texts(record.get("tools" if record["type"] == "hello" else "names")):
+            self._writers.setdefault(name, set()).add(as_text(record.get("writer")))
             if type(params) is dict and name in params:
                 self._add_tool(name, as_texts(params[name]))
             else:
                 self._add_tool(name, None)
+
+    def without(self, record: Record) -> Declarations:
+        """Return a copy without what an `undeclared` record ends."""
+        rest = Declarations.merged([self])
+        rest._writers = {name: writers.copy() for name, writers in self._writers.items()}
+        rest.gaps.pop(_adapter_key(record), None)
+        for name in as_texts(record.get("names")):
+            rest._writers.get(name, set()).discard(as_text(record.get("writer")))
+            if not rest._writers.get(name):
+                rest.params.pop(name, None)
+        return rest
 
     def _add_tool(self, name: str, params: Iterable[str] | None) -> None:
         known = self.params.setdefault(name, None)
@@ -57,6 +73,10 @@ class Declarations:
         return {"tools": list(self.params), "params": params}
 
 
+def _adapter_key(record: Record) -> str:
+    return f"adapter {record.get('adapter')} in {record.get('writer')}"
+
+
 class DeclarationLog:
     """The declarations of one file, and which of them hold for a test.
 
@@ -66,23 +86,32 @@ class DeclarationLog:
 
     def __init__(self) -> None:
         self.ever = Declarations()
+        self.not_ended = Declarations()
         self.since_last_hello = Declarations()
+        #: How often declarations have ended. Those from before still hold for their own tests.
+        self.endings = 0
         self._by_writer: dict[str, Declarations] = {}
 
     def add(self, record: Record) -> None:
         if record["type"] == "hello":
             self.since_last_hello = Declarations()
-        self.since_last_hello.add(record)
-        self.ever.add(record)
         writer = as_text(record.get("writer"))
+        if record["type"] == "undeclared":
+            self.endings += 1
+            self.not_ended = self.not_ended.without(record)
+            self.since_last_hello = self.since_last_hello.without(record)
+            if writer in self._by_writer:
+                self._by_writer[writer] = self._by_writer[writer].without(record)
+        for declarations in (self.ever, self.not_ended, self.since_last_hello):
+            declarations.add(record)
         if writer is not None:
             self._by_writer.setdefault(writer, Declarations()).add(record)
 
     def in_force_for(self, record: Record) -> dict[object, Declarations]:
         """Return what holds for a test that has this record, to `update` what held before it."""
-        in_force: dict[object, Declarations] = {self: self.since_last_hello}
+        in_force: dict[object, Declarations] = {(self, self.endings): self.since_last_hello}
         some_id = as_text(record.get("id")) or as_text(record.get("turn_id")) or ""
         writer = some_id.partition("-")[0]
         if writer in self._by_writer:
-            in_force[self, writer] = self._by_writer[writer]
+            in_force[self, self.endings, writer] = self._by_writer[writer]
         return in_force

@@ -72,6 +72,9 @@ class ToolCall(_PartOfATrace):
     late: bool = field(default=False, repr=False)  # it began after its turn had ended
     namespace: str | None = field(default=None, repr=False)
     stubbed: bool = field(default=False, repr=False)  # a test's stub ran in the tool's place
+    bypassed: bool = field(default=False, repr=False)  # only a test could see its function run
+    aliases: tuple[str, ...] = field(default=(), repr=False)  # all other names, `alias` first
+    partial: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def succeeded(self) -> bool:
@@ -140,8 +143,8 @@ class Usage:
 def names_of(call: ToolCall | RequestedCall) -> list[str]:
     """Return each name by which a test or a filter may mean this call's tool."""
     names = [call.fn]
-    if isinstance(call, ToolCall) and call.alias is not None:
-        names.append(call.alias)
+    if isinstance(call, ToolCall):
+        names += call.aliases
     if call.namespace is not None:
         names.append(f"{call.namespace}.{call.fn}")
     return names
@@ -164,6 +167,11 @@ def update_call(call: ToolCall, record: Record) -> None:
     call.call_id = as_text(record.get("call_id"))
     call.turn_id = as_text(record.get("turn_id"))
     call.alias = as_text(record.get("alias"))
+    call.aliases = ()
+    if call.alias is not None:
+        call.aliases = (call.alias, *as_texts(record.get("aliases")))
+    call.bypassed = bool(record.get("bypassed"))
+    call.partial = as_texts(record.get("partial"))
     call.namespace = as_text(record.get("namespace"))
     call.context = record.get("context", {})
     call.degraded = as_texts(record.get("degraded"))

@@ -40,6 +40,7 @@ def marks(call: ToolCall) -> list[str]:
         "interrupted": call.interrupted,
         "late": call.late,
         "stubbed": call.stubbed,
+        "bypassed": call.bypassed,
         "degraded": call.degraded,
     }
     return [name for name, is_set in flags.items() if is_set]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .._encoding.scrubber import REDACTED
 from .._encoding.text import pointer_step
 from .lines import Record
-from .models import RecordedTurn, ToolCall, as_text
+from .models import RecordedTurn, ToolCall, as_text, names_of
 
 
 class _Origin(NamedTuple):
@@ -34,11 +35,31 @@ class ServedCalls:
         #: By the id of the server's turn, as of the last `merge`.
         self.ends: dict[str | None, Ends] = {}
         self._origins: dict[ToolCall, _Origin] = {}
+        #: The clients' calls that are open, and that no server has answered yet.
+        self._waiting: dict[str | None, ToolCall] = {}
 
     def add(self, call: ToolCall, record: Record) -> None:
         if "serves" in record:
             client_id = as_text(record["serves"])
             self._origins[call] = _Origin(client_id, call.turn_id, "same_as" in record)
+            self._waiting.pop(client_id, None)
+        elif record.get("remote"):
+            if record["type"] == "tool_start":
+                self._waiting[call.id] = call
+            elif not call.unfinished:
+                self._waiting.pop(call.id, None)
+        elif self._waiting and record["type"] == "tool_start" and not record.get("bypassed"):
+            self._find_client(call)
+
+    def _find_client(self, call: ToolCall) -> None:
+        """A server with only `@hb.tool` is not told whose call it serves, and opens no turn."""
+        if call.turn_id is not None or call.parent_id is not None:
+            return
+        for client in self._waiting.values():
+            if call.fn in names_of(client) and _may_have_become(client.args, call.args):
+                self._origins[call] = _Origin(client.id, client.id, is_same_call=True)
+                del self._waiting[client.id]
+                return
 
     def merge(
         self,
@@ -99,6 +120,15 @@ class ServedCalls:
         return start
 
 
+def _may_have_become(sent: object, got: object) -> bool:
+    """Whether a server's validation could have made one value of the other."""
+    if type(sent) is dict and type(got) is dict:
+        return all(_may_have_become(sent[name], got[name]) for name in sent.keys() & got.keys())
+    if type(sent) is list and type(got) is list:
+        return len(sent) == len(got) and all(map(_may_have_become, sent, got))
+    return sent == got or str(sent).lower() == str(got).lower() or REDACTED in (sent, got)
+
+
 def _add_servers_view(client: ToolCall, server: ToolCall) -> None:
     """The server knows the arguments that the tool got, and the client what came back."""
     args = client.args.copy()
@@ -108,9 +138,13 @@ def _add_servers_view(client: ToolCall, server: ToolCall) -> None:
             args[name] = value
             client.degraded += in_server
     client.args = args
-    if server.fn != client.fn:
-        client.alias = client.alias or server.fn
-    client.alias = client.alias or server.alias
+    of_result = [each for each in client.partial if not each.startswith("/args")]
+    client.partial = (*of_result, *(each for each in server.partial if each.startswith("/args")))
+    client.aliases = tuple(dict.fromkeys([client.fn, *client.aliases, server.fn, *server.aliases]))[
+        1:
+    ]
+    client.alias = next(iter(client.aliases), None)
+    client.stubbed |= server.stubbed
     if server.error and not server.unfinished:
         _add_servers_error(client, server)
 

@@ -118,7 +118,8 @@ class Timeline:
 
     def ended_before(self, call: ToolCall) -> list[ToolCall]:
         start = self.span(call).start
-        return [other for other in self.calls if self.is_before(self.span(other).end, start)]
+        seen = [other for other in self.calls if not other.bypassed]  # as in production
+        return [other for other in seen if self.is_before(self.span(other).end, start)]
 
     def is_unsettled(self, call: ToolCall) -> bool:
         """Whether some call on another host may or may not have ended before this one began."""

@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 import atexit
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
 from .._encoding.walk import Encoded
-from .._frameworks import INTERRUPTS
+from .._frameworks import COMMANDS, INTERRUPTS
 from .._guard import guard
 from . import fields, lines
 from .destination import Sink, count_lost_record
 from .file import all_writers
+from .layers import (
+    USERS_FUNCTION,
+    Ending,
+    View,
+    choose_endings,
+    have_the_same_arguments,
+    merge_heads,
+)
 from .lines import NOTHING, PROCESS, JsonFragment, next_number
 from .secrets import QUOTED, WithheldValues, encode_result
 from .turn_state import TurnState, count_and_tag
@@ -26,78 +34,53 @@ class NotGiven:
 
 
 NOT_GIVEN: Any = NotGiven()
+_WRITTEN = Ending()
 
-
-class Outcome:
-    """How a call ended."""
-
-    def __init__(
-        self,
-        result: JsonFragment = NOTHING,
-        error: JsonFragment = NOTHING,
-        interrupted: bool = False,
-    ) -> None:
-        self.result = result
-        self.error = error
-        self.interrupted = interrupted
-
-
-if TYPE_CHECKING:
-
-    class Joined(Protocol):
-        """An inner adapter's view of the same call."""
-
-        def was_interrupted(self) -> bool: ...
-
-        def end_outer(self, outcome: Outcome, ended_at: str | None) -> None: ...
-
-        def merge_into_head(self, head: JsonFragment) -> JsonFragment: ...
-
-
-_open_calls: dict[CallState, bool] = {}
+#: The calls that have a `tool_start` and no end. A dict, since it keeps their order.
+OPEN_CALLS: dict[CallState, bool] = {}
 
 
 class CallState:
-    """One call. `head` holds its name and arguments, `tags` its context and turn."""
+    """One layer of one call. `head` holds its name and arguments, `tags` its context and turn.
+
+    Most calls have one layer. Of several, each has an `outer` or an `inner`: see `layers`.
+    """
 
     __slots__ = (
-        "_has_ended",
-        "_ids",
-        "_process",
-        "encoder",
-        "head",
-        "joined",
-        "number",
-        "sink",
-        "started_at",
-        "tags",
-        "turn",
-        "withheld",
+        *("_ids", "_process", "call_id", "encoder", "ending", "first_arguments", "head", "inner"),
+        *("number", "outer", "sink", "started_at", "tags", "turn", "view", "withheld"),
     )
 
     def __init__(
         self,
         sink: Sink,
         encoder: Encoder,
+        view: View,
         head: JsonFragment,
         tags: JsonFragment,
         turn: TurnState | None,
         parent_id: str | None,
+        call_id: object = None,
     ) -> None:
         self.sink = sink
         self.encoder = encoder
+        self.view = view
         self.head = head
         self.tags = tags
         self.turn = turn
+        self.call_id = call_id
         if turn is None:
             PROCESS.check_for_fork()  # a turn has done so when it began
         self._process = PROCESS.prefix
         #: Tells which of two calls began later.
         self.number = next_number()
         self._ids = lines.call_ids(self._process, self.number, parent_id)
-        self._has_ended = False
-        self.joined: Joined | None = None
-        #: Its redacted or omitted arguments, with an entry for each adapter or decorator.
+        self.outer: CallState | None = None
+        self.inner: CallState | None = None
+        self.ending: Ending | None = None
+        #: In a test, what its function was first seen to be called with.
+        self.first_arguments: list[Any] | None = None
+        #: Its redacted or omitted arguments, with an entry for each layer.
         self.withheld: tuple[WithheldValues, ...] = ()
         if head.secrets:
             self.withheld = fields.withheld_from(head)
@@ -105,15 +88,20 @@ class CallState:
 
     @property
     def id(self) -> str:
-        return f"{self._process}-{self.number}"
+        return f"{self._process}-{self.number}" if self.outer is None else self.outer.id
 
-    def is_open(self) -> bool:
-        """Whether this process has begun the call, and written no end of it."""
-        return self in _open_calls and self._process is PROCESS.prefix
+    def layers(self) -> list[CallState]:
+        """Return all layers of this call, the outermost first."""
+        layers = [self]
+        while (outer := layers[0].outer) is not None:
+            layers.insert(0, outer)
+        while (inner := layers[-1].inner) is not None:
+            layers.append(inner)
+        return layers
 
     def start(self) -> None:
         """Write `tool_start`, and count as open until the end."""
-        _open_calls[self] = True
+        OPEN_CALLS[self] = True
         turn = self.turn
         while turn is not None:
             turn.open_calls[self] = None
@@ -121,41 +109,94 @@ class CallState:
         tags = count_and_tag(self.tags, self.turn, self.sink)
         self.sink.append(lines.call_start(self.head, self._ids, tags, self.started_at))
 
+    def read_head(self) -> JsonFragment:
+        return self.head
+
+    def is_waiting_for(self, view: View) -> bool:
+        """Whether this is a request of which nothing is written until that layer has its values."""
+        return False
+
+    def join(self, outer: CallState) -> bool:
+        """Become a layer of the call around this one, if that is the same call."""
+        if not self._is_the_same_as(outer):
+            return False
+        encoder, withheld = outer.encoder.combined_with(self.encoder), self.withheld
+        outer.before_joining(self)
+        self.outer, outer.inner = outer, self
+        withheld = outer.withheld + withheld
+        for layer in self.layers():
+            layer.encoder, layer.withheld = encoder, withheld
+        return True
+
+    def before_joining(self, inner: CallState) -> None:
+        pass
+
+    def _is_the_same_as(self, outer: CallState) -> bool:
+        view = self.view
+        if view.name not in outer.view.names or outer.sink.path != self.sink.path:
+            return False
+        if outer.ending is not None or outer._process is not PROCESS.prefix:
+            return False
+        earlier = outer.inner
+        if earlier is not None and not (earlier.ending and earlier.ending.interrupted):
+            return False  # only the round after a pause takes the place of another
+        has_ids = self.call_id is not None and outer.call_id is not None
+        if has_ids and self.call_id != outer.call_id:
+            return False
+        if view.source is USERS_FUNCTION:
+            return outer.view.source is not USERS_FUNCTION
+        if not outer.view.is_exact and (view.is_exact or has_ids or outer.is_waiting_for(view)):
+            return True
+        sources = [layer.view.source for layer in outer.layers() if layer.ending is None]
+        if view.source is not None and view.source in sources:
+            return False
+        return have_the_same_arguments(self.read_head(), outer.read_head())
+
     def returned(self, result: object) -> None:
         try:
             encoder, text = self.encoder, None
-            may_quote_a_secret = self.withheld or (QUOTED and QUOTED[-1][0] > self.number)
-            if not may_quote_a_secret and self.joined is None:
+            is_alone = self.outer is None and self.inner is None and self.ending is None
+            if is_alone and not (self.withheld or (QUOTED and QUOTED[-1][0] > self.number)):
                 text = encode_if_plain(result, encoder.max_bytes, encoder.keys)
-            if text is None:
-                self.finish(self.outcome(result, None))
-            else:
+            if text is not None:
+                self.ending = _WRITTEN
                 tags = count_and_tag(self.tags, self.turn, self.sink)
                 self._append_end(
                     lines.call_return(self.head, text, self._ids, tags, self.started_at)
                 )
+            elif self.outer is not None and type(result) in COMMANDS:
+                self.finish(Ending())  # the adapter finds the tool's reply in it
+            else:
+                self.finish(self.encode_ending(result, None))
         except Exception as error:
             count_lost_record(self.sink, error)
 
-    def raised(self, error: BaseException) -> None:
+    def end(
+        self, result: object, error: object, interrupted: bool = False, is_unwrapped: bool = False
+    ) -> None:
+        """Take this layer's outcome. Only its first counts."""
         try:
-            self.finish(self.outcome(NOT_GIVEN, error))
+            if self.ending is None:
+                ending = self.encode_ending(result, error, interrupted)
+                ending.is_unwrapped = is_unwrapped
+                self.finish(ending)
         except Exception as failure:
             count_lost_record(self.sink, failure)
 
-    def outcome(self, result: object, error: object, interrupted: bool = False) -> Outcome:
+    def encode_ending(self, result: object, error: object, interrupted: bool = False) -> Ending:
         if interrupted or (error is not None and type(error) in INTERRUPTS):
-            return Outcome(interrupted=True)
-        error_field = NOTHING
+            return Ending(interrupted=True)
+        ending = Ending()
         if error is not None:
             since = self.turn.number if self.turn else self.number
             withheld = self.withheld + fields.withheld_from(self.tags)
-            error_field = fields.error(self.encoder, error, since, withheld)
-        has_failed = error_field is not NOTHING
-        if result is NOT_GIVEN or (result is None and has_failed):
-            return Outcome(error=error_field)
-        encoded = self.encode_result(result, "/result", self.encoder.max_bytes, has_failed)
-        return Outcome(lines.field("result", encoded), error_field)
+            ending.error = fields.error(self.encoder, error, since, withheld)
+            ending.is_cancellation = type(error).__name__ == "CancelledError"
+        has_failed = ending.error is not NOTHING
+        if result is not NOT_GIVEN and not (result is None and has_failed):
+            encoded = self.encode_result(result, "/result", self.encoder.max_bytes, has_failed)
+            ending.result = lines.field("result", encoded)
+        return ending
 
     def encode_result(
         self, result: object, pointer: str, max_bytes: int, has_failed: bool = False
@@ -164,34 +205,52 @@ class CallState:
             self.encoder, result, pointer, max_bytes, self.number, self.withheld, has_failed
         )
 
-    def finish(self, outcome: Outcome, ended_at: str | None = None) -> None:
-        """Write the `tool` record, once."""
-        had_ended, self._has_ended = self._has_ended, True
+    def finish(self, ending: Ending) -> None:
+        """Take this layer's ending, once. The `tool` record is written when all have ended."""
+        had_ended, self.ending = self.ending, self.ending or ending
         if had_ended:
             return
-        if self.joined is None:
-            self.write_outcome(outcome, ended_at)
-        else:
-            self.joined.end_outer(outcome, ended_at)
+        layers = self.layers()
+        root, inside = layers[0], layers[layers.index(self) + 1 :] if self in layers else []
+        ending.is_early = any(layer.ending is None for layer in inside)
+        if all(layer.ending is not None for layer in layers):
+            root._write_ending(layers)
+        elif self is root:
+            root.abandon("when its caller stopped waiting")
 
-    def write_outcome(self, outcome: Outcome, ended_at: str | None) -> None:
-        if outcome.interrupted:
-            self._write_end(lines.flag("interrupted"), ended_at)
-        else:
-            self._write_end(lines.join(outcome.result, outcome.error), ended_at)
+    def _write_ending(self, layers: list[CallState]) -> None:
+        chosen, failure = choose_endings([(x.view, x.ending) for x in layers if x.ending])
+        result = chosen.result
+        if failure is not None and failure is not chosen:
+            # The result was encoded before anyone knew that it reports a failure.
+            value = lines.parse(result)["result"]
+            scrubbed = self.encode_result(value, "/result", self.encoder.max_bytes, True)
+            pointers = tuple(dict.fromkeys(result.degraded + scrubbed.degraded))
+            result = lines.field("result", Encoded(scrubbed.text, pointers))
+        outcome = lines.join(result, failure.error if failure else NOTHING)
+        if chosen.interrupted:
+            outcome = lines.flag("interrupted")
+        self._write_end(outcome, chosen.ended_at)
+        for layer in layers:
+            layer.inner = None  # so that no circle keeps the values in memory
 
     def abandon(self, when: str) -> None:
         """Write the call down as unfinished, once. Its real end may still follow."""
-        if _open_calls.pop(self, False):
+        if self.outer is not None:
+            self.outer.abandon(when)
+            return
+        innermost = self.layers()[-1]
+        if self.ending is None and innermost.view.is_exact and innermost.ending is not None:
+            for layer in reversed(self.layers()):  # the function has ended, unknown to an adapter
+                layer.finish(Ending())
+        elif OPEN_CALLS.pop(self, False):
             error = lines.text_field("error", f"Unfinished: still running {when}")
             self._write_end(lines.join(lines.flag("unfinished"), error))
 
     def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
         outcome = lines.join(outcome, lines.call_times(self.started_at, ended_at))
+        head = merge_heads([(each.view, each.read_head()) for each in self.layers()], self.encoder)
         tags = count_and_tag(self.tags, self.turn, self.sink)
-        head = self.head
-        if self.joined is not None:
-            head = self.joined.merge_into_head(head)
         self._append_end(lines.call_end(head, outcome, self._ids, tags))
 
     def _append_end(self, line: str) -> None:
@@ -199,7 +258,7 @@ class CallState:
         if self._process is not PROCESS.prefix:
             return
         self.sink.append(line)
-        _open_calls.pop(self, None)  # last, so that a turn which ends meanwhile cannot miss it
+        OPEN_CALLS.pop(self, None)  # last, so that a turn which ends meanwhile cannot miss it
         turn = self.turn
         while turn is not None:
             turn.open_calls.pop(self, None)
@@ -209,7 +268,7 @@ class CallState:
 @atexit.register
 def _at_exit() -> None:
     with guard("record what was open at exit"):
-        for call in list(_open_calls):
+        for call in list(OPEN_CALLS):
             call.abandon("when the interpreter exited")
         for writer in all_writers():
             writer.write_lost_count()

@@ -7,7 +7,7 @@ import re
 import sys
 import weakref
 from contextvars import ContextVar
-from typing import Protocol
+from typing import Any, Protocol
 
 from .._encoding.encoder import SECRET_LISTENERS
 from .._encoding.scrubber import Secret
@@ -94,7 +94,10 @@ import_before_fork("urllib.parse")
 class Destination:
     """A path given at construction, or else whatever the environment names at the moment."""
 
-    __slots__ = ("__weakref__", "_is_fixed", "_setting", "_writer", "declared", "text")
+    __slots__ = (
+        *("__weakref__", "_declared_by", "_is_fixed", "_setting", "_writer"),
+        *("declared", "functions", "text"),
+    )
 
     #: How often any destination was made with no file, or lost its file. A test must know.
     times_off = 0
@@ -103,6 +106,10 @@ class Destination:
 
     def __init__(self, traces: object) -> None:
         self.declared = Declared()
+        #: For each tool, the adapters that declared it. This object stands for all that never end.
+        self._declared_by: dict[str, weakref.WeakSet[object]] = {}
+        #: The functions of its tools, each with how it is recorded under each of its names.
+        self.functions: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
         #: The path or URL as it was given.
         self.text: str | None = None
         self._writer: FileWriter | None = None
@@ -145,8 +152,12 @@ class Destination:
                 return Tee(self._writer, listeners)
         return self._writer
 
-    def declare(self, more: Declared) -> None:
+    def declare(self, more: Declared, owner: object = None) -> None:
         self.sink()
+        for name in more.tools:
+            if name not in self._declared_by:
+                self._declared_by[name] = weakref.WeakSet()
+            self._declared_by[name].add(owner or self)
         news = self.declared.add(more)
         if not news:
             return
@@ -154,6 +165,24 @@ class Destination:
             self._writer.declare(news)
         for line in news.lines():
             notify(live_listeners(), line)
+
+    def undeclare(self, owner: object, adapter: str | None) -> None:
+        """End what an adapter declared, unless something else in this process did so too."""
+        self.sink()
+        tools = []
+        for name, owners in self._declared_by.copy().items():
+            if list(owners) == [owner]:
+                tools.append(name)
+            owners.discard(owner)
+        if adapter not in self.declared.broken:
+            adapter = None
+        self.declared.remove(tools, adapter)
+        for other in all_destinations():
+            other.sink()
+            if other._writer is self._writer:
+                tools = [name for name in tools if name not in other.declared.tools]
+        if self._writer is not None and (tools or adapter):
+            self._writer.undeclare(tools, adapter)
 
     def _point_at(self, setting: object) -> None:
         text, writer = None, None
@@ -187,10 +216,12 @@ def _switch_to_pending_file() -> None:
 
 def follow_environment() -> None:
     """Have every `Highbar` notice a changed variable now, and so declare its tools there."""
-    for reference in list(_destinations):
-        destination = reference()
-        if destination is not None:
-            destination.sink()
+    for destination in all_destinations():
+        destination.sink()
+
+
+def all_destinations() -> list[Destination]:
+    return list(filter(None, [reference() for reference in _destinations.copy()]))
 
 
 def count_lost_record(sink: Sink, error: Exception) -> None:

@@ -153,10 +153,18 @@ def declare_gap(destination: Destination, encoder: Encoder, tool: object, reason
 def record_gap(destination: Destination, encoder: Encoder, reason: object, tool: object) -> None:
     """Say, where a test will see it, that calls may be missed."""
     scope = SCOPE.get()
-    call = innermost_call(scope)
-    if tool is not None and scope.turn is None and call is None:
+    if tool is not None and scope.turn is None and innermost_call(scope) is None:
         declare_gap(destination, encoder, tool, reason)
-        return
+    else:
+        record_gap_now(destination, encoder, reason, tool)
+
+
+def record_gap_now(
+    destination: Destination, encoder: Encoder, reason: object, tool: object
+) -> None:
+    """Record a gap that affects only the current test."""
+    scope = SCOPE.get()
+    call = innermost_call(scope)
     sink = destination.sink()
     if sink is None:
         return

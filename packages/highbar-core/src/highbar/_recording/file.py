@@ -11,7 +11,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from stat import S_ISREG
 from typing import Any
 
@@ -69,21 +69,26 @@ real = _RealFunctions()
 class Declared:
     """What a writer has announced so far: its tools, and those of them that it cannot watch."""
 
-    __slots__ = ("gaps", "tools")
+    __slots__ = ("broken", "gaps", "tools")
 
     def __init__(
-        self, tools: ToolParams | None = None, gaps: Mapping[str, str] | None = None
+        self,
+        tools: ToolParams | None = None,
+        gaps: Mapping[str, str] | None = None,
+        broken: Mapping[str, str] | None = None,
     ) -> None:
         self.tools = dict(tools or {})
         #: By tool, why its calls may go unrecorded.
         self.gaps = dict(gaps or {})
+        #: By adapter, why calls of any tool may.
+        self.broken = dict(broken or {})
 
     def __bool__(self) -> bool:
-        return bool(self.tools or self.gaps)
+        return bool(self.tools or self.gaps or self.broken)
 
     def copy(self) -> Declared:
         """Another thread may be declaring, so loop only over a copy."""
-        return Declared(self.tools, self.gaps)
+        return Declared(self.tools, self.gaps, self.broken)
 
     def add(self, other: Declared) -> Declared:
         """Take in more declarations, and return those that say something new."""
@@ -98,12 +103,21 @@ class Declared:
         for name, reason in other.gaps.items():
             if name not in self.gaps:
                 self.gaps[name] = news.gaps[name] = reason
+        for name, reason in other.broken.items():
+            if name not in self.broken:
+                self.broken[name] = news.broken[name] = reason
         return news
+
+    def remove(self, tools: Iterable[str], adapter: str | None) -> None:
+        for name in tools:
+            self.tools.pop(name, None)
+        self.broken.pop(adapter or "", None)
 
     def lines(self) -> list[str]:
         """Return the records that announce all of this."""
         declared = self.copy()
         gaps = [lines.standing_gap(name, reason) for name, reason in declared.gaps.items()]
+        gaps += [lines.adapter_gap(name, reason) for name, reason in declared.broken.items()]
         if not declared.tools:
             return gaps
         return [lines.declaration(declared.tools), *gaps]
@@ -150,6 +164,10 @@ class FileWriter:
     def declare(self, more: Declared) -> None:
         """Add tools, and see that the file has our `hello` and all of our declarations."""
         self.append(self._declared.add(more).text(), records=0)
+
+    def undeclare(self, tools: list[str], adapter: str | None) -> None:
+        self._declared.remove(tools, adapter)
+        self.append(lines.end_of_declarations(tools, adapter))
 
     def count_lost_record(self) -> None:
         """Count a record that could not even be put together."""

@@ -15,7 +15,7 @@ from time import time_ns
 from typing import Any
 
 from .._encoding.scrubber import Secret
-from .._encoding.text import escape_line_breaks, quote
+from .._encoding.text import PARTIAL, escape_line_breaks, quote
 from .._encoding.walk import Encoded
 from .._version import VERSION
 
@@ -94,6 +94,13 @@ def flag(name: str) -> JsonFragment:
     return JsonFragment(f',"{name}":true')
 
 
+def aliases(names: Sequence[str]) -> JsonFragment:
+    """Return a call's other names. Readers of the first release know only `alias`."""
+    if len(names) > 1:
+        return JsonFragment(f',"alias":{quote(names[0])},"aliases":{_text_list(names[1:])}')
+    return text_field("alias", names[0]) if names else NOTHING
+
+
 def degraded(pointers: Iterable[str]) -> JsonFragment:
     """Return no field, but mark these places as degraded."""
     return JsonFragment("", tuple(pointers))
@@ -125,10 +132,10 @@ def parse(fragment: JsonFragment) -> Any:
     return json.loads(as_object(fragment).text)
 
 
-def from_parsed(fields: Mapping[str, Any], pointers: tuple[str, ...]) -> JsonFragment:
+def from_parsed(fields: Mapping[str, Any]) -> JsonFragment:
     """Undo `parse`."""
     text = escape_line_breaks(json.dumps(fields, ensure_ascii=False, separators=(",", ":")))
-    return JsonFragment(f",{text[1:-1]}", pointers)
+    return JsonFragment(f",{text[1:-1]}")
 
 
 def record(kind: str, *fragments: JsonFragment) -> str:
@@ -141,9 +148,9 @@ def record(kind: str, *fragments: JsonFragment) -> str:
     return f'{_START}"{kind}"{fields.text}{marks},"ts":{timestamp()}}}\n'
 
 
-def call_head(name: JsonFragment, args: str, degraded: tuple[str, ...]) -> JsonFragment:
+def call_head(name: JsonFragment, args: str) -> JsonFragment:
     """Return a call's name and its arguments, which are JSON text."""
-    return JsonFragment(f'{name.text},"args":{args}', degraded)
+    return JsonFragment(f'{name.text},"args":{args}', name.degraded)
 
 
 def call_ids(process: str, number: int, parent_id: str | None) -> str:
@@ -203,6 +210,15 @@ def standing_gap(tool: str, reason: str) -> str:
     return record("gap", text_field("reason", reason), text_field("tool", tool), _writer())
 
 
+def adapter_gap(adapter: str, reason: str) -> str:
+    return record("gap", text_field("reason", reason), text_field("adapter", adapter), _writer())
+
+
+def end_of_declarations(tools: Iterable[str], adapter: str | None) -> str:
+    named = text_field("adapter", adapter) if adapter else NOTHING
+    return record("undeclared", JsonFragment(f',"names":{_text_list(tools)}'), named, _writer())
+
+
 def _writer() -> JsonFragment:
     """A process goes by the prefix of its ids, so a reader can tell which records are its own."""
     return text_field("writer", PROCESS.check_for_fork())
@@ -218,9 +234,12 @@ def lost(count: int) -> str:
 
 
 def _degraded_field(pointers: tuple[str, ...]) -> str:
-    if not pointers:
-        return ""
-    return f',"degraded":{_text_list(pointers)}'
+    degraded = [each for each in pointers if not each.endswith(PARTIAL)]
+    text = f',"degraded":{_text_list(degraded)}' if degraded else ""
+    if len(degraded) < len(pointers):
+        partial = [each.removesuffix(PARTIAL) for each in pointers if each.endswith(PARTIAL)]
+        text += f',"partial":{_text_list(partial)}'
+    return text
 
 
 def _text_list(items: Iterable[str]) -> str:

@@ -1,86 +1,156 @@
-"""Calls that the host or an adapter reports: `hb.start_call` and `hb.record`."""
+"""Calls as seen from outside a function: by `hb.start_call`, `hb.record` or an adapter."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._guard import guard, log_problem
 from . import fields, lines
-from .adapter_call import AdapterCall, JoinedCall, ServedCall, read_link
-from .call_state import CallState
+from .call_state import NOT_GIVEN, CallState
 from .destination import Sink
+from .layers import USERS_FUNCTION, Ending, View
+from .lines import NOTHING, JsonFragment
 from .scope import SCOPE, innermost_call
+from .secrets import WithheldValues
 from .turn_state import TurnState, tags_for
 
-C = TypeVar("C", bound=AdapterCall)
+_MAX_LINK_PART_LENGTH = 500
 
 
-def start_call(
+class Request:
+    """What was sent to a tool. It is encoded only if the tool's function is not seen."""
+
+    def __init__(
+        self, sent: object, encode: Callable[[], tuple[JsonFragment, tuple[WithheldValues, ...]]]
+    ) -> None:
+        self.sent = sent
+        self.encode = encode
+
+
+class ReportedCall(CallState):
+    """A layer that knows what was sent to a tool, and what came back."""
+
+    __slots__ = ("is_stubbed", "own_turn", "request")
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        #: Set for as long as nothing of this layer is written.
+        self.request: Request | None = None
+        #: Whether a stub would answer, were the call to get as far as its function.
+        self.is_stubbed = False
+        #: A server's turn for this call, which gives the client's tag to all that the tool does.
+        self.own_turn: TurnState | None = None
+
+    def read_head(self) -> JsonFragment:
+        if self.head is NOTHING and self.request is not None:
+            self.head, withheld = self.request.encode()
+            self.withheld += fields.withheld_from(self.head) + withheld
+        return self.head
+
+    def is_waiting_for(self, view: View) -> bool:
+        return self.request is not None and view.source is self.view.source
+
+    def before_joining(self, inner: CallState) -> None:
+        if self.is_waiting_for(inner.view):
+            self.head = inner.head
+        self.write_request()
+
+    def write_request(self) -> None:
+        if self.request is not None:
+            self.read_head()
+            self.request = None
+            if self.outer is None:
+                self.start()
+
+    def encode_ending(self, result: object, error: object, interrupted: bool = False) -> Ending:
+        if self.is_stubbed and self.inner is None and (error is not None or interrupted):
+            # It never got to the stub, and must not look like a real run of a stubbed tool.
+            self.head = lines.join(self.read_head(), lines.flag("stubbed"))
+        if result is not NOT_GIVEN or error is not None or interrupted:
+            self.write_request()
+        return super().encode_ending(result, error, interrupted)
+
+    def finish(self, ending: Ending) -> None:
+        if self.request is not None and self.outer is None:  # nothing came of the request
+            self.ending = ending
+            return
+        try:
+            super().finish(ending)
+        finally:
+            if self.own_turn is not None:
+                self.own_turn.end()
+
+
+def begin_reported_call(
     sink: Sink,
     encoder: Encoder,
-    fn: object,
-    args: object,
-    *,
-    call_id: object,
-    parent: object,
-    raw_args: object,
-    context: object,
-    namespace: object,
-    omit: list[str],
-    is_stubbed: bool,
-    join: object,
+    view: View,
+    request: Request,
     begin_turn: Callable[[object, str | None], TurnState],
-) -> AdapterCall:
+    *,
+    call_id: object = None,
+    parent: object = None,
+    context: object = None,
+    join: object = True,
+    at_once: bool = True,
+) -> ReportedCall:
     """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside.
 
-    `begin_turn` is given a client's tag and the id of its call, if `join` has either.
+    `join` is False for a call of its own, and may be the link that a client sent. `begin_turn`
+    is then given the client's tag and the id of its call.
     """
     scope = SCOPE.get()
-    turn = scope.turn
-    outer = innermost_call(scope)
+    turn, outer = scope.turn, innermost_call(scope)
     parent_id = outer.id if outer else None
     if isinstance(parent, CallState):
-        parent_id = parent.id
-        turn = turn or parent.turn
+        parent_id, turn = parent.id, turn or parent.turn
     elif isinstance(parent, str):
         parent_id = fields.tool_name(parent).text
     elif parent is not None:
         log_problem(f"needs parent as a call or its id, and got {type(parent).__name__}")
-    name = fields.tool_name(fn)
-    name_fields = lines.join(name.field(), fields.call_id(call_id), fields.namespace(namespace))
-    if is_stubbed:
-        name_fields = lines.join(name_fields, lines.flag("stubbed"))
-    left_out = lines.NOTHING
-    if omit and isinstance(args, dict):
-        left_out = lines.JsonFragment("", (), tuple((key, dict.get(args, key)) for key in omit))
-        args = {key: value for key, value in args.items() if key not in omit}
-    encoded = lines.join(fields.arguments(encoder, name.text, args, raw_args), left_out)
-
-    def make(kind: type[C]) -> C:
-        tags = tags_for(turn, encoder, context)
-        return kind(sink, encoder, name.text, name_fields, encoded, tags, turn, parent_id)
-
-    kind = AdapterCall
-    if join is not False:
-        link = read_link(join) if isinstance(join, Mapping) else {}
-        # If the client's call is the current one, join it instead of beginning a server's turn.
-        is_inside_client = outer and outer.id == link.get("id") and outer.sink.path == sink.path
-        if link and not is_inside_client:
-            kind = ServedCall
-            turn = begin_turn(link.get("test"), link.get("id"))
-            parent_id = None
-            if "id" in link:
-                name_fields = lines.join(name_fields, lines.text_field("same_as", link["id"]))
-        elif outer is not None and outer.id == parent_id:
-            joined = make(JoinedCall)
-            if joined.join(outer):
-                return joined
-    call = make(kind)
-    call.start()
+    link = read_link(join) if isinstance(join, Mapping) else {}
+    if outer and outer.id == link.get("id") and outer.sink.path == sink.path:
+        link = {}  # the client's call is the current one, so this joins it
+    if link:
+        turn = begin_turn(link.get("test"), link.get("id"))
+        outer = parent_id = None
+    tags = tags_for(turn, encoder, context)
+    call = ReportedCall(sink, encoder, view, NOTHING, tags, turn, parent_id, call_id)
+    call.request = request
+    if link:
+        call.own_turn = turn
+    if at_once or link:
+        head = call.read_head()
+        if "id" in link:
+            call.head = lines.join(head, lines.text_field("same_as", link["id"]))
+    if join is not False and outer is not None and outer.id == parent_id:
+        call.join(outer)
+    if at_once or link:
+        call.write_request()
     return call
+
+
+def make_link(call: CallState) -> dict[str, Any]:
+    link: dict[str, Any] = {"id": call.id}
+    if call.turn is not None and not {"/context", "/context/test"} & set(call.tags.degraded):
+        link["test"] = call.turn.context.get("test")
+    return read_link(link)
+
+
+def read_link(link: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the usable parts of a link. Any client may have written it."""
+    usable = {}
+    for key, types in (("id", (str,)), ("test", (str, int))):
+        value = link.get(key)
+        if type(value) not in types:
+            continue
+        text = str(value)
+        if 0 < len(text) <= _MAX_LINK_PART_LENGTH and text.isprintable():
+            usable[key] = value
+    return usable
 
 
 def record_finished_call(
@@ -97,19 +167,22 @@ def record_finished_call(
     scope = SCOPE.get()
     outer = innermost_call(scope)
     name = fields.tool_name(fn)
-    call: CallState
-    if isinstance(outer, AdapterCall) and outer.claim(name.text, sink, encoder):
-        if args is not None:
-            outer.replace_arguments(args, hidden=encoder.omitted.get(name.text, ()))
+    view = View(name.text, USERS_FUNCTION, True, encoder.omitted.get(name.text, ()))
+    head = lines.join(name.field(), fields.arguments(encoder, name.text, args))
+    tags = tags_for(scope.turn, encoder, context or None)
+    call = root = CallState(
+        sink, encoder, view, head, tags, scope.turn, outer.id if outer else None
+    )
+    if outer is not None and call.join(outer):
+        root = call.layers()[0]
+        if args is None:
+            call.head = name.field()
         if context:
-            outer.tags = tags_for(outer.turn, outer.encoder, context)
-        call = outer
-    else:
-        head = lines.join(name.field(), fields.arguments(encoder, name.text, args))
-        tags = tags_for(scope.turn, encoder, context or None)
-        call = CallState(sink, encoder, head, tags, scope.turn, outer.id if outer else None)
-    call.started_at = _as_seconds("started_at", started_at) or call.started_at
-    call.finish(call.outcome(result, error), _as_seconds("ended_at", ended_at))
+            root.tags = tags_for(root.turn, root.encoder, context)
+    root.started_at = _as_seconds("started_at", started_at) or root.started_at
+    ending = call.encode_ending(result, error)
+    ending.ended_at = _as_seconds("ended_at", ended_at)
+    call.finish(ending)
 
 
 def _as_seconds(name: str, moment: Any) -> str | None:

@@ -11,21 +11,14 @@ from typing import Any
 from .._encoding.text import utf8_size
 from .._encoding.walk import Encoded
 from .._recording import lines
-from .._recording.call_state import NOT_GIVEN, CallState, Outcome
+from .._recording.call_state import NOT_GIVEN, CallState
 from .._recording.destination import count_lost_record
 from .._recording.scope import ResumableScope
 
 #: Takes the arguments, begins the call if anything is recording, and makes the generator.
 Start = Callable[[tuple[Any, ...], dict[str, Any]], tuple[CallState | None, Any]]
 
-#: Ends a call with its outcome.
-Finish = Callable[[Any, Outcome], None]
-
 MAX_ITEMS = 1_000
-
-
-def _finish(call: CallState, outcome: Outcome) -> None:
-    call.finish(outcome)
 
 
 class _Progress:
@@ -35,9 +28,8 @@ class _Progress:
     runs the same loop with tracing off.
     """
 
-    def __init__(self, call: CallState | None, finish: Finish) -> None:
+    def __init__(self, call: CallState | None) -> None:
         self._call = call
-        self._finish = finish
         self._items: list[Encoded] = []
         self._bytes_used = 1
         self._is_cut = False
@@ -71,19 +63,19 @@ class _Progress:
             items = lines.as_array(self._items)
             if self._is_cut:
                 items = Encoded(items.text, ("/result",))
-            outcome = self._call.outcome(NOT_GIVEN, error)
-            outcome.result = lines.field("result", items)
-            self._finish(self._call, outcome)
+            ending = self._call.encode_ending(NOT_GIVEN, error)
+            ending.result = lines.field("result", items)
+            self._call.finish(ending)
         except Exception as failure:
             count_lost_record(self._call.sink, failure)
 
 
-def wrap_generator(start: Start, finish: Finish = _finish) -> Callable[..., Any]:
+def wrap_generator(start: Start) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
         call, generator = start(args, kwargs)
         if call is None:
             return (yield from generator)
-        progress = _Progress(call, finish)
+        progress = _Progress(call)
         try:
             resume, value = generator.send, None
             while True:
@@ -107,10 +99,10 @@ def wrap_generator(start: Start, finish: Finish = _finish) -> Callable[..., Any]
     return wrapper
 
 
-def wrap_async_generator(start: Start, finish: Finish = _finish) -> Callable[..., Any]:
+def wrap_async_generator(start: Start) -> Callable[..., Any]:
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         call, generator = start(args, kwargs)
-        progress = _Progress(call, finish)
+        progress = _Progress(call)
         try:
             step = _first_step(generator)
             while True:
@@ -132,16 +124,16 @@ def wrap_async_generator(start: Start, finish: Finish = _finish) -> Callable[...
     return wrapper
 
 
-def follow_if_generator(call: CallState, result: Any, finish: Finish = _finish) -> Any:
+def follow_if_generator(call: CallState, result: Any) -> Any:
     """Return a generator like this one that ends the call, or None for any other result."""
 
     def start(args: object, kwargs: object) -> tuple[CallState, Any]:
         return call, result
 
     if type(result) is AsyncGeneratorType:
-        return wrap_async_generator(start, finish)()
+        return wrap_async_generator(start)()
     if type(result) is GeneratorType and not result.gi_suspended:
-        return wrap_generator(start, finish)()
+        return wrap_generator(start)()
     return None
 
 

@@ -5,17 +5,17 @@ from __future__ import annotations
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from functools import lru_cache, partial
+from types import CodeType
 from typing import Any
 
 from .._encoding.converters import Withheld
 from .._encoding.scrubber import Secret
 from .._encoding.text import replace_surrogates
-from .._frameworks import INJECTED, is_injected_annotation
+from .._frameworks import is_injected_annotation
 
 #: The attribute in which a decorated function keeps its `ToolParameters`.
 PARAMETERS_ATTRIBUTE = "__highbar__"
-_injected_by_code: dict[tuple[object, tuple[type, ...]], set[str]] = {}
 
 
 class ToolParameters:
@@ -24,7 +24,13 @@ class ToolParameters:
     For a function that is under `@hb.tool` already, that decorator's `name` and `omit` apply.
     """
 
-    def __init__(self, function: Any, name: str | None = None, omit: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        function: Any,
+        name: str | None = None,
+        omit: Iterable[str] = (),
+        injected: Iterable[str] = (),
+    ) -> None:
         body = body_of(function)
         omit = frozenset(omit)
         self.name = name or _name_of(function)
@@ -43,7 +49,9 @@ class ToolParameters:
         parameters = _parameters_of(function)
         names = [p.name for p in parameters]
         #: What a framework fills in.
-        self.injected = _annotated_as_injected(body, parameters)
+        self.injected = _annotated_as_injected(body, parameters).union(injected)
+        # What a partial has bound must not be kept alive by a description that is cached.
+        parameters = [_without_object(p) if p.name in self.injected else p for p in parameters]
         #: What is never recorded: `self`, what a framework injects, and what is omitted.
         self.hidden = self.injected | self.omitted
         if names and names[0] in ("self", "cls") and _is_unbound_method(body):
@@ -54,7 +62,12 @@ class ToolParameters:
         self._hides_keywords = not self.hidden.issubset(self._positional)
         self._shown = [n for n in names if n not in self.hidden and n != self.var_keyword]
         variadic = {p.name for p in parameters if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD)}
-        self._defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self._by_name = self.defaults | {
+            p.name: () for p in parameters if p.kind == p.VAR_POSITIONAL
+        }
+        #: Every parameter's name, recorded or not.
+        self.all_names = names
         self.named = tuple(name for name in self._shown if name not in variadic)
         #: The recorded parameters' names, or None if the function takes any keyword.
         self.recorded: tuple[str, ...] | None = None
@@ -77,6 +90,17 @@ class ToolParameters:
                 self._add_keywords(bound, extra, prefix=self.var_keyword)
         return bound
 
+    def bind_by_name(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Do as `bind` does, for arguments that all have names and may lack the hidden ones."""
+        try:
+            bound = {n: given[n] if n in given else self._by_name[n] for n in self._shown}
+        except KeyError as error:
+            raise TypeError(f"tool() missing a required argument: {error}") from None
+        extra = {key: given[key] for key in given if key not in bound and key not in self.hidden}
+        if extra and self.var_keyword is None:
+            raise TypeError(f"tool() got an unexpected keyword argument {min(extra)!r}")
+        return bound if self.var_keyword in self.omitted else bound | extra
+
     def fits(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> bool:
         try:
             self.compiled_binder(*args, **kwargs)
@@ -98,7 +122,7 @@ class ToolParameters:
 
     def passed(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> dict[str, Any]:
         """Return what a call passes or defaults to for each parameter, hidden or not."""
-        return self._defaults | dict(zip(self._positional, args, strict=False)) | dict(kwargs)
+        return self.defaults | dict(zip(self._positional, args, strict=False)) | dict(kwargs)
 
     def omitted_values(self, args: tuple[Any, ...], kwargs: Mapping[str, Any]) -> list[Secret]:
         """Return the omitted arguments, and whatever may have been meant as one."""
@@ -123,6 +147,12 @@ class ToolParameters:
             while name in bound or (name != key and name in keywords):
                 name = f"{prefix}.{name}"
             bound[name] = value
+
+
+def _without_object(parameter: inspect.Parameter) -> inspect.Parameter:
+    if parameter.default is parameter.empty or type(parameter.default) is str:
+        return parameter
+    return parameter.replace(default=None)
 
 
 def parameters_if_decorated(function: Any) -> ToolParameters | None:
@@ -150,19 +180,6 @@ def is_generator(function: Any) -> bool:
     """Whether a generator function is at the bottom, under any partials and decorators."""
     inner = inspect.unwrap(body_of(function))
     return inspect.isgeneratorfunction(inner) or inspect.isasyncgenfunction(inner)
-
-
-def injected_parameters(function: Any) -> set[str]:
-    """Return the parameters whose annotations say that a framework fills them in."""
-    inner = inspect.unwrap(body_of(function))
-    # Reading a signature is slow, and a funnel may make a new closure of one function each time.
-    key = (getattr(inner, "__code__", None), INJECTED.registered)
-    if key[0] is None:
-        return set()
-    if key not in _injected_by_code:
-        parameters = _parameters_of(inner)
-        _injected_by_code[key] = _annotated_as_injected(inner, parameters)
-    return _injected_by_code[key]
 
 
 def _parameters_of(function: Any) -> list[inspect.Parameter]:
@@ -213,6 +230,12 @@ def _name_of(function: Any) -> str:
     return replace_surrogates(name)
 
 
+@lru_cache(maxsize=256)
+def _compiled(source: str) -> CodeType:
+    """A funnel may make a new closure of one function for each call."""
+    return compile(source, "<string>", "eval")
+
+
 def _compile_binder(
     parameters: list[inspect.Parameter], names: list[str]
 ) -> Callable[..., dict[str, Any]]:
@@ -224,7 +247,7 @@ def _compile_binder(
     """
     bare = inspect.Signature([p.replace(annotation=p.empty, default=p.empty) for p in parameters])
     items = ", ".join(f"{name!r}: {name}" for name in names)
-    binder = eval(f"lambda {str(bare)[1:-1]}: {{{items}}}", {})
+    binder = eval(_compiled(f"lambda {str(bare)[1:-1]}: {{{items}}}"), {})
     optional = [p for p in parameters if p.default is not p.empty]
     binder.__defaults__ = tuple(p.default for p in optional if p.kind != p.KEYWORD_ONLY)
     binder.__kwdefaults__ = {p.name: p.default for p in optional if p.kind == p.KEYWORD_ONLY}

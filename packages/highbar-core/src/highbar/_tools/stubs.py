@@ -1,12 +1,11 @@
-"""Where a test's stubs hook in. Only `highbar.testing` adds a finder, so production has none."""
+"""Where a test hooks in. Only `highbar.testing` adds to these lists, so production has none."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from types import FunctionType
 from typing import Any, NoReturn, Protocol
-
-from .parameters import body_of
 
 
 class Stub(Protocol):
@@ -18,60 +17,39 @@ class Stub(Protocol):
 
 
 STUB_FINDERS: list[Callable[[str], Stub | None]] = []
-_listeners: list[Callable[[str], object]] = []
-_stubbed_names: set[str] = set()
+#: Each is told of a function that has become known as a tool's.
+FUNCTION_LISTENERS: list[Callable[[FunctionType], None]] = []
 
 
-def find_stub(name: str, namespace: str | None = None) -> Stub | None:
-    """Return what a test has put in a tool's place, or None. Call it with a dict of arguments.
-
-    Args:
-        name: The tool's name.
-        namespace: Its namespace, since a test may stub it as `namespace.name`.
-    """
-    if not STUB_FINDERS or not isinstance(name, str):
-        return None
-    for each in [name] if namespace is None else [f"{namespace}.{name}", name]:
+def find_stub(names: Iterable[str]) -> Stub | None:
+    for name in names:
         for find in STUB_FINDERS:
-            stub = find(each)
+            stub = find(name)
             if stub is not None:
                 return stub
     return None
 
 
-def on_stub(listener: Callable[[str], object]) -> None:
-    """Be told of each name that a test stubs, for an adapter that must patch to honour a stub.
+def answer_as(kind: str | None, ask: Callable[[], Any], finish: Callable[[Any], Any]) -> Any:
+    """Return a stub's answer as a function of this kind would: plain, awaitable or item by item.
 
-    Args:
-        listener: Is given the name, and at once those that were stubbed earlier.
+    `finish` is given an answer that is whole, and returns what the caller is to get.
     """
-    _listeners.append(listener)
-    for name in _stubbed_names.copy():
-        listener(name)
 
-
-def announce_stub(name: str) -> None:
-    _stubbed_names.add(name)
-    for listener in _listeners:
-        listener(name)
-
-
-def answer_like(function: Any, stub: Stub, args: Mapping[str, Any]) -> Any:
-    """Return the stub's answer as `function` would give it: plain, awaitable or item by item."""
+    async def awaited() -> Any:
+        answer = ask()
+        return await answer if inspect.iscoroutine(answer) else answer
 
     async def coroutine() -> Any:
-        answer = stub(args)
-        if inspect.iscoroutine(answer):
-            return await answer
-        return answer
+        return finish(await awaited())
 
     def generator() -> Iterator[Any]:
-        answer = stub(args)
+        answer = ask()
         if answer is not None:
             yield from answer
 
     async def async_generator() -> AsyncIterator[Any]:
-        answer = await coroutine()
+        answer = await awaited()
         if hasattr(answer, "__aiter__"):
             async for item in answer:
                 yield item
@@ -79,13 +57,7 @@ def answer_like(function: Any, stub: Stub, args: Mapping[str, Any]) -> Any:
             for item in answer:
                 yield item
 
-    # A plain decorator is taken to hand on what the function under it returns.
-    outer = body_of(function)
-    for body in (outer, body_of(inspect.unwrap(outer))):
-        if inspect.iscoroutinefunction(body):
-            return coroutine()
-        if inspect.isasyncgenfunction(body):
-            return async_generator()
-        if inspect.isgeneratorfunction(body):
-            return generator()
-    return stub(args)
+    if kind is None:
+        return finish(ask())
+    makers = {"coroutine": coroutine, "generator": generator, "async generator": async_generator}
+    return makers[kind]()

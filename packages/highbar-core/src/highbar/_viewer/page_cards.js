@@ -8,6 +8,7 @@ const MAX_DEPTH = 6;
 const MARKS = {
   offending: "The call that a failed assertion or a broken rule points at.",
   stubbed: "A test's stub answered. The real tool did not run.",
+  bypassed: "Its function was called directly. Only a test sees that: production would not.",
   parallel: "It overlaps another call.",
   unfinished: "Its end was never recorded.",
   late: "It began or ended after its turn had ended.",

@@ -36,6 +36,7 @@ class RecorderState:
         self.live = True
         self.run = run
         self._hb = hb
+        self._tools_at_start: dict[str, tuple[str, ...] | None] = {}
         self._tools_at_stop: dict[str, tuple[str, ...] | None] | None = None
         #: Each line with its number. The oldest one's number is how many were dropped.
         self._numbered_lines: deque[tuple[str, int]] = deque(maxlen=max_events)
@@ -55,6 +56,7 @@ class RecorderState:
         self.on_record(json.dumps(first))
         for line in _bridge.standing_gap_lines(self._hb):
             self.on_record(line)
+        self._tools_at_start = _bridge.declared_tools(self._hb)
         _bridge.add_listener(self)
 
     def stop(self) -> None:
@@ -107,6 +109,7 @@ class RecorderState:
         tools = self._tools_at_stop
         if tools is None:
             tools = _bridge.declared_tools(self._hb)
+        tools = self._tools_at_start | tools
         params = {tool: list(names) for tool, names in tools.items() if names is not None}
         declarations = Declarations()
         declarations.add({"type": "tools", "names": list(tools), "params": params})

@@ -81,11 +81,14 @@ class _Redactor:
         """Redact an event or the snapshot, and list in its `degraded` what was removed."""
         fields = record.copy()
         degraded = [self._shorten_pointer(each) for each in as_texts(fields.pop("degraded", None))]
+        partial = as_texts(fields.pop("partial", None))
         outer_pointers, self.scrubber.pointers = self.scrubber.pointers, degraded
         redacted = self._fields(fields, table)
         self.scrubber.pointers = outer_pointers
         if degraded:
             redacted["degraded"] = list(dict.fromkeys(degraded))  # each pointer once
+        if partial:
+            redacted["partial"] = list(dict.fromkeys(map(self._shorten_pointer, partial)))
         return redacted
 
     def _fields(self, fields: Record, table: Mapping[str, Content], pointer: str = "") -> Record:

@@ -137,6 +137,7 @@ def check_sequence(
     """In `items`, None stands for `...`."""
     evidence, matching = selection.evidence, selection.matching
     calls, may_belong = selection.calls()
+    calls = [call for call in calls if not (call.bypassed and call.parent_id)]
     matchers = [item for item in items if item is not None]
     rows = {item: [matching.mismatch(item, call) for call in calls] for item in matchers}
     listed = ", ".join(str(item or "...") for item in items)

@@ -21,6 +21,7 @@ from .._encoding.scrubber import REDACTED_JSON, Scrubber
 from .._encoding.secret_keys import CREDENTIALS
 from .._encoding.text import pointer_step
 from .._reading.text import escape_controls, short_json, short_text, truncate
+from ._partial import is_inside, with_unknown_keys
 
 #: Stands for a value that is not there, which is not the same as None.
 ABSENT: Any = object()
@@ -81,7 +82,10 @@ class Comparison:
     `coerce`. Then `42` equals `"42"`, `1` equals `True`, and JSON text counts as what it holds.
     """
 
-    def __init__(self, degraded: tuple[str, ...], coerce: bool) -> None:
+    def __init__(
+        self, degraded: tuple[str, ...], coerce: bool, partial: tuple[str, ...] = ()
+    ) -> None:
+        self._partial = partial
         self._degraded = degraded
         self._coerce = coerce
 
@@ -91,6 +95,8 @@ class Comparison:
             return None
         if self._is_degraded(pointer):
             return degraded_mismatch(pointer)
+        if actual is ABSENT and is_inside(pointer, self._partial):
+            return left_out_mismatch(pointer)
         if actual is ABSENT:
             return Mismatch(pointer, certain=True, expected=expected)
         try:
@@ -103,7 +109,8 @@ class Comparison:
             return Mismatch(pointer, certain=False, problem=problem)
 
     def _compare_present(self, expected: Any, actual: Any, pointer: str) -> Mismatch | None:
-        if self._coerce and isinstance(actual, (dict, list)):
+        reads_json = self._coerce or pointer == "/result"  # stacks and releases differ in that
+        if reads_json and isinstance(actual, (dict, list)):
             expected = structured(expected)  # an adapter may have parsed the text that is expected
         if type(expected) in SCALARS or isinstance(expected, Decimal):
             return _mismatch_unless(
@@ -114,7 +121,7 @@ class Comparison:
         kind, read = converter_for(type(expected))
         if kind is VALUE:
             return self._compare_present(read(expected), actual, pointer)
-        if self._coerce and kind in (OBJECT, ARRAY, SET):
+        if reads_json and kind in (OBJECT, ARRAY, SET):
             actual = structured(actual)
         if kind is OBJECT:
             if type(actual) is not dict:
@@ -124,7 +131,23 @@ class Comparison:
             return self._compare_items(expected, list(read(expected)), actual, pointer)
         if self._has_degraded_part(pointer):
             return degraded_mismatch(pointer, self._degraded)
+        if callable(expected) and not isinstance(expected, type) and self._partial:
+            return self._ask_about_partial(expected, actual, pointer)
+        if isinstance(expected, re.Pattern) and pointer == "/result" and not self._coerce:
+            actual = json.dumps(actual) if isinstance(actual, (dict, list)) else actual
         return _mismatch_unless(self._matches_custom(expected, actual), pointer, expected, actual)
+
+    def _ask_about_partial(self, predicate: Any, actual: Any, pointer: str) -> Mismatch | None:
+        missed: list[str] = []
+        value = with_unknown_keys(copy_of(actual), pointer, self._partial, missed.append)
+        try:
+            holds = ask(predicate, value)
+        except KeyError:
+            if not missed:
+                raise
+        if missed:
+            return left_out_mismatch(missed[0])
+        return _mismatch_unless(holds, pointer, predicate, actual)
 
     def _compare_keys(
         self, expected: Mapping[Any, Any], actual: dict[str, Any], pointer: str
@@ -164,7 +187,7 @@ class Comparison:
 
     def _is_degraded(self, pointer: str) -> bool:
         """Whether this value, or one that holds it, is degraded."""
-        return any(f"{pointer}/".startswith(f"{each}/") for each in self._degraded)
+        return is_inside(pointer, self._degraded)
 
     def _has_degraded_part(self, pointer: str) -> bool:
         return any(each.startswith(f"{pointer}/") for each in self._degraded)
@@ -248,6 +271,14 @@ def degraded_mismatch(pointer: str, degraded: Iterable[str] = ()) -> Mismatch:
             "is degraded in the trace: a credential is redacted by default."
             f" To match on it, use Highbar(keep=[{short_json(credential, 80)}])"
         )
+    return Mismatch(pointer, certain=False, problem=problem)
+
+
+def left_out_mismatch(pointer: str) -> Mismatch:
+    problem = (
+        "is not in the trace, but may have had a value: it is a default that the recorder does not"
+        " know, or a field that is not read, such as a computed one. Match on another value"
+    )
     return Mismatch(pointer, certain=False, problem=problem)
 
 

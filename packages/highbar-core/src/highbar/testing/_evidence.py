@@ -99,6 +99,7 @@ class Evidence:
             self.stray_gaps.append(record)
             return
         self.untagged |= {record["fn"], as_text(record.get("alias")) or record["fn"]}
+        self.untagged.update(as_texts(record.get("aliases")))
         if "/fn" in as_texts(record.get("degraded")):
             self.untagged.add(None)
 

@@ -118,7 +118,7 @@ class _FileLoader:
             self._evidence.add_loss(self._early_loss)
         if self._source.is_in_folder:  # a worker's tools are watched, though it was sent no work
             log = self._declarations
-            self._evidence.in_force.setdefault(log, log.since_last_hello)
+            self._evidence.in_force.setdefault((log, log.endings), log.since_last_hello)
 
     def why_no_record(self) -> str:
         if self._source.is_array:
@@ -158,7 +158,10 @@ class _FileLoader:
                     self._evidence.add_untagged(record)
             elif self._has_own_record:
                 # One of each kind is enough, however long the file is.
-                names = [record.get(key) for key in ("type", "fn", "alias", "tool", "degraded")]
+                names = [
+                    record.get(key)
+                    for key in ("type", "fn", "alias", "aliases", "tool", "degraded")
+                ]
                 self._untagged.setdefault(str(names), record)
 
     def _add_own_record(self, record: Record) -> None:

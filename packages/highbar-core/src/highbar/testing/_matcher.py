@@ -128,7 +128,7 @@ class CallMatcher:
         self, call: ToolCall | RequestedCall, coerce: bool = False
     ) -> list[Mismatch]:
         """List how a call of this tool differs."""
-        comparison = Comparison(call.degraded, coerce)
+        comparison = Comparison(call.degraded, coerce, getattr(call, "partial", ()))
         found = [
             comparison.compare_key(value, call.args, recorded_name(key, call.args), "/args")
             for key, value in self.args.items()

@@ -87,6 +87,8 @@ class Matching:
         if (relation, coerce) not in self._related:
             candidates = {}
             for call in filter(relation.other.is_same_tool, self.timeline.calls):
+                if is_excuse and call.bypassed:
+                    continue
                 mismatch = self.mismatch(relation.other, call, coerce, must_succeed=is_excuse)
                 if mismatch is None or not mismatch.certain:
                     candidates[call] = mismatch
@@ -139,7 +141,9 @@ class Matching:
             return not is_same(other), abs(self._numbers[other] - self._numbers[call])
 
         other = min(others, key=distance)
-        if self.timeline.were_asked_for_together(call, other):
+        if other.bypassed:
+            reason = "production would not see that run of its function. Put @hb.tool on it"
+        elif self.timeline.were_asked_for_together(call, other):
             reason = "one model response asked for both"
         elif not related.is_in_time(call, other):
             is_before = relation.kind is RelationKind.NOT_PRECEDED

@@ -8,9 +8,10 @@ from typing import Any, NoReturn
 from .._reading.models import RecordedTurn, ToolCall
 from .._reading.text import escape_controls, truncate
 from .._reading.timeline import Timeline
-from ._compare import Mismatch, ask, copy_of, degraded_mismatch
+from ._compare import Mismatch, ask, copy_of, degraded_mismatch, left_out_mismatch
 from ._matcher import Predicate
 from ._order import NO_ORDER
+from ._partial import PartialDict, with_unknown_keys
 
 _OUTCOME_OF_A_CALL = ("result", "has_result", "error", "succeeded", "interrupted", "ended_at")
 _OUTCOME_OF_A_TURN = ("response", "status", "error", "failed", "usage", "ended_at")
@@ -78,12 +79,9 @@ def _known(value: Any) -> Any:
     return value
 
 
-class _GuardedDict(dict[str, Any]):
+class _GuardedDict(PartialDict):
     def __getitem__(self, key: str) -> Any:
         return _known(super().__getitem__(key))
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return _known(super().get(key, default))
 
     def __iter__(self) -> Iterator[str]:  # with this, `**` and `dict()` use `__getitem__`
         return super().__iter__()
@@ -110,7 +108,9 @@ def _with_placeholder(value: Any, steps: list[str], placeholder: _Placeholder) -
     step = steps[0].replace("~1", "/").replace("~0", "~")
     if isinstance(value, dict):
         part = _with_placeholder(dict.get(value, step), steps[1:], placeholder)
-        return _GuardedDict([*dict.items(value), (step, part)])
+        guarded = _GuardedDict([*dict.items(value), (step, part)])
+        guarded.note = getattr(value, "note", None)
+        return guarded
     if isinstance(value, list) and step.isdecimal() and int(step) < len(value):
         items = list.copy(value)
         items[int(step)] = _with_placeholder(items[int(step)], steps[1:], placeholder)
@@ -160,6 +160,8 @@ class _Guarded:
         elif name == "result" and real.succeeded and not real.has_result:
             run.refuse("the call's result was not seen")
         value = copy_of(getattr(real, name))
+        if isinstance(real, ToolCall) and real.partial:
+            value = with_unknown_keys(value, f"/{name}", real.partial, self._refuse_left_out)
         for pointer in real.degraded:
             steps = pointer.split("/")[1:]
             if steps[:1] == [name]:
@@ -168,6 +170,9 @@ class _Guarded:
 
     def _placeholder(self, pointer: str) -> _Placeholder:
         return _Placeholder(lambda: self._refuse_degraded(pointer))
+
+    def _refuse_left_out(self, pointer: str) -> NoReturn:
+        self._run.refuse(str(left_out_mismatch(pointer)))
 
     def _refuse_degraded(self, pointer: str) -> NoReturn:
         self._run.refuse(str(degraded_mismatch(pointer)))

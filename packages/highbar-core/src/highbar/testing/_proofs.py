@@ -154,8 +154,8 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
             continue
         if any(name in declarations.params for declarations in evidence.ever_declared):
             yield (
-                f"Only an earlier server declared {name!r}, not the one that ran this test."
-                " Check that it still traces that tool"
+                f"Only an earlier server declared {name!r}, not the one that ran this test, or an"
+                " adapter that is now off. Check that the tool is still traced"
             )
         else:
             advice = did_you_mean(name, filter(None, known))

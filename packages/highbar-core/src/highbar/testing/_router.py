@@ -116,8 +116,12 @@ class Router:
     def _declare(self, record: Record) -> None:
         log = self._log_of(host_in(record))
         log.add(record)
-        if self.is_folder and self._running is not None:  # the host may be a new one
-            self._running.evidence.in_force[log] = log.since_last_hello
+        # A folder's host may be a new one. What ends during a test still holds for that test.
+        if self._running is not None and (self.is_folder or record["type"] == "undeclared"):
+            self._put_in_force(self._running, log)
+
+    def _put_in_force(self, test: WatchedTest, log: DeclarationLog) -> None:
+        test.evidence.in_force[log, log.endings] = log.since_last_hello
 
     def add_own_handoff(self, test: WatchedTest, record: Record) -> None:
         """Take the record of a request that a test sends, which is in no file."""

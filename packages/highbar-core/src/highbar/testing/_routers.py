@@ -6,14 +6,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from .. import _bridge
+from .._reading.declarations import DeclarationLog
 from .._reading.handoffs import host_in
 from .._reading.index import RecordIndex
 from .._reading.lines import Damage, Record, tag_of
 from .._reading.models import ToolCall
 from .._reading.search import tag_of_damage
+from . import _bypasses
 from ._evidence import MAY_BE_UNTAGGED
 from ._jobs import JobTracker
 from ._ownership import Owner, OwnersInProcess, OwnersOnServer
+from ._patched_tools import PatchedTools
 from ._process import ProcessRecording
 from ._router import Router
 from ._watched_test import WatchedTest
@@ -29,6 +32,9 @@ class ProcessRouter(Router):
         self._owners = OwnersInProcess(self._tests, self._jobs)
         #: Each gets every record, for as long as a shared fixture is being set up.
         self._fixture_indexes: list[RecordIndex] = []
+        self._patched_tools = PatchedTools(lambda name: _note_patch(self._running, name))
+        _bypasses.watch(path)
+        self._is_closed = False
         self.read(skip_activity=True)
 
     def _prepare(self, test: WatchedTest) -> None:
@@ -36,8 +42,13 @@ class ProcessRouter(Router):
         self.read()
         self._owners.share(_bridge.enclosing_ids())
         test.evidence.needs_record = False
+        self._put_in_force(test, self._log_of(None))
+        for name in sorted(self._patched_tools.names()):
+            _note_patch(test, name)
+
+    def _put_in_force(self, test: WatchedTest, log: DeclarationLog) -> None:
         # Every child process says `hello`, so here that voids nothing.
-        test.evidence.in_force[self] = self._log_of(None).ever
+        test.evidence.in_force[log, log.endings] = log.not_ended
 
     def _owner_of(self, record: Record) -> Owner:
         for index in self._fixture_indexes:
@@ -78,6 +89,19 @@ class ProcessRouter(Router):
     def close(self) -> None:
         self._jobs.close()
         self._process.close()
+        self._patched_tools.close()
+        if not self._is_closed:
+            self._is_closed = True
+            _bypasses.stop_watching(self._path)
+
+
+def _note_patch(test: WatchedTest | None, tool: str) -> None:
+    reason = (
+        "mock.patch or monkeypatch replaced it, and so its recording too."
+        f" Use trace.stub({tool!r}, …)"
+    )
+    if test is not None:
+        test.evidence.stray_gaps.append({"type": "gap", "tool": tool, "reason": reason})
 
 
 class ServerRouter(Router):
@@ -92,7 +116,7 @@ class ServerRouter(Router):
         if not self.is_folder:
             self._log_of(None)
         for log in self._declarations.values():
-            test.evidence.in_force[log] = log.since_last_hello
+            self._put_in_force(test, log)
 
     def _owner_of(self, record: Record) -> Owner:
         owner = self._owners.find(record, self._running)

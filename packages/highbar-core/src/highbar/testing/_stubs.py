@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
@@ -14,17 +15,21 @@ __tracebackhide__ = True
 
 
 class ToolStub:
-    def __init__(self, name: str, mock: Callable[..., Any], file: str, line: int) -> None:
+    def __init__(
+        self, name: str, mock: Callable[..., Any], side_effect: object, file: str, line: int
+    ) -> None:
         self.name = name
         #: Where the test made it.
         self.file, self.line = file, line
         self.has_answered = False
         self.refusal: str | None = None
         self._mock = mock
+        self._takes = _parameters_of(side_effect)
 
     def __call__(self, args: Mapping[str, Any]) -> Any:
         self.has_answered = True
-        return self._mock(**args)
+        takes = args if self._takes is None else self._takes
+        return self._mock(**{name: value for name, value in args.items() if name in takes})
 
     def refuse(self) -> NoReturn:
         self.refusal = (
@@ -32,6 +37,17 @@ class ToolStub:
             " was stopped. Run the tool through hb.run_tool"
         )
         raise AssertionError(self.refusal)
+
+
+def _parameters_of(side_effect: Any) -> set[str] | None:
+    """Return None unless it is a function that takes only certain names."""
+    try:
+        parameters = inspect.signature(side_effect).parameters
+    except (TypeError, ValueError):
+        return None
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return None
+    return set(parameters)
 
 
 class Stubs:

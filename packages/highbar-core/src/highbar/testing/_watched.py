@@ -7,7 +7,7 @@ import sys
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .._bridge import announce_stub, now, record_witnessed
+from .._bridge import now, record_witnessed
 from .._format import HANDOFF_HEADER, TEST_HEADER
 from .._reading.models import ToolCall
 from .._tokens import make_token
@@ -82,7 +82,7 @@ class WatchedTrace(Trace):
             name: The tool's name. A second stub replaces the first.
             return_value: What each call returns. A generator yields its items.
             side_effect: As in `unittest.mock`: an exception to raise, an iterable of answers, or
-                a function that is given the call's arguments by name.
+                a function that is given the call's arguments by name: those that it takes.
         """
         from unittest.mock import Mock  # slow to import
 
@@ -95,9 +95,8 @@ class WatchedTrace(Trace):
             raise TypeError(f"a stub is for one tool's name, not {name!r}")
         caller = sys._getframe(1)
         mock = Mock(return_value=return_value, side_effect=side_effect)
-        stub = ToolStub(name, mock, caller.f_code.co_filename, caller.f_lineno)
+        stub = ToolStub(name, mock, side_effect, caller.f_code.co_filename, caller.f_lineno)
         self._stub_owners.switch_on()
-        announce_stub(name)
         self._guardrails.stubs.add(stub, self._guardrails.current().index.size)
 
     def witness(

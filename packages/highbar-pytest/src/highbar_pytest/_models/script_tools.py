@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from highbar.adapter import read_definition
+from highbar.providers import read_definition
 from highbar.testing import Expected
 
 from .exchange import Api, ModelRequest

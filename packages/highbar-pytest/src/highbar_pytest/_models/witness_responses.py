@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from highbar.adapter import read_item
+from highbar.providers import read_item
 
 from .exchange import Event
 from .witness_facts import (

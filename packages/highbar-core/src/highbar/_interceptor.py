@@ -1,0 +1,215 @@
+"""`Interceptor`: how an adapter reaches the way into a tool."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Hashable, Mapping
+from typing import Any, TypeVar
+
+from ._call import Call, state_of
+from ._client import Highbar, destination_of, traced_tool
+from ._guard import guard
+from ._recording.file import Declared
+from ._recording.scope import SCOPE
+from ._tools.decorator import wrap
+from ._tools.spec import ToolSpec, details_of, remembered
+from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
+from ._tools.way_in import Options, Owner, TracedTool
+
+T = TypeVar("T")
+
+
+def check_highbar(hb: object) -> None:
+    """Raise `TypeError` at set-up if an adapter's first argument is not a `Highbar`.
+
+    Args:
+        hb: What the user passed.
+    """
+    if not isinstance(hb, Highbar):
+        raise TypeError(f"the first argument is a highbar.Highbar, not a {type(hb).__name__}")
+
+
+class Interceptor:
+    """Stands between a framework and its tools: it lets a stub step in, and records each call.
+
+        interceptor = Interceptor(hb)
+        spec = ToolSpec.from_function(refund)
+        interceptor.declare(spec)
+        interceptor.call(spec, refund, order_id="1043")
+
+    It raises only what a tool or a stub does. A call that another adapter or `@hb.tool` sees too
+    is recorded once.
+
+    Args:
+        hb: What records the calls.
+    """
+
+    def __init__(self, hb: Highbar) -> None:
+        check_highbar(hb)
+        self.hb = hb
+        self._owner = Owner()
+        self._declared: dict[str, object] = {}
+
+    @property
+    def active(self) -> bool:
+        """Whether a call could be recorded or stubbed. If not, an adapter may skip its work."""
+        return bool(STUB_FINDERS) or self.hb.active
+
+    @property
+    def current_call(self) -> Call:
+        """The call that the running code is inside. Outside any, one that records nothing."""
+        return Call(SCOPE.get().call)
+
+    def describe(self, tool: object, make: Callable[[], T], key: Hashable = None) -> T:
+        """Return what `make` returns, which is remembered for as long as a tool lives.
+
+        Args:
+            tool: A framework's object, or a function.
+            make: Describes it, as by a `ToolSpec`. What it returns must not hold the tool.
+            key: Whatever the description depends on that may change, such as the tool's name.
+        """
+        return remembered(tool, (getattr(make, "__code__", None), key), make)
+
+    def declare(self, *specs: ToolSpec) -> None:
+        """Promise that every call of these tools is seen, until `close`.
+
+        Args:
+            specs: The tools.
+        """
+        with guard("declare tools"):
+            news = [spec for spec in specs if self._declared.get(spec.name) is not spec]
+            if self._owner.has_ended or not news:
+                return
+            declared = Declared()
+            for spec in news:
+                self._declared[spec.name] = spec
+                tool = traced_tool(self.hb, spec, self._owner)
+                tool.make_known(self._owner)
+                declared.add(
+                    Declared(dict.fromkeys(details_of(spec).names, tool.recorded_params()))
+                )
+            destination_of(self.hb).declare(declared, self._owner)
+
+    def close(self) -> None:
+        """End its declarations. Calls that are running are still recorded to their end."""
+        end_declarations(self, None)
+
+    def call(self, spec: ToolSpec, function: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+        """Run a tool's own function as a recorded call. It may be async, or a generator.
+
+        Args:
+            spec: Its description, from `ToolSpec.from_function`.
+            function: The function.
+            args: What to call it with, after the framework's validation and approval.
+            kwargs: Likewise.
+        """
+        result: T = self._tool(spec).intercept(function, args, kwargs)
+        return result
+
+    def wrap(self, spec: ToolSpec, function: Callable[..., T]) -> Callable[..., T]:
+        """Return a function that does as `call` does, for a framework that reads its signature.
+
+        Args:
+            spec: Its description, from `ToolSpec.from_function`.
+            function: The function.
+        """
+        wrapper: Callable[..., T] = wrap(function, self._tool(spec))
+        return wrapper
+
+    def intercept(
+        self,
+        spec: ToolSpec,
+        args: Any,
+        proceed: Callable[[], T],
+        *,
+        call_id: str | None = None,
+        read_result: Callable[[Any], Any] | None = None,
+        link: Mapping[str, Any] | None = None,
+    ) -> T:
+        """Run a tool as a recorded call, where the adapter does not call the function itself.
+
+        Args:
+            spec: The tool.
+            args: Its arguments by name, or the JSON text that the model wrote.
+            proceed: Runs the tool. A stub runs in its place.
+            call_id: The model's id for its request.
+            read_result: As for `ToolSpec`, for this call alone.
+            link: In a server, the `Call.link` that the client sent.
+        """
+        options = Options(args, call_id, read_result, link)
+        result: T = self._tool(spec).intercept(proceed, (), {}, options)
+        return result
+
+    async def aintercept(
+        self,
+        spec: ToolSpec,
+        args: Any,
+        proceed: Callable[[], Awaitable[T]],
+        *,
+        call_id: str | None = None,
+        read_result: Callable[[Any], Any] | None = None,
+        link: Mapping[str, Any] | None = None,
+    ) -> T:
+        """Do as `intercept` does, for a tool that is awaited.
+
+        Args:
+            spec: The tool.
+            args: Its arguments by name, or the JSON text that the model wrote.
+            proceed: Runs the tool. A stub runs in its place.
+            call_id: The model's id for its request.
+            read_result: As for `ToolSpec`, for this call alone.
+            link: In a server, the `Call.link` that the client sent.
+        """
+
+        async def run() -> T:
+            return await proceed()
+
+        options = Options(args, call_id, read_result, link, is_async=True)
+        result: T = await self._tool(spec).intercept(run, (), {}, options)
+        return result
+
+    def expect(
+        self,
+        spec: ToolSpec,
+        sent: Any,
+        *,
+        call_id: str | None = None,
+        at_once: bool = False,
+        parent: Call | None = None,
+        link: Mapping[str, Any] | None = None,
+    ) -> Call:
+        """Return a `with` block for a framework's whole handling of a request.
+
+        The tool's call inside it gets the request's id. If the block fails before any, as in
+        validation, that is a failed call with what was sent. With no outcome, it is no call.
+
+        Args:
+            spec: The tool.
+            sent: The arguments by name, or the JSON text that the model wrote.
+            call_id: The model's id for its request.
+            at_once: Whether to record its start now, since the function may never be seen.
+            parent: The call that it runs inside, if that is not the current one.
+            link: In a server, the `Call.link` that the client sent.
+        """
+        options = {"at_once": at_once, "parent": state_of(parent), "join": link or True}
+        return Call(self._tool(spec).expect(sent, call_id, **options))
+
+    def steps_in(self, spec: ToolSpec) -> bool:
+        """Return whether something may answer in this tool's place, as a test's stub does.
+
+        Args:
+            spec: The tool.
+        """
+        return bool(STUB_FINDERS) and self._tool(spec).is_stubbed()
+
+    def _tool(self, spec: ToolSpec) -> TracedTool:
+        tool = traced_tool(self.hb, spec, self._owner)
+        if FUNCTION_LISTENERS:
+            tool.make_known(self._owner)
+        return tool
+
+
+def end_declarations(interceptor: Interceptor, adapter: str | None) -> None:
+    """`adapter` names the one whose standing gap ends too."""
+    interceptor._owner.has_ended = True
+    with guard("end an adapter's declarations"):
+        destination_of(interceptor.hb).undeclare(interceptor._owner, adapter)

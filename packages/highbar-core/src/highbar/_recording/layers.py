@@ -1,0 +1,173 @@
+"""A call that several layers see is one call: when they are the same, and whose word counts.
+
+A funnel, a framework's adapter, an MCP client and `@hb.tool` may each stand around one function.
+Each is a *layer*. The outermost writes the records, from what all of them saw:
+
+| Of                  | What counts                                                              |
+|---------------------|--------------------------------------------------------------------------|
+| The name and the id | The outermost layer's. Other names become aliases                        |
+| An argument         | The innermost function's, and else the innermost layer's that has it     |
+| A failure           | Any layer's, and a function's before the others'                         |
+| The result          | What an adapter unwrapped, else the innermost function's, else any other |
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import pairwise
+from typing import Any
+
+from .._encoding.encoder import Encoder
+from . import fields, lines
+from .lines import NOTHING, JsonFragment
+
+#: The `source` of `@hb.tool` and `hb.record`.
+USERS_FUNCTION = object()
+
+
+class View:
+    """How one layer sees a tool."""
+
+    __slots__ = ("body", "hidden", "is_exact", "name", "names", "source")
+
+    def __init__(
+        self,
+        name: str,
+        source: object = None,
+        is_exact: bool = False,
+        hidden: Collection[str] = (),
+        names: dict[str, frozenset[str]] | None = None,
+        body: Callable[[], object] | None = None,
+    ) -> None:
+        self.name = name
+        #: What made the layer. One that sees a tool again, inside itself, sees another call.
+        self.source = source
+        #: Whether it sees what the function gets and gives, and not only what was sent.
+        self.is_exact = is_exact
+        #: The parameters that it never records.
+        self.hidden = hidden
+        #: What an inner layer may call the tool, each with the parameters that the host fills in.
+        self.names = names or {name: frozenset()}
+        #: A weak reference to the function that it runs, if that is known.
+        self.body = body
+
+
+class Ending:
+    """How a call ended, as one layer saw it."""
+
+    def __init__(
+        self,
+        result: JsonFragment = NOTHING,
+        error: JsonFragment = NOTHING,
+        interrupted: bool = False,
+    ) -> None:
+        self.result = result
+        self.error = error
+        self.interrupted = interrupted
+        self.is_cancellation = False
+        #: Whether the result was taken out of a framework's wrapper.
+        self.is_unwrapped = False
+        #: Whether an inner layer was still running, so that this says nothing of the tool.
+        self.is_early = False
+        self.ended_at: str | None = None
+
+
+def have_the_same_arguments(one: JsonFragment, other: JsonFragment) -> bool:
+    """One record could hold only one of two values, and a guardrail may be about either."""
+    ours, theirs = lines.parse(one)["args"], lines.parse(other).get("args", {})
+    return all(theirs.get(key, value) == value for key, value in ours.items())
+
+
+def merge_heads(layers: Sequence[tuple[View, JsonFragment]], encoder: Encoder) -> JsonFragment:
+    """Return the name and arguments of a call whose layers these are, the outermost first."""
+    root, head = layers[0]
+    if all(other is head for _, other in layers):
+        return head
+    merged = lines.parse(head)
+    names = _names_in(merged)
+    args = _Arguments(merged.pop("args"), head.degraded, root.is_exact)
+    host_filled: set[str] = set()
+    for (outer, _), (view, inner_head) in pairwise(layers):
+        inner = lines.parse(inner_head)
+        names += _names_in(inner)
+        host_filled |= outer.names.get(view.name, frozenset())
+        if "args" in inner:
+            args.add(inner.pop("args"), inner_head.degraded, view, host_filled, root.name)
+            if view.is_exact:
+                merged.pop("raw_args", None)
+        merged = merged | inner | merged
+    for name in ("alias", "aliases", "bypassed"):  # production sees a call that has another layer
+        merged.pop(name, None)
+    encoded = fields.arguments(encoder, root.name, args.values)
+    pointers = [each for each in head.degraded if not each.startswith("/args")]
+    pointers += [*encoded.degraded, *args.pointers]
+    aliases = lines.aliases(list(dict.fromkeys(names))[1:])
+    text = lines.join(lines.from_parsed(merged), aliases, encoded).text
+    return JsonFragment(text, tuple(dict.fromkeys(pointers)))
+
+
+def _names_in(head: dict[str, Any]) -> list[str]:
+    return [head["fn"], *([head["alias"]] if "alias" in head else ()), *head.get("aliases", ())]
+
+
+class _Arguments:
+    """A call's arguments so far. A test may ask about the name that any layer has for one."""
+
+    def __init__(self, values: dict[str, Any], pointers: Iterable[str], is_exact: bool) -> None:
+        self.values = values
+        self.pointers = [each for each in pointers if each.startswith("/args")]
+        self._is_exact = is_exact
+
+    def add(
+        self,
+        inner: dict[str, Any],
+        pointers: Sequence[str],
+        view: View,
+        host_filled: set[str],
+        outer_name: str,
+    ) -> None:
+        left_out = fields.argument_pointers(host_filled.intersection(inner))
+        inner = {name: value for name, value in inner.items() if name not in host_filled}
+        if self._is_exact and not view.is_exact:
+            inner = {name: value for name, value in inner.items() if name not in self.values}
+            self.values |= inner
+            self.pointers += [*_inside(pointers, inner), *left_out]
+            return
+        kept = {}
+        if "/args" not in pointers:  # or the same values may stand there under no name
+            kept = {
+                name: value
+                for name, value in self.values.items()
+                if name not in inner and name not in view.hidden
+            }
+        still_true = _inside(self.pointers, kept)
+        if view.name != outer_name:  # under which no declaration says that these are never recorded
+            still_true += _inside(self.pointers, view.hidden)
+            still_true += fields.argument_pointers(self.values.keys() & view.hidden)
+        self.values = inner | kept
+        self.pointers = [*(p for p in pointers if p.startswith("/args")), *still_true, *left_out]
+        self._is_exact = view.is_exact
+
+
+def _inside(pointers: Iterable[str], arguments: Iterable[str]) -> list[str]:
+    prefixes = tuple(f"{pointer}/" for pointer in fields.argument_pointers(arguments))
+    return [each for each in pointers if f"{each}/".startswith(prefixes)]
+
+
+def choose_endings(layers: Sequence[tuple[View, Ending]]) -> tuple[Ending, Ending | None]:
+    """Return the ending that has a call's result, and the one that has its error, if any does."""
+    inner_first = [(view, ending) for view, ending in reversed(layers) if not ending.is_early]
+    inner_first.sort(key=lambda each: (not each[0].is_exact, not each[1].is_unwrapped))
+    endings = [ending for _, ending in inner_first]
+    if endings[0].interrupted and inner_first[0][0].is_exact:
+        return endings[0], None
+    failures = [ending for ending in endings if ending.error is not NOTHING]
+    if not failures:
+        telling = [ending for ending in endings if ending.interrupted]
+        telling += [ending for ending in endings if ending.result is not NOTHING]
+        return (telling or endings)[0], None
+    # An outer layer knows why it cancelled the function, as for a timeout.
+    failure = min(failures, key=lambda ending: ending.is_cancellation)
+    if inner_first[0][0].is_exact and endings[0].result is not NOTHING:
+        return endings[0], failure
+    return failure, failure

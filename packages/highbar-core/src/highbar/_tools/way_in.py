@@ -1,0 +1,346 @@
+"""The one way into a tool, for the decorator, `hb.run_tool`, the dispatchers and every adapter.
+
+`TracedTool.intercept` asks whether a stub steps in, records that the call begins, and runs the
+function or the stub. What that returns decides how the call ends: at once, when an awaitable is
+done, or (in `generators`) when a generator is exhausted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping
+from types import CoroutineType
+from typing import Any
+
+from .._encoding.encoder import Encoder
+from .._encoding.fast_path import encode_if_plain
+from .._encoding.json_text import structured
+from .._guard import describe_error, log_problem
+from .._recording import fields, lines
+from .._recording.call_state import NOT_GIVEN, CallState
+from .._recording.destination import Destination, Sink, count_lost_record
+from .._recording.layers import USERS_FUNCTION, View
+from .._recording.lines import NOTHING, JsonFragment
+from .._recording.reported_calls import ReportedCall, Request, begin_reported_call
+from .._recording.scope import CALL_FINDERS, SCOPE, Scope, innermost_call, reset
+from .._recording.secrets import WithheldValues
+from .._recording.turn_state import TurnState
+from .._turn import Turn, begin_turn
+from .arguments import Arguments, always_degraded, as_received, as_sent, parse
+from .generators import follow_if_generator
+from .spec import Outcome, ToolSpec, details_of
+from .stubs import FUNCTION_LISTENERS, STUB_FINDERS, Stub, answer_as, find_stub
+
+ReadResult = Callable[[Any], Any]
+
+
+class Options:
+    """What an adapter knows of one call, beyond what its function is called with."""
+
+    def __init__(
+        self,
+        named: Any = NOT_GIVEN,
+        call_id: object = None,
+        read_result: ReadResult | None = None,
+        link: Mapping[str, Any] | None = None,
+        is_async: bool = False,
+    ) -> None:
+        #: The arguments to record, where the function that is run has them bound already.
+        self.named = named
+        self.call_id = call_id
+        self.read_result = read_result
+        self.link = link
+        self.is_async = is_async
+        #: More fields for its records.
+        self.marks = NOTHING
+        self.may_join = True
+
+
+_NO_OPTIONS = Options()
+
+
+class Owner:
+    """Stands for an adapter in what must not keep its `Highbar` alive."""
+
+    has_ended = False
+
+
+class Known:
+    """How a function is recorded as one tool."""
+
+    def __init__(self, spec: ToolSpec, encoder: Encoder, owner: Owner | None) -> None:
+        self.spec = spec
+        self.encoder = encoder
+        self._owner = owner
+
+    @property
+    def has_ended(self) -> bool:
+        return self._owner is not None and self._owner.has_ended
+
+
+class TracedTool:
+    """A tool, and who records it. `source` is the adapter or the like that stands before it."""
+
+    def __init__(
+        self, spec: ToolSpec, destination: Destination, encoder: Encoder, source: object
+    ) -> None:
+        self.spec = spec
+        self._details = details = details_of(spec)
+        self._destination = destination
+        self._encoder = encoder
+        self._degraded: tuple[str, ...] = ()
+        self._plain_binder: Callable[..., dict[str, Any]] | None = None
+        parameters = details.parameters
+        if parameters is None:
+            names = dict.fromkeys(details.names, frozenset[str]())
+            self.view = View(spec.name, source, names=names)
+            return
+        host_filled = frozenset(parameters.injected)
+        names = dict.fromkeys([*details.names, parameters.name], host_filled)
+        hidden = parameters.hidden
+        self.view = View(spec.name, source, details.is_exact, hidden, names, details.body)
+        if parameters.omitted:
+            encoder.omit(spec.name, parameters.omitted)
+            declared = destination.declared.tools.get(spec.name)
+            is_declared = declared is not None and parameters.omitted.isdisjoint(declared)
+            self._degraded = always_degraded(parameters, is_declared)
+        if details.schema_only:
+            self._hide_copies_of_secrets()
+        is_plain = not (parameters.omitted or parameters.injected or parameters.var_keyword)
+        if is_plain and source is USERS_FUNCTION:
+            self._plain_binder = parameters.compiled_binder
+
+    def _hide_copies_of_secrets(self) -> None:
+        """A value that is secret under the function's name for it is so under the schema's too."""
+        details, encoder, name = self._details, self._encoder, self.spec.name
+        omitted = encoder.omitted.get(name, ())
+        if any(each in encoder.keys or each in omitted for each in details.function_only):
+            encoder.omit(name, details.schema_only)
+        elif details.arguments is None and any(n in encoder.keys for n in details.schema_only):
+            encoder.omit(name, details.function_only)
+
+    def recorded_params(self) -> tuple[str, ...] | None:
+        omitted, params = self._encoder.omitted.get(self.spec.name, ()), self.spec.params
+        return params and tuple(name for name in params if name not in omitted)
+
+    def make_known(self, owner: Owner | None = None) -> None:
+        """Note the tool's function, so that a test can see it run by any other way."""
+        function = self._details.body() if self._details.body else None
+        if function is not None:
+            known = self._destination.functions.setdefault(function, {})
+            known[self.spec.name, owner is None] = Known(self.spec, self._encoder, owner)
+            for listener in FUNCTION_LISTENERS:
+                listener(function)
+
+    def intercept(
+        self,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        options: Options = _NO_OPTIONS,
+    ) -> Any:
+        """Run `function`, or a stub in its place, as a recorded call, and do as it does."""
+        details = self._details
+        stub = find_stub(details.names) if STUB_FINDERS else None
+        sink, call = self._destination.sink(), None
+        if sink is not None:
+            try:
+                call = self._begin(sink, args, kwargs, options, stub is not None)
+            except Exception as error:
+                count_lost_record(sink, error)
+        if stub is not None:
+            function, args, kwargs = self._answer, (stub, call, args, kwargs, options), {}
+        if call is None:
+            return function(*args, **kwargs)
+        token = SCOPE.set(Scope(call.turn or SCOPE.get().turn, call))
+        try:
+            result = function(*args, **kwargs)
+        except BaseException as error:
+            call.end(NOT_GIVEN, error)
+            raise
+        finally:
+            SCOPE.reset(token)
+        read_result = options.read_result or details.read_result
+        # Whether a tool is async may show only here, as when it stands behind a plain decorator.
+        if type(result) is CoroutineType or (self.spec.is_async and hasattr(result, "__await__")):
+            return _end_when_done(call, result, read_result)
+        if details.may_yield:
+            followed = follow_if_generator(call, result)
+            if followed is not None:
+                return followed
+        if read_result is None and type(result) is not str:
+            call.returned(result)
+        else:
+            _end(call, result, read_result)
+        return result
+
+    def _begin(
+        self,
+        sink: Sink,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        options: Options,
+        is_stubbed: bool,
+    ) -> CallState:
+        scope, encoder = SCOPE.get(), self._encoder
+        outer, text = scope.call, None
+        if CALL_FINDERS and not (outer and outer.is_waiting_for(self.view)):
+            outer = innermost_call(scope)
+        if self._plain_binder is not None and options is _NO_OPTIONS and not is_stubbed:
+            try:  # most calls of a decorated function need no more than this
+                named = self._plain_binder(*args, **kwargs)
+                text = encode_if_plain(named, encoder.max_bytes, encoder.keys)
+            except TypeError:
+                pass
+        call_id, withheld = options.call_id, None
+        if text is not None:
+            head = lines.call_head(self._details.labels, text)
+        else:
+            if outer is not None and outer.is_waiting_for(self.view) and call_id is None:
+                call_id = outer.call_id
+            found = self._arguments(args, kwargs, options, outer)
+            head, withheld = self._head(found, call_id, options.marks, is_stubbed), found.withheld
+            if options.link:
+                request = Request(None, lambda: (head, found.withheld))
+                return self._begin_reported(sink, request, join=options.link)
+        turn = scope.turn
+        tags = turn.tags(encoder) if turn else NOTHING
+        parent_id = outer.id if outer else None
+        call = CallState(sink, encoder, self.view, head, tags, turn, parent_id, call_id)
+        if withheld:
+            call.withheld += withheld
+        if outer is None or not (options.may_join and call.join(outer)):
+            call.start()
+        return call
+
+    def _arguments(
+        self,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        options: Options,
+        outer: CallState | None,
+    ) -> Arguments:
+        if options.named is NOT_GIVEN:
+            found = as_received(self.spec, self._encoder, args, kwargs)
+        elif isinstance(options.named, Mapping):
+            found = as_received(self.spec, self._encoder, None, options.named)
+        else:
+            found = as_sent(self.spec, options.named)
+        schema_only = self._details.schema_only
+        if schema_only and isinstance(outer, ReportedCall) and outer.request is not None:
+            sent = self.spec.defaults | (parse(outer.request.sent) or {})
+            copies = {name: sent[name] for name in sent if name in schema_only}
+            found.named = found.named | copies | found.named
+        return found
+
+    def _head(
+        self, found: Arguments, call_id: object, marks: JsonFragment, is_stubbed: bool
+    ) -> JsonFragment:
+        encoded = fields.arguments(self._encoder, self.spec.name, found.named, found.raw)
+        if found.pointers or self._degraded:
+            pointers = self._degraded + found.pointers + encoded.degraded
+            encoded.degraded = tuple(dict.fromkeys(pointers))
+        if is_stubbed:
+            marks = lines.join(marks, lines.flag("stubbed"))
+        return lines.join(self._details.labels, fields.call_id(call_id), marks, encoded)
+
+    def _answer(
+        self,
+        stub: Stub,
+        call: CallState | None,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        options: Options,
+    ) -> Any:
+        found = self._arguments(args, kwargs, options, None)
+        parameters, as_result = self._details.parameters, self._details.as_result
+        if found.refusal is not None:
+            raise found.refusal
+        if "/args" in found.pointers and parameters is not None:
+            found.named = parameters.as_passed(args, kwargs)
+        omitted = self._encoder.omitted.get(self.spec.name, ())
+        if not self._details.is_exact:
+            found.named = {k: v for k, v in found.named.items() if k not in omitted}
+
+        def finish(answer: Any) -> Any:
+            result = answer if as_result is None else as_result(answer)
+            if result is not answer and call is not None:
+                call.end(structured(answer), None, is_unwrapped=True)
+            return result
+
+        kind = self._details.kind
+        if options.is_async:
+            kind = "coroutine"
+        return answer_as(kind, lambda: stub(found.named), finish)
+
+    def expect(self, sent: object, call_id: object, **options: Any) -> ReportedCall | None:
+        """Begin the layer of an adapter that has a request, but not yet its function's values."""
+        sink = self._destination.sink()
+        if sink is None:
+            return None
+
+        def encode() -> tuple[JsonFragment, tuple[WithheldValues, ...]]:
+            found = as_sent(self.spec, sent)
+            return self._head(found, call_id, NOTHING, False), found.withheld
+
+        try:
+            call = self._begin_reported(sink, Request(sent, encode), call_id=call_id, **options)
+            call.is_stubbed = self.is_stubbed()
+        except Exception as error:
+            count_lost_record(sink, error)
+            return None
+        return call
+
+    def is_stubbed(self) -> bool:
+        return bool(STUB_FINDERS) and find_stub(self._details.names) is not None
+
+    def _begin_reported(self, sink: Sink, request: Request, **options: Any) -> ReportedCall:
+        own = self.view
+        view = View(own.name, own.source, False, own.hidden, own.names.copy())
+        serve = turn_for_client(self._destination, self._encoder)
+        return begin_reported_call(sink, self._encoder, view, request, serve, **options)
+
+
+def turn_for_client(
+    destination: Destination, encoder: Encoder
+) -> Callable[[object, str | None], TurnState]:
+    def begin(test: object, client_call_id: str | None) -> TurnState:
+        turn = Turn(destination, encoder, None, {"test": test})
+        return begin_turn(turn, SCOPE.get().turn, serves=client_call_id)
+
+    return begin
+
+
+async def _end_when_done(
+    call: CallState, awaitable: Awaitable[Any], read_result: ReadResult | None
+) -> Any:
+    token = SCOPE.set(Scope(call.turn or SCOPE.get().turn, call))
+    try:
+        result = await awaitable
+    except BaseException as error:
+        call.end(NOT_GIVEN, error)
+        raise
+    finally:
+        reset(token)
+    _end(call, result, read_result)
+    return result
+
+
+def _end(call: CallState, result: object, read_result: ReadResult | None) -> None:
+    """End a call with what its function returned. JSON text is recorded as what it holds."""
+    if call.ending is not None:
+        return
+    read = result
+    if read_result is not None:
+        try:
+            read = read_result(result)
+        except Exception as error:
+            log_problem("could not read a tool's result", error)
+            # It may have been about to report a failure, so this is not known to be a success.
+            read = Outcome(result, f"highbar could not read the result ({describe_error(error)})")
+    if type(read) is Outcome:
+        is_unwrapped = read.result is not result
+        call.end(structured(read.result), read.error, read.interrupted, is_unwrapped)
+    elif read is not result or isinstance(call, ReportedCall):
+        call.end(structured(read), None, is_unwrapped=read is not result)
+    else:
+        call.returned(structured(result))

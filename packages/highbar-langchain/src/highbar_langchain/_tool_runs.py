@@ -1,0 +1,99 @@
+"""A tool's run under `instrument`.
+
+A callback can neither see what a function gets nor keep it from running. So `BaseTool.run` is given
+a copy of the tool, whose `_run` and `_arun` go through highbar to the tool's own.
+"""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable
+from types import MethodType
+from typing import Any
+
+from langchain_core.tools import BaseTool
+
+from highbar import Call
+from highbar.adapter import ToolSpec, guard
+
+from ._namespaces import namespace_of_run
+from ._outcomes import error_to_record, read_output
+from ._registry import ToolRegistry
+from ._tools import Described, holds_a_function
+
+
+class ToolRun:
+    """A `with` block around one run. `tool` is what LangChain is to run."""
+
+    def __init__(self, registry: ToolRegistry, tool: BaseTool, sent: Any, call_id: Any) -> None:
+        self._interceptor = registry.interceptor
+        self._original, self._call_id = tool, call_id
+        self._has_reached_function = False
+        self._described = describe_run(registry, tool, call_id)
+        self.tool = copy.copy(tool)
+        for method in self._described.specs:
+            stand_in = _stand_in(getattr(type(tool), method), method)
+            vars(self.tool)[method] = MethodType(stand_in, self)
+        self._call: Call = self._interceptor.expect(
+            first_spec(self._described), by_name(self._described, sent), call_id=call_id
+        )
+
+    def __enter__(self) -> ToolRun:
+        self._call.__enter__()
+        return self
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        del self.tool  # which refers to this
+        if error is not None and not self._has_reached_function:
+            self._call.end(error=error_to_record(error))
+        self._call.__exit__(kind, error, traceback)
+
+    def returned(self, output: Any) -> Any:
+        if not self._has_reached_function:  # so this is what `handle_validation_error` made
+            self._call.error = read_output(output, self._call_id).error or output or True
+        return output
+
+    def intercept(self, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        self._has_reached_function = True
+        tool, spec = self._original, self._described.specs[method]
+        named = dict(zip(spec.named or [self._described.first_parameter], args, strict=False))
+        named |= kwargs
+        if holds_a_function(tool, method):
+            named.pop("config", None)
+        has_artifact = tool.response_format == "content_and_artifact"
+        intercept: Any = self._interceptor.intercept
+        return (self._interceptor.aintercept if method == "_arun" else intercept)(
+            spec,
+            named,
+            lambda: getattr(tool, method)(*args, **kwargs),
+            read_result=lambda output: read_output(output, self._call_id, has_artifact),
+        )
+
+
+@functools.lru_cache(maxsize=1_000)
+def _stand_in(original: Callable[..., Any], method: str) -> Callable[..., Any]:
+    """LangChain reads from its signature what to pass."""
+
+    @functools.wraps(original)
+    def run(self: ToolRun, /, *args: Any, **kwargs: Any) -> Any:
+        return self.intercept(method, args, kwargs)
+
+    return run
+
+
+def describe_run(registry: ToolRegistry, tool: BaseTool, call_id: str | None) -> Described:
+    namespace = None
+    with guard("read a LangChain tool", on_failure=registry.hb.record_gap):
+        namespace = namespace_of_run(registry, tool.name, call_id)
+        return registry.describe(tool, namespace)
+    spec = ToolSpec.from_schema(tool.name, None, namespace=namespace)
+    return Described({"_run": spec, "_arun": spec}, "input")
+
+
+def first_spec(described: Described) -> ToolSpec:
+    return next(iter(described.specs.values()))
+
+
+def by_name(described: Described, sent: Any) -> Any:
+    return {described.first_parameter: sent} if isinstance(sent, str) else sent
