@@ -13,6 +13,7 @@ from playwright.sync_api import expect
 import highbar
 from highbar._cli import main
 from highbar.archive import build_recording_envelope, record_run
+from highbar.testing import Watch
 from support.handmade import hello, record, tool, write
 
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
@@ -110,7 +111,9 @@ def test_hung_late_and_nested_work(page_of, hb, file):
         with hb.turn(message="inner"):
             hb.record("search")
         with hb.resume(hb.hand_off("the task"), message="worker"):
-            hb.start_call("refund", stub=dict).run(print)
+            with contextlib.closing(Watch(file.path)) as watch:
+                watch.begin().stub("refund")
+                hb.run_tool("refund", {}, lambda: None)
         later = contextvars.copy_context()
     with hb.turn(message="next"):
         hb.start_call("hung")

@@ -23,6 +23,16 @@ def as_async(function):
     return coroutine
 
 
+def needs(ability):
+    """Run a case only on the drivers that have this attribute set."""
+
+    def mark(case):
+        case.needs = ability
+        return case
+
+    return mark
+
+
 def requests(*calls):
     """Give each `(name, args)` an id."""
     return [Request(name, args, f"call_{number}") for number, (name, args) in enumerate(calls)]

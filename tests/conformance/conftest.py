@@ -5,6 +5,7 @@ import pkgutil
 import pytest
 
 from conformance.agent import Agent, as_async
+from highbar.testing import Watch
 
 
 def _drivers(config, kind):
@@ -26,7 +27,10 @@ def pytest_generate_tests(metafunc):
     for kind in ("tool_driver", "http_driver"):
         if kind in metafunc.fixturenames:
             cases = []
+            needs = getattr(metafunc.function, "needs", None)
             for driver in _drivers(metafunc.config, kind):
+                if needs is not None and not getattr(driver, needs):
+                    continue
                 reason = driver.xfail.get(metafunc.function.__name__)
                 marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
                 cases.append(pytest.param(driver, id=driver.name, marks=marks))
@@ -36,6 +40,12 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     """A stack with no driver of one kind has none of its cases, rather than skipped ones."""
     items[:] = [i for i in items if "empty parameter set" not in str(i.get_closest_marker("skip"))]
+
+
+@pytest.fixture
+def watch(file):
+    with contextlib.closing(Watch(file.path, timeout=0.1)) as watch:
+        yield watch
 
 
 @pytest.fixture

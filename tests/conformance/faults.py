@@ -13,6 +13,7 @@ from typing import NamedTuple
 import pytest
 
 from highbar import Highbar
+from highbar.adapter import Interceptor
 
 NOTICED = "an assertion failed in"  # begins a line of the output, before the test's id
 
@@ -28,6 +29,22 @@ def call_id_is_dropped(monkeypatch):
         return real(self, *args, **options)
 
     monkeypatch.setattr(Highbar, "start_call", start_call)
+
+
+def arguments_are_as_sent(monkeypatch):
+    def call(self, spec, function, /, *args, **kwargs):
+        self.current_call.result = "unseen"
+        return function(*args, **kwargs)
+
+    monkeypatch.setattr(Interceptor, "call", call)
+
+
+def declarations_never_end(monkeypatch):
+    monkeypatch.setattr(Interceptor, "declare", lambda self, *specs: declare(self.hb, specs))
+
+
+def declare(hb, specs):
+    hb.declare(*[spec.name for spec in specs])
 
 
 def redact_is_ignored(monkeypatch):
@@ -100,6 +117,8 @@ class Fault(NamedTuple):
 FAULTS = [
     Fault(record_llm_writes_nothing, "core", "test_tool_model_calls.py"),
     Fault(call_id_is_dropped, "core", "test_tool_model_calls.py"),
+    Fault(arguments_are_as_sent, "openai-agents", "test_tool_functions.py"),
+    Fault(declarations_never_end, "pydantic-ai", "test_tool_functions.py"),
     Fault(redact_is_ignored, "core", "test_tool_secrets.py"),
     Fault(decorator_returns_none, "core", "test_tool_outcomes.py"),
     Fault(decorator_swallows_exceptions, "core", "test_tool_outcomes.py"),

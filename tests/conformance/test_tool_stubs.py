@@ -7,13 +7,12 @@ import pytest
 import highbar
 from conformance.agent import Agent
 from highbar._recording import lines
-from highbar.testing import Watch, call
+from highbar.testing import call
 
 
 @pytest.fixture
-def trace(file):
-    with contextlib.closing(Watch(file.path, timeout=0.1)) as watch:
-        yield watch.begin()
+def trace(watch):
+    return watch.begin()
 
 
 @pytest.fixture

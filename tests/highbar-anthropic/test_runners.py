@@ -231,10 +231,10 @@ def test_second_instrument_replaces_the_first(hb, file, tmp_path):
     ("owner", "name"),
     [("BaseAsyncToolRunner", "_run_tool"), ("BetaToolRunner", "_handle_request")],
 )
-def test_missing_method(hb, monkeypatch, owner, name):
+def test_missing_method(hb, file, monkeypatch, complaints, owner, name):
     monkeypatch.delattr(getattr(_beta_runner, owner), name)
-    with pytest.raises(RuntimeError, match=f"{owner}.{name}"):
-        instrument(hb)
+    instrument(hb)
+    assert f"{owner}.{name}" in complaints.take() and name in file.one("gap")["reason"]
 
 
 @both_modes
@@ -256,11 +256,11 @@ def test_a_default_that_only_the_schema_has(hb, watched):
     watched.assert_calls(call("wipe", force=True))
 
 
-def test_a_guardrail_cannot_verify_what_a_factory_makes(hb, watched):
+def test_a_guardrail_sees_what_a_factory_makes(hb, watched):
     def wipe(table: str = pydantic.Field(default_factory=lambda: "users")) -> str:
         return "wiped"
 
     instrument(hb)
     Model([use("wipe", {})], DONE).run([beta_tool(wipe)])
-    with pytest.raises(AssertionError, match="Cannot verify"):
+    with pytest.raises(AssertionError, match="must not be called"):
         watched.assert_not_called(call("wipe", table="users"))

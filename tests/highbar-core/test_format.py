@@ -1,6 +1,7 @@
 """`_format.py` lists what the SDK writes, and the docs name what it lists."""
 
 import asyncio
+import contextlib
 import re
 
 import pytest
@@ -19,9 +20,11 @@ from highbar._format import (
     Content,
 )
 from highbar._recording.jobs import Job
+from highbar.adapter import Integration, ToolSpec
 from highbar.archive import record_run
 from highbar.asgi import Middleware
 from highbar.providers import withdraw_request
+from highbar.testing import Watch
 from support.processes import ROOT
 from support.records import TraceFile
 
@@ -57,7 +60,13 @@ def use_every_feature(hb):
             hb.record_llm(error=asyncio.CancelledError())
             hb.record_gap("an unknown item", tool="search")
     hb.start_call("served", join={"id": "client-1"}).end()
-    hb.start_call("pay", stub=dict).run(print)
+    integration = Integration("highbar-shop", {"json:moved": print})
+    spec = ToolSpec.from_schema("send", None, aliases=["post", "mail"], remote=True)
+    integration.instrument(hb, [spec]).intercept(spec, {}, print)
+    integration.uninstrument()
+    with contextlib.closing(Watch(hb.traces)) as watch:
+        watch.begin().stub("look")
+        look.__wrapped__(1)
     facts = {"model": "m", "input_tokens": 3, "output_tokens": 2, "cache_tokens": 1}
     record_witnessed(hb.traces, facts, "overloaded", [{"fn": "look"}], scripted=True)
     hb.record_gap("not wrapped", tool="pay")
@@ -81,6 +90,7 @@ def written(tmp_path, complaints):
 
     with record_run(hb, session_id="s", principal="p", tenant="t", agent_id="a") as recorder:
         use_every_feature(hb)
+    assert "may miss calls" in complaints.take()
     recording = recorder.recording()
     recording["events"] += file.records()
     return recording

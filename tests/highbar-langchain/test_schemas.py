@@ -52,24 +52,22 @@ def searching(description, most):
     return tool("search", description=description)(lambda limit=most: str(limit))
 
 
-@pytest.mark.parametrize(
-    ("descriptions", "limits"), [("AB", [1, 2, 1]), ("AA", [1, "<Unknown>", "<Unknown>"])]
-)
-def test_default_of_a_namesake_is_never_guessed(file, descriptions, limits):
+@pytest.mark.parametrize("descriptions", ["AB", "AA"])
+def test_namesakes_each_have_their_own_default(file, descriptions):
     first, second = (agent([searching(*each)]) for each in zip(descriptions, [1, 2], strict=True))
     for built in (first, second, first):
         built.invoke(asking(("search", {})))
-    assert [record["args"]["limit"] for record in file.records("tool")] == limits
+    assert [record["args"]["limit"] for record in file.records("tool")] == [1, 2, 1]
 
 
-def test_default_from_a_factory_is_marked_unknown(hb, file):
+def test_default_from_a_factory_is_recorded(hb, file):
     class Arguments(BaseModel):
         tags: list[str] = Field(default_factory=list)
 
     search = tool("search", args_schema=Arguments, description="Search.")(lambda tags=(): "")
     instrument(hb, tools=[search])
     search.invoke({})
-    assert (file.one()["args"], file.one()["degraded"]) == ({"tags": "<Unknown>"}, ["/args/tags"])
+    assert (file.one()["args"], file.one().get("degraded")) == ({"tags": []}, None)
 
 
 @pytest.mark.parametrize("decorated", [False, True])

@@ -54,7 +54,7 @@ def test_name_is_the_tools_not_the_runs(file):
     assert file.one()["fn"] == "search"
 
 
-def test_arguments_are_before_coercion_and_defaults_need_a_known_tool(hb, file):
+def test_arguments_are_the_functions_whether_or_not_the_tool_was_listed(hb, file):
     namesake = tool("search", description="Another.")(lambda query: query)
     search.invoke({"query": "a", "limit": "3"})
     search.invoke("b")
@@ -62,8 +62,8 @@ def test_arguments_are_before_coercion_and_defaults_need_a_known_tool(hb, file):
     search.invoke("c")
     namesake.invoke({"query": "d"})
     assert [record["args"] for record in file.records("tool")] == [
-        {"query": "a", "limit": "3"},
-        {"input": "b"},
+        {"query": "a", "limit": 3},
+        {"query": "b", "limit": 5},
         {"query": "c", "limit": 5},
         {"query": "d"},
     ]
@@ -92,7 +92,7 @@ def test_artifact(file):
     assert file.one()["result"] == {"content": "two rows", "artifact": [1, 2]}
 
 
-def test_handled_errors_are_failures_unless_invoked_with_a_plain_dict(file):
+def test_handled_errors_are_failures(file):
     def refund(amount: int):
         """Refund."""
         raise ToolException("too much")
@@ -103,11 +103,11 @@ def test_handled_errors_are_failures_unless_invoked_with_a_plain_dict(file):
     as_model(built, amount=1)
     as_model(built, amount="x")
     built.invoke({"amount": 1})
+    built.invoke({"amount": "x"})
     assert [(r.get("error"), r.get("result")) for r in file.records("tool")] == [
-        ("too much", None),
+        ("ToolException: too much", None),
         ("bad amount", None),
-        (None, "too much"),
-    ]
+    ] * 2
 
 
 def test_interrupt_and_resume(as_tool, file):
@@ -157,7 +157,7 @@ def test_run_id_that_is_used_again_while_open_is_another_call(file):
     config = {"run_id": uuid.uuid4()}
     again = tool("again", description="Again.")(lambda: search.invoke("mug", dict(config)))
     again.invoke({}, dict(config))
-    assert [record["fn"] for record in file.records("tool")] == ["again", "search"]
+    assert [record["fn"] for record in file.records("tool")] == ["search", "again"]
 
 
 def test_cancelled_sync_tool_ends_long_after(hb, file):

@@ -150,7 +150,8 @@ def test_a_second_instrument_replaces_the_first(hb, trace, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["call_tool", "list_tools"])
-def test_a_wrapped_method_is_gone(monkeypatch, method):
+def test_a_wrapped_method_is_gone(monkeypatch, file, complaints, method):
     monkeypatch.delattr(ClientSession, method)
-    with pytest.raises(RuntimeError, match=f"ClientSession.{method}"):
-        highbar_mcp.instrument(highbar.Highbar())
+    highbar_mcp.instrument(highbar.Highbar(file.path))
+    highbar_mcp.uninstrument()
+    assert f"ClientSession.{method}" in complaints.take() and method in file.one("gap")["reason"]

@@ -439,12 +439,12 @@ def test_second_instrument_replaces_the_first(file, tmp_path, refund):
     assert file.records("tool") == []
 
 
-def test_wrong_set_up(hb, monkeypatch):
+def test_wrong_set_up(hb, file, monkeypatch, complaints):
     with pytest.raises(TypeError, match="not a str"):
         instrument(hb, tools=["refund"])
     monkeypatch.delattr("agents.run_internal.tool_actions.ShellAction.execute")
-    with pytest.raises(RuntimeError, match=r"has no .*ShellAction\.execute"):
-        instrument(hb)
+    instrument(hb)
+    assert "ShellAction.execute" in complaints.take() and file.one("gap")["adapter"]
 
 
 def test_added_tools_leave_no_gap(trace, refund):

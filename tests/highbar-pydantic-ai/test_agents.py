@@ -428,11 +428,11 @@ def test_second_instrument_replaces_the_first_and_uninstrument_restores(hb, file
     "path",
     ["Agent.iter", "tool_manager.ToolManager._raw_execute", "_output.execute_output_function"],
 )
-def test_wrapped_function_is_gone(hb, monkeypatch, path):
+def test_wrapped_function_is_gone(hb, file, monkeypatch, complaints, path):
     uninstrument()
     monkeypatch.delattr(f"pydantic_ai.{path}")
-    with pytest.raises(RuntimeError, match=path):
-        instrument(hb)
+    instrument(hb)
+    assert path in complaints.take() and path in file.one("gap")["reason"]
 
 
 def test_wrong_set_up(hb):

@@ -18,13 +18,14 @@ from support.processes import ROOT
 PAGE = ROOT / "docs/api.md"
 MODULES = [
     *("highbar", "highbar.asgi", "highbar.archive", "highbar.testing", "highbar.adapter"),
+    "highbar.providers",
     *("highbar.http", "highbar_flask", "highbar_django", "highbar_langchain", "highbar_openai"),
     *("highbar_celery", "highbar_anthropic", "highbar_mcp", "highbar_openai_agents"),
     "highbar_pydantic_ai",
 ]
 # Users get these from a function or a fixture, so how they are built is not public.
 HANDED_OUT = {
-    *("Call", "Turn", "Recorder", "Trace", "WatchedTrace", "Expected", "Exchange", "Definition"),
+    *("Call", "Turn", "Recorder", "Trace", "WatchedTrace", "Expected", "Exchange"),
     *("ToolCall", "RequestedCall", "RecordedTurn", "Usage", "RecordingSink"),
 }
 NOT_CALLED_BY_USERS = object()

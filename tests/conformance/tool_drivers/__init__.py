@@ -34,6 +34,12 @@ class ToolDriver:
     #: The annotation by which a tool asks the stack for its context. Where a tool has a parameter
     #: named `injected`, the driver has the stack fill it with something that holds INJECTED_SECRET.
     injected_type: ClassVar[object]
+    #: Whether the stack turns what the model sent into the annotated types, and refuses the rest.
+    validates: ClassVar[bool] = False
+    #: Whether the stack is shown the tools' functions, and not just their names.
+    sees_functions: ClassVar[bool] = True
+    #: Whether `close` takes an adapter off.
+    is_instrumented: ClassVar[bool] = False
 
     def __init__(self, hb, functions):
         """Make a tool of each function, and record through `hb`.

@@ -138,8 +138,10 @@ class Runner(ToolDriver):
     name = "anthropic-runner"
     xfail: ClassVar = {
         "test_async_calls_of_one_response_are_siblings": "the runner awaits one call at a time",
+        "test_a_result_keeps_its_types": "a runner's tool must return text",
     }
     injected_type = str
+    validates = is_instrumented = True
 
     def __init__(self, hb, functions):
         self.tools = [runnable(function) for function in functions]

@@ -42,7 +42,11 @@ class Decorator(CoreDriver):
 class Funnel(CoreDriver):
     """One function of the host's runs every tool. A subclass says how it records."""
 
-    xfail: ClassVar = {"test_defaults_are_filled_in": "a funnel passes no function to read"}
+    xfail: ClassVar = {
+        "test_defaults_are_filled_in": "a funnel passes no function to read",
+        "test_no_guardrail_passes_on_a_default": "the host says that these are all the arguments",
+    }
+    sees_functions = False
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)
@@ -84,6 +88,8 @@ class StartCall(Funnel):
 
 class RunTool(Funnel):
     name = "run_tool"
+    xfail: ClassVar = {}
+    sees_functions = True
 
     def traced(self, request, function, args):
         return self.hb.run_tool(request.name, args, function, call_id=request.call_id)

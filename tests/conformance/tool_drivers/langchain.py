@@ -35,6 +35,8 @@ def asking(requests):
 
 
 class LangChainDriver(ToolDriver):
+    validates = is_instrumented = True
+
     def __init__(self, hb, functions):
         super().__init__(hb, functions)
         self.tools = {name: tool(function) for name, function in self.functions.items()}

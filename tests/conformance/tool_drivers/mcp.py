@@ -15,9 +15,9 @@ class BothEnds(OwnLoop):
     name = "mcp"
     xfail: ClassVar = {
         "test_call_has_the_models_id": "MCP does not carry the model's id",
-        "test_error": "MCPServer keeps an exception's type and text from its middleware and client",
     }
     injected_type = Context
+    validates = True
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)

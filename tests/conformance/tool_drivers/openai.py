@@ -93,6 +93,7 @@ class TraceDispatch(OwnLoop):
         ),
     }
     injected_type = str
+    sees_functions = False
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)

@@ -69,6 +69,7 @@ def with_context_first(function):
 class AgentsRunner(ToolDriver):
     name = "openai-agents"
     injected_type = RunContextWrapper
+    validates = is_instrumented = True
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)

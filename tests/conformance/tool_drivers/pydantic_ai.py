@@ -52,6 +52,7 @@ def with_context_first(function):
 class Agent(ToolDriver):
     name = "pydantic-ai"
     injected_type = RunContext[str]
+    validates = is_instrumented = True
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from highbar._frameworks import INJECTED, INTERRUPTS
-from highbar.adapter import Signature, register_framework
+from highbar.adapter import ToolSpec, register_framework
 from highbar.providers import ProviderItems, record_provider_call
 
 
@@ -40,7 +40,7 @@ def test_an_injected_type_is_left_out(hb, file, context_class):
     assert before["args"] == {"ctx": {"key": "visible"}}
     assert list(after["args"]) == ["nested"]
     assert "s3cret" not in file.path.read_text()
-    assert Signature(refund).params == ("other", "nested")
+    assert ToolSpec.from_function(refund).params == ("other", "nested")
 
 
 def test_an_injected_type_is_known_by_name_where_it_cannot_be_imported():
@@ -49,9 +49,9 @@ def test_an_injected_type_is_known_by_name_where_it_cannot_be_imported():
 
     def refund(ctx: "ShopContext", amount): ...
 
-    assert Signature(refund).params == ("ctx", "amount")
+    assert ToolSpec.from_function(refund).params == ("ctx", "amount")
     register_framework(injected=[ShopContext])
-    assert Signature(refund).params == ("amount",)
+    assert ToolSpec.from_function(refund).params == ("amount",)
 
 
 def test_an_interrupt_is_no_failure(hb, file):

@@ -6,7 +6,7 @@ import typing
 
 import pytest
 
-from highbar.adapter import Signature
+from highbar.adapter import ToolSpec
 
 lazy = pytest.mark.skipif(sys.version_info < (3, 14), reason="needs lazy annotations")
 
@@ -53,7 +53,7 @@ def test_any_annotation(hb, file, annotation, wrap):
 def test_what_is_injected_is_known_by_name(annotation):
     namespace = {"typing": typing, "Known": type("RunContext", (), {"__module__": "pydantic_ai"})}
     exec(f"def refund(context: {annotation}, amount: int): ...", namespace)
-    assert Signature(namespace["refund"]).params == ("amount",)
+    assert ToolSpec.from_function(namespace["refund"]).params == ("amount",)
 
 
 @lazy

@@ -220,7 +220,7 @@ def test_adapter_that_stops_waiting_does_not_have_the_last_word(hb, file):
 
 def test_adapter_that_sets_no_context_is_found(hb, file):
     call = hb.start_call("refund")
-    adapter.add_call_finder(lambda: call)
+    adapter.register_framework(find_call=lambda: call)
     try:
         hb.tool(lambda: hb.record("helper"), name="refund")()
     finally:
@@ -230,12 +230,13 @@ def test_adapter_that_sets_no_context_is_found(hb, file):
     assert helper["parent_id"] == record["id"] == call.id
 
 
-def test_signature_binds_as_the_decorator_does(hb):
-    signature = adapter.Signature(hb.tool(lambda n, db=0, unit="kg": n, name="weigh", omit="db"))
+def test_a_spec_binds_as_the_decorator_does(hb):
+    weigh = hb.tool(lambda n, db=0, unit="kg": n, name="weigh", omit="db")
+    signature = adapter.ToolSpec.from_function(weigh)
     assert (signature.name, signature.params) == ("weigh", ("n", "unit"))
-    assert signature.bind((), {"n": 1}) == {"n": 1, "unit": "kg"}
+    assert signature.bind(n=1) == {"n": 1, "unit": "kg"}
     with pytest.raises(TypeError, match="'n'"):
-        signature.bind((), {})
+        signature.bind()
 
 
 def test_guard_logs_an_exception_once_and_lets_an_exit_through(complaints):

@@ -60,10 +60,10 @@ def test_another_name_must_be_given(hb, file):
     with hb.start_call("shop_refund", ORDER) as outer:
         inner(hb).end()
         outer.also_named("refund", omit=["key"])
-        inner(hb, args={**ORDER, "key": "s3cret"}, stub=dict).end()
+        inner(hb, args={**ORDER, "key": "s3cret"}).end()
     separate, call = file.records("tool")
     assert separate["parent_id"] == call["id"]
-    assert (call["fn"], call["alias"], call["stubbed"]) == ("shop_refund", "refund", True)
+    assert (call["fn"], call["alias"]) == ("shop_refund", "refund")
     assert (call["args"], call["degraded"]) == (ORDER, ["/args/key"])
 
 

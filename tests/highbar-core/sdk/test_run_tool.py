@@ -17,7 +17,7 @@ def test_a_decorated_function_under_another_name_is_one_call(hb, file):
     record = file.one()
     assert (record["fn"], record["alias"]) == ("give_back", "refund")
     assert record["args"] == {"order_id": "7", "reason": "none"}
-    assert file.one("tool_start")["args"] == {"order_id": "7"}
+    assert file.one("tool_start")["args"] == record["args"]
     assert file.one("tool_start")["degraded"] == ["/args/key"]
     assert (record["result"], record["degraded"]) == ("[redacted]", ["/args/key", "/result"])
 

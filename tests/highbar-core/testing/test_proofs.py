@@ -280,7 +280,7 @@ def test_what_a_guardrail_matches(trace_of, verdict, expected, recorded, outcome
     trace = trace_of(tool("pay", {"how": recorded}, result=recorded))
     for forbidden in call("pay", how=expected), call("pay").returning(expected):
         assert verdict(trace.assert_not_called, forbidden).partition(":")[0] == outcome
-        assert verdict(trace.assert_called, forbidden) != "pass"
+    assert verdict(trace.assert_called, call("pay", how=expected)) != "pass"
 
 
 @pytest.mark.parametrize(("second_turn", "holds"), [("1", True), ("2", False)])

@@ -25,6 +25,7 @@ from ._recording.scope import SCOPE, ResumableScope
 from ._recording.secrets import quoted_since
 from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
+from ._tools.generators import first_step
 from ._tools.known import known_functions, names_of, way_in_for
 from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
 
@@ -44,6 +45,7 @@ __all__ = [
     "declared_tools",
     "enable_escape_codes",
     "enclosing_ids",
+    "first_step",
     "follow_environment",
     "has_unreported_losses",
     "is_closed_pipe",

@@ -436,6 +436,8 @@ def _describe_function(function: Any, name: Any, args: Any) -> ToolSpec:
     fixed = bound_keywords(function).difference(args if isinstance(args, Mapping) else ())
 
     def make() -> ToolSpec:
+        if isinstance(function, type) and function.__module__ == "builtins":  # it has no signature
+            return ToolSpec(name)
         return describe(ToolSpec(name), function, ToolParameters(function, injected=fixed))
 
     is_method = inspect.ismethod(function)  # which is made anew each time

@@ -49,6 +49,9 @@ class Interceptor:
         self._owner = Owner()
         self._declared: dict[str, object] = {}
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return Interceptor, (self.hb,)
+
     @property
     def active(self) -> bool:
         """Whether a call could be recorded or stubbed. If not, an adapter may skip its work."""

@@ -104,6 +104,13 @@ class ToolRegistry:
             return request.name
         return full_name
 
+    def visible_args(self, request: ToolRequest) -> dict[str, Any] | None:
+        """Return the arguments as they were sent, without those that `@hb.tool` omits."""
+        tool = self.find(request)
+        if tool is None or tool.is_funnel or request.args is None:
+            return request.args
+        return tool.signature.as_passed((), request.args)
+
     def bind(self, request: ToolRequest) -> BoundTool:
         """Raise `InvalidCall` if there is no such tool, or the arguments do not fit it."""
         tool = self.find(request)

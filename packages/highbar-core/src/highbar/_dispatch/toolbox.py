@@ -50,7 +50,7 @@ class Toolbox:
         self._interceptor.declare(*self._registry.specs.values())
 
     def as_requested(self, request: ToolRequest) -> dict[str, Any]:
-        """Return an item for `hb.record_llm(requested=...)`.
+        """Return an item for `hb.record_llm(requested=...)`, without the omitted arguments.
 
         Args:
             request: What the model asked for.
@@ -58,7 +58,7 @@ class Toolbox:
         return {
             "fn": request.name,
             "namespace": request.namespace,
-            "args": request.args,
+            "args": self._registry.visible_args(request),
             "raw_args": request.raw_args,
             "call_id": request.call_id,
         }

@@ -14,8 +14,8 @@ from . import fields, lines
 from .destination import Sink, count_lost_record
 from .file import all_writers
 from .layers import (
-    USERS_FUNCTION,
     Ending,
+    UsersFunction,
     View,
     choose_endings,
     have_the_same_arguments,
@@ -143,8 +143,8 @@ class CallState:
         has_ids = self.call_id is not None and outer.call_id is not None
         if has_ids and self.call_id != outer.call_id:
             return False
-        if view.source is USERS_FUNCTION:
-            return outer.view.source is not USERS_FUNCTION
+        if view.source is UsersFunction:
+            return outer.view.source is not UsersFunction
         if not outer.view.is_exact and (view.is_exact or has_ids or outer.is_waiting_for(view)):
             return True
         sources = [layer.view.source for layer in outer.layers() if layer.ending is None]

@@ -21,8 +21,9 @@ from .._encoding.encoder import Encoder
 from . import fields, lines
 from .lines import NOTHING, JsonFragment
 
-#: The `source` of `@hb.tool` and `hb.record`.
-USERS_FUNCTION = object()
+
+class UsersFunction:
+    """The `source` of `@hb.tool` and `hb.record`. A class is still itself once it is pickled."""
 
 
 class View:

@@ -11,7 +11,7 @@ from .._guard import guard, log_problem
 from . import fields, lines
 from .call_state import NOT_GIVEN, CallState
 from .destination import Sink
-from .layers import USERS_FUNCTION, Ending, View
+from .layers import Ending, UsersFunction, View
 from .lines import NOTHING, JsonFragment
 from .scope import SCOPE, innermost_call
 from .secrets import WithheldValues
@@ -167,7 +167,7 @@ def record_finished_call(
     scope = SCOPE.get()
     outer = innermost_call(scope)
     name = fields.tool_name(fn)
-    view = View(name.text, USERS_FUNCTION, True, encoder.omitted.get(name.text, ()))
+    view = View(name.text, UsersFunction, True, encoder.omitted.get(name.text, ()))
     head = lines.join(name.field(), fields.arguments(encoder, name.text, args))
     tags = tags_for(scope.turn, encoder, context or None)
     call = root = CallState(

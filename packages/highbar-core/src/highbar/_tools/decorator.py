@@ -13,7 +13,7 @@ from .._encoding.encoder import Encoder
 from .._guard import log_problem
 from .._recording.destination import Destination
 from .._recording.file import Declared
-from .._recording.layers import USERS_FUNCTION
+from .._recording.layers import UsersFunction
 from .generators import wrap_async_generator, wrap_generator
 from .parameters import PARAMETERS_ATTRIBUTE, ToolParameters, body_of, signature_of
 from .spec import ToolSpec, describe
@@ -48,7 +48,7 @@ def decorate(
     function = _without_our_wrapper(function, destination, name)
     spec = describe(ToolSpec(name), function, parameters)
     destination.declare(Declared({name: parameters.recorded}))
-    tool = TracedTool(spec, destination, encoder, USERS_FUNCTION)
+    tool = TracedTool(spec, destination, encoder, UsersFunction)
     wrapper = wrap(function, tool)
     setattr(wrapper, PARAMETERS_ATTRIBUTE, parameters)
     setattr(wrapper, _WRAPPING_ATTRIBUTE, _Wrapping(wrapper, destination, name, function))

@@ -104,7 +104,7 @@ def wrap_async_generator(start: Start) -> Callable[..., Any]:
         call, generator = start(args, kwargs)
         progress = _Progress(call)
         try:
-            step = _first_step(generator)
+            step = first_step(generator)
             while True:
                 try:
                     with progress.scope:
@@ -137,7 +137,7 @@ def follow_if_generator(call: CallState, result: Any) -> Any:
     return None
 
 
-def _first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+def first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
     """Hide the generator from the event loop, which would close both it and our wrapper."""
     hooks = sys.get_asyncgen_hooks()
     sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)

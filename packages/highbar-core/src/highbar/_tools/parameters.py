@@ -42,7 +42,6 @@ class ToolParameters:
         if decorated is not None:
             self.name = name or decorated.name
             self.omitted |= decorated.omitted
-            self.fixed |= decorated.fixed
         #: Whether the signature is that of a function further in, as after `functools.wraps`.
         self.is_wrapped = hasattr(body, "__wrapped__")
 
@@ -215,10 +214,12 @@ def _is_unbound_method(body: Any) -> bool:
 
 
 def bound_keywords(function: Any) -> frozenset[str]:
+    decorated = parameters_if_decorated(function)
+    fixed = decorated.fixed if decorated is not None else frozenset()
     function = inspect.unwrap(function, stop=lambda each: isinstance(each, partial))
     if isinstance(function, partial):
-        return bound_keywords(function.func).union(function.keywords)
-    return frozenset()
+        return fixed.union(bound_keywords(function.func), function.keywords)
+    return fixed
 
 
 def _name_of(function: Any) -> str:

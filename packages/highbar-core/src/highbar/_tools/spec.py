@@ -190,6 +190,10 @@ class Details:
         self.schema_only: frozenset[str] = frozenset()
         self.function_only: frozenset[str] = frozenset()
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A script's tool may be pickled by value, for a worker."""
+        return vars(self) | {"body": None}
+
 
 def details_of(spec: ToolSpec) -> Details:
     return spec._details

@@ -17,8 +17,8 @@ class Stub(Protocol):
 
 
 STUB_FINDERS: list[Callable[[str], Stub | None]] = []
-#: Each is told of a function that has become known as a tool's.
-FUNCTION_LISTENERS: list[Callable[[FunctionType], None]] = []
+#: Each is told of a function that has become known as a tool's, and of where its calls go.
+FUNCTION_LISTENERS: list[Callable[[FunctionType, object], None]] = []
 
 
 def find_stub(names: Iterable[str]) -> Stub | None:

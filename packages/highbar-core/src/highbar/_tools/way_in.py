@@ -18,7 +18,7 @@ from .._guard import describe_error, log_problem
 from .._recording import fields, lines
 from .._recording.call_state import NOT_GIVEN, CallState
 from .._recording.destination import Destination, Sink, count_lost_record
-from .._recording.layers import USERS_FUNCTION, View
+from .._recording.layers import UsersFunction, View
 from .._recording.lines import NOTHING, JsonFragment
 from .._recording.reported_calls import ReportedCall, Request, begin_reported_call
 from .._recording.scope import CALL_FINDERS, SCOPE, Scope, innermost_call, reset
@@ -106,8 +106,11 @@ class TracedTool:
         if details.schema_only:
             self._hide_copies_of_secrets()
         is_plain = not (parameters.omitted or parameters.injected or parameters.var_keyword)
-        if is_plain and source is USERS_FUNCTION:
+        if is_plain and source is UsersFunction:
             self._plain_binder = parameters.compiled_binder
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return TracedTool, (self.spec, self._destination, self._encoder, self.view.source)
 
     def _hide_copies_of_secrets(self) -> None:
         """A value that is secret under the function's name for it is so under the schema's too."""
@@ -129,7 +132,7 @@ class TracedTool:
             known = self._destination.functions.setdefault(function, {})
             known[self.spec.name, owner is None] = Known(self.spec, self._encoder, owner)
             for listener in FUNCTION_LISTENERS:
-                listener(function)
+                listener(function, self._destination)
 
     def intercept(
         self,

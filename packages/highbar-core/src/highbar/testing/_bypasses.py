@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dis
+import gc
 import sys
 import weakref
 from contextlib import suppress
@@ -20,25 +21,36 @@ __tracebackhide__ = True
 _RUNNERS = ("_pytest.", "pytest_asyncio", "unittest.case")
 
 _watched_paths: list[str] = []
+#: A tool stays declared when its `Highbar` is gone, so its function must stay known too.
+_kept: set[object] = set()
+_may_have_garbage = False
 _armed: weakref.WeakSet[FunctionType] = weakref.WeakSet()
 
 
 def watch(path: str) -> None:
     """Begin to record such runs, for the tools that write to this file."""
+    global _may_have_garbage
     _watched_paths.append(path)
+    _may_have_garbage = True
     if len(_watched_paths) == 1:
-        _bridge.FUNCTION_LISTENERS.append(_arm)
+        _bridge.FUNCTION_LISTENERS.append(_keep_and_arm)
         for function in _bridge.known_functions():
             _arm(function)
 
 
 def stop_watching(path: str) -> None:
     _watched_paths.remove(path)
+    _kept.clear()
     if not _watched_paths:
-        _bridge.FUNCTION_LISTENERS.remove(_arm)
+        _bridge.FUNCTION_LISTENERS.remove(_keep_and_arm)
         for function in list(_armed):
             _trampolines.disarm(function)
         _armed.clear()
+
+
+def _keep_and_arm(function: FunctionType, destination: object) -> None:
+    _kept.add(destination)
+    _arm(function)
 
 
 def _arm(function: FunctionType) -> None:
@@ -55,9 +67,15 @@ def _arm(function: FunctionType) -> None:
 def _run(
     function: FunctionType, original: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
+    global _may_have_garbage
     proceed = None
     with guard("follow a run of a tool's function"):
         proceed = _bridge.way_in_for(function, args, kwargs, _watched_paths)
+        if proceed is not None and _may_have_garbage:
+            # What counts must not depend on whether a `Highbar` of an earlier run was collected.
+            proceed, _may_have_garbage = None, False
+            gc.collect()
+            proceed = _bridge.way_in_for(function, args, kwargs, _watched_paths)
         if proceed is not None and _is_unwrapped_by_a_test(sys._getframe(3)):
             proceed = None
     if proceed is None:

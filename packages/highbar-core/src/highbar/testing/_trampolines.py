@@ -12,6 +12,8 @@ from collections.abc import Callable
 from types import CodeType, FunctionType
 from typing import Any
 
+from .._bridge import first_step
+
 #: Is given the function, a copy of it with its own code, and the arguments.
 Hook = Callable[[FunctionType, FunctionType, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -21,7 +23,7 @@ _BODIES = {
     inspect.CO_GENERATOR: "return (yield from {call})",
     inspect.CO_COROUTINE: "return await {call}",
     inspect.CO_ASYNC_GENERATOR: """
-  {own}inner = {call}; {own}step = {own}inner.asend(None)
+  {own}inner = {call}; {own}step = {trampoline}.first_step({own}inner)
   while True:
    try: {own}item = await {own}step
    except {trampoline}.Stop: return
@@ -36,6 +38,7 @@ class Trampoline:
 
     # The function's module may have given the built-in names to something else.
     Stop, Anything = StopAsyncIteration, BaseException
+    first_step = staticmethod(first_step)
 
     def __init__(self, code: CodeType, function: FunctionType | None, hook: Hook | None) -> None:
         self.code = code
