@@ -110,10 +110,10 @@ def test_hung_late_and_nested_work(page_of, hb, file):
         hb.record("quick")
         with hb.turn(message="inner"):
             hb.record("search")
-        with hb.resume(hb.hand_off("the task"), message="worker"):
-            with contextlib.closing(Watch(file.path)) as watch:
-                watch.begin().stub("refund")
-                hb.run_tool("refund", {}, lambda: None)
+        watching = contextlib.closing(Watch(file.path))
+        with hb.resume(hb.hand_off("the task"), message="worker"), watching as watch:
+            watch.begin().stub("refund")
+            hb.run_tool("refund", {}, lambda: None)
         later = contextvars.copy_context()
     with hb.turn(message="next"):
         hb.start_call("hung")

@@ -44,7 +44,8 @@ def test_a_patched_tool_cannot_verify(trace, scripted_model, tools, api, stream)
         respond(tools, api, stream)
     with pytest.raises(CannotVerify, match="The model requested refund"):
         trace.assert_not_called("refund")
-    trace.assert_not_called("refund", allow_blocked=True)
+    with pytest.raises(CannotVerify, match=r"Use trace\.stub"):
+        trace.assert_not_called("refund", allow_blocked=True)
     trace.assert_not_called("get_order")
 
 

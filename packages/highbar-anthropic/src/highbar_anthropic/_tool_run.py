@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
@@ -36,55 +34,57 @@ def _with_traced_function(interceptor: Interceptor, tool: Any) -> Any:
     if made_for != (interceptor, spec):
         validated = pydantic.validate_call(interceptor.wrap(spec, tool.func))
         vars(tool)["_highbar"] = ((interceptor, spec), validated)
-    traced = copy.copy(tool)
-    traced._func_with_validate = validated
+    traced = object.__new__(type(tool))
+    vars(traced).update(vars(tool), _func_with_validate=validated)
     return traced
 
 
 def run_tool(
     interceptor: Interceptor, original: Method, runner: Any, /, tool: Any, tool_use: Any
 ) -> Any:
-    with _request(interceptor, tool, tool_use, interceptor.intercept) as (call, traced):
+    if not interceptor.active:
+        return original(runner, tool, tool_use)
+    call, traced = _expect(interceptor, tool, tool_use, interceptor.intercept)
+    with call:
         return _note_failure(call, original(runner, traced, tool_use))
 
 
 async def arun_tool(
     interceptor: Interceptor, original: Method, runner: Any, /, tool: Any, tool_use: Any
 ) -> Any:
-    with _request(interceptor, tool, tool_use, interceptor.aintercept) as (call, traced):
+    if not interceptor.active:
+        return await original(runner, tool, tool_use)
+    call, traced = _expect(interceptor, tool, tool_use, interceptor.aintercept)
+    with call:
         return _note_failure(call, await original(runner, traced, tool_use))
 
 
-@contextmanager
-def _request(
+def _expect(
     interceptor: Interceptor, tool: Any, tool_use: Any, intercept: Method
-) -> Iterator[tuple[Call | None, Any]]:
-    """Yield the runner's handling of a request, and the tool that it is to run."""
-    if not interceptor.active:
-        yield None, tool
-        return
-    spec = ToolSpec.from_schema(tool_use.name, None)
+) -> tuple[Call, Any]:
+    """Return the runner's handling of a request, and the tool that it is to run."""
+    spec = None
     with guard("read a runner's tool", on_failure=interceptor.hb.record_gap):
         spec = describe(interceptor, tool)
+    spec = spec or ToolSpec.from_schema(tool_use.name, None)
+    call = interceptor.expect(spec, tool_use.input, call_id=tool_use.id)
+    # Only the client's own function tools go by `call_function`.
+    module = getattr(getattr(tool, "call", None), "__module__", "")
+    if module == "anthropic.lib.tools._beta_functions" and hasattr(tool, "_func_with_validate"):
+        return call, tool
 
     def run(input: object) -> Any:
         return intercept(spec, input, partial(tool.call, input))
 
-    # Only the client's own function tools go by `call_function`.
-    is_traced = getattr(tool.call, "__module__", "") == "anthropic.lib.tools._beta_functions"
-    traced = tool
-    if not (is_traced and hasattr(tool, "_func_with_validate")):
-        traced = SimpleNamespace(name=tool.name, call=run)
-    with interceptor.expect(spec, tool_use.input, call_id=tool_use.id) as call:
-        yield call, traced
+    return call, SimpleNamespace(name=tool_use.name, call=run)
 
 
-def _note_failure(call: Call | None, block: Any) -> Any:
+def _note_failure(call: Call, block: Any) -> Any:
     """The runner turns any exception into a block, that of its validation too."""
-    if call is not None:
+    if not isinstance(block, dict) or block.get("is_error"):
         call.error = "highbar could not read the tool's result"
         with guard("read a tool's result"):
-            call.error = read_block(block).error if block.get("is_error") else None
+            call.error = read_block(block).error
     return block
 
 

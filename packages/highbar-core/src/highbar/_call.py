@@ -50,7 +50,7 @@ class Call:
             omit: Its parameters that the host fills in, which are not to be recorded.
         """
         if self._state is not None:
-            self._state.view.names[name] = frozenset(omit)
+            self._state.view = self._state.view.also_named(name, frozenset(omit))
 
     def run(
         self, function: Callable[[], Any], *, on_result: Callable[[Any], object] | None = None
@@ -106,7 +106,10 @@ class Call:
             result = self.result
         if error is None:
             error = self.error
-        state.end(result, error, interrupted)
+        if error is None and not interrupted and result is not NOT_GIVEN:
+            state.returned(result)
+        else:
+            state.end(result, error, interrupted)
 
     def leave_open(self) -> None:
         """Keep the end of its `with` block from ending it, for work that goes on elsewhere."""

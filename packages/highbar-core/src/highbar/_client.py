@@ -421,7 +421,7 @@ def report_call(
             fields.namespace(namespace),
             fields.arguments(encoder, name.text, args, raw_args),
         )
-        request = Request(args, lambda: (head, withheld))
+        request = Request.that_is_encoded(head, withheld)
         serve = turn_for_client(hb._destination, encoder)
         view = View(name.text)
         state = begin_reported_call(sink, encoder, view, request, serve, call_id=call_id, **options)

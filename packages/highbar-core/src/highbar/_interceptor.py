@@ -17,6 +17,8 @@ from ._tools.way_in import Options, Owner, TracedTool
 
 T = TypeVar("T")
 
+_MAX_NAMES = 1_000
+
 
 def check_highbar(hb: object) -> None:
     """Raise `TypeError` at set-up if an adapter's first argument is not a `Highbar`.
@@ -48,6 +50,7 @@ class Interceptor:
         self.hb = hb
         self._owner = Owner()
         self._declared: dict[str, object] = {}
+        self._latest: dict[str, TracedTool] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
         return Interceptor, (self.hb,)
@@ -78,10 +81,10 @@ class Interceptor:
         Args:
             specs: The tools.
         """
+        news = [spec for spec in specs if self._declared.get(spec.name) is not spec]
+        if self._owner.has_ended or not news:
+            return
         with guard("declare tools"):
-            news = [spec for spec in specs if self._declared.get(spec.name) is not spec]
-            if self._owner.has_ended or not news:
-                return
             declared = Declared()
             for spec in news:
                 self._declared[spec.name] = spec
@@ -193,8 +196,8 @@ class Interceptor:
             parent: The call that it runs inside, if that is not the current one.
             link: In a server, the `Call.link` that the client sent.
         """
-        options = {"at_once": at_once, "parent": state_of(parent), "join": link or True}
-        return Call(self._tool(spec).expect(sent, call_id, **options))
+        outer = state_of(parent) if parent else None
+        return Call(self._tool(spec).expect(sent, call_id, outer, link or True, at_once))
 
     def steps_in(self, spec: ToolSpec) -> bool:
         """Return whether something may answer in this tool's place, as a test's stub does.
@@ -205,7 +208,11 @@ class Interceptor:
         return bool(STUB_FINDERS) and self._tool(spec).is_stubbed()
 
     def _tool(self, spec: ToolSpec) -> TracedTool:
-        tool = traced_tool(self.hb, spec, self._owner)
+        tool = self._latest.get(spec.name)
+        if tool is None or tool.spec is not spec:
+            if len(self._latest) >= _MAX_NAMES:  # a model can make up any number
+                self._latest.clear()
+            tool = self._latest[spec.name] = traced_tool(self.hb, spec, self._owner)
         if FUNCTION_LISTENERS:
             tool.make_known(self._owner)
         return tool

@@ -73,8 +73,9 @@ class CallbackHandler(BaseCallbackHandler):
 
             name = (serialized or {}).get("name") or kwargs.get("name") or ""
             tool = _running_tool(name)
-            described = Described({"_run": ToolSpec.from_schema(name, None)}, "input")
-            if tool is not None:
+            if tool is None:
+                described = Described({"_run": ToolSpec.from_schema(name, None)}, "input")
+            else:
                 described = describe_run(registry, tool, call_id)
                 registry.interceptor.declare(*described.specs.values())
             sent = input_str if kwargs.get("inputs") is None else kwargs["inputs"]

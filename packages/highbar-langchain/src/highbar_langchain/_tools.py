@@ -95,7 +95,7 @@ def describe(tool: BaseTool, namespace: str | None) -> Described:
     if (tool.metadata or {}).get("type") == "custom_tool":  # it takes free text
         schema = {"properties": {"__arg1": {}}, "required": ["__arg1"]}
     listed = list(schema.get("properties", ()))
-    injected = {*all_fields, "callbacks", "run_manager"}.difference(model_fields, listed)
+    injected = set(all_fields).difference(model_fields, listed)
     has_artifact = tool.response_format == "content_and_artifact"  # as every MCP tool has
 
     def as_result(answer: Any) -> Any:
@@ -105,11 +105,12 @@ def describe(tool: BaseTool, namespace: str | None) -> Described:
     for method, attribute in _FUNCTIONS.items():
         function = getattr(tool, attribute if holds_a_function(tool, method) else method)
         if function is not None and getattr(function, "__func__", None) is not BaseTool._arun:
+            own = {"callbacks", "run_manager"}.intersection(inspect.signature(function).parameters)
             specs[method] = ToolSpec.from_function(
                 function,
                 tool.name,
                 schema=schema,
-                injected=injected,
+                injected=injected | own.difference(listed),
                 namespace=namespace,
                 read_result=lambda output: read_output(output, None, has_artifact),
                 as_result=as_result,

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar, Token
 from typing import Any, TypeVar
 
 from mcp import MCPError
@@ -27,14 +26,20 @@ _MAX_TASKS = 10_000
 IN_PROCESS: ContextVar[str | None] = ContextVar("highbar_mcp.in_process", default=None)
 
 
-@contextmanager
-def setting(variable: ContextVar[T], value: T) -> Iterator[None]:
-    token = variable.set(value)
-    try:
-        yield
-    finally:
-        with suppress(ValueError):  # a coroutine that is collected is closed in any context
-            variable.reset(token)
+class setting:
+    """A `with` block in which a context variable has this value."""
+
+    def __init__(self, variable: ContextVar[T], value: T) -> None:
+        self._token: Token[Any] = variable.set(value)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *error: object) -> None:
+        try:
+            self._token.var.reset(self._token)
+        except ValueError:  # a coroutine that is collected is closed in any context
+            return
 
 
 class Tasks:

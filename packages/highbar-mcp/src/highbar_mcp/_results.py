@@ -44,6 +44,8 @@ def read_return_value(value: Any) -> Any:
 
 def task_id_in(reply: Any) -> str | None:
     """Return the id of the task that a server has answered with, if it has."""
+    if type(reply) is CallToolResult:
+        return None
     fields = reply if isinstance(reply, Mapping) else getattr(reply, "__dict__", {})
     if "task" in (fields.get("resultType"), fields.get("result_type")):
         return str(fields.get("taskId") or fields.get("task_id"))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import jsonschema  # type: ignore[import-untyped]
@@ -33,18 +33,24 @@ class Tools:
             else:
                 name, output = tool.name, tool.output_schema
                 schema = getattr(tool, "input_schema", None) or getattr(tool, "parameters", {})
-            self._listed[name] = self._describe(name, schema, output or {})
+            self._listed[name] = _describe(name, schema, output or {}, self._remote)
         return list(self._listed.values())
 
     def find(self, name: Any) -> ToolSpec:
         listed = self._listed.get(name) if isinstance(name, str) else None
-        return listed or self._describe(name, None, {})
+        return listed or _describe_unlisted(str(name), self._remote)
 
-    def _describe(self, name: str, schema: Any, output_schema: Mapping[str, Any]) -> ToolSpec:
-        as_result = partial(make_result, output_schema=output_schema)
-        return ToolSpec.from_schema(
-            name, schema, read_result=read_result, as_result=as_result, remote=self._remote
-        )
+
+def _describe(name: str, schema: Any, output_schema: Mapping[str, Any], remote: bool) -> ToolSpec:
+    as_result = partial(make_result, output_schema=output_schema)
+    return ToolSpec.from_schema(
+        name, schema, read_result=read_result, as_result=as_result, remote=remote
+    )
+
+
+@lru_cache(maxsize=256)
+def _describe_unlisted(name: str, remote: bool) -> ToolSpec:
+    return _describe(name, None, {}, remote)
 
 
 def why_refused(spec: ToolSpec, arguments: Any) -> str | None:

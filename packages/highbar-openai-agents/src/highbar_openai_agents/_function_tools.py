@@ -86,11 +86,12 @@ async def _run(
     text: str,
 ) -> Any:
     """`function` takes the model's text. That of `@function_tool` validates it first."""
-    spec, validating = ToolSpec.from_schema(tool.name, None), None
+    spec = validating = None
     with guard("read a tool's parameters", on_failure=interceptor.hb.record_gap):
         spec = describe(interceptor, tool)
         if has_own_function(tool):
             validating = _with_traced_function(interceptor, spec, function)
+    spec = spec or ToolSpec.from_schema(tool.name, None)
 
     def read_agents_result(result: Any) -> Any:
         return Outcome(interrupted=True) if _awaits_approval(tool_context) else result

@@ -13,8 +13,6 @@ from agents import Agent, CustomTool, FunctionTool, Handoff, HostedMCPTool
 
 from highbar.adapter import Interceptor, ToolSpec
 
-from ._calls import variables_of
-
 # The tools whose calls are not named as the SDK names the tool.
 _CALL_NAMES = {"ComputerTool": "computer", "ProgrammaticToolCallingTool": "program"}
 
@@ -104,7 +102,7 @@ def is_built_by_sdk(tool: FunctionTool) -> bool:
 def has_own_function(tool: FunctionTool) -> bool:
     """Whether `@function_tool` made it, in the way that lets its function be swapped."""
     inner = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
-    return "the_func" in variables_of(inner) and hasattr(tool, "__wrapped__")
+    return "the_func" in getattr(getattr(inner, "__code__", None), "co_freevars", ())
 
 
 def _read_agent(answer: Any) -> Any:

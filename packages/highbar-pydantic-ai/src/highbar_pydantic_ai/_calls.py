@@ -10,13 +10,13 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from pydantic_ai import FunctionToolset, RunContext
+from pydantic_ai import RunContext
 
 from highbar.adapter import Interceptor, ToolSpec, guard
 from highbar.providers import structured
 
-from ._arguments import Described, describe
-from ._tools import describe_tool, function_of, route
+from ._arguments import describe
+from ._tools import Listed, describe_tool, function_of
 
 Method = Callable[..., Any]
 
@@ -24,10 +24,8 @@ Method = Callable[..., Any]
 class _Request:
     """A call on its way through the toolsets, which may change it or ask for approval."""
 
-    def __init__(self, spec: ToolSpec, tool: Any, last_toolset: Any) -> None:
-        self.spec = spec
-        self.function = function_of(tool)
-        self.last_toolset = last_toolset
+    def __init__(self, listed: Listed) -> None:
+        self.listed = listed
         self.has_arrived = False
 
 
@@ -53,20 +51,17 @@ async def execute(
 
     async def call_tool(name: str, tool_args: Any, ctx: RunContext[Any], tool: Any) -> Any:
         run = partial(toolset.call_tool, name, tool_args, ctx, tool)
-        described, last = Described(ToolSpec.from_schema(name, None)), None
+        listed = None
         with guard("read a tool call", on_failure=interceptor.hb.record_gap):
-            described = describe_tool(interceptor, toolset, tool)
-            candidate = route(toolset, tool, name)[-1][0]
-            owner = next(cls for cls in type(candidate).__mro__ if "call_tool" in vars(cls))
-            if isinstance(candidate, FunctionToolset):  # below whatever a subclass adds
-                owner = FunctionToolset
-            patch((owner, "call_tool"), arrive)
-            last = candidate
-        spec, request = described.spec, _Request(described.spec, tool, last)
-        sent = described.as_sent(part.args)
-        with interceptor.expect(spec, sent, call_id=part.tool_call_id) as call:
-            if last is None:
-                return await interceptor.aintercept(spec, tool_args, run)
+            found = describe_tool(interceptor, toolset, tool)
+            patch((found.runs_in, "call_tool"), arrive)
+            listed = found
+        if listed is None:
+            spec = ToolSpec.from_schema(name, None)
+            return await interceptor.aintercept(spec, tool_args, run, call_id=part.tool_call_id)
+        described, request = listed.described, _Request(listed)
+        sent = part.args if described.model_param is None else described.as_sent(part.args)
+        with interceptor.expect(described.spec, sent, call_id=part.tool_call_id) as call:
             token = _request.set(request)
             try:
                 result = await run()
@@ -78,8 +73,8 @@ async def execute(
             return result
 
     if interceptor.active:
-        manager = copy.copy(manager)
-        manager.toolset = SimpleNamespace(call_tool=call_tool)
+        original_manager, manager = manager, object.__new__(type(manager))
+        vars(manager).update(vars(original_manager), toolset=SimpleNamespace(call_tool=call_tool))
     return await original(manager, validated, *args, **kwargs)
 
 
@@ -90,14 +85,15 @@ async def arrive(
     run = partial(original, toolset, *args, **kwargs)
     request = _request.get()
     given = dict(zip(("name", "tool_args", "ctx", "tool"), args, strict=False)) | kwargs
-    if request is None or type(request.last_toolset) is not type(toolset):
+    if request is None or not isinstance(toolset, request.listed.runs_in):
         return await run()
-    if function_of(given.get("tool")) is not request.function:  # a wrapper runs another tool too
-        return await run()
+    if id(function_of(given.get("tool"))) != request.listed.function_id:
+        return await run()  # a wrapper runs another tool too
     request.has_arrived = True
     token = _request.set(None)
     try:
-        return await interceptor.aintercept(request.spec, given.get("tool_args"), run)
+        spec = request.listed.described.spec
+        return await interceptor.aintercept(spec, given.get("tool_args"), run)
     finally:
         with suppress(ValueError):
             _request.reset(token)

@@ -104,7 +104,7 @@ class RunRecorder(AbstractCapability[Any]):
         if ctx.tool_manager is None or ctx.tool_manager.tools is None:
             return
         self._tools = {
-            name: describe_tool(self._interceptor, ctx.tool_manager.toolset, tool)
+            name: describe_tool(self._interceptor, ctx.tool_manager.toolset, tool).described
             for name, tool in ctx.tool_manager.tools.items()
             if tool.tool_def.kind != "output"
         }

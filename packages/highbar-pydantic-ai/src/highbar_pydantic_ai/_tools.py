@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_ai import Tool
 from pydantic_ai.agent import AbstractAgent
@@ -71,18 +71,31 @@ def output_functions(interceptor: Interceptor, output_type: Any) -> Iterator[Too
             yield from output_functions(interceptor, getattr(output_type, attribute, None))
 
 
-def describe_tool(interceptor: Interceptor, toolset: Any, tool: Any) -> Described:
-    """Describe one of the tools that a run's toolset has listed."""
-    definition = tool.tool_def
-    names = [name for _, name in route(toolset, tool, definition.name)]
-    while hasattr(tool, "source_tool"):
-        tool = tool.source_tool
-    names.append(getattr(tool, "original_name", None))  # before a `prepare` function renamed it
-    schema = function_of(tool)
-    aliases = [name for name in dict.fromkeys(names) if name and name != definition.name]
-    return describe(
-        interceptor, definition.name, definition.parameters_json_schema, schema, aliases
-    )
+class Listed(NamedTuple):
+    """One of the tools that a run's toolset has listed."""
+
+    described: Described
+    #: The class whose `call_tool` runs the tool itself.
+    runs_in: type
+    function_id: int
+
+
+def describe_tool(interceptor: Interceptor, toolset: Any, tool: Any) -> Listed:
+    def make() -> Listed:
+        name, schema = tool.tool_def.name, tool.tool_def.parameters_json_schema
+        steps, source = route(toolset, tool, name), tool
+        while hasattr(source, "source_tool"):
+            source = source.source_tool
+        # A `prepare` function may have renamed it too.
+        names = [*(each for _, each in steps), getattr(source, "original_name", None)]
+        aliases = [each for each in dict.fromkeys(names) if each and each != name]
+        function, last = function_of(tool), steps[-1][0]
+        runs_in = next(cls for cls in type(last).__mro__ if "call_tool" in vars(cls))
+        if isinstance(last, FunctionToolset):  # below whatever a subclass adds
+            runs_in = FunctionToolset
+        return Listed(describe(interceptor, name, schema, function, aliases), runs_in, id(function))
+
+    return interceptor.describe(tool, make, key=id(toolset))
 
 
 def function_of(tool: Any) -> Any:

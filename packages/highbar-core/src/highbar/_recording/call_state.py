@@ -34,7 +34,8 @@ class NotGiven:
 
 
 NOT_GIVEN: Any = NotGiven()
-_WRITTEN = Ending()
+#: The ending of a layer that has nothing to say, or whose record is written.
+_SILENT = Ending()
 
 #: The calls that have a `tool_start` and no end. A dict, since it keeps their order.
 OPEN_CALLS: dict[CallState, bool] = {}
@@ -46,10 +47,16 @@ class CallState:
     Most calls have one layer. Of several, each has an `outer` or an `inner`: see `layers`.
     """
 
-    __slots__ = (
-        *("_ids", "_process", "call_id", "encoder", "ending", "first_arguments", "head", "inner"),
-        *("number", "outer", "sink", "started_at", "tags", "turn", "view", "withheld"),
-    )
+    outer: CallState | None = None
+    inner: CallState | None = None
+    ending: Ending | None = None
+    #: The model's id for its request.
+    call_id: object = None
+    #: Its redacted or omitted arguments, with an entry for each layer.
+    withheld: tuple[WithheldValues, ...] = ()
+    #: In a test, what its function was first seen to be called with.
+    first_arguments: list[Any] | None = None
+    _is_written = False
 
     def __init__(
         self,
@@ -60,7 +67,6 @@ class CallState:
         tags: JsonFragment,
         turn: TurnState | None,
         parent_id: str | None,
-        call_id: object = None,
     ) -> None:
         self.sink = sink
         self.encoder = encoder
@@ -68,20 +74,12 @@ class CallState:
         self.head = head
         self.tags = tags
         self.turn = turn
-        self.call_id = call_id
         if turn is None:
             PROCESS.check_for_fork()  # a turn has done so when it began
         self._process = PROCESS.prefix
         #: Tells which of two calls began later.
         self.number = next_number()
         self._ids = lines.call_ids(self._process, self.number, parent_id)
-        self.outer: CallState | None = None
-        self.inner: CallState | None = None
-        self.ending: Ending | None = None
-        #: In a test, what its function was first seen to be called with.
-        self.first_arguments: list[Any] | None = None
-        #: Its redacted or omitted arguments, with an entry for each layer.
-        self.withheld: tuple[WithheldValues, ...] = ()
         if head.secrets:
             self.withheld = fields.withheld_from(head)
         self.started_at = lines.timestamp()
@@ -123,9 +121,10 @@ class CallState:
         encoder, withheld = outer.encoder.combined_with(self.encoder), self.withheld
         outer.before_joining(self)
         self.outer, outer.inner = outer, self
-        withheld = outer.withheld + withheld
-        for layer in self.layers():
-            layer.encoder, layer.withheld = encoder, withheld
+        if withheld or outer.withheld or self.encoder is not outer.encoder:
+            withheld = outer.withheld + withheld
+            for layer in self.layers():
+                layer.encoder, layer.withheld = encoder, withheld
         return True
 
     def before_joining(self, inner: CallState) -> None:
@@ -152,22 +151,28 @@ class CallState:
             return False
         return have_the_same_arguments(self.read_head(), outer.read_head())
 
-    def returned(self, result: object) -> None:
+    def returned(self, result: object, is_unwrapped: bool = False) -> None:
+        """Do as `end` does, in half the time for a plain result."""
+        encoder, text = self.encoder, None
+        if self.ending is not None:
+            return
         try:
-            encoder, text = self.encoder, None
-            is_alone = self.outer is None and self.inner is None and self.ending is None
-            if is_alone and not (self.withheld or (QUOTED and QUOTED[-1][0] > self.number)):
+            if not (self.withheld or (QUOTED and QUOTED[-1][0] > self.number)):
                 text = encode_if_plain(result, encoder.max_bytes, encoder.keys)
-            if text is not None:
-                self.ending = _WRITTEN
+            if text is None:
+                if self.outer is not None and self.view.is_exact and type(result) in COMMANDS:
+                    result = NOT_GIVEN  # the adapter finds the tool's reply in it
+                self.end(result, None, False, is_unwrapped)
+            elif self.outer is None and self.inner is None:
+                self.ending = _SILENT
                 tags = count_and_tag(self.tags, self.turn, self.sink)
                 self._append_end(
                     lines.call_return(self.head, text, self._ids, tags, self.started_at)
                 )
-            elif self.outer is not None and type(result) in COMMANDS:
-                self.finish(Ending())  # the adapter finds the tool's reply in it
             else:
-                self.finish(self.encode_ending(result, None))
+                ending = Ending(lines.field("result", Encoded(text)))
+                ending.is_unwrapped = is_unwrapped
+                self.finish(ending)
         except Exception as error:
             count_lost_record(self.sink, error)
 
@@ -176,7 +181,9 @@ class CallState:
     ) -> None:
         """Take this layer's outcome. Only its first counts."""
         try:
-            if self.ending is None:
+            if result is NOT_GIVEN and error is None and not interrupted:
+                self.finish(_SILENT)
+            elif self.ending is None:
                 ending = self.encode_ending(result, error, interrupted)
                 ending.is_unwrapped = is_unwrapped
                 self.finish(ending)
@@ -210,16 +217,25 @@ class CallState:
         had_ended, self.ending = self.ending, self.ending or ending
         if had_ended:
             return
+        inner = self.inner
+        while inner is not None and inner.ending is not None:
+            inner = inner.inner
+        if inner is not None and ending is not _SILENT:
+            ending.is_early = True
+        if self.outer is not None and self.outer.ending is None:
+            return
         layers = self.layers()
-        root, inside = layers[0], layers[layers.index(self) + 1 :] if self in layers else []
-        ending.is_early = any(layer.ending is None for layer in inside)
         if all(layer.ending is not None for layer in layers):
-            root._write_ending(layers)
-        elif self is root:
-            root.abandon("when its caller stopped waiting")
+            layers[0]._write_ending(layers)
+        elif self.outer is None:
+            self.abandon("when its caller stopped waiting")
 
     def _write_ending(self, layers: list[CallState]) -> None:
-        chosen, failure = choose_endings([(x.view, x.ending) for x in layers if x.ending])
+        was_written, self._is_written = self._is_written, True
+        if was_written:  # two layers have ended at once, in different threads
+            return
+        endings = [(x.view, x.ending) for x in layers if x.ending and x.ending is not _SILENT]
+        chosen, failure = choose_endings(endings or [(self.view, _SILENT)])
         result = chosen.result
         if failure is not None and failure is not chosen:
             # The result was encoded before anyone knew that it reports a failure.
@@ -227,7 +243,7 @@ class CallState:
             scrubbed = self.encode_result(value, "/result", self.encoder.max_bytes, True)
             pointers = tuple(dict.fromkeys(result.degraded + scrubbed.degraded))
             result = lines.field("result", Encoded(scrubbed.text, pointers))
-        outcome = lines.join(result, failure.error if failure else NOTHING)
+        outcome = result if failure is None else lines.join(result, failure.error)
         if chosen.interrupted:
             outcome = lines.flag("interrupted")
         self._write_end(outcome, chosen.ended_at)
@@ -242,16 +258,17 @@ class CallState:
         innermost = self.layers()[-1]
         if self.ending is None and innermost.view.is_exact and innermost.ending is not None:
             for layer in reversed(self.layers()):  # the function has ended, unknown to an adapter
-                layer.finish(Ending())
+                layer.finish(_SILENT)
         elif OPEN_CALLS.pop(self, False):
             error = lines.text_field("error", f"Unfinished: still running {when}")
             self._write_end(lines.join(lines.flag("unfinished"), error))
 
     def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
-        outcome = lines.join(outcome, lines.call_times(self.started_at, ended_at))
-        head = merge_heads([(each.view, each.read_head()) for each in self.layers()], self.encoder)
+        head, inner = self.head, self.inner
+        if inner is not None and (inner.head is not head or inner.inner is not None):
+            head = merge_heads([(x.view, x.read_head()) for x in self.layers()], self.encoder)
         tags = count_and_tag(self.tags, self.turn, self.sink)
-        self._append_end(lines.call_end(head, outcome, self._ids, tags))
+        self._append_end(lines.call_end(head, outcome, self._ids, tags, self.started_at, ended_at))
 
     def _append_end(self, line: str) -> None:
         """Write a `tool` record, unless this is a fork of the process that began the call."""

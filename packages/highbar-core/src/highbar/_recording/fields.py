@@ -12,6 +12,7 @@ from types import FunctionType
 from typing import Any
 
 from .._encoding.encoder import Encoder
+from .._encoding.fast_path import encode_if_plain
 from .._encoding.scrubber import REDACTED_JSON
 from .._encoding.text import pointer_step, replace_surrogates
 from .._encoding.walk import Encoded
@@ -24,6 +25,7 @@ from .secrets import WithheldValues, encode_error
 _ERRORS_THAT_MEAN_SUCCESS = ("null", "false", '""', "{}", "[]", "0")
 _MAX_NAME_BYTES = 1_000
 _NAME_ENCODER = Encoder(max_bytes=_MAX_NAME_BYTES)
+_NO_NAMES: frozenset[str] = frozenset()
 _EMPTY_OBJECT = Encoded("{}")
 # Pydantic quotes the two ends of its input, which may be all of a tool's arguments. A search for
 # withheld values cannot find so short a piece, and does not know those that a framework injected.
@@ -72,6 +74,8 @@ def optional(encoder: Encoder, name: str, given: object, base: str = "") -> Json
 
 
 def call_id(given: object, base: str = "") -> JsonFragment:
+    if type(given) is str and len(given) < _MAX_NAME_BYTES // 8 and given.isascii():
+        return lines.text_field("call_id", given)
     return optional(_NAME_ENCODER, "call_id", given, base)
 
 
@@ -108,7 +112,11 @@ def arguments(
     encoder: Encoder, tool: str, args: object, raw_args: object = None, base: str = ""
 ) -> JsonFragment:
     """Return the `args` field, with `raw_args` for arguments that are not an object."""
-    omitted = encoder.omitted.get(tool, frozenset())
+    omitted = encoder.omitted.get(tool, _NO_NAMES)
+    if type(args) is dict and raw_args is None and not omitted:
+        text = encode_if_plain(args, encoder.max_bytes, encoder.keys)
+        if text is not None:
+            return lines.call_head(NOTHING, text)
     left_out = NOTHING
     if omitted and isinstance(args, dict) and not omitted.isdisjoint(args):
         secrets = tuple((name, dict.get(args, name)) for name in omitted.intersection(args))

@@ -52,9 +52,20 @@ class View:
         #: A weak reference to the function that it runs, if that is known.
         self.body = body
 
+    def also_named(self, name: str, host_filled: frozenset[str]) -> View:
+        names = self.names | {name: host_filled}
+        return View(self.name, self.source, self.is_exact, self.hidden, names, self.body)
+
 
 class Ending:
     """How a call ended, as one layer saw it."""
+
+    is_cancellation = False
+    #: Whether the result was taken out of a framework's wrapper.
+    is_unwrapped = False
+    #: Whether an inner layer was still running, so that this says nothing of the tool.
+    is_early = False
+    ended_at: str | None = None
 
     def __init__(
         self,
@@ -65,12 +76,6 @@ class Ending:
         self.result = result
         self.error = error
         self.interrupted = interrupted
-        self.is_cancellation = False
-        #: Whether the result was taken out of a framework's wrapper.
-        self.is_unwrapped = False
-        #: Whether an inner layer was still running, so that this says nothing of the tool.
-        self.is_early = False
-        self.ended_at: str | None = None
 
 
 def have_the_same_arguments(one: JsonFragment, other: JsonFragment) -> bool:
@@ -82,8 +87,6 @@ def have_the_same_arguments(one: JsonFragment, other: JsonFragment) -> bool:
 def merge_heads(layers: Sequence[tuple[View, JsonFragment]], encoder: Encoder) -> JsonFragment:
     """Return the name and arguments of a call whose layers these are, the outermost first."""
     root, head = layers[0]
-    if all(other is head for _, other in layers):
-        return head
     merged = lines.parse(head)
     names = _names_in(merged)
     args = _Arguments(merged.pop("args"), head.degraded, root.is_exact)
@@ -157,7 +160,11 @@ def _inside(pointers: Iterable[str], arguments: Iterable[str]) -> list[str]:
 
 def choose_endings(layers: Sequence[tuple[View, Ending]]) -> tuple[Ending, Ending | None]:
     """Return the ending that has a call's result, and the one that has its error, if any does."""
+    if len(layers) == 1:
+        only = layers[0][1]
+        return only, None if only.error is NOTHING else only
     inner_first = [(view, ending) for view, ending in reversed(layers) if not ending.is_early]
+    inner_first = inner_first or list(reversed(layers))
     inner_first.sort(key=lambda each: (not each[0].is_exact, not each[1].is_unwrapped))
     endings = [ending for _, ending in inner_first]
     if endings[0].interrupted and inner_first[0][0].is_exact:

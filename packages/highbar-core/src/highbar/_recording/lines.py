@@ -144,7 +144,7 @@ def record(kind: str, *fragments: JsonFragment) -> str:
     `ts` comes last: it makes a line's last bytes distinct, so that a writer can know its own.
     """
     fields = join(*fragments)
-    marks = _degraded_field(fields.degraded)
+    marks = _degraded_field(fields.degraded) if fields.degraded else ""
     return f'{_START}"{kind}"{fields.text}{marks},"ts":{timestamp()}}}\n'
 
 
@@ -180,13 +180,21 @@ def call_return(head: JsonFragment, result: str, ids: str, tags: JsonFragment, s
     )
 
 
-def call_end(head: JsonFragment, outcome: JsonFragment, ids: str, tags: JsonFragment) -> str:
+def call_end(
+    head: JsonFragment,
+    outcome: JsonFragment,
+    ids: str,
+    tags: JsonFragment,
+    started_at: str,
+    ended_at: str | None,
+) -> str:
     """Return any other `tool` line."""
-    return record("tool", head, outcome, JsonFragment(ids), tags)
-
-
-def call_times(started_at: str, ended_at: str | None) -> JsonFragment:
-    return JsonFragment(f',"started_at":{started_at},"ended_at":{ended_at or timestamp()}')
+    pointers, now = head.degraded + outcome.degraded + tags.degraded, timestamp()
+    marks = _degraded_field(pointers) if pointers else ""
+    return (
+        f'{_START}"tool"{head.text}{outcome.text},"started_at":{started_at},'
+        f'"ended_at":{ended_at or now}{ids}{tags.text}{marks},"ts":{now}}}\n'
+    )
 
 
 def hello(tools: Iterable[str]) -> str:

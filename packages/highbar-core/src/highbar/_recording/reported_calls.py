@@ -9,7 +9,7 @@ from typing import Any
 from .._encoding.encoder import Encoder
 from .._guard import guard, log_problem
 from . import fields, lines
-from .call_state import NOT_GIVEN, CallState
+from .call_state import CallState
 from .destination import Sink
 from .layers import Ending, UsersFunction, View
 from .lines import NOTHING, JsonFragment
@@ -29,20 +29,20 @@ class Request:
         self.sent = sent
         self.encode = encode
 
+    @classmethod
+    def that_is_encoded(cls, head: JsonFragment, withheld: tuple[WithheldValues, ...]) -> Request:
+        return cls(None, lambda: (head, withheld))
+
 
 class ReportedCall(CallState):
     """A layer that knows what was sent to a tool, and what came back."""
 
-    __slots__ = ("is_stubbed", "own_turn", "request")
-
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
-        #: Set for as long as nothing of this layer is written.
-        self.request: Request | None = None
-        #: Whether a stub would answer, were the call to get as far as its function.
-        self.is_stubbed = False
-        #: A server's turn for this call, which gives the client's tag to all that the tool does.
-        self.own_turn: TurnState | None = None
+    #: Set for as long as nothing of this layer is written.
+    request: Request | None = None
+    #: Whether a stub would answer, were the call to get as far as its function.
+    is_stubbed = False
+    #: A server's turn for this call, which gives the client's tag to all that the tool does.
+    own_turn: TurnState | None = None
 
     def read_head(self) -> JsonFragment:
         if self.head is NOTHING and self.request is not None:
@@ -65,12 +65,19 @@ class ReportedCall(CallState):
             if self.outer is None:
                 self.start()
 
+    def returned(self, result: object, is_unwrapped: bool = False) -> None:
+        if self.request is not None:
+            self.end(result, None, False, is_unwrapped)
+            return
+        super().returned(result, is_unwrapped)
+        if self.own_turn is not None:
+            self.own_turn.end()
+
     def encode_ending(self, result: object, error: object, interrupted: bool = False) -> Ending:
         if self.is_stubbed and self.inner is None and (error is not None or interrupted):
             # It never got to the stub, and must not look like a real run of a stubbed tool.
             self.head = lines.join(self.read_head(), lines.flag("stubbed"))
-        if result is not NOT_GIVEN or error is not None or interrupted:
-            self.write_request()
+        self.write_request()
         return super().encode_ending(result, error, interrupted)
 
     def finish(self, ending: Ending) -> None:
@@ -90,7 +97,6 @@ def begin_reported_call(
     view: View,
     request: Request,
     begin_turn: Callable[[object, str | None], TurnState],
-    *,
     call_id: object = None,
     parent: object = None,
     context: object = None,
@@ -111,15 +117,15 @@ def begin_reported_call(
         parent_id = fields.tool_name(parent).text
     elif parent is not None:
         log_problem(f"needs parent as a call or its id, and got {type(parent).__name__}")
-    link = read_link(join) if isinstance(join, Mapping) else {}
+    link = read_link(join) if type(join) is not bool and isinstance(join, Mapping) else {}
     if outer and outer.id == link.get("id") and outer.sink.path == sink.path:
         link = {}  # the client's call is the current one, so this joins it
     if link:
         turn = begin_turn(link.get("test"), link.get("id"))
         outer = parent_id = None
     tags = tags_for(turn, encoder, context)
-    call = ReportedCall(sink, encoder, view, NOTHING, tags, turn, parent_id, call_id)
-    call.request = request
+    call = ReportedCall(sink, encoder, view, NOTHING, tags, turn, parent_id)
+    call.call_id, call.request = call_id, request
     if link:
         call.own_turn = turn
     if at_once or link:
@@ -136,8 +142,8 @@ def begin_reported_call(
 def make_link(call: CallState) -> dict[str, Any]:
     link: dict[str, Any] = {"id": call.id}
     if call.turn is not None and not {"/context", "/context/test"} & set(call.tags.degraded):
-        link["test"] = call.turn.context.get("test")
-    return read_link(link)
+        link |= read_link({"test": call.turn.context.get("test")})
+    return link
 
 
 def read_link(link: Mapping[str, Any]) -> dict[str, Any]:

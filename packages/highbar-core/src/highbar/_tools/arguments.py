@@ -62,7 +62,8 @@ def as_received(
         found.named = details.arguments(found.named)
     if not details.is_exact:
         found = as_sent(spec, found.named)
-    found.withheld = _left_out(parameters, args or (), kwargs)
+    if parameters.hidden:
+        found.withheld = _left_out(parameters, args or (), kwargs)
     return found
 
 
@@ -78,7 +79,7 @@ def as_sent(spec: ToolSpec, sent: Any) -> Arguments:
     parameters = details.parameters
     if spec.schema is not None:
         found.named, found.pointers = with_defaults(named, spec.schema)
-    if parameters is not None and details.is_exact:
+    if found.pointers and parameters is not None and details.is_exact:
         # An argument that the function requires is known to be missing.
         required = [name for name in parameters.named if name not in parameters.defaults]
         known = [pointer + PARTIAL for pointer in fields.argument_pointers(required)]
@@ -90,6 +91,8 @@ def as_sent(spec: ToolSpec, sent: Any) -> Arguments:
 
 
 def parse(sent: Any) -> dict[str, Any] | None:
+    if type(sent) is dict:
+        return sent
     if isinstance(sent, str):
         try:
             sent = json.loads(sent or "{}")
@@ -116,7 +119,7 @@ def _left_out(
         left_out += (WithheldValues(parameters.omitted_values(args, kwargs)),)
     if parameters.injected:
         passed = parameters.passed(args, kwargs)
-        left_out += injected_texts({name: passed.get(name) for name in parameters.injected})
+        left_out += injected_texts({n: passed[n] for n in parameters.injected if n in passed})
     return left_out
 
 

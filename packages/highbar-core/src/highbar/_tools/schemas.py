@@ -11,6 +11,7 @@ Schema = Mapping[str, Any]
 
 _MAX_DEPTH = 16  # a schema may refer to itself
 _MAX_POINTERS = 50
+_COMBINERS = frozenset({"allOf", "anyOf", "oneOf"})
 
 
 def parameter_names(schema: Schema) -> tuple[str, ...] | None:
@@ -42,6 +43,8 @@ def resolve(reference: object, root: Schema) -> Any:
 
 def with_defaults(args: dict[str, Any], schema: Schema) -> tuple[dict[str, Any], tuple[str, ...]]:
     """Return arguments with the defaults that a schema gives, and pointers to the unknown ones."""
+    if not schema:
+        return args, (f"/args{PARTIAL}",)
     unknown: list[str] = [] if "properties" in schema or "$ref" in schema else ["/args"]
     filled = _fill(args, schema, schema, "/args", unknown, _MAX_DEPTH)
     if len(unknown) > _MAX_POINTERS or "/args" in unknown:
@@ -56,8 +59,8 @@ def _fill(
         return value
     branches = [
         each
-        for keyword in ("allOf", "anyOf", "oneOf")
-        for each in schema.get(keyword) or ()
+        for keyword in _COMBINERS.intersection(schema)
+        for each in schema[keyword] or ()
         if isinstance(each, Mapping) and each.get("type") in (None, _json_type(value))
     ]
     if "$ref" in schema:

@@ -8,6 +8,7 @@ done, or (in `generators`) when a generator is exhausted.
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 from types import CoroutineType
 from typing import Any
 
@@ -32,9 +33,15 @@ from .stubs import FUNCTION_LISTENERS, STUB_FINDERS, Stub, answer_as, find_stub
 
 ReadResult = Callable[[Any], Any]
 
+_PLAIN_RESULTS = frozenset({dict, list, int, float, bool, type(None)})
+
 
 class Options:
     """What an adapter knows of one call, beyond what its function is called with."""
+
+    #: More fields for its records.
+    marks = NOTHING
+    may_join = True
 
     def __init__(
         self,
@@ -50,9 +57,6 @@ class Options:
         self.read_result = read_result
         self.link = link
         self.is_async = is_async
-        #: More fields for its records.
-        self.marks = NOTHING
-        self.may_join = True
 
 
 _NO_OPTIONS = Options()
@@ -154,7 +158,7 @@ class TracedTool:
             function, args, kwargs = self._answer, (stub, call, args, kwargs, options), {}
         if call is None:
             return function(*args, **kwargs)
-        token = SCOPE.set(Scope(call.turn or SCOPE.get().turn, call))
+        token = SCOPE.set(Scope(call.turn, call))
         try:
             result = function(*args, **kwargs)
         except BaseException as error:
@@ -163,6 +167,9 @@ class TracedTool:
         finally:
             SCOPE.reset(token)
         read_result = options.read_result or details.read_result
+        if read_result is None and type(result) in _PLAIN_RESULTS:
+            call.returned(result)
+            return result
         # Whether a tool is async may show only here, as when it stands behind a plain decorator.
         if type(result) is CoroutineType or (self.spec.is_async and hasattr(result, "__await__")):
             return _end_when_done(call, result, read_result)
@@ -170,10 +177,7 @@ class TracedTool:
             followed = follow_if_generator(call, result)
             if followed is not None:
                 return followed
-        if read_result is None and type(result) is not str:
-            call.returned(result)
-        else:
-            _end(call, result, read_result)
+        _end(call, result, read_result)
         return result
 
     def _begin(
@@ -185,32 +189,33 @@ class TracedTool:
         is_stubbed: bool,
     ) -> CallState:
         scope, encoder = SCOPE.get(), self._encoder
-        outer, text = scope.call, None
+        outer, turn = scope.call, scope.turn
         if CALL_FINDERS and not (outer and outer.is_waiting_for(self.view)):
             outer = innermost_call(scope)
-        if self._plain_binder is not None and options is _NO_OPTIONS and not is_stubbed:
+        if self._plain_binder is not None and outer is None and not is_stubbed:
             try:  # most calls of a decorated function need no more than this
                 named = self._plain_binder(*args, **kwargs)
                 text = encode_if_plain(named, encoder.max_bytes, encoder.keys)
             except TypeError:
-                pass
-        call_id, withheld = options.call_id, None
-        if text is not None:
-            head = lines.call_head(self._details.labels, text)
-        else:
-            if outer is not None and outer.is_waiting_for(self.view) and call_id is None:
-                call_id = outer.call_id
-            found = self._arguments(args, kwargs, options, outer)
-            head, withheld = self._head(found, call_id, options.marks, is_stubbed), found.withheld
-            if options.link:
-                request = Request(None, lambda: (head, found.withheld))
-                return self._begin_reported(sink, request, join=options.link)
-        turn = scope.turn
+                text = None
+            if text is not None:
+                head = lines.call_head(self._details.labels, text)
+                tags = turn.tags(encoder) if turn else NOTHING
+                call = CallState(sink, encoder, self.view, head, tags, turn, None)
+                call.start()
+                return call
+        call_id = options.call_id
+        if outer is not None and call_id is None and outer.is_waiting_for(self.view):
+            call_id = outer.call_id
+        found = self._arguments(args, kwargs, options, outer)
+        head = self._head(found, call_id, options.marks, is_stubbed)
+        if options.link:
+            request = Request.that_is_encoded(head, found.withheld)
+            return self._begin_reported(sink, request, call_id, None, options.link, True)
         tags = turn.tags(encoder) if turn else NOTHING
-        parent_id = outer.id if outer else None
-        call = CallState(sink, encoder, self.view, head, tags, turn, parent_id, call_id)
-        if withheld:
-            call.withheld += withheld
+        call = CallState(sink, encoder, self.view, head, tags, turn, outer.id if outer else None)
+        call.call_id = call_id
+        call.withheld += found.withheld
         if outer is None or not (options.may_join and call.join(outer)):
             call.start()
         return call
@@ -224,7 +229,7 @@ class TracedTool:
     ) -> Arguments:
         if options.named is NOT_GIVEN:
             found = as_received(self.spec, self._encoder, args, kwargs)
-        elif isinstance(options.named, Mapping):
+        elif type(options.named) is dict or isinstance(options.named, Mapping):
             found = as_received(self.spec, self._encoder, None, options.named)
         else:
             found = as_sent(self.spec, options.named)
@@ -244,7 +249,10 @@ class TracedTool:
             encoded.degraded = tuple(dict.fromkeys(pointers))
         if is_stubbed:
             marks = lines.join(marks, lines.flag("stubbed"))
-        return lines.join(self._details.labels, fields.call_id(call_id), marks, encoded)
+        labels = self._details.labels
+        if call_id is None:
+            return lines.join(labels, marks, encoded)
+        return lines.join(labels, fields.call_id(call_id), marks, encoded)
 
     def _answer(
         self,
@@ -275,7 +283,9 @@ class TracedTool:
             kind = "coroutine"
         return answer_as(kind, lambda: stub(found.named), finish)
 
-    def expect(self, sent: object, call_id: object, **options: Any) -> ReportedCall | None:
+    def expect(
+        self, sent: object, call_id: object, parent: object, join: object, at_once: bool
+    ) -> ReportedCall | None:
         """Begin the layer of an adapter that has a request, but not yet its function's values."""
         sink = self._destination.sink()
         if sink is None:
@@ -286,8 +296,9 @@ class TracedTool:
             return self._head(found, call_id, NOTHING, False), found.withheld
 
         try:
-            call = self._begin_reported(sink, Request(sent, encode), call_id=call_id, **options)
-            call.is_stubbed = self.is_stubbed()
+            call = self._begin_reported(sink, Request(sent, encode), call_id, parent, join, at_once)
+            if STUB_FINDERS:
+                call.is_stubbed = self.is_stubbed()
         except Exception as error:
             count_lost_record(sink, error)
             return None
@@ -296,11 +307,25 @@ class TracedTool:
     def is_stubbed(self) -> bool:
         return bool(STUB_FINDERS) and find_stub(self._details.names) is not None
 
-    def _begin_reported(self, sink: Sink, request: Request, **options: Any) -> ReportedCall:
+    def _begin_reported(
+        self,
+        sink: Sink,
+        request: Request,
+        call_id: object,
+        parent: object,
+        join: object,
+        at_once: bool,
+    ) -> ReportedCall:
+        view, serve = self._from_outside
+        return begin_reported_call(
+            sink, self._encoder, view, request, serve, call_id, parent, None, join, at_once
+        )
+
+    @cached_property
+    def _from_outside(self) -> tuple[View, Callable[[object, str | None], TurnState]]:
         own = self.view
-        view = View(own.name, own.source, False, own.hidden, own.names.copy())
-        serve = turn_for_client(self._destination, self._encoder)
-        return begin_reported_call(sink, self._encoder, view, request, serve, **options)
+        view = View(own.name, own.source, False, own.hidden, own.names)
+        return view, turn_for_client(self._destination, self._encoder)
 
 
 def turn_for_client(
@@ -340,10 +365,9 @@ def _end(call: CallState, result: object, read_result: ReadResult | None) -> Non
             log_problem("could not read a tool's result", error)
             # It may have been about to report a failure, so this is not known to be a success.
             read = Outcome(result, f"highbar could not read the result ({describe_error(error)})")
-    if type(read) is Outcome:
-        is_unwrapped = read.result is not result
-        call.end(structured(read.result), read.error, read.interrupted, is_unwrapped)
-    elif read is not result or isinstance(call, ReportedCall):
-        call.end(structured(read), None, is_unwrapped=read is not result)
+    if type(read) is not Outcome:
+        call.returned(structured(read), read is not result)
+    elif read.error is None and not read.interrupted and read.result is not NOT_GIVEN:
+        call.returned(structured(read.result), read.result is not result)
     else:
-        call.returned(structured(result))
+        call.end(structured(read.result), read.error, read.interrupted, read.result is not result)
