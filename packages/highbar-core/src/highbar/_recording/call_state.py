@@ -47,16 +47,11 @@ class CallState:
     Most calls have one layer. Of several, each has an `outer` or an `inner`: see `layers`.
     """
 
-    outer: CallState | None = None
-    inner: CallState | None = None
-    ending: Ending | None = None
-    #: The model's id for its request.
-    call_id: object = None
-    #: Its redacted or omitted arguments, with an entry for each layer.
-    withheld: tuple[WithheldValues, ...] = ()
-    #: In a test, what its function was first seen to be called with.
-    first_arguments: list[Any] | None = None
-    _is_written = False
+    __slots__ = (
+        *("_ids", "_is_written", "_process", "call_id", "encoder", "ending", "first_arguments"),
+        *("head", "inner", "number", "outer", "sink", "started_at", "tags", "turn", "view"),
+        "withheld",
+    )
 
     def __init__(
         self,
@@ -80,6 +75,16 @@ class CallState:
         #: Tells which of two calls began later.
         self.number = next_number()
         self._ids = lines.call_ids(self._process, self.number, parent_id)
+        self.outer: CallState | None = None
+        self.inner: CallState | None = None
+        self.ending: Ending | None = None
+        self._is_written = False
+        #: The model's id for its request.
+        self.call_id: object = None
+        #: In a test, what its function was first seen to be called with.
+        self.first_arguments: list[Any] | None = None
+        #: Its redacted or omitted arguments, with an entry for each layer.
+        self.withheld: tuple[WithheldValues, ...] = ()
         if head.secrets:
             self.withheld = fields.withheld_from(head)
         self.started_at = lines.timestamp()
