@@ -60,7 +60,7 @@ class ToolRun:
         named = dict(zip(spec.named or [self._described.first_parameter], args, strict=False))
         named |= kwargs
         if holds_a_function(tool, method):
-            named.pop("config", None)
+            named = {k: v for k, v in named.items() if k not in ("config", "run_manager")}
         has_artifact = tool.response_format == "content_and_artifact"
         intercept: Any = self._interceptor.intercept
         return (self._interceptor.aintercept if method == "_arun" else intercept)(
