@@ -165,7 +165,8 @@ class CallState:
             if not (self.withheld or (QUOTED and QUOTED[-1][0] > self.number)):
                 text = encode_if_plain(result, encoder.max_bytes, encoder.keys)
             if text is None:
-                if self.outer is not None and self.view.is_exact and type(result) in COMMANDS:
+                is_under_adapter = self.outer and self.outer.view.source is not self.view.source
+                if is_under_adapter and type(result) in COMMANDS:
                     result = NOT_GIVEN  # the adapter finds the tool's reply in it
                 self.end(result, None, False, is_unwrapped)
             elif self.outer is None and self.inner is None:
