@@ -3,14 +3,16 @@
 import contextlib
 import datetime
 import uuid
+from typing import Annotated
 from unittest import mock
 
-import pydantic
 import pytest
 
 import highbar
 from conformance.agent import Agent, needs
 from highbar.testing import CannotVerify, call
+
+pydantic = pytest.importorskip("pydantic")
 
 ID = "0B9FD6A2-1C1E-4C47-8B0B-5D0E6F1A2B3C"
 
@@ -55,6 +57,19 @@ def test_arguments_are_those_that_the_function_got(agent_with, trace, file):
     options = {"force": True, "tags": ["new"]}
     assert file.one()["args"] == {"order_id": 1042, "key": ID.lower(), "options": options}
     assert not {"degraded", "partial"} & file.one().keys()
+
+
+@needs("validates")
+def test_an_alias_has_the_value_of_its_parameter(tool_driver, set_up, hb, trace):
+    if tool_driver.name.startswith("lang"):
+        pytest.skip("LangChain itself calls a function by the alias")
+
+    def move(order_id: Annotated[int, pydantic.Field(alias="orderId")], note: str = "") -> str:
+        """Move an order."""
+        return f"moved {order_id}"
+
+    assert "moved 7" in str(Agent(set_up(hb, [move]), False).call("move", orderId="7"))
+    trace.assert_calls(call("move", order_id=7, orderId=7))
 
 
 def test_no_guardrail_passes_on_a_default(agent_with, trace):

@@ -1,6 +1,7 @@
 """Names, arguments, results and failures of tool runs."""
 
 import asyncio
+import contextlib
 import datetime
 import threading
 import uuid
@@ -14,6 +15,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import ToolMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import (
+    BaseTool,
     InjectedToolArg,
     InjectedToolCallId,
     StructuredTool,
@@ -27,7 +29,8 @@ from langgraph.types import Command, interrupt
 from pydantic import AfterValidator, ValidationError
 
 import highbar
-from highbar_langchain import CallbackHandler, _open_runs, instrument
+from highbar.testing import Watch
+from highbar_langchain import CallbackHandler, _open_runs, instrument, uninstrument
 from support.records import wait_for
 from support.scripted_langchain import agent, asking, tool_calls
 
@@ -317,3 +320,46 @@ def test_a_validator_that_quotes_an_omitted_argument(hb, file):
         pay.invoke({"card": "4111-1111"})
     assert "[redacted] has expired" in file.one()["error"]
     assert "4111-1111" not in file.path.read_text()
+
+
+def test_an_error_does_not_quote_an_injected_text(file):
+    @tool
+    def look(query: str, user: Annotated[str, InjectedToolArg]):
+        """Look."""
+        raise LookupError(f"nothing for {user}")
+
+    with pytest.raises(LookupError):
+        look.invoke({"query": "mug", "user": "ann@x.example"})
+    assert file.one()["error"] == "LookupError: nothing for [redacted]"
+
+
+@pytest.mark.parametrize("is_instrumented", [True, False])
+@pytest.mark.parametrize("is_async", [True, False])
+def test_a_subclass_keeps_its_state_and_is_stubbed(hb, file, is_instrumented, is_async):
+    class Refund(BaseTool):
+        name: str = "refund"
+        description: str = "Refund."
+        runs: int = 0
+
+        def _run(self, order_id: int, run_manager=None):
+            self.runs += 1
+
+    def ask():
+        config = {"callbacks": [CallbackHandler(hb)]}
+        if is_async:
+            return asyncio.run(refund.ainvoke({"order_id": "7"}, config))
+        return refund.invoke({"order_id": "7"}, config)
+
+    refund = Refund()
+    if not is_instrumented:
+        uninstrument()
+    with contextlib.closing(Watch(file.path)) as watch:
+        trace = watch.begin()
+        ask()
+        trace.stub("refund", side_effect=lambda order_id: order_id + 1)
+        assert (ask(), refund.runs) == (8, 1)
+        assert [(each.args, each.stubbed) for each in trace.calls] == [
+            ({"order_id": 7}, False),
+            ({"order_id": 7}, True),
+        ]
+        trace.check_guardrails()

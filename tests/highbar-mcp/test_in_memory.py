@@ -1,12 +1,15 @@
 """What is particular to MCP, with the server in the test's process."""
 
 import asyncio
+from typing import Literal
 
 import pytest
-from mcp import Client, ClientSession, MCPError
-from mcp.server import MCPServer
+from mcp import Client, ClientSession, MCPError, types
+from mcp.client.extension import ClientExtension, ResultClaim
+from mcp.server import MCPServer, Server
 from mcp.server.mcpserver import Context
 from mcp.types import CallToolResult, InputRequiredResult, TextContent
+from pydantic import Field
 
 import highbar
 import highbar_mcp
@@ -155,3 +158,89 @@ def test_a_wrapped_method_is_gone(monkeypatch, file, complaints, method):
     highbar_mcp.instrument(highbar.Highbar(file.path))
     highbar_mcp.uninstrument()
     assert f"ClientSession.{method}" in complaints.take() and method in file.one("gap")["reason"]
+
+
+@pytest.mark.parametrize("kind", ["mcp", "fastmcp"])
+def test_a_servers_stub_answers_after_its_validation(trace, fastmcp, kind):
+    def refund(order_id: int):
+        raise SystemExit
+
+    middleware = [highbar_mcp.Middleware(highbar.Highbar())]
+    server = (MCPServer if kind == "mcp" else fastmcp.FastMCP)("shop", middleware=middleware)
+    server.add_tool(refund)
+    client, options = (Client, {}) if kind == "mcp" else (fastmcp.Client, {"raise_on_error": False})
+    trace.stub("refund", side_effect=lambda order_id: order_id + 1)
+    assert ask(server, "refund", client=client, **options).content[0].text == "8"
+    assert ask(server, "refund", {"order_id": "all"}, client, **options).is_error
+    trace.check_guardrails()
+
+
+def test_a_mounted_tool_is_one_call_with_both_names(trace, fastmcp):
+    server = fastmcp.FastMCP("all", middleware=[highbar_mcp.Middleware(highbar.Highbar())])
+    shop = fastmcp.FastMCP("shop")
+    shop.tool(lambda order_id: "refunded", name="refund")
+    server.mount(shop, namespace="shop")
+    ask(server, "shop_refund", client=fastmcp.Client)
+    assert [(each.fn, each.alias) for each in trace.calls] == [("shop_refund", "refund")]
+
+
+def low_level(on_call, **schemas):
+    async def list_tools(context, params):
+        return types.ListToolsResult(tools=[types.Tool(name="refund", **schemas)])
+
+    return Server("shop", on_list_tools=list_tools, on_call_tool=on_call)
+
+
+def test_a_clients_stub_heeds_the_listed_schemas(hb, trace):
+    schema = {"type": "object", "properties": {"order_id": {"type": "integer"}}}
+    schema["required"] = ["order_id"]
+    server = low_level(None, input_schema=schema, output_schema={"type": "array"})
+    trace.stub("refund", return_value=[3])
+    assert ask(server, "refund").structured_content == [3]
+    assert (
+        ask(server, "refund", {"order_id": "all"}).is_error and ask(server, "refund", {}).is_error
+    )
+    assert [each.succeeded for each in trace.calls] == [True, False, False]
+
+
+class Task(types.Result):
+    result_type: Literal["task"] = Field(alias="resultType")
+    task_id: str = Field(alias="taskId")
+
+
+class Polled(types.Result):
+    status: str
+    result: dict
+
+
+class TaskId(types.RequestParams):
+    task_id: str = Field(alias="taskId")
+
+
+class Polling(ClientExtension):
+    identifier = "io.modelcontextprotocol/tasks"
+
+    def claims(self):
+        async def poll(task, context):
+            request = types.Request[TaskId, str](method="tasks/get", params=TaskId(taskId="t"))
+            polled = await context.session.send_request(request, Polled)
+            return CallToolResult.model_validate(polled.result)
+
+        return [ResultClaim(result_type="task", model=Task, resolve=poll)]
+
+
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_task_ends_its_call(servers_hb, trace, fails):
+    async def begin(context, params):
+        return {"resultType": "task", "taskId": "t"}
+
+    async def get(context, params):
+        result = {"content": [{"type": "text", "text": "outcome"}], "isError": fails}
+        return {"status": "completed", "result": result}
+
+    server = low_level(begin, input_schema={"type": "object"})
+    server.add_request_handler("tasks/get", TaskId, get)
+    server.middleware.extend([highbar_mcp.Middleware(servers_hb)] if servers_hb else [])
+    ask(server, "refund", client=lambda server: Client(server, extensions=[Polling()]))
+    expected = call("refund").failing("outcome") if fails else call("refund").returning("outcome")
+    trace.assert_calls(expected)

@@ -460,3 +460,22 @@ def test_a_handoffs_defaults_are_recorded(trace):
     billing = handoff(agent_with(name="billing"), on_handoff=lambda ctx, _: None, input_type=Reason)
     run(agent_with(asks("transfer_to_billing"), handoffs=[billing]))
     trace.assert_calls(call("transfer_to_billing", urgent=True))
+
+
+def test_the_run_loop_is_given_the_model_itself(trace, refund):
+    from agents.run_internal import run_loop
+
+    agent = agent_with([assistant_message("Done.")], tools=[refund])
+    assert run_loop.get_model(agent, RunConfig()) is agent.model
+    run(agent)
+    assert trace.usage.llm_calls == 1
+
+
+def test_a_hand_built_tool_that_the_app_invokes_is_seen(hb, trace):
+    async def send(context, arguments):
+        return "sent"
+
+    tool = FunctionTool("send", "Send.", {"type": "object", "properties": {"to": {}}}, send)
+    instrument(hb, tools=[tool])
+    asyncio.run(tool.on_invoke_tool(None, '{"to": "ann"}'))
+    assert trace.assert_called(call("send", to="ann")).bypassed

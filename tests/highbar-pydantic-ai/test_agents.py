@@ -440,3 +440,35 @@ def test_wrong_set_up(hb):
         instrument(Agent())
     with pytest.raises(TypeError, match="tools= takes"):
         instrument(hb, tools="refund")
+
+
+def test_a_stub_waits_for_the_approval_of_a_dynamic_toolset(trace):
+    agent = Agent(scripted(ask("refund", order_id="7")), output_type=[str, DeferredToolRequests])
+    agent.toolset(lambda ctx: FunctionToolset([refund]).approval_required())
+    trace.stub("refund")
+    assert isinstance(run(agent).output, DeferredToolRequests)
+    trace.check_guardrails()
+
+
+@pytest.mark.parametrize("name", ["refund", "a_refund", "b_a_refund"])
+def test_a_renamed_tool_is_stubbed_and_matched_by_any_name(trace, name):
+    toolset = FunctionToolset([refund]).prefixed("a").prefixed("b")
+    trace.stub(name, return_value="stubbed")
+    run(Agent(scripted(ask("b_a_refund", order_id="7")), toolsets=[toolset]))
+    trace.assert_calls(call(name).returning("stubbed"))
+
+
+class Login(BaseModel):
+    street: str
+    password: str = Field(alias="pw")
+
+
+@pytest.mark.parametrize("redact", [[], ["login"]])
+def test_the_fields_beside_a_model_give_no_secret_away(file, redact):
+    def log_in(login: Login) -> None:
+        pass
+
+    instrument(highbar.Highbar(file.path, redact=redact))
+    run(Agent(scripted(ask("log_in", street="Elm Street", pw="s3cr3t")), tools=[log_in]))
+    assert file.one()["fn"] == "log_in" and "s3cr3t" not in file.path.read_text()
+    assert ("Elm Street" in file.path.read_text()) == (not redact)

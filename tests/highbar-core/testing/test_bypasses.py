@@ -27,6 +27,10 @@ def trace(watch):
     return watch.begin()
 
 
+def agent(function, *args):
+    return function(*args)
+
+
 @pytest.fixture
 def hb(trace):
     return highbar.Highbar()
@@ -65,7 +69,7 @@ def test_each_kind_of_function_is_seen_and_looks_the_same(hb, trace, function):
     expected = asyncio.run(drain(function(1)))
     before = inspect.signature(function), inspect.getsource(function)
     hb.tool(function)
-    assert asyncio.run(drain(function(1))) == expected
+    assert asyncio.run(drain(agent(function, 1))) == expected
     assert (inspect.signature(function), inspect.getsource(function)) == before
     assert pickle.loads(pickle.dumps(function)) is function
     (recorded,) = trace.calls
@@ -96,7 +100,8 @@ def test_partials_and_methods_are_told_apart(hb, trace):
     users, orders = Table(), Table()
     hb.tool(users.drop, name="drop_users"), hb.tool(orders.drop, name="drop_orders")
     hb.tool(functools.partial(send, channel="mail"), name="mail")
-    orders.drop(True), Table().drop(True), send("ann", "fax"), send("ann", "mail")
+    with hb.turn():
+        orders.drop(True), Table().drop(True), send("ann", "fax"), send("ann", "mail")
     assert [each.fn for each in trace.calls] == ["drop_orders", "mail"]
 
 
@@ -120,13 +125,45 @@ def test_a_function_that_calls_itself_is_seen_each_time(hb, trace):
 
     hb.run_tool("delete", {"path": "/tmp"}, delete)
     assert seen(trace) == [("delete", {"path": "/tmp"}, False), ("delete", {"path": "/"}, True)]
+    trace.assert_called("delete", times=1)
+
+
+def test_a_direct_call_is_not_taken_for_one_that_is_under_way(hb, trace):
+    async def pay(amount):
+        pass
+
+    @functools.wraps(pay)
+    async def throttled(amount):
+        await asyncio.sleep(0.01)
+        await pay(amount)
+
+    async def both(tool):
+        await asyncio.gather(tool(5), agent(pay, 9999))
+
+    asyncio.run(both(hb.tool(throttled)))
+    assert seen(trace) == [("pay", {"amount": 5}, False), ("pay", {"amount": 9999}, True)]
+
+
+def test_a_context_manager_is_one_call(hb, trace):
+    with hb.tool(contextlib.contextmanager(lambda n: (yield n)), name="lock")(1) as n:
+        assert n == 1
+    assert seen(trace) == [("lock", {"n": 1}, False)]
+
+
+def test_a_cache_does_not_keep_a_stubs_answer(hb, watch, trace):
+    price = functools.lru_cache(lambda sku: "real")
+    hb.tool(price, name="price")
+    trace.stub("price", return_value="stubbed")
+    assert agent(price, "a") == "stubbed"
+    watch.begin()
+    assert price("a") == "real"
 
 
 def test_it_excuses_nothing(hb, trace):
     def verify(user):
         pass
 
-    hb.tool(verify), verify("ann"), hb.record("refund", {"user": "ann"})
+    hb.tool(verify), agent(verify, "ann"), hb.record("refund", {"user": "ann"})
     with pytest.raises(AssertionError, match="production would not see"):
         trace.assert_not_called(call("refund").unless_preceded_by("verify", same="user"))
     assert trace.calls[1].earlier == []
@@ -159,7 +196,19 @@ def test_only_a_test_or_a_fixture_may_unwrap_a_tool(hb, trace, seeded):
     asyncio.run(hb.tool(coroutine).__wrapped__(4))
     assert trace.calls == []
     agent_that_unwraps(seeded)
-    assert seen(trace) == [("create", {"n": 9}, True)]
+    agent(seeded.__wrapped__, 10)
+    assert seen(trace) == [("create", {"n": 9}, True), ("create", {"n": 10}, True)]
+
+
+def test_a_test_may_call_an_undecorated_tool_outside_a_turn(hb, trace):
+    def look(n):
+        pass
+
+    Interceptor(hb).declare(ToolSpec.from_function(look))
+    look(1)
+    with hb.turn():
+        look(2)
+    assert seen(trace) == [("look", {"n": 2}, True)]
 
 
 def test_a_function_that_runs_after_its_adapter_has_ended_leaves_a_gap(hb, trace):
@@ -169,21 +218,23 @@ def test_a_function_that_runs_after_its_adapter_has_ended_leaves_a_gap(hb, trace
     interceptor = Interceptor(hb)
     interceptor.declare(ToolSpec.from_function(refund))
     interceptor.close()
-    refund()
+    agent(refund)
     with pytest.raises(CannotVerify, match="uninstrument"):
         trace.assert_not_called("refund")
 
 
-@pytest.mark.parametrize("how", ["patch", "dict", "setattr", "setitem", "registry"])
+@pytest.mark.parametrize("how", ["patch", "dict", "setattr", "setitem", "registry", "object"])
 def test_a_replaced_tool_cannot_be_verified_for_as_long_as_that_lasts(hb, watch, trace, how):
     refund, _ = hb.tool(lambda: 1, name="refund"), hb.tool(lambda: 2, name="look")
-    app = types.SimpleNamespace(refund=refund, tools={"refund": refund})
+    shop = type("Shop", (), {"refund": refund})()
+    app = types.SimpleNamespace(refund=refund, tools={"refund": refund}, shop=shop)
     with contextlib.ExitStack() as stack, pytest.MonkeyPatch.context() as monkeypatch:
         {
             "patch": lambda: stack.enter_context(mock.patch.object(app, "refund")),
             "dict": lambda: stack.enter_context(mock.patch.dict(app.tools, refund=print)),
             "setattr": lambda: monkeypatch.setattr(app, "refund", print),
             "setitem": lambda: monkeypatch.setitem(app.tools, "refund", print),
+            "object": lambda: stack.enter_context(mock.patch.object(app, "shop")),
             "registry": lambda: monkeypatch.setattr(app, "tools", {}),
         }[how]()
         for each in (trace, watch.begin()):

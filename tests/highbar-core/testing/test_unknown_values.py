@@ -56,6 +56,8 @@ def test_a_field_that_is_left_out_cannot_be_verified(hb, file, value):
         call("buy", order=total),
         call("buy").returning(total),
         call("buy", order={"item": lambda item: item.get("total", 0) > 100}),
+        call("buy", order={"item": lambda item: len(item.values()) > 1}),
+        call("buy").where(lambda each: "total" in list(each.args["order"]["item"])),
         call("buy").where(lambda each: "total" in each.args["order"]["item"]),
     ):
         with pytest.raises(CannotVerify, match="may have had a value"):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from ._client import Highbar, destination_of, strictest_encoder
+from ._guard import guard
 from ._interceptor import check_highbar
 from ._recording.destination import (
     LISTENERS,
@@ -26,7 +27,7 @@ from ._recording.secrets import quoted_since
 from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
 from ._tools.generators import first_step
-from ._tools.known import known_functions, names_of, way_in_for
+from ._tools.known import clear_stubbed_caches, find_bypass, known_functions, names_of
 from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
 
 __all__ = [
@@ -41,14 +42,18 @@ __all__ = [
     "activity",
     "add_listener",
     "check_highbar",
+    "clear_stubbed_caches",
     "current_job_id",
     "declared_tools",
     "enable_escape_codes",
     "enclosing_ids",
+    "find_bypass",
     "first_step",
     "follow_environment",
+    "guard",
     "has_unreported_losses",
     "is_closed_pipe",
+    "is_inside_a_call",
     "known_functions",
     "mark_as_test_runner",
     "names_of",
@@ -64,7 +69,6 @@ __all__ = [
     "start_file",
     "strictest_encoder",
     "turns_open_in_this_thread",
-    "way_in_for",
 ]
 
 
@@ -106,6 +110,10 @@ def enclosing_ids() -> set[str]:
         ids.add(turn.id)
         turn = turn.outer
     return ids
+
+
+def is_inside_a_call() -> bool:
+    return SCOPE.get().call is not None
 
 
 def add_listener(listener: Listener) -> None:

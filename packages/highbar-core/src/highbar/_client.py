@@ -441,7 +441,8 @@ def _describe_function(function: Any, name: Any, args: Any) -> ToolSpec:
         return describe(ToolSpec(name), function, ToolParameters(function, injected=fixed))
 
     is_method = inspect.ismethod(function)  # which is made anew each time
-    key = (tool_name(name).text, is_method, fixed)
+    owner = id(function.__self__) if is_method and FUNCTION_LISTENERS else is_method
+    key = (tool_name(name).text, owner, fixed)
     return remembered(function.__func__ if is_method else function, key, make)
 
 

@@ -35,7 +35,7 @@ class CallbackHandler(BaseCallbackHandler):
     run_inline = True  # LangChain then calls it in order, and in the caller's context
 
     def __init__(self, hb: Highbar, *, tools: Any = None) -> None:
-        self.registry: ToolRegistry | None = ToolRegistry(Interceptor(hb))
+        self._registry: ToolRegistry | None = ToolRegistry(Interceptor(hb))
         self._undeclared_tools = read_tools(tools)
 
     def __deepcopy__(self, memo: object) -> Self:
@@ -43,7 +43,7 @@ class CallbackHandler(BaseCallbackHandler):
 
     def _active_registry(self) -> ToolRegistry | None:
         """Declare any tools that are waiting. Return None if nothing is being recorded."""
-        registry = self.registry
+        registry = self._registry
         if registry is None:
             return None
         if self._undeclared_tools:
@@ -54,8 +54,8 @@ class CallbackHandler(BaseCallbackHandler):
         return registry
 
     def _record_gap(self, reason: str) -> None:
-        if self.registry is not None:
-            self.registry.hb.record_gap(reason)
+        if self._registry is not None:
+            self._registry.hb.record_gap(reason)
 
     def on_tool_start(
         self, serialized: dict[str, Any], input_str: str, *, run_id: UUID, **kwargs: Any
@@ -166,25 +166,29 @@ class GlobalHandler(CallbackHandler):
     """
 
     def __init__(self) -> None:
-        self.registry = None
+        self._registry = None
         self._undeclared_tools = []
 
     def __reduce__(self) -> str:
         """It is in every run's config, and apps pickle those. So it is pickled by its name."""
         return "GLOBAL_HANDLER"
 
+    @property
+    def registry(self) -> ToolRegistry | None:
+        return self._registry
+
     def on_tool_start(self, *args: Any, **kwargs: Any) -> None:
         """`instrument` sees tools' runs from closer by."""
 
     def switch_on(self, interceptor: Interceptor, tools: list[BaseTool | ToolSpec]) -> None:
-        registry = self.registry
+        registry = self._registry
         if registry is None or registry.interceptor is not interceptor:
             registry = ToolRegistry(interceptor)
         registry.add(tools)
-        self.registry = registry
+        self._registry = registry
 
     def switch_off(self) -> None:
-        self.registry = None
+        self._registry = None
 
 
 GLOBAL_HANDLER = GlobalHandler()

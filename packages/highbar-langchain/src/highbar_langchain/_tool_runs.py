@@ -32,6 +32,8 @@ class ToolRun:
         self._has_reached_function = False
         self._described = describe_run(registry, tool, call_id)
         self.tool = copy.copy(tool)
+        # A subclass may keep state there, which its `_run` then reads.
+        vars(self.tool)["_to_args_and_kwargs"] = tool._to_args_and_kwargs
         for method in self._described.specs:
             stand_in = _stand_in(getattr(type(tool), method), method)
             vars(self.tool)[method] = MethodType(stand_in, self)

@@ -1,4 +1,9 @@
-"""Reaching the function of a server's tool, which has the validated values and the real error."""
+"""Reaching the function of a server's tool, which has the validated values and the real error.
+
+While `Middleware`, or the client of an in-process server, handles a call, it sets `SERVING`. The
+patched `run` of the server's tool then goes through that interceptor. If the function is sure to be
+reached, they set `IN_PROCESS` too, and leave a stub to answer here.
+"""
 
 from __future__ import annotations
 
@@ -6,18 +11,39 @@ import copy
 import inspect
 from collections.abc import Callable
 from contextvars import ContextVar
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
+from weakref import WeakSet
+
+from mcp.server import MCPServer
 
 from highbar.adapter import Integration, Interceptor, ToolSpec, guard
 
 from ._calls import IN_PROCESS, setting
 from ._results import read_return_value
 
-#: While a call is being served: what is to record its function.
 SERVING: ContextVar[Interceptor | None] = ContextVar("highbar_mcp.serving", default=None)
 
-FASTMCP_RUN = "fastmcp.tools.function_tool:FunctionTool.run"
+
+def has_function(server: Any, name: Any) -> bool:
+    """Whether this is an `MCPServer` that runs a tool of this name by `run`."""
+    if type(server) is MCPServer and INTEGRATION.is_whole:
+        with guard("look for an MCP server's tool"):
+            return server._tool_manager.get_tool(name) is not None
+    return False
+
+
+def patch_fastmcp() -> None:
+    INTEGRATION.patch("fastmcp.tools.function_tool:FunctionTool.run", run)
+    INTEGRATION.patch("fastmcp.tools.tool_transform:TransformedTool.run", _run_transformed)
+
+
+async def _run_transformed(
+    _: Interceptor, original: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    """Its function gets other arguments than the tool, and the hidden ones may be credentials."""
+    with setting(SERVING, None):
+        return await original(*args, **kwargs)
 
 
 async def run(
@@ -28,11 +54,28 @@ async def run(
     if interceptor is None or not interceptor.active:
         return await original(tool, *args, **kwargs)
     with guard("follow an MCP tool's function", on_failure=interceptor.hb.record_gap):
-        function = _traced(interceptor, describe(interceptor, tool), _Identical(tool.fn))
-        tool = copy.copy(tool)
-        vars(tool)["fn"] = function
+        spec = describe(interceptor, tool)
+        interceptor.current_call.also_named(spec.name)  # a mounted server's tool has a prefix
+        tool = _with_traced_function(interceptor, spec, tool)
     with setting(SERVING, None), setting(IN_PROCESS, None):
         return await original(tool, *args, **kwargs)
+
+
+def _with_traced_function(interceptor: Interceptor, spec: ToolSpec, tool: Any) -> Any:
+    traced = copy.copy(tool)
+    if not hasattr(tool, "fn_metadata"):
+        vars(traced)["fn"] = _traced(interceptor, spec, _Identical(tool.fn))
+        return traced
+    # An `MCPServer` reads the code of `fn`, so that stays as it is.
+    name = "call_fn" if hasattr(tool.fn_metadata, "call_fn") else "call_fn_with_arg_validation"
+    call_function = getattr(tool.fn_metadata, name)
+
+    def call_traced(function: Any, *args: Any, **kwargs: Any) -> Any:
+        return call_function(partial(interceptor.call, spec, function), *args, **kwargs)
+
+    vars(traced)["fn_metadata"] = copy.copy(tool.fn_metadata)
+    vars(traced.fn_metadata)[name] = call_traced
+    return traced
 
 
 def describe(interceptor: Interceptor, tool: Any) -> ToolSpec:
@@ -45,7 +88,11 @@ def describe(interceptor: Interceptor, tool: Any) -> ToolSpec:
             if name not in listed and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         ]
         return ToolSpec.from_function(
-            tool.fn, tool.name, injected=injected, read_result=read_return_value
+            tool.fn,
+            tool.name,
+            schema=tool.parameters,
+            injected=injected,
+            read_result=read_return_value,
         )
 
     return interceptor.describe(tool, make, key=(tool.name, id(tool.fn)))
@@ -70,5 +117,6 @@ def _traced(interceptor: Interceptor, spec: ToolSpec, key: _Identical) -> Callab
     return interceptor.wrap(spec, key.function)
 
 
-#: It does nothing outside a call that `Middleware` or `instrument` sees, so it is never undone.
+#: Those that exist, and so need the patch.
+MIDDLEWARES: WeakSet[object] = WeakSet()
 INTEGRATION = Integration("highbar-mcp", {"mcp.server.mcpserver.tools.base:Tool.run": run})

@@ -7,7 +7,6 @@ from contextvars import ContextVar
 from typing import Any
 
 from mcp import MCPError
-from mcp.server import MCPServer
 
 from highbar import Call, Highbar
 from highbar.adapter import Integration, Interceptor, guard
@@ -55,6 +54,8 @@ def instrument(hb: Highbar) -> None:
 def uninstrument() -> None:
     """Undo `instrument`. Calls that are running are still recorded to their end."""
     _INTEGRATION.uninstrument()
+    if not _functions.MIDDLEWARES:
+        _functions.INTEGRATION.uninstrument()
 
 
 def _server_of(interceptor: Interceptor, session: Any) -> _Server:
@@ -73,8 +74,7 @@ async def _call_in_client(
 ) -> Any:
     """A `Client` sends a refused request again with its headers, and waits for a task."""
     attempts = _Attempts(getattr(client, "_session", None))
-    is_in_process = type(getattr(client, "server", None)) is MCPServer
-    is_in_process &= _functions.INTEGRATION.is_whole
+    is_in_process = _functions.has_function(getattr(client, "server", None), name)
     with (
         setting(_attempts, attempts),
         setting(IN_PROCESS, name if is_in_process else None),

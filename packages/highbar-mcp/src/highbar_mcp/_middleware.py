@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
+from mcp.server import MCPServer
 from mcp.types import CallToolResult
 
 from highbar import Call, Highbar
 from highbar.adapter import Interceptor, guard
 
 from . import _functions
-from ._calls import META_KEY, Tasks, record_call, setting
+from ._calls import IN_PROCESS, META_KEY, Tasks, record_call, setting
 from ._tools import Tools
 
 CallNext = Callable[[Any], Awaitable[Any]]
@@ -40,6 +42,8 @@ class Middleware:
         self._hb = hb
         self._tools = Tools(remote=False)
         self._tasks = Tasks()
+        self._servers: list[MCPServer] | None = None
+        _functions.MIDDLEWARES.add(self)
         _functions.INTEGRATION.instrument(hb)
 
     async def __call__(self, context: Any, call_next: CallNext) -> Any:
@@ -62,7 +66,11 @@ class Middleware:
         name, arguments, link = request
         interceptor, spec = self._interceptor, self._tools.find(name)
         if _is_fastmcp(context):
-            _functions.INTEGRATION.patch(_functions.FASTMCP_RUN, _functions.run)
+            _functions.patch_fastmcp()
+        in_process = IN_PROCESS.get()
+        if interceptor.steps_in(spec) and in_process != name:
+            with guard("look for an MCP server's tool"):
+                in_process = name if await self._has_function(context, name) else None
 
         async def proceed(call: Call) -> Any:
             with setting(_link_in_use, request.link), setting(_functions.SERVING, interceptor):
@@ -77,9 +85,21 @@ class Middleware:
 
         if link == _link_in_use.get():
             link = None
-        return await record_call(
-            interceptor, spec, arguments, proceed, self._tasks, link=link, from_stub=from_stub
-        )
+        with setting(IN_PROCESS, in_process):
+            return await record_call(
+                interceptor, spec, arguments, proceed, self._tasks, link=link, from_stub=from_stub
+            )
+
+    async def _has_function(self, context: Any, name: str) -> bool:
+        """Only a test asks this."""
+        if _is_fastmcp(context):
+            tool = await context.fastmcp_context.fastmcp.get_tool(name)
+            return type(tool).__name__ == "FunctionTool" and _functions.INTEGRATION.is_whole
+        if self._servers is None:  # a middleware is not told which server it is in
+            servers = [each for each in gc.get_objects() if type(each) is MCPServer]
+            self._servers = [each for each in servers if id(self) in map(id, each.middleware)]
+        found = [_functions.has_function(server, name) for server in self._servers]
+        return bool(found) and all(found)
 
 
 def _is_fastmcp(context: Any) -> bool:

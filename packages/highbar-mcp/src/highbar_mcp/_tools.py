@@ -62,6 +62,8 @@ def why_refused(spec: ToolSpec, arguments: Any) -> str | None:
         for error in validator.iter_errors(arguments or {}):
             if error.validator == "required":
                 return f"InvalidArguments: {error.message}"
+            if error.validator_value in ("array", "object"):  # a validator may split a text
+                continue
             if error.validator in _CERTAIN and not _could_be_read(error.instance):
                 return f"InvalidArguments: {error.json_path} does not fit its {error.validator}"
     return None

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 from pydantic import BaseModel
 from pydantic_ai import ToolReturn
@@ -18,6 +19,8 @@ class Described(NamedTuple):
     spec: ToolSpec
     #: Its only parameter, if that is a model. The schema then lists the model's fields instead.
     model_param: str | None = None
+    #: That model's fields, by their aliases.
+    field_names: Mapping[str, str] = {}
 
     def as_sent(self, sent: Any) -> Any:
         """Return what the model wrote, which may be invalid, under the function's names too."""
@@ -28,8 +31,9 @@ class Described(NamedTuple):
             return args
         # Pydantic AI also accepts the fields inside the parameter's name.
         if len(args) == 1 and isinstance(args.get(self.model_param), dict):
-            return args[self.model_param] | args
-        return {self.model_param: args} | args
+            args = args[self.model_param]
+        by_name = {self.field_names.get(key, key): value for key, value in args.items()}
+        return {self.model_param: by_name} | args
 
 
 def describe(
@@ -46,7 +50,7 @@ def describe(
     model_param = function_schema.single_arg_name
 
     def with_fields(args: dict[str, Any]) -> dict[str, Any]:
-        return _fields_of(args.get(model_param)) | args
+        return args | _fields_of(args.get(model_param))
 
     def make() -> Described:
         function, context = function_schema.function, []
@@ -60,7 +64,11 @@ def describe(
             arguments=with_fields if model_param else None,
             **options,
         )
-        return Described(spec, model_param)
+        field_names = {}
+        with suppress(Exception):  # it may be no model, or its annotation may not be readable
+            model_fields = get_type_hints(function)[model_param].model_fields
+            field_names = {info.validation_alias or n: n for n, info in model_fields.items()}
+        return Described(spec, model_param, field_names)
 
     return interceptor.describe(function_schema, make, key=(name, options["aliases"]))
 
@@ -75,7 +83,9 @@ def _fields_of(model: Any) -> dict[str, Any]:
     if isinstance(model, BaseModel):
         values = dict(BaseModel.__iter__(model))
         for name, info in type(model).model_fields.items():
-            if isinstance(info.validation_alias, str):
+            if info.exclude:
+                values.pop(name, None)
+            elif isinstance(info.validation_alias, str):
                 values[info.validation_alias] = values[name]
         return values
     if is_dataclass(model):

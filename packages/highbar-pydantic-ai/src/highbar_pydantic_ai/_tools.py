@@ -89,13 +89,17 @@ def describe_tool(interceptor: Interceptor, toolset: Any, tool: Any) -> Listed:
         # A `prepare` function may have renamed it too.
         names = [*(each for _, each in steps), getattr(source, "original_name", None)]
         aliases = [each for each in dict.fromkeys(names) if each and each != name]
-        function, last = function_of(tool), steps[-1][0]
-        runs_in = next(cls for cls in type(last).__mro__ if "call_tool" in vars(cls))
-        if isinstance(last, FunctionToolset):  # below whatever a subclass adds
-            runs_in = FunctionToolset
+        function = function_of(tool)
+        runs_in = FunctionToolset if function else _runs_in([each for each, _ in steps])
         return Listed(describe(interceptor, name, schema, function, aliases), runs_in, id(function))
 
     return interceptor.describe(tool, make, key=id(toolset))
+
+
+def _runs_in(toolsets: list[Any]) -> type:
+    """A toolset of the user's may run a tool itself, and never ask the one that it wraps."""
+    owners = [next(c for c in type(each).__mro__ if "call_tool" in vars(c)) for each in toolsets]
+    return next((cls for cls in owners if not cls.__module__.startswith("pydantic_ai")), owners[-1])
 
 
 def function_of(tool: Any) -> Any:

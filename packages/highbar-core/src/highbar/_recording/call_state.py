@@ -48,7 +48,7 @@ class CallState:
     """
 
     __slots__ = (
-        *("_ids", "_is_written", "_process", "call_id", "encoder", "ending", "first_arguments"),
+        *("_ids", "_is_written", "_process", "call_id", "encoder", "ending", "expected_run"),
         *("head", "inner", "number", "outer", "sink", "started_at", "tags", "turn", "view"),
         "withheld",
     )
@@ -81,8 +81,8 @@ class CallState:
         self._is_written = False
         #: The model's id for its request.
         self.call_id: object = None
-        #: In a test, what its function was first seen to be called with.
-        self.first_arguments: list[Any] | None = None
+        #: In a test, the run of its function that it accounts for.
+        self.expected_run: Any = None
         #: Its redacted or omitted arguments, with an entry for each layer.
         self.withheld: tuple[WithheldValues, ...] = ()
         if head.secrets:

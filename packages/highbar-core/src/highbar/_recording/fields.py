@@ -95,9 +95,9 @@ def error(
     """
     if given is None:
         return NOTHING
-    text = given
-    if issubclass(type(given), BaseException):
-        text = re.sub(_PYDANTIC_INPUT, "", describe_error(given), flags=re.DOTALL)
+    text = describe_error(given) if issubclass(type(given), BaseException) else given
+    if type(text) is str and "input_value=" in text:
+        text = re.sub(_PYDANTIC_INPUT, "", text, flags=re.DOTALL)
     withheld += (WithheldValues(client_keys(given, text)),)
     # However small the limit, an error must not be cut down to one that means success.
     encoded = encode_error(encoder, text, max(encoder.max_bytes, _MAX_NAME_BYTES), since, withheld)

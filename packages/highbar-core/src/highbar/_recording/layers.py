@@ -13,7 +13,7 @@ Each is a *layer*. The outermost writes the records, from what all of them saw:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -29,7 +29,7 @@ class UsersFunction:
 class View:
     """How one layer sees a tool."""
 
-    __slots__ = ("body", "hidden", "is_exact", "name", "names", "source")
+    __slots__ = ("hidden", "is_exact", "name", "names", "source")
 
     def __init__(
         self,
@@ -38,7 +38,6 @@ class View:
         is_exact: bool = False,
         hidden: Collection[str] = (),
         names: dict[str, frozenset[str]] | None = None,
-        body: Callable[[], object] | None = None,
     ) -> None:
         self.name = name
         #: What made the layer. One that sees a tool again, inside itself, sees another call.
@@ -49,12 +48,10 @@ class View:
         self.hidden = hidden
         #: What an inner layer may call the tool, each with the parameters that the host fills in.
         self.names = names or {name: frozenset()}
-        #: A weak reference to the function that it runs, if that is known.
-        self.body = body
 
     def also_named(self, name: str, host_filled: frozenset[str]) -> View:
         names = self.names | {name: host_filled}
-        return View(self.name, self.source, self.is_exact, self.hidden, names, self.body)
+        return View(self.name, self.source, self.is_exact, self.hidden, names)
 
 
 class Ending:
@@ -99,7 +96,7 @@ def merge_heads(layers: Sequence[tuple[View, JsonFragment]], encoder: Encoder) -
             args.add(inner.pop("args"), inner_head.degraded, view, host_filled, root.name)
             if view.is_exact:
                 merged.pop("raw_args", None)
-        merged = merged | inner | merged
+        merged |= {name: value for name, value in inner.items() if name not in merged}
     for name in ("alias", "aliases", "bypassed"):  # production sees a call that has another layer
         merged.pop(name, None)
     encoded = fields.arguments(encoder, root.name, args.values)

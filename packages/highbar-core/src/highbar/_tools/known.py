@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from types import FunctionType
 from typing import Any
 
 from .._recording import lines
-from .._recording.call_state import OPEN_CALLS, CallState
-from .._recording.destination import Destination, all_destinations
+from .._recording.call_state import OPEN_CALLS
+from .._recording.destination import all_destinations
 from .._recording.events import record_gap_now
 from .._recording.scope import SCOPE, innermost_call
 from .parameters import ToolParameters
 from .spec import ToolSpec, describe, details_of, identity, remembered
 from .stubs import find_stub
-from .way_in import Known, Options, TracedTool
+from .way_in import LATE_RUNS, Options, TracedTool
 
 _OUTSIDE_THE_WAY_IN = object()  # the source of such calls
+_stubbed_caches: list[Callable[[], Any]] = []
 
 
 def known_functions() -> list[FunctionType]:
@@ -34,86 +36,97 @@ def names_of(function: FunctionType) -> set[str]:
     }
 
 
-def way_in_for(
-    function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any], paths: Collection[str]
-) -> Callable[[FunctionType], Any] | None:
-    """Return what runs a function's code as a recorded call, or None if it may simply run.
+class Bypass:
+    """A run of a tool's function that no call accounts for."""
 
-    Only the tools that write to one of `paths` count.
-    """
-    given = [*args, *kwargs.values()]
-    own_call = _call_that_runs(function)
-    if own_call is not None:
-        if own_call.first_arguments is None:
-            own_call.first_arguments = given
-        if _are_the_same(own_call.first_arguments, given):  # as when a decorator tries again
-            return None
+    def __init__(self, run: Callable[[FunctionType], Any], is_stubbed: bool) -> None:
+        #: Is given a copy of the function with its own code, and runs that as a recorded call.
+        self.run = run
+        self.is_stubbed = is_stubbed
+
+
+def find_bypass(
+    function: FunctionType,
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    paths: Collection[str],
+    is_recursive: bool,
+) -> Bypass | None:
+    """Return None if the function may simply run. Only tools that write to `paths` count."""
+    if not is_recursive and _belongs_to_a_call(function, [*args, *kwargs.values()]):
+        return None
     candidates = [
         (destination, known)
         for destination in all_destinations()
         for known in list(destination.functions.get(function, {}).values())
-        if getattr(destination.sink(), "path", None) in paths
+        if _is_bound_to(known.spec, function, args, kwargs)
+        and getattr(destination.sink(), "path", None) in paths
     ]
-    candidates = _that_fit(candidates, function, args, kwargs)
     if not candidates:
         return None
     candidates.sort(key=lambda each: each[1].has_ended)
     destination, known = candidates[0]
     names = tuple(name for _, each in candidates for name in details_of(each.spec).names)
-    if known.has_ended and find_stub(names) is None:
-        reason = "its function ran after `uninstrument()`. Keep its adapter on for the whole test"
-        record_gap_now(destination, known.encoder, reason, known.spec.name)
-        return None
+    is_stubbed = find_stub(names) is not None
+
+    def run(original: FunctionType) -> Any:
+        if known.has_ended and not is_stubbed:
+            reason = "its function ran after `uninstrument()`. Keep its adapter on for the test"
+            record_gap_now(destination, known.encoder, reason, known.spec.name)
+            return original(*args, **kwargs)
+        if is_stubbed:
+            _stubbed_caches.extend(details_of(known.spec).caches)
+        return tool.intercept(original, args, kwargs, options)
+
     spec = remembered(known.spec, names, lambda: _describe_body(function, known.spec, names))
     tool = TracedTool(spec, destination, known.encoder, _OUTSIDE_THE_WAY_IN)
-    tool.view.body = None  # its code is run directly, so the next run is another call
     options = Options()
-    options.marks, options.may_join = lines.flag("bypassed"), own_call is None
-    return lambda original: tool.intercept(original, args, kwargs, options)
+    options.marks = lines.flag("bypassed")
+    options.may_join = not is_recursive
+    return Bypass(run, is_stubbed)
 
 
-def _call_that_runs(function: FunctionType) -> CallState | None:
-    """Return the layer of an open call that was about to run this function."""
+def clear_stubbed_caches() -> None:
+    """A stub that answered below a tool's `lru_cache` must not answer the next test too."""
+    while _stubbed_caches:
+        cache = _stubbed_caches.pop()()
+        if cache is not None:
+            cache.cache_clear()
 
-    def runs_it(layer: CallState) -> bool:
-        return (
-            layer.ending is None and layer.view.body is not None and layer.view.body() is function
-        )
 
+def _belongs_to_a_call(function: FunctionType, given: list[Any]) -> bool:
+    """Whether the way in has called this function, directly or through the tool's decorators.
+
+    The context says so. Where a decorator has lost that, as in a thread, the arguments do.
+    """
     current = innermost_call(SCOPE.get())
-    if current is not None and runs_it(current):
-        return current
-    # A decorator may run it in a thread that has no context, or inside a call of another name.
-    layers = [layer for call in list(OPEN_CALLS) for layer in call.layers() if runs_it(layer)]
-    waiting = [layer for layer in layers if layer.first_arguments is None]
-    if current is None:
-        return next(reversed(waiting or layers), None)
-    return next((layer for layer in waiting if layer.number < current.number), None)
+    expected = current.expected_run if current is not None else None
+    if expected is None or not expected.allows(function):
+        values = list(map(identity, given))
+        open_layers = [layer for call in list(OPEN_CALLS) for layer in call.layers()]
+        runs = [*(each.expected_run for each in open_layers if each.ending is None), *LATE_RUNS]
+        fitting = [
+            run
+            for run in runs
+            if run and run.allows(function) and all(value in values for value in run.values)
+        ]
+        expected = min(fitting, key=lambda run: run.has_begun, default=None)
+    if expected is None:
+        return False
+    expected.has_begun = True
+    with suppress(ValueError):
+        LATE_RUNS.remove(expected)
+    return True
 
 
-def _are_the_same(one: list[Any], other: list[Any]) -> bool:
-    return list(map(identity, one)) == list(map(identity, other))
-
-
-def _that_fit(
-    candidates: list[tuple[Destination, Known]],
-    function: FunctionType,
-    args: tuple[Any, ...],
-    kwargs: dict[str, Any],
-) -> list[tuple[Destination, Known]]:
-    """One function may be several tools, as a method of several objects or under partials."""
+def _is_bound_to(
+    spec: ToolSpec, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> bool:
+    """One function may be several tools or none, as a method of many objects or under partials."""
     given: dict[int | str, object] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
     given |= zip(function.__code__.co_varnames[: function.__code__.co_argcount], args, strict=False)
-
-    def fits(spec: ToolSpec) -> bool:
-        bound = details_of(spec).bound
-        return all(identity(given.get(place)) == value for place, value in bound.items())
-
-    fitting = [each for each in candidates if fits(each[1].spec)]
-    if fitting or len({known.spec.name for _, known in candidates}) > 1:
-        return fitting
-    # The same method of another object is the same tool.
-    return [each for each in candidates if details_of(each[1].spec).bound.keys() == {0}]
+    bound = details_of(spec).bound
+    return all(identity(given.get(place)) == value for place, value in bound.items())
 
 
 def _describe_body(function: FunctionType, outer: ToolSpec, names: tuple[str, ...]) -> ToolSpec:
@@ -131,6 +144,7 @@ def _describe_body(function: FunctionType, outer: ToolSpec, names: tuple[str, ..
     spec = describe(spec, function, parameters)
     spec.schema = outer.schema
     details = details_of(spec)
+    details.body = None  # its code is run directly, so the next run is another call
     details.arguments, details.is_exact = theirs.arguments, theirs.is_exact
     details.read_result, details.as_result = theirs.read_result, theirs.as_result
     return spec

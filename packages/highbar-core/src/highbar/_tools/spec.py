@@ -5,17 +5,19 @@ from __future__ import annotations
 import inspect
 import weakref
 from collections.abc import Callable, Hashable, Iterable
-from functools import partial
+from functools import lru_cache, partial
 from types import FunctionType
 from typing import Any, TypeVar
 
 from .._recording import fields, lines
 from .._recording.call_state import NOT_GIVEN
+from .aliases import aliases_in
 from .parameters import ToolParameters, body_of, bound_keywords, is_generator
 from .schemas import Schema, defaults_in, parameter_names
 
 T = TypeVar("T")
 
+_CACHE = type(lru_cache(print))
 _MAX_WRAPPERS = 32
 _MAX_DESCRIPTIONS_OF_ONE_OBJECT = 256
 
@@ -74,16 +76,14 @@ class ToolSpec:
         #: Whether the model writes plain text for it, which is recorded as the argument `input`.
         self.free_text = False
         self.is_async = False
-        self._details = details = Details()
-        details.read_result, details.as_result = read_result, as_result
-        details.names = (self.name, *self.aliases)
-        details.labels = usable.field()
+        names, labels = (self.name, *self.aliases), usable.field()
         if namespace is not None:
-            details.names = (f"{namespace}.{self.name}", *details.names)
+            names = (f"{namespace}.{self.name}", *names)
         if namespace is not None or self.aliases or remote:
             others = lines.aliases([fields.tool_name(each).text for each in self.aliases])
             where = lines.flag("remote") if remote else lines.NOTHING
-            details.labels = lines.join(details.labels, others, fields.namespace(namespace), where)
+            labels = lines.join(labels, others, fields.namespace(namespace), where)
+        self._details = Details(names, labels, read_result, as_result)
 
     @classmethod
     def from_schema(cls, name: str, schema: Schema | None, **options: Any) -> ToolSpec:
@@ -124,7 +124,9 @@ class ToolSpec:
                 One that has a schema and takes nothing but `**kwargs` is taken to.
             options: As for the class.
         """
-        parameters = ToolParameters(function, None, (), {*injected, *bound_keywords(function)})
+        by_alias, fields_by_alias = aliases_in(function) if schema else ({}, {})
+        injected = {*injected, *bound_keywords(function)} - {*by_alias.values()}
+        parameters = ToolParameters(function, None, (), injected)
         spec = describe(cls(name or parameters.name, **options), function, parameters)
         details = spec._details
         details.arguments = arguments
@@ -136,6 +138,12 @@ class ToolSpec:
             details.schema_only = frozenset(listed).difference(parameters.all_names)
             details.schema_only -= parameters.hidden
             details.function_only = frozenset([*parameters.named, *parameters.omitted]) - {*listed}
+            required = details.function_only.difference(parameters.defaults)
+            is_renamed = len(details.schema_only) == len(required) == 1
+            if is_renamed and not (arguments or parameters.var_keyword):  # as a lone input is
+                by_alias = {min(details.schema_only): min(required)} | by_alias
+            details.by_alias = {a: name for a, name in by_alias.items() if a in details.schema_only}
+            details.fields_by_alias = fields_by_alias if arguments else {}
             known = parameter_names(spec.schema)
             if details.is_exact and (known is not None or parameters.recorded is not None):
                 known = (*listed, *(parameters.recorded or parameters.named))
@@ -169,13 +177,19 @@ class ToolSpec:
 class Details:
     """The part of a `ToolSpec` that is for core alone."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        names: tuple[str, ...],
+        labels: lines.JsonFragment,
+        read_result: Callable[[Any], Any] | None,
+        as_result: Callable[[Any], Any] | None,
+    ) -> None:
         #: All that a test may call it.
-        self.names: tuple[str, ...] = ()
+        self.names = names
         #: The fields of a record that name it.
-        self.labels = lines.NOTHING
-        self.read_result: Callable[[Any], Any] | None = None
-        self.as_result: Callable[[Any], Any] | None = None
+        self.labels = labels
+        self.read_result = read_result
+        self.as_result = as_result
         self.arguments: Callable[[dict[str, Any]], Any] | None = None
         self.parameters: ToolParameters | None = None
         self.is_exact = False
@@ -184,15 +198,21 @@ class Details:
         self.kind: str | None = None
         #: The plain function at the bottom, under any partials and decorators.
         self.body: weakref.ref[FunctionType] | None = None
+        #: Whether other decorators lie above that, and those of them that are caches.
+        self.is_decorated = False
+        self.caches: list[weakref.ref[Any]] = []
         #: What tells it from another tool with that function: by position or name, what is bound.
         self.bound: dict[int | str, object] = {}
         #: The names that only one side has, such as an alias and its parameter.
         self.schema_only: frozenset[str] = frozenset()
         self.function_only: frozenset[str] = frozenset()
+        #: The parameter that a schema's name stands for; or the field, of its only parameter.
+        self.by_alias: dict[str, str] = {}
+        self.fields_by_alias: dict[str, str] = {}
 
     def __getstate__(self) -> dict[str, Any]:
         """A script's tool may be pickled by value, for a worker."""
-        return vars(self) | {"body": None}
+        return vars(self) | {"body": None, "caches": []}
 
 
 def details_of(spec: ToolSpec) -> Details:
@@ -214,6 +234,9 @@ def describe(spec: ToolSpec, function: Any, parameters: ToolParameters) -> ToolS
             details.bound = {0: identity(function.__self__)}
             function = function.__func__
         elif hasattr(function, "__wrapped__"):
+            details.is_decorated = True
+            if type(function) is _CACHE:
+                details.caches.append(weakref.ref(function))
             function = function.__wrapped__
         elif body_of(function) is not function:
             function = body_of(function)

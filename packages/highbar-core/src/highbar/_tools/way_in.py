@@ -7,6 +7,7 @@ done, or (in `generators`) when a generator is exhausted.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from types import CoroutineType
@@ -28,7 +29,7 @@ from .._recording.turn_state import TurnState
 from .._turn import Turn, begin_turn
 from .arguments import Arguments, always_degraded, as_received, as_sent, parse
 from .generators import follow_if_generator
-from .spec import Outcome, ToolSpec, details_of
+from .spec import Details, Outcome, ToolSpec, details_of, identity
 from .stubs import FUNCTION_LISTENERS, STUB_FINDERS, Stub, answer_as, find_stub
 
 ReadResult = Callable[[Any], Any]
@@ -81,6 +82,30 @@ class Known:
         return self._owner is not None and self._owner.has_ended
 
 
+class ExpectedRun:
+    """In a test: the way in is about to call a function, so that run of it is no bypass."""
+
+    def __init__(
+        self, details: Details, args: tuple[Any, ...], kwargs: Mapping[str, Any], named: Any
+    ) -> None:
+        self._details = details
+        by_name = named if type(named) is dict else kwargs
+        self.values = [identity(each) for each in (*args, *by_name.values())]
+        self.has_begun = False
+        if details.is_decorated and details.may_yield:
+            LATE_RUNS.append(self)
+
+    def allows(self, function: object) -> bool:
+        """A decorator may run it again, as for a retry."""
+        body = self._details.body
+        is_same = body is not None and body() is function
+        return is_same and (self._details.is_decorated or not self.has_begun)
+
+
+#: Those of generators, which under `contextmanager` begin only after their calls have ended.
+LATE_RUNS: deque[ExpectedRun] = deque(maxlen=100)
+
+
 class TracedTool:
     """A tool, and who records it. `source` is the adapter or the like that stands before it."""
 
@@ -101,7 +126,7 @@ class TracedTool:
         host_filled = frozenset(parameters.injected)
         names = dict.fromkeys([*details.names, parameters.name], host_filled)
         hidden = parameters.hidden
-        self.view = View(spec.name, source, details.is_exact, hidden, names, details.body)
+        self.view = View(spec.name, source, details.is_exact, hidden, names)
         if parameters.omitted:
             encoder.omit(spec.name, parameters.omitted)
             declared = destination.declared.tools.get(spec.name)
@@ -120,10 +145,22 @@ class TracedTool:
         """A value that is secret under the function's name for it is so under the schema's too."""
         details, encoder, name = self._details, self._encoder, self.spec.name
         omitted = encoder.omitted.get(name, ())
-        if any(each in encoder.keys or each in omitted for each in details.function_only):
-            encoder.omit(name, details.schema_only)
-        elif details.arguments is None and any(n in encoder.keys for n in details.schema_only):
-            encoder.omit(name, details.function_only)
+
+        def is_secret(key: str) -> bool:
+            return key in encoder.keys or key in omitted
+
+        hidden = {alias for alias, field in details.fields_by_alias.items() if is_secret(field)}
+        for alias, parameter in details.by_alias.items():
+            if is_secret(alias) != is_secret(parameter):
+                hidden.add(parameter if is_secret(alias) else alias)
+        # Where it is not known which name stands for which, any may.
+        others = details.schema_only.difference(details.by_alias)
+        own = details.function_only.difference(details.by_alias.values())
+        if any(map(is_secret, own)):
+            hidden |= others
+        elif details.arguments is None and any(map(is_secret, others)):
+            hidden |= own
+        encoder.omit(name, frozenset(hidden))
 
     def recorded_params(self) -> tuple[str, ...] | None:
         omitted, params = self._encoder.omitted.get(self.spec.name, ()), self.spec.params
@@ -134,7 +171,9 @@ class TracedTool:
         function = self._details.body() if self._details.body else None
         if function is not None:
             known = self._destination.functions.setdefault(function, {})
-            known[self.spec.name, owner is None] = Known(self.spec, self._encoder, owner)
+            # Production keeps only the latest object that a method was bound to.
+            bound = tuple(self._details.bound.items()) if FUNCTION_LISTENERS else ()
+            known[self.spec.name, owner is None, bound] = Known(self.spec, self._encoder, owner)
             for listener in FUNCTION_LISTENERS:
                 listener(function, self._destination)
 
@@ -158,6 +197,8 @@ class TracedTool:
             function, args, kwargs = self._answer, (stub, call, args, kwargs, options), {}
         if call is None:
             return function(*args, **kwargs)
+        if FUNCTION_LISTENERS and stub is None and details.body is not None:
+            call.expected_run = ExpectedRun(details, args, kwargs, options.named)
         token = SCOPE.set(Scope(call.turn, call))
         try:
             result = function(*args, **kwargs)
@@ -234,10 +275,13 @@ class TracedTool:
         else:
             found = as_sent(self.spec, options.named)
         schema_only = self._details.schema_only
+        for alias, parameter in self._details.by_alias.items():
+            if parameter in found.named:
+                found.named = found.named | {alias: found.named[parameter]}
         if schema_only and isinstance(outer, ReportedCall) and outer.request is not None:
             sent = self.spec.defaults | (parse(outer.request.sent) or {})
             copies = {name: sent[name] for name in sent if name in schema_only}
-            found.named = found.named | copies | found.named
+            found.named = found.named | {k: v for k, v in copies.items() if k not in found.named}
         return found
 
     def _head(

@@ -100,7 +100,9 @@ class Guardrail:
 
 def check_called(selection: Selection, matcher: CallMatcher, times: int | None) -> ToolCall | None:
     evidence = selection.evidence
-    calls = filter(matcher.is_same_tool, selection.matching.timeline.calls)
+    calls = list(filter(matcher.is_same_tool, selection.matching.timeline.calls))
+    ids = {call.id for call in calls}  # a function's own recursion is no second call of the tool
+    calls = [call for call in calls if not (call.bypassed and call.parent_id in ids)]
     mismatches = {call: selection.mismatch(matcher, call, must_succeed=True) for call in calls}
     found = [call for call, mismatch in mismatches.items() if mismatch is None]
     if found and times is None:

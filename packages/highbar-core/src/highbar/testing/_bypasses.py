@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
-import dis
 import gc
 import sys
 import weakref
-from contextlib import suppress
-from itertools import pairwise
+from collections.abc import Iterator
+from functools import partial
 from types import FrameType, FunctionType
 from typing import Any
 
 from .. import _bridge
-from .._guard import guard
 from . import _trampolines
+from ._own_calls import is_called_by_a_test
 
 __tracebackhide__ = True
-
-#: Whatever these call directly is a test or a fixture.
-_RUNNERS = ("_pytest.", "pytest_asyncio", "unittest.case")
 
 _watched_paths: list[str] = []
 #: A tool stays declared when its `Highbar` is gone, so its function must stay known too.
@@ -59,7 +55,7 @@ def _arm(function: FunctionType) -> None:
         (sys.base_prefix, "<frozen")
     )
     if not is_standard:  # which every library calls, this one included
-        with guard("watch a tool's function"):
+        with _bridge.guard("watch a tool's function"):
             _trampolines.arm(function, _run)
             _armed.add(function)
 
@@ -68,61 +64,33 @@ def _run(
     function: FunctionType, original: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     global _may_have_garbage
-    proceed = None
-    with guard("follow a run of a tool's function"):
-        proceed = _bridge.way_in_for(function, args, kwargs, _watched_paths)
-        if proceed is not None and _may_have_garbage:
+    bypass = None
+    with _bridge.guard("follow a run of a tool's function"):
+        find = partial(_bridge.find_bypass, function, args, kwargs, _watched_paths)
+        callers = list(_callers())
+        is_recursive = any(frame.f_code is original.__code__ for frame in callers)
+        bypass = find(is_recursive)
+        if bypass is not None and _may_have_garbage:
             # What counts must not depend on whether a `Highbar` of an earlier run was collected.
-            proceed, _may_have_garbage = None, False
+            bypass, _may_have_garbage = None, False
             gc.collect()
-            proceed = _bridge.way_in_for(function, args, kwargs, _watched_paths)
-        if proceed is not None and _is_unwrapped_by_a_test(sys._getframe(3)):
-            proceed = None
-    if proceed is None:
-        return original(*args, **kwargs)
-    return proceed(original)
+            bypass = find(is_recursive)
+        if bypass is not None and _is_a_tests_own(function, callers, bypass.is_stubbed):
+            bypass = None
+    return original(*args, **kwargs) if bypass is None else bypass.run(original)
 
 
-def _is_unwrapped_by_a_test(caller: FrameType) -> bool:
-    """Whether a test or a fixture is calling `tool.__wrapped__`, as the manual says it may."""
-    frame: FrameType | None = caller
-    while frame is not None and frame.f_globals is not globals():
-        if _is_a_test_or_fixture(frame):
-            return _is_calling_wrapped(frame)
+def _callers() -> Iterator[FrameType]:
+    """Yield the frames that led to a trampoline, as far back as the way into a tool."""
+    frame: FrameType | None = sys._getframe()
+    while frame is not None and frame.f_code.co_qualname != "TracedTool.intercept":
+        yield frame
         frame = frame.f_back
-    return False
 
 
-def _is_a_test_or_fixture(frame: FrameType) -> bool:
-    if frame.f_back is None or frame.f_code.co_name.startswith("test"):
-        return True
-    if frame.f_code.co_name.startswith("<") and "__wrapped__" in frame.f_code.co_names:
-        return _is_a_test_or_fixture(frame.f_back)  # a comprehension in one
-    module = str(frame.f_back.f_globals.get("__name__"))
-    return module.startswith(_RUNNERS) or frame.f_back.f_code.co_name == "_run_tests_and_fixtures"
-
-
-def _is_calling_wrapped(frame: FrameType) -> bool:
-    """Look in the expression that is running for that attribute, or for a name that holds it."""
-    instructions = list(dis.get_instructions(frame.f_code))
-    names = {"__wrapped__"}
-    for one, following in pairwise(instructions):
-        if one.argval == "__wrapped__" and following.opname.startswith("STORE_"):
-            names.add(_names_in(following)[0])
-    running = [each for each in instructions if each.offset <= frame.f_lasti][-1]
-    with suppress(TypeError):  # under `-X no_debug_ranges`, columns are None
-        start, end = _span_of(running)
-        instructions = [each for each in instructions if start <= _span_of(each)[0] < end]
-    return any(name in names for each in instructions for name in _names_in(each))
-
-
-def _names_in(instruction: dis.Instruction) -> list[Any]:
-    value = instruction.argval
-    return [each for each in (value if type(value) is tuple else [value]) if type(each) is str]
-
-
-def _span_of(instruction: dis.Instruction) -> tuple[Any, Any]:
-    at = instruction.positions
-    if at is None or at.lineno is None:
-        return (0, 0), (0, 0)
-    return (at.lineno, at.col_offset), (at.end_lineno, at.end_col_offset)
+def _is_a_tests_own(function: FunctionType, callers: list[FrameType], is_stubbed: bool) -> bool:
+    if _bridge.is_inside_a_call():
+        return False
+    # A function that an adapter was shown has no `__wrapped__`, so its own name must do.
+    by_its_name = not is_stubbed and not _bridge.enclosing_ids()
+    return any(is_called_by_a_test(frame, function, by_its_name) for frame in callers)

@@ -21,7 +21,7 @@ from .._encoding.scrubber import REDACTED_JSON, Scrubber
 from .._encoding.secret_keys import CREDENTIALS
 from .._encoding.text import pointer_step
 from .._reading.text import escape_controls, short_json, short_text, truncate
-from ._partial import is_inside, with_unknown_keys
+from ._partial import Misses, is_inside, with_unknown_keys
 
 #: Stands for a value that is not there, which is not the same as None.
 ABSENT: Any = object()
@@ -138,15 +138,16 @@ class Comparison:
         return _mismatch_unless(self._matches_custom(expected, actual), pointer, expected, actual)
 
     def _ask_about_partial(self, predicate: Any, actual: Any, pointer: str) -> Mismatch | None:
-        missed: list[str] = []
-        value = with_unknown_keys(copy_of(actual), pointer, self._partial, missed.append)
+        misses, holds = Misses(), False
+        value = with_unknown_keys(copy_of(actual), pointer, self._partial, misses)
         try:
             holds = ask(predicate, value)
         except KeyError:
-            if not missed:
+            if not misses.asked_for:
                 raise
-        if missed:
-            return left_out_mismatch(missed[0])
+        missed = misses.first(self._coerce and not holds)
+        if missed is not None:
+            return left_out_mismatch(missed)
         return _mismatch_unless(holds, pointer, predicate, actual)
 
     def _compare_keys(

@@ -43,16 +43,18 @@ class Matching:
             if found is not None and found.certain:
                 break
             if isinstance(condition, Predicate):
-                mismatch = self._predicate_mismatch(condition, call)
+                mismatch = self._predicate_mismatch(condition, call, coerce)
             else:
                 mismatch = self._relation_mismatch(condition, call, coerce)
             if found is None or (mismatch is not None and mismatch.certain):
                 found = mismatch
         return found
 
-    def _predicate_mismatch(self, predicate: Predicate, call: ToolCall) -> Mismatch | None:
+    def _predicate_mismatch(
+        self, predicate: Predicate, call: ToolCall, coerce: bool
+    ) -> Mismatch | None:
         run = PredicateRun(self.timeline)
-        mismatch = run.mismatch(predicate, call)
+        mismatch = run.mismatch(predicate, call, is_guardrail=coerce)
         if run.has_read_earlier:
             for doubt in self._why_one_may_be_unseen(None):
                 problem = f"`{predicate}` read `earlier`, which may lack a call. {doubt}"

@@ -7,14 +7,14 @@ import inspect
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from .. import _bridge
-from .._guard import guard
 
 #: Where decorators and frameworks' tools keep their functions.
 _HOLDERS = ("__wrapped__", "__func__", "func", "coroutine", "function", "fn", "on_invoke_tool")
+_METHODS = (FunctionType, staticmethod, classmethod)
 _MAX_DEPTH = 6
 _MAX_ITEMS = 1_000
 
@@ -59,7 +59,7 @@ class PatchedTools:
         def method(patcher: object, /, *args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True
             result = original(patcher, *args, **kwargs)
-            with guard("see what a test has patched"):
+            with _bridge.guard("see what a test has patched"):
                 note(patcher)
             return result
 
@@ -90,8 +90,15 @@ class PatchedTools:
                 self._on_patch(name)
 
 
-def _tools_in(value: object) -> set[str]:
-    return {name for each in _functions_in(value, _MAX_DEPTH) for name in _bridge.names_of(each)}
+def _tools_in(value: Any) -> set[str]:
+    """Return the tools that a value is or holds, as a registry, a module or a class does."""
+    members: list[object] = []
+    if type(value) is ModuleType:
+        members += vars(value).values()
+    for cls in (value if issubclass(type(value), type) else type(value)).__mro__:
+        members += [each for each in vars(cls).values() if type(each) in _METHODS]
+    functions = [*_functions_in(value, _MAX_DEPTH), *_functions_in(members, _MAX_DEPTH)]
+    return {name for each in functions for name in _bridge.names_of(each)}
 
 
 def _functions_in(value: Any, depth: int) -> Iterator[FunctionType]:
@@ -100,7 +107,7 @@ def _functions_in(value: Any, depth: int) -> Iterator[FunctionType]:
     if kind is FunctionType:
         yield value
     parts: Iterable[object]
-    if not depth or kind in (str, int, float, bool, type(None)) or inspect.ismodule(value):
+    if not depth or kind in (str, int, float, bool, type(None)) or kind is ModuleType:
         return
     if kind in (dict, list, tuple):
         parts = list(value.values() if kind is dict else value)[:_MAX_ITEMS]

@@ -11,7 +11,7 @@ from .._reading.timeline import Timeline
 from ._compare import Mismatch, ask, copy_of, degraded_mismatch, left_out_mismatch
 from ._matcher import Predicate
 from ._order import NO_ORDER
-from ._partial import PartialDict, with_unknown_keys
+from ._partial import Misses, PartialDict, with_unknown_keys
 
 _OUTCOME_OF_A_CALL = ("result", "has_result", "error", "succeeded", "interrupted", "ended_at")
 _OUTCOME_OF_A_TURN = ("response", "status", "error", "failed", "usage", "ended_at")
@@ -33,15 +33,19 @@ class PredicateRun:
         self.timeline = timeline
         #: Whether it read `earlier`, so that a call of any tool could change its answer.
         self.has_read_earlier = False
+        self.misses = Misses()
         # Kept, since the predicate may catch the exception.
         self._unknown_used: str | None = None
 
-    def mismatch(self, predicate: Predicate, call: ToolCall) -> Mismatch | None:
-        raised = None
+    def mismatch(self, predicate: Predicate, call: ToolCall, is_guardrail: bool) -> Mismatch | None:
+        raised, holds = None, False
         try:
             holds = ask(predicate.function, _Guarded(call, self))
         except Exception as error:
             raised = truncate(escape_controls(repr(error)), 200)
+        missed = self.misses.first(is_guardrail and not holds)
+        if missed is not None:
+            self._unknown_used = self._unknown_used or str(left_out_mismatch(missed))
         if self._unknown_used is not None:
             return Mismatch("", False, problem=f"`{predicate}` used a value: {self._unknown_used}")
         if raised is not None:
@@ -161,7 +165,7 @@ class _Guarded:
             run.refuse("the call's result was not seen")
         value = copy_of(getattr(real, name))
         if isinstance(real, ToolCall) and real.partial:
-            value = with_unknown_keys(value, f"/{name}", real.partial, self._refuse_left_out)
+            value = with_unknown_keys(value, f"/{name}", real.partial, run.misses)
         for pointer in real.degraded:
             steps = pointer.split("/")[1:]
             if steps[:1] == [name]:
@@ -170,9 +174,6 @@ class _Guarded:
 
     def _placeholder(self, pointer: str) -> _Placeholder:
         return _Placeholder(lambda: self._refuse_degraded(pointer))
-
-    def _refuse_left_out(self, pointer: str) -> NoReturn:
-        self._run.refuse(str(left_out_mismatch(pointer)))
 
     def _refuse_degraded(self, pointer: str) -> NoReturn:
         self._run.refuse(str(degraded_mismatch(pointer)))

@@ -45,6 +45,7 @@ class StubOwners:
             for thread in set(threading.enumerate()) - self._older_threads:
                 self._hand_on(stubs, thread)
         self._running = None
+        _bridge.clear_stubbed_caches()
 
     def _hand_on(self, stubs: Stubs, thread: Thread) -> None:
         code = getattr(thread, "_target", None) or type(thread)
