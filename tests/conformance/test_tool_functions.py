@@ -3,6 +3,7 @@
 import contextlib
 import datetime
 import uuid
+from importlib.metadata import version
 from typing import Annotated
 from unittest import mock
 
@@ -61,8 +62,9 @@ def test_arguments_are_those_that_the_function_got(agent_with, trace, file):
 
 @needs("validates")
 def test_an_alias_has_the_value_of_its_parameter(tool_driver, set_up, hb, trace):
-    if tool_driver.name.startswith("lang"):
-        pytest.skip("LangChain itself calls a function by the alias")
+    name = tool_driver.name
+    if name.startswith("lang") or (name == "mcp" and version("mcp") == "2.0.0"):
+        pytest.skip("the framework itself calls the function by the alias, and fails")
 
     def move(order_id: Annotated[int, pydantic.Field(alias="orderId")], note: str = "") -> str:
         """Move an order."""

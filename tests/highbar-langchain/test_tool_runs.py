@@ -347,8 +347,8 @@ def test_a_subclass_keeps_its_state_and_is_stubbed(hb, file, is_instrumented, is
     def ask():
         config = {"callbacks": [CallbackHandler(hb)]}
         if is_async:
-            return asyncio.run(refund.ainvoke({"order_id": "7"}, config))
-        return refund.invoke({"order_id": "7"}, config)
+            return asyncio.run(refund.ainvoke({"order_id": 7}, config))
+        return refund.invoke({"order_id": 7}, config)
 
     refund = Refund()
     if not is_instrumented:
