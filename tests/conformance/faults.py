@@ -139,5 +139,5 @@ def inject_fault(pytestconfig, monkeypatch):
 
 def pytest_exception_interact(call, report):
     """Tell a case that noticed from a crash, a broken fixture or an error in collection."""
-    if call.when == "call" and call.excinfo.errisinstance(AssertionError):
+    if call.when == "call" and call.excinfo.errisinstance((AssertionError, pytest.fail.Exception)):
         print(f"\n{NOTICED} {report.nodeid}")

@@ -25,11 +25,11 @@ def pytest_generate_tests(metafunc):
 
 @pytest.fixture
 def run_tool_suite(tmp_path):
-    def run(*options):
+    def run(*arguments):
         command = [sys.executable, "-m", "pytest", "-x", "-q", f"--basetemp={tmp_path / 'runs'}"]
         plugins = ["-p", "conformance.faults", "-p", "no:cacheprovider"]
         return subprocess.run(
-            [*command, *plugins, *options, *TOOL_SUITE],
+            [*command, *plugins, *arguments],
             cwd=ROOT,
             # The suite needs no other plugin, and loading them would take most of the time.
             env=environment(PYTEST_DISABLE_PLUGIN_AUTOLOAD=1, PYTEST_ADDOPTS=""),
@@ -42,11 +42,12 @@ def run_tool_suite(tmp_path):
 
 
 def test_suite_passes_with_no_fault(run_tool_suite, stack):
-    done = run_tool_suite(f"--stack={stack}")
+    done = run_tool_suite(f"--stack={stack}", *TOOL_SUITE)
     assert done.returncode == pytest.ExitCode.OK, done.stdout + done.stderr
 
 
 def test_suite_notices(run_tool_suite, fault):
-    done = run_tool_suite(f"--stack={fault.stack}", f"--fault={fault.name}")
+    cases = Path(__file__).with_name(fault.noticed_in)
+    done = run_tool_suite(f"--stack={fault.stack}", f"--fault={fault.name}", cases)
     assert done.returncode == pytest.ExitCode.TESTS_FAILED, done.stdout + done.stderr
     assert f"{NOTICED} tests/conformance/{fault.noticed_in}::" in done.stdout, done.stdout
