@@ -55,7 +55,8 @@ OLDEST = {
     "pytest": ["pytest==8.0.0", *PLUGINS, "pytest-forked", "uvicorn"],
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
-EVERYTHING = sorted(set(TEST_TOOLS).union(*LIBRARIES.values()))
+MODEL_CLIENTS = ["aiohttp", "boto3", "google-genai", "langchain-anthropic", "requests", "tenacity"]
+EVERYTHING = sorted(set(TEST_TOOLS).union(MODEL_CLIENTS, *LIBRARIES.values()))
 # Core and the plugin, which are tested on every Python and every system.
 CORE_STACKS = ["core", "pytest"]
 CORE_LIBRARIES = [*TEST_TOOLS, *LIBRARIES["core"], *PLUGINS, "psutil; sys_platform == 'win32'"]

@@ -7,8 +7,8 @@ from openai.types import chat as chat_types
 from openai.types.responses import Response, ResponseInputItemParam, ResponseOutputItem
 from pydantic import TypeAdapter
 
+from highbar._codecs.responses_items import INERT, KNOWN_CALLS
 from highbar_openai import Dispatcher
-from highbar_openai._items import INERT, KNOWN_CALLS
 from support.model_server import chat, chat_call, response, response_call
 
 ITEM, INPUT = TypeAdapter(ResponseOutputItem), TypeAdapter(ResponseInputItemParam)

@@ -4,6 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+from support.any_provider import any_provider
 from support.processes import environment, serve
 
 # A user's conftest. `ask` talks to the server at AGENT_PORT, or else calls the agent.
@@ -75,3 +76,13 @@ def live(tmp_path, monkeypatch):
 @pytest.fixture(params=["in process", "live"])
 def options(request, live):
     return [live()] if request.param == "live" else []
+
+
+@pytest.fixture
+def provider(monkeypatch):
+    """The real model, played on loopback. An inner run finds it in `MODEL`."""
+    with any_provider() as server:
+        monkeypatch.setenv("MODEL", server.url)
+        monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        monkeypatch.setenv("OPENAI_AGENTS_DISABLE_TRACING", "1")
+        yield server

@@ -5,8 +5,9 @@ import re
 
 import pytest
 
+from highbar.providers import Event
 from highbar_pytest._models import paths, recording, wire
-from highbar_pytest._models.exchange import Api, Event, ModelRequest, Reply
+from highbar_pytest._models.exchange import Api, ModelRequest, Reply
 from highbar_pytest._models.recorder import Recorder
 from highbar_pytest._models.recording import Entry, Recording, RecordingError
 from highbar_pytest._models.vary import NamedValues
@@ -79,7 +80,7 @@ def test_a_stream_keeps_its_events_and_shows_its_texts_whole():
     content = recording.dumps(Recording([Entry(request, Reply(events=events))]))
     for text in ("Grüße \\ud83d!", "one half", "two parts"):
         assert text in content.decode()
-    _, chunks = wire.write_reply(recording.loads(content).entries[0].reply)
+    chunks = wire.write_reply(Api.CHAT, recording.loads(content).entries[0].reply).chunks
     assert wire.read_reply(request, 200, b"".join(chunks)).events == events
 
 
@@ -87,7 +88,7 @@ def test_a_stream_keeps_its_events_and_shows_its_texts_whole():
 def test_an_odd_reply_is_kept_as_it_came(content):
     request = ModelRequest(Api.CHAT, {"stream": True})
     saved = recording.dumps(Recording([Entry(request, wire.read_reply(request, 200, content))]))
-    assert wire.write_reply(recording.loads(saved).entries[0].reply)[1] == [content]
+    assert wire.write_reply(Api.CHAT, recording.loads(saved).entries[0].reply).chunks == [content]
 
 
 def test_a_request_lists_only_what_is_new():

@@ -5,13 +5,13 @@ import pytest
 from support.model_server import chat, model_server
 
 
-def test_nothing_is_loaded_for_other_tests(run):
+def test_no_http_library_is_loaded_for_a_test(run):
     done = run("""
         import sys
         @pytest.fixture
         def scripted_model(): return "the user's own"
         def test_it(trace, scripted_model):
-            assert not {"highbar_pytest._models", "httpx", "httpx2"} & sys.modules.keys()
+            assert not {"aiohttp", "httpx", "httpx2", "urllib3"} & sys.modules.keys()
     """)
     assert done.code == 0, done.output
 

@@ -48,7 +48,9 @@ def test_a_step_is_fixed_when_it_is_queued():
     script, ids = Script(), [1]
     script.model.reply(call("refund", ids=ids), HTTPStatus.TOO_MANY_REQUESTS, "Bye")
     ids.append(2)
-    assert script.unused() == ["refund(ids=[1])", "HTTP 429", "'Bye'"]
+    assert script.unused() == [
+        "The script has steps left over after 0 model calls: refund(ids=[1]), HTTP 429, 'Bye'"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ from unittest import mock
 import pytest
 
 import highbar
+from highbar.providers import Event
 from highbar.testing import CannotVerify, call
-from highbar_pytest._models.exchange import Api, Event, ModelRequest, Reply
+from highbar_pytest._models.exchange import Api, ModelRequest, Reply
 from highbar_pytest._models.witness import witness
 from support.model_clients import CLIENTS, ask, openai_client
 from support.model_server import chat, chat_call
@@ -135,7 +136,7 @@ def test_a_scripted_failure_is_no_doubt(trace, scripted_model, tools, adapter_re
     trace.assert_not_called("refund")
 
 
-@pytest.mark.parametrize("api", Api)
+@pytest.mark.parametrize("api", [api for api in Api if api is not Api.OTHER])
 @pytest.mark.parametrize(
     "reply",
     [

@@ -1,6 +1,7 @@
 """Reading replies that a script never writes."""
 
-from highbar_pytest._models.exchange import Api, Event, Reply
+from highbar.providers import Event
+from highbar_pytest._models.exchange import Api, Reply
 from highbar_pytest._models.witness import read_reply
 from support.model_server import chat, chat_call, response, response_call
 
@@ -10,7 +11,13 @@ def read_stream(api, *events):
 
 
 def asked(facts):
-    return [(each["fn"], each.get("args", each.get("raw_args"))) for each in facts.requested]
+    return [
+        (each.name, each.raw_args if each.args is None else each.args) for each in facts.asked()
+    ]
+
+
+def tokens(facts):
+    return tuple(facts.usage[f"{kind}_tokens"] for kind in ("input", "output", "cache"))
 
 
 def chunk(index=0, id=None, **function):
@@ -42,14 +49,14 @@ def test_chat_pieces_are_joined_by_index_and_id():
         "[DONE]",
     )
     assert asked(facts) == [("first", {"n": 1}), ("second", {}), ("third", {})]
-    assert (facts.input_tokens, facts.output_tokens, facts.cache_tokens) == (9, 2, 4)
-    assert (facts.model, facts.error) == ("m", None)
+    assert tokens(facts) == (9, 2, 4)
+    assert (facts.usage["model"], facts.error) == ("m", None)
 
 
 def test_a_chat_stream_that_fails_keeps_what_was_asked():
     begun = chunk(0, "a", name="refund", arguments='{"n"')
     facts = read_stream(Api.CHAT, begun, {"error": {"message": "Overloaded"}})
-    assert (asked(facts), facts.error) == ([("refund", '{"n"')], "Overloaded")
+    assert (asked(facts), facts.error["message"]) == ([("refund", '{"n"')], "Overloaded")
     assert "ended before" in read_stream(Api.CHAT, begun).error
 
 
@@ -81,7 +88,8 @@ def test_a_responses_stream_keeps_items_that_its_last_event_lacks():
         {"type": "response.output_item.added", "output_index": 1, "item": response_call("cut", "")},
         {"type": "response.failed", "response": response() | {"error": {"message": "Overloaded"}}},
     )
-    assert (asked(facts), facts.error) == ([("whole", {}), ("cut", "[cut short]")], "Overloaded")
+    assert asked(facts) == [("whole", {}), ("cut", "[cut short]")]
+    assert facts.error["message"] == "Overloaded"
 
 
 def test_a_messages_stream_with_cached_tokens_and_a_server_tool():
@@ -96,5 +104,5 @@ def test_a_messages_stream_with_cached_tokens_and_a_server_tool():
     end = {"type": "message_delta", "usage": {"input_tokens": None, "output_tokens": 5}}
     facts = read_stream(Api.MESSAGES, *events, {"type": "ping"}, end)
     assert (asked(facts), facts.error) == ([("tool_use", {"n": 1})], None)
-    assert (facts.input_tokens, facts.output_tokens, facts.cache_tokens) == (321, 5, 20)
+    assert tokens(facts) == (321, 5, 20)
     assert "ended before" in read_stream(Api.MESSAGES, *events).error

@@ -6,7 +6,7 @@ import pytest
 
 from highbar._frameworks import INJECTED, INTERRUPTS
 from highbar.adapter import ToolSpec, register_framework
-from highbar.providers import ProviderItems, record_provider_call
+from highbar.providers import CODECS, ProviderCalls, record_provider_call
 
 
 @pytest.fixture(autouse=True)
@@ -92,12 +92,14 @@ def test_a_call_that_the_provider_ran(hb, file, outcome, expected):
 
 
 def test_a_provider_call_can_end_in_a_later_reply(hb, file):
-    items = ProviderItems(hb)
-    items.begin("search", '{"query": "refunds"}', call_id="c1", namespace="docs")
-    assert items.end("c1", status=None)
-    assert items.end("c1", result='{"hits": 2}')
-    assert not items.end("c1", status="failed")
-    assert not items.end("never begun")
+    calls, read = ProviderCalls(hb), CODECS["messages"].read_reply
+    use = {"type": "mcp_tool_use", "id": "c1", "name": "search", "server_name": "docs"}
+    result = {"type": "mcp_tool_result", "tool_use_id": "c1", "content": '{"hits": 2}'}
+    calls.record(read({"content": [use | {"input": {"query": "refunds"}}]}))
+    calls.record(read({"content": [result]}))
+    assert not file.records("gap")
+    calls.record(read({"content": [result]}))
+    assert "without its call" in file.records("gap")[0]["reason"]
     unfinished, ended = file.records("tool")
     assert (unfinished["unfinished"], unfinished["id"]) == (True, ended["id"])
     assert (ended["namespace"], ended["args"]) == ("docs", {"query": "refunds"})

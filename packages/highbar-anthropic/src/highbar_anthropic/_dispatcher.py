@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from highbar import Highbar
 from highbar.adapter import check_highbar, guard
-from highbar.providers import Toolbox
+from highbar.providers import CODECS, ProviderCalls, Toolbox, ToolRequest, anthropic_provider_tools
 
-from ._messages import field, kind_of, provider_tool_names, read_usage
-from ._provider_calls import ProviderCalls
-from ._requests import ToolUse
+from ._fields import field
 
 Function = Callable[..., Any]
 
 # The tools that have a type of their own and no schema, and that the host runs.
-_HOST_TOOLS = {"bash", "computer", "memory", "text_editor", "wait"}
-_CUT_SHORT = {"max_tokens", "model_context_window_exceeded", "server_timeout"}
+_HOST_TOOLS = r"(bash|computer|memory|text_editor|wait)(_\d{8})?"
 
 
 class Dispatcher:
@@ -55,7 +53,7 @@ class Dispatcher:
         if schemas is not None and not isinstance(schemas, (str, Mapping)):
             schemas = list(schemas)
             for schema in schemas:
-                self._provider_tools += provider_tool_names(schema)
+                self._provider_tools += anthropic_provider_tools(schema)
             schemas = [_as_ordinary_tool(schema) for schema in schemas]
         self._toolbox = Toolbox(hb, tools, schemas=schemas, on_error=on_error, is_error=is_error)
 
@@ -95,24 +93,26 @@ class Dispatcher:
             self._record_calls_not_run(response, not_run)
         return _as_messages(results)
 
-    def _read_and_record(self, response: Any) -> list[ToolUse]:
+    def _read_and_record(self, response: Any) -> list[ToolRequest]:
         """Record the model's call and the provider's, and return the requests to answer."""
         blocks = _blocks_of(response)
-        to_run, dropped = _sort_requests(response, blocks)
+        has_blocks = isinstance(field(response, "content"), (list, tuple))
+        reply = CODECS["messages"].read_reply(response if has_blocks else {"content": blocks})
         if _is_whole(response) and self._provider_tools:
             # Declaring a tool promises that all its calls are seen, which needs whole messages.
             self._hb.declare(*self._provider_tools)
         if self._hb.active:
             with guard("record a model's response", on_failure=self._hb.record_gap):
                 if _is_whole(response):
-                    requested = [self._toolbox.as_requested(each) for each in dropped + to_run]
-                    self._hb.record_llm(**read_usage(response), requested=requested)
-                self._provider_calls.record(blocks)
-                self._provider_calls.mark_unfinished(blocks)
-        self._record_calls_not_run(response, dropped)
-        return to_run
+                    requested = map(self._toolbox.as_requested, reply.stopped + reply.requests)
+                    self._hb.record_llm(**reply.usage or {}, requested=requested)
+                if reply.listed_tools:
+                    self._hb.declare(*reply.listed_tools)
+                self._provider_calls.record(reply)
+        self._record_calls_not_run(response, reply.stopped)
+        return reply.requests
 
-    def _record_calls_not_run(self, response: Any, not_run: list[ToolUse]) -> None:
+    def _record_calls_not_run(self, response: Any, not_run: list[ToolRequest]) -> None:
         """Write an `llm` record for the requests that would otherwise be in no record at all."""
         if not_run and not _is_whole(response):
             with guard("record what a model asked for", on_failure=self._hb.record_gap):
@@ -120,7 +120,7 @@ class Dispatcher:
 
 
 def _as_ordinary_tool(schema: Mapping[str, Any]) -> Mapping[str, Any]:
-    if kind_of(schema) in _HOST_TOOLS:
+    if re.fullmatch(_HOST_TOOLS, field(schema, "type") or ""):
         return {"name": schema["name"], "input_schema": {}}
     return schema
 
@@ -143,27 +143,6 @@ def _blocks_of(response: Any) -> list[Any]:
             "its content. For a stream, pass `stream.get_final_message()`"
         )
     return list(blocks)
-
-
-def _sort_requests(response: Any, blocks: list[Any]) -> tuple[list[ToolUse], list[ToolUse]]:
-    """Return the requests to answer, and those that a refusal has voided."""
-    to_run: list[ToolUse] = []
-    dropped: list[ToolUse] = []
-    # With this field, the API has taken an unfinished block out of the content.
-    has_only_whole_blocks = field(response, "incomplete_content") is not None
-    for block in blocks:
-        if field(block, "type") == "tool_use":
-            to_run.append(ToolUse(block))
-        elif field(block, "type") == "fallback" and has_only_whole_blocks:
-            dropped, to_run = dropped + to_run, []  # another model has taken over
-
-    stop_reason = field(response, "stop_reason")
-    if stop_reason == "refusal":
-        return [], dropped + to_run
-    ends_in_request = to_run and field(blocks[-1], "type") == "tool_use"
-    if stop_reason in _CUT_SHORT and ends_in_request and not has_only_whole_blocks:
-        to_run[-1].problem = "the arguments were cut short"  # what is left of them looks whole
-    return to_run, dropped
 
 
 def _as_messages(results: list[dict[str, Any]]) -> list[dict[str, Any]]:

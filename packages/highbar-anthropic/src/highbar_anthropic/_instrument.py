@@ -8,10 +8,10 @@ from typing import Any
 
 from highbar import Highbar
 from highbar.adapter import Integration, Interceptor, guard
+from highbar.providers import ProviderCalls
 
 from . import _tool_run
 from ._model_call import ModelCall
-from ._provider_calls import ProviderCalls
 from ._tools import describe_all
 
 Method = Callable[..., Any]
@@ -76,6 +76,7 @@ def _request(
             call.end(error=error)
             raise
         _take_reply(interceptor, call, reply, call.follow)
+        stack.callback(call.leave, reply)
         yield reply
 
 
@@ -91,6 +92,7 @@ async def _arequest(
             call.end(error=error)
             raise
         _take_reply(interceptor, call, reply, call.afollow)
+        stack.callback(call.leave, reply)
         yield reply
 
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import AsyncIterator, Iterator, Mapping
+from asyncio import CancelledError
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from highbar import Highbar
 from highbar.adapter import guard
+from highbar.providers import CODECS, ModelReply, ProviderCalls
 
-from ._messages import field, read_usage
-from ._provider_calls import ProviderCalls
+from ._fields import field
 
+_read_reply = CODECS["messages"].read_reply
 _CUT_SHORT = "The stream ended before its message did"
 
 
@@ -20,7 +22,8 @@ class ModelCall:
         self._hb = hb
         self._provider_calls = provider_calls
         self._started = time.monotonic()
-        self._blocks_recorded = 0
+        self._calls_recorded = 0
+        self._types_recorded = 0
         self._has_ended = False
 
     def end(self, message: Any = None, error: object = None) -> None:
@@ -29,15 +32,24 @@ class ModelCall:
             return
         self._has_ended = True
         with guard("record a model's response", on_failure=self._hb.record_gap):
-            blocks = field(message, "content") or []
+            reply = _read_reply(message or {"content": []})
+            usage = reply.usage or {}
+            if error is not None:
+                usage["output_tokens"] = None  # it counts only the start
             self._hb.record_llm(
-                **read_usage(message),
+                **usage,
                 latency_ms=(time.monotonic() - self._started) * 1000,
                 error=error,
-                requested=[self._requested(each) for each in blocks if each.type == "tool_use"],
+                requested=[request.as_requested() for request in reply.asked()],
             )
-            self._record_new_blocks(blocks)
-            self._provider_calls.mark_unfinished(blocks)
+            self._record_new_parts(reply)
+            self._provider_calls.mark_unfinished(reply)
+
+    def leave(self, reply: Any) -> None:
+        """Record a stream that the host has stopped reading."""
+        if not self._has_ended:
+            with guard("record a model's response", on_failure=self._hb.record_gap):
+                self.end(_message_so_far(reply), CancelledError())
 
     def follow(self, stream: Any, events: Iterator[Any]) -> Iterator[Any]:
         try:
@@ -72,18 +84,18 @@ class ModelCall:
         elif kind == "content_block_stop" and self._hb.active:
             # At once, since the host may stop reading before the message ends.
             with guard("record a model's response", on_failure=self._hb.record_gap):
-                self._record_new_blocks(stream.current_message_snapshot.content)
+                self._record_new_parts(_read_reply({"content": _message_so_far(stream).content}))
 
-    def _record_new_blocks(self, blocks: list[Any]) -> None:
-        new_blocks = blocks[self._blocks_recorded :]
-        self._blocks_recorded = len(blocks)
-        self._provider_calls.record(new_blocks)
-
-    def _requested(self, block: Any) -> dict[str, Any]:
-        namespace = field(block, "toolset_name")
-        args = block.input
-        key = "args" if isinstance(args, Mapping) else "raw_args"
-        return {"fn": block.name, "namespace": namespace, key: args, "call_id": block.id}
+    def _record_new_parts(self, so_far: ModelReply) -> None:
+        calls, types = so_far.provider_calls, so_far.unknown_types
+        new = ModelReply(
+            provider_calls=calls[self._calls_recorded :],
+            unknown_types=types[self._types_recorded :],
+        )
+        self._calls_recorded, self._types_recorded = len(calls), len(types)
+        if so_far.listed_tools:
+            self._hb.declare(*so_far.listed_tools)
+        self._provider_calls.record_part(new)
 
 
 def _message_so_far(stream: Any) -> Any:

@@ -11,9 +11,8 @@ import pydantic
 
 from highbar import Call
 from highbar.adapter import Interceptor, ToolSpec, guard
-from highbar.providers import describe_error
+from highbar.providers import ToolUse, describe_error
 
-from ._requests import ToolUse
 from ._tools import describe, describe_member, read_block
 
 Method = Callable[..., Any]

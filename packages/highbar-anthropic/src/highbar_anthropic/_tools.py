@@ -6,11 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from highbar.adapter import Interceptor, Outcome, ToolSpec
-from highbar.providers import read_definition
-
-from ._messages import provider_tool_names
-from ._provider_calls import read_content
-from ._requests import ToolUse
+from highbar.providers import ToolUse, anthropic_provider_tools, read_content, read_definition
 
 
 def describe_all(interceptor: Interceptor, tools: Iterable[Any]) -> list[ToolSpec]:
@@ -18,7 +14,7 @@ def describe_all(interceptor: Interceptor, tools: Iterable[Any]) -> list[ToolSpe
     specs: list[ToolSpec] = []
     for tool in tools:
         if isinstance(tool, Mapping):
-            specs += map(ToolSpec, provider_tool_names(tool))
+            specs += map(ToolSpec, anthropic_provider_tools(tool))
         elif hasattr(tool, "toolset_name"):
             options = getattr(tool, "_toolset_options", None)
             members = options.registry.names if options is not None else ()

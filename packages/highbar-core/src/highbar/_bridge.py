@@ -21,8 +21,8 @@ from ._recording.destination import (
 from ._recording.events import record_model_call
 from ._recording.file import Declared, all_writers, open_for_reading, writer_for
 from ._recording.jobs import Job, current_job_id
-from ._recording.lines import NOTHING, flag, next_number, timestamp
-from ._recording.scope import SCOPE, ResumableScope
+from ._recording.lines import NOTHING, flag, join, next_number, text_field, timestamp
+from ._recording.scope import SCOPE, ResumableScope, innermost_call
 from ._recording.secrets import quoted_since
 from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
@@ -135,11 +135,21 @@ def start_file(path: str) -> None:
 
 
 def record_witnessed(
-    path: str, facts: dict[str, Any], error: Any, requested: list[Mapping[str, Any]], scripted: bool
+    path: str,
+    facts: dict[str, Any],
+    error: Any,
+    requested: list[Mapping[str, Any]],
+    flags: dict[str, bool],
+    stream_id: str | None,
 ) -> None:
     """Record a model call that the test runner saw, in the turn of the running code."""
     encoder = strictest_encoder(str(request.get("fn")) for request in requested)
-    marks = flag("scripted") if scripted else NOTHING
+    scope = SCOPE.get()
+    is_outside = flags["live"] and scope.turn is None and innermost_call(scope) is None
+    marks = join(
+        *(flag(name) for name, is_set in (flags | {"outside": is_outside}).items() if is_set),
+        text_field("stream_id", stream_id) if stream_id else NOTHING,
+    )
     record_model_call(writer_for(path), encoder, facts, error, requested, None, "witnessed", marks)
 
 

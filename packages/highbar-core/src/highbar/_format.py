@@ -128,6 +128,9 @@ FIELDS: dict[str, Content] = {
     "latency_ms": Content.NUMBER,
     "cancelled": Content.NUMBER,
     "scripted": Content.NUMBER,
+    "live": Content.NUMBER,
+    "outside": Content.NUMBER,
+    "stream_id": Content.OWN_TEXT,
     "requested": Content.LIST_OF_FIELDS,
     # Only from a reader of a folder
     "source_file": Content.NAME,
@@ -179,7 +182,7 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
     ),
     "witnessed": (
         *("model", "input_tokens", "output_tokens", "cache_tokens"),
-        *("error", "requested", "scripted", "id"),
+        *("error", "requested", "scripted", "live", "outside", "unfinished", "stream_id", "id"),
     ),
     "withdrawn": ("fn", "call_id", "id"),
     "handoff": ("id", "name", "parent_id"),

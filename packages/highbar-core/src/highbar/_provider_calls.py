@@ -1,45 +1,104 @@
-"""Built-in tools, which the provider runs or leaves to the caller: reading and recording them."""
+"""Recording the tools that the provider ran, such as a web search."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Hashable
 from typing import Any
 
 from ._call import Call
 from ._client import Highbar, report_call
+from ._codecs.reply import RUNNING, ModelReply, ProviderCall
+from ._dispatch.request import ToolRequest
 from ._encoding.json_text import structured
 from ._guard import guard
 from ._recording.call_state import NOT_GIVEN
 
-FAILURE_WITHOUT_REASON = "The provider reports a failure"
-
-_OUTCOME_KEYS = ("error", "output", "outputs", "result", "results", "status")
-_ORIGIN_KEYS = ("caller", "created_by", "execution", "fingerprint")
-_NOT_ARGUMENTS = ("call_id", "id", "name", "type", *_ORIGIN_KEYS, *_OUTCOME_KEYS)
+_MAX_AWAITED_RESULTS = 1000
 
 
-def read_item(item: Mapping[str, Any]) -> tuple[str, Any, Any]:
-    """Return the name, arguments and id of a call, whatever its type.
-
-    The arguments are an object, or the text that the model wrote.
+class ProviderCalls:
+    """Records the provider's calls in replies. A result may come in a later reply than its call.
 
     Args:
-        item: One item of a Responses `output`, as a dict.
+        hb: What records them.
     """
-    args = _arguments_of(item)
-    if isinstance(args, dict):  # the client fills in every absent field as None
-        args = {key: value for key, value in args.items() if value is not None}
-    name = item.get("name") or item["type"].removesuffix("_call")
-    return str(name), args, item.get("call_id") or item.get("id")
+
+    def __init__(self, hb: Highbar) -> None:
+        self._hb = hb
+        self._lock = threading.Lock()
+        #: The latest calls that came without their result. The value is None if the call has
+        #: ended all the same.
+        self._awaited: dict[Hashable, Call | None] = {}
+
+    def record(self, reply: ModelReply) -> None:
+        """Record a reply's calls, and a gap for each part that may be one.
+
+        Args:
+            reply: As a codec has read it.
+        """
+        self.record_part(reply)
+        self.mark_unfinished(reply)
+
+    def record_part(self, part: ModelReply) -> None:
+        """Do the same for the newest part of a stream, but leave its running calls open.
+
+        Args:
+            part: As a codec has read it.
+        """
+        for found in part.provider_calls:
+            if found.request is None:
+                self._end(found)
+            else:
+                self._begin(found, found.request)
+        for kind in dict.fromkeys(part.unknown_types):
+            self._hb.record_gap(
+                f"a reply has a part of the unknown type {kind!r}, which may be a tool's run."
+                " Upgrade highbar-core"
+            )
+
+    def mark_unfinished(self, reply: ModelReply) -> None:
+        """Record the calls to which their own reply gave no result. A later one may end them.
+
+        Args:
+            reply: The whole reply, once its stream has ended.
+        """
+        for found in reply.provider_calls:
+            call = self._awaited.get(found.key)
+            if found.status == RUNNING and call is not None:
+                call.abandon()
+
+    def _begin(self, found: ProviderCall, request: ToolRequest) -> None:
+        call = report_call(
+            self._hb,
+            *(request.name, request.args, request.call_id, request.raw_args, request.namespace),
+            join=False,
+        )
+        if found.status != RUNNING:
+            _end_call(call, found.status, found.result, found.error)
+        if found.key is not None:
+            with self._lock:
+                self._awaited[found.key] = None if _has_ended(found) else call
+                if len(self._awaited) > _MAX_AWAITED_RESULTS:
+                    del self._awaited[next(iter(self._awaited))]
+
+    def _end(self, found: ProviderCall) -> None:
+        with self._lock:
+            is_awaited, call = found.key in self._awaited, self._awaited.get(found.key)
+            if _has_ended(found):
+                self._awaited.pop(found.key, None)
+        if call is not None:
+            if _has_ended(found):
+                _end_call(call, found.status, found.result, found.error)
+        elif not is_awaited or found.error or found.status == "failed":
+            self._hb.record_gap(
+                f"a reply has a {found.kind!r} without its call, so a tool's run is not recorded."
+                " Let one dispatcher or runner see every whole reply"
+            )
 
 
-def _arguments_of(item: Mapping[str, Any]) -> Any:
-    if item.get("arguments") is not None:
-        return item["arguments"]
-    for key in ("action", "operation"):
-        if isinstance(item.get(key), dict):
-            return item[key]
-    return {key: value for key, value in item.items() if key not in _NOT_ARGUMENTS}
+def _has_ended(found: ProviderCall) -> bool:
+    return bool(found.error) or found.status in ("completed", "failed")
 
 
 def record_provider_call(
@@ -69,33 +128,21 @@ def record_provider_call(
         error: Its error, which makes it a failure whatever the status.
     """
     with guard("record a call that the provider ran", on_failure=hb.record_gap):
-        call = begin_provider_call(hb, name, args, call_id, raw_args)
-        end_provider_call(call, status, result, error)
+        args = structured(args)
+        if isinstance(args, (str, list, int, float)):
+            args, raw_args = None, args
+        call = report_call(hb, name, args, call_id, raw_args, None, join=False)
+        _end_call(call, status, result, error)
         return call
     return None
 
 
-def begin_provider_call(
-    hb: Highbar,
-    name: str,
-    args: Any,
-    call_id: str | None,
-    raw_args: Any,
-    namespace: str | None = None,
-) -> Call:
-    args = structured(args)
-    if isinstance(args, (str, list, int, float)):
-        raw_args = args
-        args = None
-    return report_call(hb, name, args, call_id, raw_args, namespace, join=False)
-
-
-def end_provider_call(call: Call, status: str | None, result: Any, error: Any) -> None:
+def _end_call(call: Call, status: str | None, result: Any, error: Any) -> None:
     call.result = structured(result)
     if isinstance(error, BaseException) or error:
         call.end(error=error)
     elif status == "failed":
-        call.end(error=FAILURE_WITHOUT_REASON)
+        call.end(error="The provider reports a failure")
     elif status == "completed":
         call.end()
     else:

@@ -9,17 +9,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-from highbar.providers import read_item, structured
+from highbar.providers import NO_TOOL_TYPES, read_item, structured
 
 Block = dict[str, Any]
 
 _IMAGE_CALL = "image_generation_call"
 # The types that are neither a run nor a request.
-_NO_TOOL = {
-    *("text", "text-plain", "refusal", "citation", "citations_content", "json", "guard_content"),
-    *("reasoning", "reasoning_content", "reasoning_deadline", "thinking", "redacted_thinking"),
-    *("image", "image_url", "audio", "video", "media", "file", "document", "container_upload"),
-    *("compaction", "current_time_reminder", "fallback", "cache_point", "reference"),
+_NO_TOOL = NO_TOOL_TYPES | {
+    *("text-plain", "refusal", "citation", "citations_content", "json", "guard_content"),
+    *("image", "image_url", "audio", "video", "media", "file", "document"),
+    *("reasoning_content", "cache_point", "reference"),
 }
 # The types that the user's own code runs, unless their output is in the message too.
 _REQUESTS = {

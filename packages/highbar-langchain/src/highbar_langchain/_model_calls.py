@@ -9,14 +9,14 @@ from langchain_core.messages import AIMessage
 from langchain_core.outputs import LLMResult
 
 from highbar.adapter import ToolSpec, guard
-from highbar.providers import withdraw_request
+from highbar.providers import ModelReply, ProviderCalls, withdraw_request
 
 from ._blocks import SortedBlocks, as_request, sort_blocks
 from ._namespaces import add_namespaces
 from ._open_runs import ModelRun
 from ._provider_calls import record_provider_blocks
 from ._registry import ToolRegistry
-from ._usage import token_counts
+from ._usage import read_anthropics_usage, token_counts
 
 
 def record_model_call(
@@ -55,6 +55,8 @@ def record_model_call(
             _record_invalid_call(registry, request)
     with guard("record the tools that the provider ran", on_failure=hb.record_gap):
         record_provider_blocks(hb, blocks)
+        counted = [c for c in read_anthropics_usage(messages).provider_calls if c.key is None]
+        ProviderCalls(hb).record(ModelReply(provider_calls=counted))
 
 
 def ai_messages(response: LLMResult | None) -> list[AIMessage]:

@@ -8,6 +8,8 @@ from langchain_core.messages import AIMessage
 from langchain_core.messages.ai import UsageMetadata, add_usage
 from langchain_core.outputs import LLMResult
 
+from highbar.providers import CODECS, ModelReply
+
 
 class StreamFacts:
     """LangChain joins the chunks' model names and adds up their tokens, even where they repeat."""
@@ -34,10 +36,35 @@ class StreamFacts:
             self.usage = add_usage(self.usage, usage)
 
 
+def is_cached(messages: list[AIMessage]) -> bool:
+    """This mark is all that tells a reply from LangChain's cache."""
+    return any(dict(each.usage_metadata or {}).get("total_cost") == 0 for each in messages)
+
+
+def read_anthropics_usage(messages: list[AIMessage]) -> ModelReply:
+    """LangChain's totals leave out a compaction, and its blocks a search that was only counted."""
+    for message in messages:
+        usage = message.response_metadata.get("usage")
+        if usage and message.response_metadata.get("model_provider") == "anthropic":
+            # The standard blocks, since `content` has Anthropic's own only in one output version.
+            blocks = [
+                {"type": "server_tool_use", "id": block["id"], "name": block["name"]}
+                for block in message.content_blocks
+                if block["type"] == "server_tool_call"
+            ]
+            return CODECS["messages"].read_reply({"usage": usage, "content": blocks})
+    return ModelReply()
+
+
 def token_counts(
     messages: list[AIMessage], response: LLMResult | None, stream: StreamFacts
 ) -> dict[str, Any]:
     """Return the token keywords for `hb.record_llm`."""
+    if is_cached(messages):
+        return {"input_tokens": 0, "output_tokens": 0, "cache_tokens": 0}
+    anthropics = read_anthropics_usage(messages).usage
+    if anthropics and anthropics["input_tokens"] is not None:
+        return {name: count for name, count in anthropics.items() if name != "model"}
     if stream.usage and stream.chunks_with_input_tokens > 1:  # they are running totals
         return _counts_in(stream.usage)
     for message in messages:

@@ -9,12 +9,11 @@ from typing import Any
 
 from agents import ApplyPatchTool, LocalShellTool, ShellTool
 
-from highbar.adapter import Interceptor, guard
-from highbar.providers import read_item, withdraw_request
+from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar.providers import CODECS, ProviderCalls, read_item, withdraw_request
 
 from ._builtin_tools import read_builtin_call
 from ._calls import as_dict, name_timeout, variables_of
-from ._provider_calls import record_provider_items
 from ._tools import describe_all, read_arguments
 
 # What the run loop's function for one attempt has of the request.
@@ -126,13 +125,16 @@ class _ModelCall:
             output = getattr(response, "output", None) or self._streamed_items
             requests, others = self._sort([as_dict(item) for item in output])
             usage = getattr(response, "usage", None)
-            details = getattr(usage, "input_tokens_details", None)
+            if not (getattr(usage, "input_tokens", 0) or getattr(usage, "output_tokens", 0)):
+                usage = None  # the SDK gives 0 for what a provider leaves out
             name = getattr(self._model, "model", None)
+            model = name if isinstance(name, str) else None
+            reply = CODECS["responses"].read_reply(
+                {"model": model, "usage": usage, "output": others}
+            )
+            requests += [request.as_requested() for request in reply.asked()]
             hb.record_llm(
-                model=name if isinstance(name, str) else None,
-                input_tokens=getattr(usage, "input_tokens", None),
-                output_tokens=getattr(usage, "output_tokens", None),
-                cache_tokens=getattr(details, "cached_tokens", None),
+                **reply.usage or {},
                 latency_ms=(monotonic() - self._started) * 1000,
                 error=error,
                 requested=requests,
@@ -140,7 +142,11 @@ class _ModelCall:
             for request in requests:
                 if self._is_structured_output(request["fn"]):
                     withdraw_request(hb, request["fn"], request["call_id"])
-            record_provider_items(self._interceptor, others, self._name_of({"type": "shell_call"}))
+            interceptor = self._interceptor
+            if reply.listed_tools:
+                interceptor.declare(*map(ToolSpec, reply.listed_tools))
+            # An output may come in a later response than its call.
+            interceptor.describe(interceptor, lambda: ProviderCalls(hb)).record(reply)
 
     def _sort(self, items: list[dict[str, Any]]) -> tuple[list[Any], list[Any]]:
         """Return what the SDK is asked to run, and the other items."""
@@ -149,7 +155,9 @@ class _ModelCall:
         requests, others = [], []
         for item in items:
             kind = item.get("type")
-            if kind not in _REQUESTS or (kind == "shell_call" and is_shell_hosted):
+            if kind == "shell_call" and is_shell_hosted:
+                others.append(item | {"name": shell.name, "execution": "server"})
+            elif kind not in _REQUESTS:
                 others.append(item)
             else:
                 requests.append(self._read_request(item))

@@ -10,10 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from highbar import Highbar
 from highbar.adapter import Interceptor, ToolSpec, guard
-from highbar.providers import read_definition, result_reader
-
-from ._names import declared_name
-from ._requests import OpenAIRequest
+from highbar.providers import ToolRequest, declared_name, read_definition, result_reader
 
 F = TypeVar("F", bound=Callable[..., Any])
 Function = Callable[..., Any]
@@ -121,5 +118,5 @@ def _read_tool(
     spec = spec or ToolSpec.from_schema(name, None)
     if isinstance(arguments, dict):
         return spec, arguments
-    request = OpenAIRequest("chat", name, arguments, free_text=spec.free_text)
+    request = ToolRequest(name, arguments, free_text=spec.free_text)
     return spec, request.raw_args if request.args is None else request.args

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from asyncio import CancelledError
+from collections.abc import Callable
+from contextlib import ExitStack
 from time import perf_counter
+from traceback import walk_tb
 from typing import Any
 
 from pydantic import ValidationError
@@ -16,6 +19,7 @@ from highbar.adapter import Interceptor, ToolSpec, guard
 from highbar.providers import withdraw_request
 
 from ._arguments import Described
+from ._fallbacks import Attempts
 from ._provider_calls import record_provider_parts
 from ._tools import describe_tool
 
@@ -23,13 +27,15 @@ from ._tools import describe_tool
 class RunRecorder(AbstractCapability[Any]):
     """One is made for each run, whose model calls come one after another."""
 
-    def __init__(self, interceptor: Interceptor) -> None:
+    def __init__(self, interceptor: Interceptor, patch: Callable[..., None]) -> None:
         self._interceptor = interceptor
+        self._patch = patch
         self._hb = interceptor.hb
         self._tools: dict[str, Described] = {}
         self._output_tools: set[str] = set()
         self._awaiting_result: dict[str, Call] = {}
         self._model: Any = None
+        self._attempts: Attempts | None = None
         #: The context of the model call that is not recorded yet.
         self._open: RunContext[Any] | None = None
         self._started_at = 0.0
@@ -58,11 +64,31 @@ class RunRecorder(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: Any, handler: Any
     ) -> Any:
         # A stream that fails is only cancelled here. Its error reaches `end_open_request` later.
-        try:
-            return await handler(request_context)
-        except Exception as error:
-            self.end_open_request(error)
-            raise
+        with ExitStack() as stack:
+            with guard("follow a fallback model", on_failure=self._hb.record_gap):
+                self._attempts = Attempts(request_context.model, self._record_rejected)
+                stack.enter_context(self._attempts.followed(self._patch))
+            try:
+                return await handler(request_context)
+            except Exception as error:
+                if self._attempts is not None and self._open is not None:
+                    self._attempts.reject_latest()
+                self.end_open_request(error)
+                raise
+
+    def _record_rejected(self, response: ModelResponse) -> None:
+        with guard("record a model's response", on_failure=self._hb.record_gap):
+            self._record_response(response, None)
+
+    def end_run(self, error: BaseException | None) -> None:
+        """An error that ends a run in mid-stream may be that of the app's own reading code."""
+        ctx = self._open
+        is_streaming = (
+            ctx is not None and next(reversed(ctx.messages), None) is not self._last_message
+        )
+        if isinstance(error, Exception) and is_streaming and not _is_from_a_model(error):
+            error = None
+        self.end_open_request(error)
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
@@ -127,6 +153,8 @@ class RunRecorder(AbstractCapability[Any]):
                 "output_tokens": usage.output_tokens,
                 "cache_tokens": usage.cache_read_tokens,
             }
+        if error is not None:
+            tokens.pop("output_tokens", None)  # it counts only what had come
         self._hb.record_llm(
             model=response.model_name,
             provider=response.provider_name,
@@ -152,3 +180,11 @@ class RunRecorder(AbstractCapability[Any]):
             call.end(error=f"ValidationError: {'; '.join(problems)}")
         else:
             call.end(error=error)
+
+
+def _is_from_a_model(error: BaseException) -> bool:
+    """Every model's stream is read by a method of this name."""
+    frames = [frame.f_code.co_name for frame, _ in walk_tb(error.__traceback__)]
+    inner = [*getattr(error, "exceptions", ()), *filter(None, [error.__cause__])]
+    is_pydantic_ais = type(error).__module__.startswith("pydantic_ai")
+    return "_get_event_iterator" in frames or is_pydantic_ais or any(map(_is_from_a_model, inner))

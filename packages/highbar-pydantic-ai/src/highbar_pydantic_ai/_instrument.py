@@ -44,17 +44,17 @@ async def _iter(
         with guard("follow an agent's run", on_failure=interceptor.hb.record_gap):
             output_type = kwargs.get("output_type") or agent.output_type
             interceptor.declare(*output_functions(interceptor, output_type))
-            recorder = RunRecorder(interceptor)
+            recorder = RunRecorder(interceptor, _INTEGRATION.patch)
             kwargs["capabilities"] = [*(kwargs.get("capabilities") or ()), recorder]
     try:
         async with original(agent, *args, **kwargs) as agent_run:
             yield agent_run
     except BaseException as error:
         if recorder is not None:
-            recorder.end_open_request(error)
+            recorder.end_run(error)
         raise
     if recorder is not None:
-        recorder.end_open_request(None)
+        recorder.end_run(None)
 
 
 def _execute(interceptor: Interceptor, original: Any, /, *args: Any, **kwargs: Any) -> Any:

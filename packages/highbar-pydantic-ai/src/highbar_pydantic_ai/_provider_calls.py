@@ -33,6 +33,12 @@ def record_provider_parts(hb: Highbar, response: ModelResponse, awaiting: dict[s
         call = record_provider_call(hb, name, args, call_id=part.tool_call_id, **outcome)
         if call is not None and outcome["status"] is None:
             awaiting[part.tool_call_id] = call
+    # Anthropic can count a search, and leave it out of the content.
+    parts = [p for p in response.parts if isinstance(p, NativeToolCallPart | NativeToolReturnPart)]
+    searches = {part.tool_call_id for part in parts if part.tool_name == "web_search"}
+    if "anthropic" in str(response.provider_name):
+        for _ in range(response.usage.details.get("web_search_requests", 0) - len(searches)):
+            record_provider_call(hb, "web_search", None, raw_args="", status=None)
 
 
 def _outcome(part: NativeToolReturnPart) -> dict[str, Any]:
@@ -40,6 +46,8 @@ def _outcome(part: NativeToolReturnPart) -> dict[str, Any]:
     content: dict[str, Any] = part.content if isinstance(part.content, dict) else {}
     error = content.get("error") or content.get("error_code")
     has_failed = content.get("is_error") or content.get("status") == "failed"
+    if not error and content.get("return_code"):
+        error = f"The code exited with {content['return_code']}"
     if not error and (has_failed or part.outcome != "success"):
         error = "The provider reports a failure"
     if not error and content.get("status") in _UNFINISHED:

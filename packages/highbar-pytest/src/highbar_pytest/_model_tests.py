@@ -1,4 +1,4 @@
-"""Tests that use `replay` or `scripted_model`: when model calls are intercepted, and the checks."""
+"""When a test's model calls are intercepted or witnessed, and the checks at its end."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from ._models.intercept import Interceptor
     from ._models.script import ScriptedModel
     from ._models.source import Source
+    from ._models.vary import NamedValues
 
 __tracebackhide__ = True
 
@@ -29,6 +30,7 @@ class _ModelTest:
     #: Whether user code runs after the body, and so may still call the model.
     has_teardown: bool
     scripted_model: ScriptedModel | None = None
+    named: NamedValues | None = None
     has_finalizer: bool = False
     is_passing: bool = True
     has_failed: bool = False
@@ -79,17 +81,23 @@ class ModelTests:
         if self._record:
             recorder = Recorder(path, named)
             self._saving.add(item.nodeid, recorder, self._run.trace)
-            self._start(item, recorder)
+            self._start(item, recorder).named = named
         elif self._live:
             self._start(item, Live())
         else:
-            self._start(item, Replayer(path, kinds, named))
+            self._start(item, Replayer(path, kinds, named)).named = named
 
-    def _start(self, item: pytest.Item, source: Source) -> _ModelTest:
+    def _start(self, item: pytest.Item, source: Source, is_live: bool = False) -> _ModelTest:
+        from ._models import hooks
         from ._models.intercept import Interceptor
 
-        interceptor = Interceptor(source, lambda: self._run.trace)
-        interceptor.start()
+        if self._test is not None:  # a script that is asked for late takes the witness's place
+            self._test.interceptor.stop()
+        interceptor = Interceptor(source, lambda: self._run.trace, is_live)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(interceptor.stop)
+            hooks.install(interceptor)
+            on_failure.pop_all()
         self._test = _ModelTest(interceptor, has_teardown=_fixtures.can_add_finalizer(item))
         return self._test
 
@@ -108,6 +116,10 @@ class ModelTests:
             self.scripted_model_of(item)
         elif marker is not None:
             self._start_replay(item, marker)
+        elif _fixtures.uses_fixture(item, "trace") and not self._agent_is_remote:
+            from ._models.source import Source
+
+            self._start(item, Source(), is_live=True)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self) -> Generator[None, None, None]:
@@ -123,7 +135,10 @@ class ModelTests:
         if fixturedef.scope == "function":
             _stop_after_teardown(test, request.node)
             test.has_teardown |= _fixtures.has_user_teardown(fixturedef)
-            return (yield)
+            value = yield
+            if fixturedef.argname == "tmp_path" and test.named is not None:
+                test.named.add("tmp_path", str(value))
+            return value
         # A wider fixture is set up in whichever test comes first, so it is part of none.
         was_paused = test.interceptor.is_paused
         test.interceptor.is_paused = True

@@ -48,6 +48,12 @@ class ToolRequest:
             if arguments is None:
                 self.raw_args = ""  # with None, the record would look like a call without arguments
 
+    def as_requested(self) -> dict[str, Any]:
+        """Return an item for `hb.record_llm(requested=...)`."""
+        arguments = {"raw_args": self.raw_args} if self.args is None else {"args": self.args}
+        namespace = {"namespace": self.namespace} if self.namespace else {}
+        return {"fn": self.name, "call_id": self.call_id or None, **arguments, **namespace}
+
     def reply(self, result: object, failed: bool = False) -> Any:
         """Return what the model is told: by default, a string as it is and anything else as JSON.
 

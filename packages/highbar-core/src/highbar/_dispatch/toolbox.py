@@ -55,13 +55,8 @@ class Toolbox:
         Args:
             request: What the model asked for.
         """
-        return {
-            "fn": request.name,
-            "namespace": request.namespace,
-            "args": self._registry.visible_args(request),
-            "raw_args": request.raw_args,
-            "call_id": request.call_id,
-        }
+        shown = {"fn": request.name, "namespace": request.namespace}  # by the name that it has here
+        return request.as_requested() | shown | {"args": self._registry.visible_args(request)}
 
     def check_sync(self, requests: Iterable[ToolRequest]) -> None:
         """Raise `TypeError` if one of these needs `arun`. Call it before any of them runs.

@@ -55,6 +55,8 @@ class RecordIndex:
         self.gaps: dict[int, Record] = {}
         #: The turn that each inner turn began in, by their ids.
         self.parent_turn_ids: dict[str | None, str | None] = {}
+        #: The requests that only a test's witness of live traffic has listed.
+        self.only_seen_live: set[RequestedCall] = set()
         self._witnessed = Witnessed()
         self.handoffs = Handoffs()
         #: Whether the records are from many hosts' files, and the file of each call and turn.
@@ -104,27 +106,48 @@ class RecordIndex:
 
     def _add_model_call(self, record: Record) -> None:
         requests = requests_in(record)
-        known = self._witnessed.take_requests_repeated_by(record, requests)
-        if known is None:
+        seen = self._witnessed.take_repeated_by(record, requests)
+        if seen is None:
             self.model_calls.append(record)
             self.model_attempts.append(record)
             self._add_requests(requests, record)
             return
-        if record.get("error"):
+        if not seen.is_counted:
             self.model_calls.append(record)
-        self._add_requests(not_yet_known(requests, known), record)
+        elif record.get("error") and seen.record.get("unfinished"):
+            seen.record |= {name: record[name] for name in ("error", "cancelled") if name in record}
+        seen.fill_in(record)
+        self.only_seen_live.difference_update(seen.requests)
+        known, new = seen.requests, not_yet_known(requests, seen.requests)
+        self._add_requests(new, record)
         for request in known:  # under the id that the adapter would withdraw it by
             key = _RequestKey(request.turn_id, request.fn, request.call_id)
             if request not in self._withdrawable[key]:
                 self._withdrawable[key].append(request)
+        seen.requests += new
 
     def _add_witnessed(self, record: Record) -> None:
-        requests = requests_in(record)
-        self._witnessed.add(record, requests)
-        self.model_attempts.append(record)
-        if not record.get("error"):  # the client may retry, and a recording then leaves it out
-            self.model_calls.append(record)
-        self._add_requests(requests, record)
+        seen = self._witnessed.complete(record)
+        if seen is None:
+            if record.get("outside") and self.turns:
+                return
+            seen = self._witnessed.add(record)
+            self.model_attempts.append(seen.record)
+            if seen.is_counted:
+                self.model_calls.append(seen.record)
+        known = {request.fn for request in seen.requests}  # from an adapter that was quicker
+        requests = [request for request in requests_in(record) if request.fn not in known]
+        seen.requests += requests
+        self._add_requests(requests, seen.record)
+        if record.get("live") and not seen.is_repeated:
+            self.only_seen_live.update(requests)
+
+    def _forget_outsiders(self) -> None:
+        """Once a test has a turn, a live call outside it is a judge's or a simulated user's."""
+        for seen in self._witnessed.take_outsiders():
+            self.model_calls = [each for each in self.model_calls if each is not seen.record]
+            self.model_attempts = [each for each in self.model_attempts if each is not seen.record]
+            self._withdrawn.update(seen.requests)
 
     def _add_requests(self, requests: list[RequestedCall], record: Record) -> None:
         for request in requests:
@@ -183,6 +206,8 @@ class RecordIndex:
             turn = RecordedTurn()
             turns = self.served.turns if "serves" in record else self.turns
             turns.append(turn)
+            if len(self.turns) == 1:
+                self._forget_outsiders()
             self.first_position[turn] = self.size
             self.host_of[turn] = host_in(record)
             if "handoff_id" in record:

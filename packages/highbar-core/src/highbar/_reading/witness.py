@@ -5,60 +5,86 @@ The runner's `witnessed` record always comes first, since the client has not rea
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from .lines import Record
 from .models import RequestedCall
 
 _COUNTS = ("input_tokens", "output_tokens")
 
 
-class _ModelCall(NamedTuple):
-    record: Record
-    requests: list[RequestedCall]
+class Sighting:
+    """A model call as the runner saw it. `record` also takes what later records add to it."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = dict(record)
+        self.requests: list[RequestedCall] = []
+        self.is_repeated = False
+        #: A failed try does not count: the client may retry, and a recording then leaves it out.
+        self.is_counted = not record.get("error")
+
+    def fill_in(self, reported: Record) -> None:
+        """Take an adapter's counts for a reply that the runner could not read."""
+        if self.record.get("unfinished") and not self.record.get("scripted"):
+            self.record |= {n: reported[n] for n in (*_COUNTS, "cache_tokens") if n in reported}
 
 
 class Witnessed:
-    """The `witnessed` records that no `llm` record has repeated yet."""
+    """The sightings that no `llm` record has repeated yet, and the streams that are open."""
 
     def __init__(self) -> None:
-        self._waiting: list[_ModelCall] = []
+        self._waiting: list[Sighting] = []
+        self._streams: dict[object, Sighting] = {}
 
-    def add(self, record: Record, requests: list[RequestedCall]) -> None:
-        self._waiting.append(_ModelCall(record, requests))
+    def add(self, record: Record) -> Sighting:
+        sighting = Sighting(record)
+        self._waiting.append(sighting)
+        if record.get("unfinished") and isinstance(record.get("stream_id"), str):
+            self._streams[record["stream_id"]] = sighting
+        return sighting
 
-    def take_requests_repeated_by(
-        self, record: Record, requests: list[RequestedCall]
-    ) -> list[RequestedCall] | None:
-        """Remove the witnessed record that an `llm` record repeats, and return its requests.
+    def complete(self, record: Record) -> Sighting | None:
+        """Return the sighting of the stream that this record ends, if it ends one."""
+        sighting = self._streams.pop(str(record.get("stream_id")), None)
+        if sighting is not None:
+            sighting.record |= {**record, "unfinished": False}
+        return sighting
 
-        Return None if there is no such record. Of several that fit equally, the latest is taken.
-        """
-        if not self._waiting:
-            return None
-        reported = _ModelCall(record, requests)
-        scores = [(_likeness(each, reported), place) for place, each in enumerate(self._waiting)]
-        score, place = max(scores)
+    def take_outsiders(self) -> list[Sighting]:
+        """Remove and return those that were made outside any turn and tool call."""
+        outsiders = [each for each in self._waiting if each.record.get("outside")]
+        self._waiting = [each for each in self._waiting if not each.record.get("outside")]
+        for each in outsiders:
+            self._streams.pop(each.record.get("stream_id"), None)
+        return outsiders
+
+    def take_repeated_by(self, record: Record, requests: list[RequestedCall]) -> Sighting | None:
+        """Remove the sighting that an `llm` record repeats. Of equally good ones, the latest."""
+        scores = [(_likeness(each, record, requests), n) for n, each in enumerate(self._waiting)]
+        score, place = max(scores, default=(0, 0))
         if not score:
             return None
-        return self._waiting.pop(place).requests
+        self._waiting[place].is_repeated = True
+        return self._waiting.pop(place)
 
 
-def _likeness(waiting: _ModelCall, reported: _ModelCall) -> int:
+def _likeness(sighting: Sighting, record: Record, ours: list[RequestedCall]) -> int:
     """Return 0 if they are of two calls."""
-    witnessed, theirs = waiting
-    record, ours = reported
-    if bool(witnessed.get("error")) != bool(record.get("error")):
-        return 0
+    witnessed, theirs = sighting.record, sighting.requests
     same_turn = witnessed.get("turn_id") == record.get("turn_id")
+    if witnessed.get("unfinished"):
+        return 1 + same_turn
+    # A caller may give up a reply that has arrived whole.
+    if bool(witnessed.get("error")) != bool(record.get("error")) and not record.get("cancelled"):
+        return 0
     if {each.call_id for each in theirs if each.call_id} & {each.call_id for each in ours}:
-        return 10 + same_turn
+        return 20 + same_turn
     if ours and not {each.fn for each in theirs} & {each.fn for each in ours}:
         return 0
+    # One count may differ, since a framework may leave out cached tokens or thoughts.
     stated = [name for name in _COUNTS if witnessed.get(name) and record.get(name)]
-    if any(witnessed[name] != record[name] for name in stated):
+    equal = [name for name in stated if witnessed[name] == record[name]]
+    if stated and not equal:
         return 0
-    return 1 + same_turn + 2 * len(stated) + (len(theirs) == len(ours))
+    return 3 + same_turn + 2 * len(equal) + (len(theirs) == len(ours))
 
 
 def not_yet_known(repeated: list[RequestedCall], known: list[RequestedCall]) -> list[RequestedCall]:

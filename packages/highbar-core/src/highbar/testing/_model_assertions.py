@@ -102,6 +102,11 @@ def _model_total(selection: Selection, name: str) -> tuple[int, str | None]:
     records = selection.model_calls()
     usage = total_usage(records, selection.turns())
     total = 0 if usage.llm_calls == 0 else getattr(usage, name)
+    if total is None and any(record.get("scripted") for record in records):
+        return 0, (
+            f"The total of {_NOUNS[name]} is unknown, since a script has no real counts."
+            " Set a token budget in a replayed or a live test"
+        )
     if total is None:
         known = sum(as_number(record.get(name)) or 0 for record in records)
         return int(known), (

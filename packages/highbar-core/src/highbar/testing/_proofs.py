@@ -167,7 +167,12 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
             )
     if claim.allow_blocked:
         return
+    known.update(name for name, _ in claim.named_tools())
     for request in evidence.index.requests():
+        # A live model may be asked for an output tool, or by an agent that is not under test.
+        is_known = not request.fn or not known.isdisjoint(names_of(request))
+        if request in evidence.index.only_seen_live and not is_known:
+            continue
         if request.call is None and claim.depends_on_call(request):
             yield (
                 f"The model requested {short_text(request.fn, 80)} with"

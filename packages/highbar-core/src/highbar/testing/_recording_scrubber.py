@@ -17,7 +17,10 @@ from .._encoding.secret_texts import may_be_quoted_in, texts_by_key
 from .._encoding.text import parse_json_text
 
 #: Where the APIs hold the user's own objects. Elsewhere a key such as `name` is the API's.
-_USER_FIELDS = ("args", "arguments", "input", "json", "metadata", "output", "variables")
+_USER_FIELDS = ("args", "arguments", "input", "json", "metadata", "output", "response", "variables")
+_CONVERSATIONS = ("contents", "input", "messages")
+#: An object with one of these is a call or a message, and no request.
+_CALL_KEYS = {"arguments", "name", "role"}
 _API_WORDS = ("call_id", "id", "role", "tool_call_id", "tool_use_id", "type")
 _SCHEME = r"(?i:bearer |basic )?"
 _PLACEHOLDER = re.compile(rf"{_SCHEME}(\[redacted]|<vary \w+( number)?>|<not saved>|)")
@@ -65,6 +68,10 @@ class RecordingScrubber:
         self._started = next_number()
         self._keys_by_text: dict[str, str] = {}
         self._traced: list[dict[str, str]] = []
+        #: Each request repeats its conversation so far. These are its items as they were scrubbed,
+        #: with the secrets in each, and the rules that applied.
+        self._items: dict[bool, dict[str, tuple[Any, list[Secret]]]] = {}
+        self._rules_of_items: object = None
         _scrubbers.add(weakref.ref(self, _scrubbers.discard))
 
     @property
@@ -85,7 +92,7 @@ class RecordingScrubber:
             now = strictest_encoder(self._tools).keys
             self._keys = SecretKeys(self._keys.redact | now.redact, now.keep)
         found: list[Secret] = []
-        value = self._by_key(value, _Scrubbers(self._keys, found), is_printed=True)
+        value = self._by_key_again(value, found, is_printed=True)
         self._keys_by_text |= quoted_since(self._started)
         self._learn(texts_by_key(found, _MAX_PARTS, with_words=False))
         return _without_quotations(value, self._may_be_in(value))
@@ -97,7 +104,7 @@ class RecordingScrubber:
             value: JSON in the shape of a model's API.
         """
         found: list[Secret] = []
-        if self._by_key(value, _Scrubbers(self._keys, found), is_printed=False) != value:
+        if self._by_key_again(value, found, is_printed=False) != value:
             return found[0][0]
         for text in self._may_be_in(value):
             if _without_quotations(value, [text]) != value:
@@ -122,6 +129,26 @@ class RecordingScrubber:
         if self._is_live and not self._omit.get(tool):
             self._omit[tool] = strictest_encoder([tool]).omitted.get(tool, frozenset())
         return self._omit.get(tool, frozenset())
+
+    def _by_key_again(self, value: Any, found: list[Secret], is_printed: bool) -> Any:
+        """Do as `_by_key` does, but once for each item of a conversation."""
+        scrubbers = _Scrubbers(self._keys, found)
+        field = next((n for n in _CONVERSATIONS if isinstance(value, dict) and n in value), "")
+        if not field or not isinstance(value[field], list) or value.keys() & _CALL_KEYS:
+            return self._by_key(value, scrubbers, is_printed)
+        omitted = {tool: names for tool in list(self._omit) if (names := self._omitted_by(tool))}
+        rules = self._keys.redact, self._keys.keep, omitted
+        if rules != self._rules_of_items:
+            self._items, self._rules_of_items = {True: {}, False: {}}, rules
+        known, items = self._items[is_printed], []
+        for key, item in zip(map(repr, value[field]), value[field], strict=True):
+            if key in known:
+                found += known[key][1]
+            else:
+                before = len(found)
+                known[key] = self._by_key(item, scrubbers, is_printed), found[before:]
+            items.append(known[key][0])
+        return self._by_key(value | {field: []}, scrubbers, is_printed) | {field: items}
 
     def _by_key(self, value: Any, scrubbers: _Scrubbers, is_printed: bool) -> Any:
         if isinstance(value, list):

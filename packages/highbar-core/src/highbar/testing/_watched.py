@@ -109,6 +109,9 @@ class WatchedTrace(Trace):
         error: Any = None,
         requested: Iterable[Mapping[str, Any]] = (),
         scripted: bool = False,
+        live: bool = False,
+        unfinished: bool = False,
+        stream_id: str | None = None,
     ) -> None:
         """For a test runner that sees a model's reply before its client does: record that call.
 
@@ -122,6 +125,10 @@ class WatchedTrace(Trace):
             error: Likewise.
             requested: Likewise. What any `Highbar` of this process would withhold is withheld.
             scripted: Whether the test wrote the reply, so that a failure is no cause for doubt.
+            live: Whether the test only looks on. Then a call outside any turn and tool call may
+                be a judge's, and counts only if the test has no turn.
+            unfinished: Whether the reply is not read yet.
+            stream_id: Ties an unfinished record to the one that completes it.
         """
         facts = {
             "model": model,
@@ -129,7 +136,8 @@ class WatchedTrace(Trace):
             "output_tokens": output_tokens,
             "cache_tokens": cache_tokens,
         }
-        record_witnessed(self._test.evidence.where, facts, error, list(requested), scripted)
+        flags = {"scripted": scripted, "live": live, "unfinished": unfinished}
+        record_witnessed(self._test.evidence.where, facts, error, list(requested), flags, stream_id)
 
     def inherit(self, calls: Iterable[ToolCall]) -> None:
         """Note calls that are not this test's, but that its guardrails must heed.

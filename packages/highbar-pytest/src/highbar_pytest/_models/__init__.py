@@ -1,1 +1,1 @@
-"""Stand-ins for a model. Imported only for a test that uses `replay` or `scripted_model`."""
+"""What a test's model requests meet: a script, a recording, and the witness."""

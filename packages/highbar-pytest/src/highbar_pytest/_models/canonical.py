@@ -17,3 +17,17 @@ def _number(text: str) -> float:
     if number.is_integer():
         return int(number)
     return number
+
+
+class Canonicals:
+    """Each request repeats its conversation so far, so each item's text is worked out once."""
+
+    def __init__(self) -> None:
+        self._by_repr: dict[str, str] = {}
+
+    def of_items(self, items: list[Any]) -> list[str]:
+        known, keys = self._by_repr, list(map(repr, items))
+        for key, item in zip(keys, items, strict=True):
+            if key not in known:
+                known[key] = canonical(item)
+        return list(map(known.__getitem__, keys))

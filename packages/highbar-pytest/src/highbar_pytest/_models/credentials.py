@@ -10,13 +10,12 @@ from typing import Any
 from highbar.testing import RecordingScrubber
 
 from .exchange import ModelRequest
-from .script_tools import offered_names
 
 _NOT_SAVED = "<not saved>"
 #: The fields of a request that hold schemas, or name a model or a tool.
 _NEVER_SCRUBBED = {
     *("functions", "model", "output_config", "output_format", "response_format"),
-    *("text", "tool_choice", "tools"),
+    *("text", "tool_choice", "toolConfig", "tools"),
 }
 # A remote MCP server may take its token anywhere in its URL.
 _NAME = r"(?-i:(?:[a-z]{1,15}+\d?|\d{1,2})(?:[._-]|(?=[/?#&]|$)))++(?:[/?#&]|$)"  # `shop-eu-west-1`
@@ -28,6 +27,14 @@ _URL_CREDENTIAL = re.compile(
     rf"|(?<==){_TOKEN}",
     re.IGNORECASE,
 )
+
+
+def path_without_credentials(path: str) -> str:
+    """A gateway may have an account or a token before the API's own part, and Vertex a project."""
+    start = re.search(r"/(chat|deployments|endpoints|files|messages|models?|responses)\b|$", path)
+    assert start is not None
+    before = re.sub(r"(?<=/projects/)[^/]+", _NOT_SAVED, path[: start.start()])
+    return _URL_CREDENTIAL.sub(_placeholder, f"-{before}")[1:] + path[start.start() :]
 
 
 def hide_keys(api_keys: Sequence[str], value: Any) -> Any:
@@ -45,7 +52,7 @@ def scrubbable_fields(body: dict[str, Any]) -> dict[str, Any]:
 def scrubbed_body(scrubber: RecordingScrubber, request: ModelRequest) -> dict[str, Any]:
     body = {
         **request.body,
-        **scrubber.scrub(scrubbable_fields(request.body), offered_names(request)),
+        **scrubber.scrub(scrubbable_fields(request.body), request.tool_names),
     }
     if isinstance(body.get("tools"), list):
         body["tools"] = [

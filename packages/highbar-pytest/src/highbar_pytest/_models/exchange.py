@@ -3,42 +3,71 @@
 from __future__ import annotations
 
 import enum
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+from highbar.providers import CODECS, Codec, Event
 
 
 class Api(enum.Enum):
     CHAT = "chat"
     RESPONSES = "responses"
     MESSAGES = "messages"
+    GEMINI = "gemini"
+    CONVERSE = "converse"
+    #: Any other request to a provider, such as for embeddings.
+    OTHER = "other"
 
     @property
-    def conversation_field(self) -> str:
-        """The field of a request that holds the conversation so far."""
-        if self is Api.RESPONSES:
-            return "input"
-        return "messages"
+    def codec(self) -> Codec:
+        """For `OTHER` that of Responses, which fits a compaction."""
+        return CODECS.get(self.value, CODECS["responses"])
+
+
+class HttpRequest(NamedTuple):
+    method: str
+    url: str
+    #: By names in lower case.
+    headers: Mapping[str, str]
+    content: bytes = b""
+
+
+class HttpReply(NamedTuple):
+    status: int
+    headers: Mapping[str, str]
+    chunks: list[bytes]
 
 
 @dataclass
 class ModelRequest:
     api: Api
     body: dict[str, Any]
-    #: The credentials in the headers, which must reach no recording and no message.
+    #: The credentials that it carries, which must reach no recording and no message.
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     #: How often the client has tried this request before, if it says so.
     retries: int | None = None
+    #: With the method before it, unless that is POST. A recording may lack it.
+    path: str = ""
 
     @property
     def is_stream(self) -> bool:
-        return bool(self.body.get("stream"))
+        by_path = self.path.endswith((":streamGenerateContent", "/converse-stream"))
+        return by_path or bool(self.body.get("stream"))
 
+    def describe(self) -> str:
+        return f"POST {self.path}" if self.path.startswith("/") else self.path
 
-class Event(NamedTuple):
-    """A server-sent event. Its data is parsed JSON, or text such as "[DONE]"."""
+    @property
+    def tool_names(self) -> set[str]:
+        return {tool.name for tool in self.api.codec.read_tools(self.body)}
 
-    name: str | None
-    data: Any
+    @property
+    def model(self) -> str | None:
+        if self.api in (Api.GEMINI, Api.CONVERSE):
+            name = self.path.rpartition(":" if self.api is Api.GEMINI else "/")[0]
+            return name.rpartition("/models/" if self.api is Api.GEMINI else "/model/")[2] or None
+        return str(self.body["model"]) if self.body.get("model") else None
 
 
 @dataclass
@@ -47,10 +76,10 @@ class Reply:
     #: Parsed JSON or text. A stream has none, unless it was cut off within an event.
     body: Any = None
     events: list[Event] | None = None
+    #: Only those that tell a client what to make of the reply.
     headers: dict[str, str] = field(default_factory=dict)
 
 
-def refusal(message: str) -> Reply:
-    """Return an error that the clients of all three APIs can read, and do not retry."""
-    error = {"type": "invalid_request_error", "message": f"highbar: {message}"}
-    return Reply(400, {"type": "error", "error": error})
+def error_reply(api: Api, status: int, message: str) -> Reply:
+    """Return an error as the provider would send it. No client retries one with status 400."""
+    return Reply(status, api.codec.write_error(status, message))

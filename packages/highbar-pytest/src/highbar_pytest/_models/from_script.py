@@ -9,6 +9,8 @@ from .source import Source
 
 class Scripted(Source):
     is_scripted = True
+    is_passive = False
+    stands_in = True
 
     def __init__(self) -> None:
         self.script = Script()

@@ -24,6 +24,8 @@ from .witness import requests_in
 class Recorder(Source):
     """It holds each exchange as it will be saved, with no secret in it."""
 
+    is_passive = False
+
     def __init__(self, path: Path, named: NamedValues) -> None:
         self.path = path
         self._named = named
@@ -73,7 +75,8 @@ class Recorder(Source):
         """Keep only the outcome that the client handed to the agent."""
         if request.retries == 0:
             return
-        failed = [entry.request for entry in self._entries if _is_retried(entry.reply.status)]
+        is_retried = _is_retried if request.retries is None else lambda status: status >= 400
+        failed = [entry.request for entry in self._entries if is_retried(entry.reply.status)]
         tries = [other for other in [*failed, *self._unanswered] if _is_same(other, request)]
         if request.retries is not None:
             # One for each count, since another conversation may have made the same request.
@@ -96,7 +99,7 @@ class Recorder(Source):
     def _secret_in(self, entry: Entry, call: str) -> str | None:
         request, reply = entry.request.body, recording.pack_reply(entry.reply)
         for name, part in {"request": request, "reply": reply}.items():
-            text = json.dumps(part)
+            text = json.dumps([part, entry.request.path]) if self._api_keys else ""
             if any(json.dumps(key)[1:-1] in text for key in self._api_keys):
                 return f"The {name} of {call} holds the API key, so the recording is not saved."
         said = [
@@ -166,4 +169,6 @@ def _is_retried(status: int) -> bool:
 
 
 def _is_same(one: ModelRequest, other: ModelRequest) -> bool:
-    return one.api is other.api and canonical(one.body) == canonical(other.body)
+    return (one.api, one.path) == (other.api, other.path) and canonical(one.body) == canonical(
+        other.body
+    )

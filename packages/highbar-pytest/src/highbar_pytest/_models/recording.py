@@ -9,12 +9,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import streams
-from .canonical import canonical
+from .canonical import Canonicals, canonical
 from .exchange import Api, ModelRequest, Reply
 from .layout import lay_out
 from .wire import read_reply
 
 VERSION = 1
+#: How many of the latest requests are tried as the base of another.
+_BASES = 16
 
 
 class RecordingError(Exception):
@@ -39,9 +41,13 @@ class Recording:
 def dumps(recording: Recording) -> bytes:
     calls = []
     earlier: list[_Parts] = []
+    canonicals = Canonicals()
     for entry in recording.entries:
-        parts = _Parts(entry.request)
+        parts = _Parts(entry.request, canonicals)
         call = {"api": entry.request.api.value, **_pack_request(parts, earlier)}
+        base = earlier[call["base"] - 1].request.path if "base" in call else ""
+        if entry.request.path != base:
+            call = {"api": call["api"], "path": entry.request.path} | call
         calls.append(call | {"reply": pack_reply(entry.reply)})
         earlier.append(parts)
     head = {"version": VERSION, "scrubbed": recording.scrubbed, "vary": recording.vary}
@@ -93,13 +99,15 @@ def _are_names(value: object) -> bool:
 class _Parts:
     """A request's fields and the items of its conversation, in a form that can be compared."""
 
-    def __init__(self, request: ModelRequest) -> None:
+    def __init__(self, request: ModelRequest, canonicals: Canonicals) -> None:
         self.request = request
-        self.fields = {name: canonical(value) for name, value in request.body.items()}
         self.items: list[str] = []
-        conversation = request.body.get(request.api.conversation_field)
-        if isinstance(conversation, list):
-            self.items = [canonical(item) for item in conversation]
+        self.fields: dict[str, Sequence[str]] = {}
+        for name, value in request.body.items():
+            if name == request.api.codec.conversation_field and isinstance(value, list):
+                self.fields[name] = self.items = canonicals.of_items(value)
+            else:
+                self.fields[name] = canonical(value)
 
     def same_fields(self, other: _Parts) -> set[str]:
         return {name for name, text in self.fields.items() if other.fields.get(name) == text}
@@ -107,14 +115,16 @@ class _Parts:
 
 def _pack_request(parts: _Parts, earlier: list[_Parts]) -> dict[str, Any]:
     """Return the request as its changes to the earlier one that saves the most text."""
-    field = parts.request.api.conversation_field
-    body = parts.request.body
+    field = parts.request.api.codec.conversation_field
+    body, items = parts.request.body, set(parts.items)
 
     def saving(base: _Parts) -> int:
         fields = [parts.fields[name] for name in parts.same_fields(base) - {field}]
-        return sum(map(len, [*fields, *set(parts.items).intersection(base.items)]))
+        return sum(map(len, [*fields, *items.intersection(base.items)]))
 
-    candidates = [base for base in reversed(earlier) if base.request.api is parts.request.api]
+    candidates = [
+        base for base in earlier[: -_BASES - 1 : -1] if base.request.api is parts.request.api
+    ]
     # No API takes text as an item, but it would be read back as a run of the base's items.
     if not candidates or any(item.startswith('"') for item in parts.items):
         return {"request": body}
@@ -152,15 +162,17 @@ def _unpack_request(call: dict[str, Any], earlier: list[Entry]) -> ModelRequest:
     api, changes = Api(call["api"]), call["request"]
     if not isinstance(changes, dict):
         raise ValueError("the request is not an object")
+    if not isinstance(call.get("path", ""), str):
+        raise ValueError("the path is not text")
     if "base" not in call:
-        return ModelRequest(api, changes)
+        return ModelRequest(api, changes, path=call.get("path", ""))
     if not 1 <= call["base"] <= len(earlier):
         raise ValueError("the base is not an earlier call")
     base = earlier[call["base"] - 1].request.body
     body = base | changes
     for name in call.get("removed", ()):
         del body[name]
-    field = api.conversation_field
+    field = api.codec.conversation_field
     if isinstance(changes.get(field), list):
         body[field] = []
         for item in changes[field]:
@@ -171,13 +183,14 @@ def _unpack_request(call: dict[str, Any], earlier: list[Entry]) -> ModelRequest:
                 body[field] += base[field][start:stop]
             else:
                 body[field].append(item)
-    return ModelRequest(api, body)
+    return ModelRequest(api, body, path=call.get("path", earlier[call["base"] - 1].request.path))
 
 
 def pack_reply(reply: Reply) -> dict[str, Any]:
+    head = {"status": reply.status} | ({"headers": reply.headers} if reply.headers else {})
     if reply.events is not None and reply.body is None:
-        return {"status": reply.status, "events": streams.pack(reply.events)}
-    return {"status": reply.status, "body": reply.body}
+        return head | {"events": streams.pack(reply.events)}
+    return head | {"body": reply.body}
 
 
 def unpack_reply(request: ModelRequest, packed: dict[str, Any], *, exact: bool = True) -> Reply:
@@ -188,9 +201,11 @@ def unpack_reply(request: ModelRequest, packed: dict[str, Any], *, exact: bool =
         if not isinstance(packed["events"], list):
             raise ValueError("the events are not a list")
         return Reply(status, events=streams.unpack(packed["events"], exact=exact))
-    body = packed["body"]
+    body, headers = packed["body"], packed.get("headers", {})
+    if not _are_names([*headers, *headers.values()]):
+        raise ValueError("the headers are not texts")
     if isinstance(body, str):
-        return read_reply(request, status, body.encode("utf-8", "surrogateescape"))
+        return read_reply(request, status, body.encode("utf-8", "surrogateescape"), headers)
     if not isinstance(body, dict | list):
         raise ValueError("the reply's body is neither JSON nor text")
-    return Reply(status, body)
+    return Reply(status, body, headers=headers)

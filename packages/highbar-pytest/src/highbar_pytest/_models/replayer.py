@@ -6,18 +6,22 @@ import threading
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from highbar.testing import RecordingScrubber
 
 from . import diff, recording
+from .canonical import Canonicals, canonical
+from .comparing import as_the_model_sees_it
 from .credentials import hide_keys, scrubbed_body, without_mcp_credentials
-from .exchange import ModelRequest, Reply, refusal
+from .exchange import Api, ModelRequest, Reply, error_reply
 from .recording import Entry, Recording, RecordingError
 from .source import NO_MODEL_CALL, Source
 from .vary import NamedValues, Variation
 
 _RECORD_AGAIN = "If the change is intended, record it again with `pytest --highbar-record`."
+#: How many recorded requests are compared in detail with one that matches none.
+_COMPARED = 8
 
 
 class _Unused(NamedTuple):
@@ -25,30 +29,50 @@ class _Unused(NamedTuple):
 
     number: int
     entry: Entry
-    #: The text that a request must equal, and the values in it that `vary` lets differ.
-    fixed: str
+    #: The texts that a request must equal, and the values in it that `vary` lets differ.
+    fixed: list[str]
     varying: list[str]
 
 
 class Replayer(Source):
+    is_passive = False
+    stands_in = True
+
     def __init__(self, path: Path, vary: Sequence[str], named: NamedValues) -> None:
         self._name = "/".join(path.parts[-3:])
         self._variation = Variation(vary)
         self._named = named
         self._lock = threading.Lock()
+        self._canonicals = Canonicals()
         self._requests = 0
+        #: The errors that were replayed, each with its request.
+        self._errors: list[tuple[list[str], Reply]] = []
         self._problem: str | None = None  # only the first, since the others follow from it
         loaded = self._load(path)
         self._scrubber = RecordingScrubber(loaded.scrubbed) if loaded.scrubbed else None
         self._scrubber_for_messages = RecordingScrubber()
         self._total = len(loaded.entries)
         self._unused = [
-            _Unused(number, entry, *self._variation.split(self._comparable(entry.request.body)))
+            _Unused(number, entry, *self._split(self._comparable(entry.request)))
             for number, entry in enumerate(loaded.entries, 1)
         ]
 
-    def _comparable(self, body: dict[str, Any]) -> dict[str, Any]:
-        return without_mcp_credentials(self._named.mask_body(body))
+    def _comparable(self, request: ModelRequest) -> ModelRequest:
+        body = without_mcp_credentials(self._named.mask_body(request.body))
+        if request.api is not Api.OTHER:
+            body = as_the_model_sees_it(body)
+        return replace(request, body=body)
+
+    def _split(self, request: ModelRequest) -> tuple[list[str], list[str]]:
+        """Return the texts that must be equal, and the values that may differ."""
+        varying: list[str] = []
+        body = dict(request.body)
+        if self._variation.is_on:
+            body = self._variation.mask_body(body, varying)
+        field, items = request.api.codec.conversation_field, []
+        if isinstance(body.get(field), list):
+            items, body[field] = body[field], []
+        return [request.api.value, canonical(body), *self._canonicals.of_items(items)], varying
 
     def _load(self, path: Path) -> Recording:
         try:
@@ -72,23 +96,27 @@ class Replayer(Source):
         return Recording([])
 
     def answer(self, request: ModelRequest) -> Reply:
-        request = replace(request, body=self._comparable(request.body))
+        request = self._comparable(request)
         with self._lock:
             if self._scrubber is not None:
                 request.body = scrubbed_body(self._scrubber, request)
-            fixed, varying = self._variation.split(request.body)
+            fixed, varying = self._split(request)
+            if request.retries:  # a recording holds only the last try, and all had failed
+                for failed, error in reversed(self._errors):
+                    if failed == fixed:
+                        return error
             self._requests += 1
             matches = [
                 unused
                 for unused in self._unused
                 if unused.fixed == fixed
-                and unused.entry.request.api is request.api
+                and unused.entry.request.path in (request.path, "")
                 and self._variation.conflict(unused.varying, varying) is None
             ]
             if not matches:
                 if self._problem is None:
-                    self._problem = self._describe_miss(request)
-                return refusal(self._problem)
+                    self._problem = self._describe_miss(request, fixed)
+                return error_reply(request.api, 400, f"highbar: {self._problem}")
             # One whose values are today's own comes first, and otherwise the earliest.
             match = min(matches, key=lambda unused: unused.varying != varying)
             self._unused = [unused for unused in self._unused if unused is not match]
@@ -97,18 +125,22 @@ class Replayer(Source):
             if self._variation.is_on or self._named:
                 packed = self._named.fill(self._variation.update(recording.pack_reply(reply)))
                 reply = recording.unpack_reply(request, packed, exact=False)
-        if reply.status >= 400:
-            reply.headers["x-should-retry"] = "false"  # a recording holds only the last try
+            if reply.status >= 400:
+                self._errors.append((fixed, reply))
         return reply
 
-    def _describe_miss(self, request: ModelRequest) -> str:
+    def _describe_miss(self, request: ModelRequest, fixed: list[str]) -> str:
         if not self._unused:
             return (
                 f"Model call {self._requests} is not in {self._name},"
-                f" which has only {self._total}.\n{_RECORD_AGAIN}"
+                f" which has only {self._total}. It is {request.describe()}.\n{_RECORD_AGAIN}"
             )
         # Of parallel conversations, the nearest is this one's.
-        changes = [(self._changes(unused, request), unused.number) for unused in self._unused]
+        parts = set(fixed)
+        near = sorted(
+            self._unused, key=lambda unused: len(parts.symmetric_difference(unused.fixed))
+        )
+        changes = [(self._changes(unused, request), unused.number) for unused in near[:_COMPARED]]
         nearest, number = min(changes, key=lambda pair: diff.size(pair[0]))
         heading = f"Model call {number} of {self._total} differs from {self._name}:"
         return "\n".join([heading, *diff.show(nearest), _RECORD_AGAIN])
@@ -117,9 +149,7 @@ class Replayer(Source):
         recorded = unused.entry.request
         varying: list[str] = []
         old, new = (
-            scrubbed_body(
-                self._scrubber_for_messages, replace(each, body=self._comparable(each.body))
-            )
+            scrubbed_body(self._scrubber_for_messages, self._comparable(each))
             for each in (recorded, request)
         )
         old = self._variation.mask_body(old, [])
@@ -127,6 +157,9 @@ class Replayer(Source):
         changes = list(diff.compare(old, new))
         if recorded.api is not request.api:
             changes.insert(0, diff.Change("API", [recorded.api.value], [request.api.value]))
+        if recorded.path not in (request.path, ""):
+            paths = hide_keys(request.api_keys, [[recorded.path], [request.path]])
+            changes.insert(0, diff.Change("path", *paths))
         if not changes:
             conflict = self._variation.conflict(unused.varying, varying)
             problem = f"`vary` pairs values one to one, but {conflict}"

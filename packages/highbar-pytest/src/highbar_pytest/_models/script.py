@@ -7,16 +7,12 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Any
 
+from highbar.providers import Answer
 from highbar.testing import Expected
 
-from .exchange import Api, ModelRequest, Reply
-from .script_chat import chat_reply
-from .script_messages import messages_reply
-from .script_responses import responses_reply
-from .script_steps import Answer, Step, describe_step, read_step
+from .exchange import Api, ModelRequest, Reply, error_reply
+from .script_steps import Step, describe_step, read_step
 from .script_tools import NotOffered, offered_calls
-
-_WRITERS = {Api.CHAT: chat_reply, Api.RESPONSES: responses_reply, Api.MESSAGES: messages_reply}
 
 
 class ScriptedModel:
@@ -50,32 +46,56 @@ class Script:
         self._steps: deque[Step] = deque()
         self._requests: list[dict[str, Any]] = []
         self._problems: list[str] = []
+        #: By the id of each reply in one of Anthropic's threads, what the server then holds.
+        self._threads: dict[str, dict[str, Any]] = {}
         self.model = ScriptedModel(self._steps, self._requests)
 
     def answer(self, request: ModelRequest) -> Reply:
         """Use up the next step. A fault of the script gets HTTP 400, which no client retries."""
         with self._lock:
+            if request.api is Api.OTHER:
+                return self._refuse(
+                    request,
+                    f"A script cannot answer the model request {request.describe()}, and it was"
+                    " not sent. Stub the code that makes it, or use the `replay` marker",
+                )
             self._requests.append(request.body)
             number = len(self._requests)
             if not self._steps:
                 return self._refuse(
                     request,
-                    f"Model call {number} came after the end of the script."
+                    f"Model call {number} came after the end of the script ({request.describe()})."
                     " Queue a step for it with scripted_model.reply(...)",
                 )
             step = self._steps.popleft()
             if isinstance(step, int):
-                return _error_reply(request.api, step, f"The script answers with HTTP {step}")
+                return error_reply(request.api, step, f"The script answers with HTTP {step}")
+            try:
+                return self._write(step, request)
+            except NotOffered as problem:
+                return self._refuse(request, f"Model call {number}: {problem}")
 
-            answer = Answer(str(request.body.get("model") or "scripted"))
-            if isinstance(step, str):
-                answer.text = step
-            else:
-                try:
-                    answer.calls = offered_calls(step, request)
-                except NotOffered as problem:
-                    return self._refuse(request, f"Model call {number}: {problem}")
-            return _WRITERS[request.api](answer, request)
+    def _write(self, step: str | list[Expected], request: ModelRequest) -> Reply:
+        codec, answer = request.api.codec, Answer(request.model or "scripted")
+        whole = self._with_its_thread(request.body)
+        if isinstance(step, str):
+            answer.text = step
+        else:
+            answer.calls = offered_calls(step, codec.read_tools(whole))
+        body = codec.write_reply(answer)
+        if "thread" in request.body and "id" in body:
+            self._threads[body["id"]] = whole
+        if request.is_stream:
+            return Reply(events=codec.write_stream(body, request.body))
+        return Reply(body=body)
+
+    def _with_its_thread(self, body: dict[str, Any]) -> dict[str, Any]:
+        """A request that continues a thread leaves out the tools and messages that it has."""
+        thread = body.get("thread")
+        if not isinstance(thread, dict) or thread.get("previous_message_id") not in self._threads:
+            return body
+        earlier = self._threads[thread["previous_message_id"]]
+        return earlier | body | {"messages": [*earlier["messages"], *body["messages"]]}
 
     def problems(self) -> list[str]:
         """Return what fails the test, even if the agent caught the error."""
@@ -83,26 +103,14 @@ class Script:
             return list(self._problems)
 
     def unused(self) -> list[str]:
-        """Describe each step that no request asked for."""
+        """Describe the steps that no request asked for."""
         with self._lock:
-            return [describe_step(step) for step in list(self._steps)]
+            if not self._steps:
+                return []
+            left = ", ".join(map(describe_step, list(self._steps)))
+            made = len(self._requests)
+            return [f"The script has steps left over after {made} model calls: {left}"]
 
     def _refuse(self, request: ModelRequest, problem: str) -> Reply:
         self._problems.append(problem)
-        return _error_reply(request.api, 400, problem)
-
-
-def _error_reply(api: Api, status: int, message: str) -> Reply:
-    error_type = "invalid_request_error"
-    if status == 429:
-        error_type = "rate_limit_error"
-    elif status >= 500:
-        error_type = "api_error"
-    error = {"type": error_type, "message": message}
-    body: dict[str, Any]
-    if api is Api.MESSAGES:
-        body = {"type": "error", "error": error}
-    else:
-        body = {"error": {**error, "param": None, "code": None}}
-    # The clients take 0 for no advice, and would back off.
-    return Reply(status=status, body=body, headers={"retry-after-ms": "1"})
+        return error_reply(request.api, 400, problem)

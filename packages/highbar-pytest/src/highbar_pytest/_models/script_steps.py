@@ -1,48 +1,13 @@
-"""The steps of a script: checking what a test queues, and the answer that a step becomes."""
+"""The steps of a script: checking what a test queues."""
 
 from __future__ import annotations
 
 import json
-import os
-from dataclasses import dataclass, field
-from typing import Any
 
 from highbar.testing import Expected, call
 
 #: Text, calls to make in parallel, or an HTTP error status.
 Step = str | list[Expected] | int
-
-
-@dataclass
-class ScriptedCall:
-    """A step's call, as the request has defined its tool."""
-
-    call_id: str
-    name: str
-    args: dict[str, Any]
-    namespace: str | None = None
-    #: Whether it calls a custom tool, which takes plain text in place of JSON.
-    free_text: bool = False
-
-    def written_args(self) -> str:
-        """Return the arguments as a model writes them."""
-        if self.free_text:
-            return str(self.args["input"])
-        return json.dumps(self.args)
-
-
-@dataclass
-class Answer:
-    """What the model says, in no API's terms. It has either text or calls."""
-
-    model: str
-    text: str | None = None
-    calls: list[ScriptedCall] = field(default_factory=list)
-
-
-def new_id(prefix: str) -> str:
-    """Ids differ between tests too, since LangGraph replaces a stored message of the same id."""
-    return prefix + os.urandom(12).hex()
 
 
 def read_step(given: object) -> Step:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from .exchange import ModelRequest, Reply
 
 NO_MODEL_CALL = (
-    "This test has the `replay` marker, but highbar saw no model call. It sees Chat Completions,"
-    " Responses and Messages requests that this process sends through httpx or httpx2."
+    "This test has the `replay` marker, but highbar saw no model call. It sees those that go"
+    " through httpx, httpx2, urllib3, http.client or aiohttp."
 )
 
 
@@ -14,6 +14,10 @@ class Source:
     """By itself, the real model. Any thread may call its methods."""
 
     is_scripted = False
+    #: Whether it only looks on. Otherwise it answers each request, or keeps the real reply whole.
+    is_passive = True
+    #: Whether no request may reach a provider.
+    stands_in = False
 
     def answer(self, request: ModelRequest) -> Reply | None:
         """Return the reply, or None to ask the real model."""

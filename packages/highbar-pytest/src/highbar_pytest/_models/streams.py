@@ -15,8 +15,9 @@ import copy
 from dataclasses import dataclass
 from typing import Any
 
+from highbar.providers import Event
+
 from .canonical import canonical
-from .exchange import Event
 
 _TEXT_PATHS = [
     "choices.0.delta.tool_calls.0.function.arguments",
@@ -27,12 +28,17 @@ _TEXT_PATHS = [
     "delta.text",
     "delta.thinking",
     "delta.partial_json",
+    "delta.toolUse.input",
+    "delta.reasoningContent.text",
+    "candidates.0.content.parts.0.text",
     "delta",
 ]
 # Together, these say which of a reply's texts an event belongs to.
 _PLACE_PATHS = [
     "type",
     "index",
+    "contentBlockIndex",
+    "candidates.0.content.parts.0.thought",
     "output_index",
     "content_index",
     "summary_index",
@@ -56,8 +62,8 @@ def pack(events: list[Event]) -> list[dict[str, Any]]:
     entries: list[dict[str, Any]] = []
     texts: dict[str, _Text] = {}
     for name, data in events:
-        if isinstance(data, dict):  # OpenAI pads each event with random text, to hide its length
-            data = {key: value for key, value in data.items() if key != "obfuscation"}
+        if isinstance(data, dict):  # OpenAI and Bedrock pad each event, to hide its length
+            data = {key: value for key, value in data.items() if key not in ("obfuscation", "p")}
         entry: dict[str, Any] = {"data": data}
         if name is not None:
             entry = {"event": name, "data": data}

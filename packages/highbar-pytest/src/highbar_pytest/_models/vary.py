@@ -12,8 +12,6 @@ from uuid import UUID
 
 import pytest
 
-from .canonical import canonical
-
 _DATE = r"(?<!\d)\d{4}-(?:0[1-9]|1[0-2])-(?:0[1-9]|[12]\d|3[01])(?!\d)"
 _TIME = r"[T ]\d\d:\d\d"
 _KINDS = {
@@ -23,6 +21,8 @@ _KINDS = {
     "datetime": rf"{_DATE}{_TIME}(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
     "date": rf"{_DATE}(?!{_TIME})",
 }
+#: The fixture whose value varies by itself, and its name in a recording.
+TMP_PATH = "tmp_path"
 _NAMED = re.compile(r"<vary (\w+)>")
 _NAMED_NUMBER = re.compile(r"<vary (\w+) number>")
 #: A smaller number is as likely to be one of the API's own.
@@ -66,16 +66,24 @@ class NamedValues:
     def __init__(self, values: Mapping[str, str]) -> None:
         #: The names whose values have been masked.
         self.used: set[str] = set()
-        self._values = values
+        self._values: dict[str, str] = {}
         self._names: dict[str, str] = {}  # by each way in which a value can be written
         for name, value in values.items():
-            spellings = {value}
-            for _ in range(2):  # JSON text may hold JSON text
-                spellings |= {_escaped(s, only) for s in spellings for only in (True, False)}
-            spellings |= {quote(value, safe=""), quote_plus(value), repr(value)[1:-1]}
-            self._names = dict.fromkeys(spellings, name) | self._names
+            self.add(name, value)
+
+    def add(self, name: str, value: str) -> None:
+        """A name or a value that is there already stays as it is."""
+        if name in self._values:
+            return
+        spellings = {value}
+        for _ in range(2):  # JSON text may hold JSON text
+            spellings |= {_escaped(s, only) for s in spellings for only in (True, False)}
+        spellings |= {quote(value, safe=""), quote_plus(value), repr(value)[1:-1]}
+        self._names = dict.fromkeys(spellings, name) | self._names
         longest_first = sorted(self._names, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(_pattern_for, longest_first)) or "(?!)")
+        self._pattern = re.compile("|".join(map(_pattern_for, longest_first)))
+        self._values[name] = value
+        self._masked: dict[str, Any] = {}
 
     def __bool__(self) -> bool:
         return bool(self._values)
@@ -85,7 +93,7 @@ class NamedValues:
         if not self._values:
             return value
         if isinstance(value, list):
-            return list(map(self.mask, value))
+            return list(map(self._mask_item, value))
         if isinstance(value, dict):
             return {
                 key if _is_a_word(key) else self.mask(key): (
@@ -98,6 +106,13 @@ class NamedValues:
         if type(value) is int and value >= _SMALLEST_NUMBER and str(value) in self._names:
             return f"{self.mask(str(value))[:-1]} number>"
         return value
+
+    def _mask_item(self, item: Any) -> Any:
+        """Each request repeats its conversation so far."""
+        key = repr(item)
+        if key not in self._masked:
+            self._masked[key] = self.mask(item)
+        return self._masked[key]
 
     def _placeholder(self, match: re.Match[str]) -> str:
         self.used.add(self._names[match[0]])
@@ -123,7 +138,7 @@ class NamedValues:
         return _NAMED.sub(value_for, text)
 
     def missing_from(self, recorded: Iterable[str]) -> list[str]:
-        return [name for name in recorded if name not in self._values]
+        return [name for name in recorded if name not in (*self._values, TMP_PATH)]
 
 
 def _escaped(text: str, only_ascii: bool) -> str:
@@ -163,13 +178,6 @@ class Variation:
         matches_nothing = "(?!)"
         self._pattern = re.compile("|".join(groups) or matches_nothing, re.ASCII)
         self._today: dict[str, str] = {}  # by recorded value
-
-    def split(self, body: Any) -> tuple[str, list[str]]:
-        """Return the text that must be equal, and the values that may differ."""
-        values: list[str] = []
-        if self.is_on:
-            body = self.mask_body(body, values)
-        return canonical(body), values
 
     def mask_body(self, body: dict[str, Any], found: list[str]) -> dict[str, Any]:
         """Mask all but the model's name: with another date in it, that is another model."""

@@ -2,75 +2,99 @@
 
 from __future__ import annotations
 
+import gzip
+import hashlib
 import json
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
 
-from .exchange import Api, Event, ModelRequest, Reply
+from highbar.providers import Event
 
-_PATHS = {"/chat/completions": Api.CHAT, "/responses": Api.RESPONSES, "/messages": Api.MESSAGES}
-_KEY_HEADERS = ("authorization", "x-api-key", "api-key")
+from . import addresses, frames
+from .credentials import path_without_credentials
+from .exchange import Api, HttpReply, HttpRequest, ModelRequest, Reply
+
+_KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "x-amz-security-token")
 _SHORTEST_KEY = 16  # a shorter one is a dummy such as "test", which any prompt may hold
+_ERROR_HEADERS = ("x-should-retry", "x-amzn-errortype")
 
 
-def api_at(method: str, path: str) -> Api | None:
-    if method == "POST":
-        for ending, api in _PATHS.items():
-            if path.rstrip("/").endswith(ending):
-                return api
-    return None
-
-
-def read_request(api: Api, headers: Mapping[str, str], content: bytes) -> ModelRequest | None:
-    """Return None if only the path is like a model's, as when a tool posts to `/messages`."""
+def read_request(http: HttpRequest) -> ModelRequest | None:
+    """Return None if it is no request for a model."""
+    headers, content = http.headers, http.content
+    if headers.get("content-encoding") == "gzip":
+        content = gzip.decompress(content)
     body = _parse(content.decode("utf-8-sig", "replace"))
-    if not isinstance(body, dict) or not _is_for_a_model(api, body):
+    api = addresses.api_of(http, body)
+    if api is None:
         return None
+    query = dict(parse_qsl(urlsplit(http.url).query))
     keys = [headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS]
-    request = ModelRequest(api, body, tuple(key for key in keys if len(key) >= _SHORTEST_KEY))
-    retries = headers.get("x-stainless-retry-count", "")
-    if retries.isdecimal():
-        request.retries = int(retries)
-    return request
+    keys.append(query.pop("key", ""))
+    if not isinstance(body, dict):
+        body = _stand_in_for(content, headers) if content else query
+    path = path_without_credentials(unquote(addresses.path_of(http)))
+    return ModelRequest(
+        api,
+        body,
+        tuple(key for key in keys if len(key) >= _SHORTEST_KEY),
+        _retries(headers),
+        path if http.method == "POST" else f"{http.method} {path}",
+    )
 
 
-def _is_for_a_model(api: Api, body: dict[str, Any]) -> bool:
-    if api is Api.CHAT:
-        return "messages" in body
-    if api is Api.MESSAGES:
-        return "messages" in body and "model" in body
-    # A stored prompt or an earlier response can name the model.
-    return "model" in body or "previous_response_id" in body or isinstance(body.get("prompt"), dict)
+def _stand_in_for(content: bytes, headers: Mapping[str, str]) -> dict[str, Any]:
+    """An upload is compared and not saved. The boundary between its parts is random."""
+    boundary = headers.get("content-type", "").partition("boundary=")[2].strip('"')
+    return {"sha256": hashlib.sha256(content.replace(boundary.encode(), b"")).hexdigest()}
 
 
-def read_reply(request: ModelRequest, status: int, content: bytes) -> Reply:
+def _retries(headers: Mapping[str, str]) -> int | None:
+    if attempt := re.search(r"attempt=(\d+)", headers.get("amz-sdk-request", "")):
+        return int(attempt[1]) - 1
+    count = headers.get("x-stainless-retry-count", "")
+    return int(count) if count.isdecimal() else None
+
+
+def read_reply(
+    request: ModelRequest, status: int, content: bytes, headers: Mapping[str, str] | None = None
+) -> Reply:
     text = content.decode("utf-8", "surrogateescape")
-    body = _parse(text)
-    if not isinstance(body, str) or not request.is_stream or status >= 300:
-        return Reply(status, body)
-    events, is_complete = _read_events(text)
-    if events and is_complete:
-        return Reply(status, events=events)
-    # Clients differ on what to make of half an event, so the text is kept as it came.
-    return Reply(status, text, events or None)
+    reply = Reply(status, _parse(text))
+    kept: tuple[str, ...] = _ERROR_HEADERS if status >= 400 else ()
+    if isinstance(reply.body, str) and request.api is Api.OTHER:
+        kept += ("content-type",)  # it may be audio, for one
+    elif isinstance(reply.body, str) and request.is_stream and status < 300:
+        events, rest = read_events(request.api, content)
+        if rest.strip() and request.api is not Api.CONVERSE:
+            events += read_events(request.api, rest + b"\n\n")[0]
+        reply.events = events or None
+        # Clients differ on what to make of half an event, so then the text is kept as it came.
+        if events and not rest.strip():
+            reply.body = None
+    reply.headers = {name: headers[name] for name in kept if headers and name in headers}
+    return reply
 
 
-def _read_events(text: str) -> tuple[list[Event], bool]:
-    """Return a stream's events, and whether the last one was ended."""
-    blocks = re.sub(r"\r\n?", "\n", text).split("\n\n")
+def read_events(api: Api, content: bytes) -> tuple[list[Event], bytes]:
+    """Return a stream's whole events, and what is left after them."""
+    if api is Api.CONVERSE:
+        return frames.read_frames(content)
+    *blocks, rest = re.split(rb"(?>\r\n|\r|\n){2}", content)
     events = []
     for block in blocks:
         name, data = None, []
-        for line in block.split("\n"):
-            field, _, value = line.partition(":")
+        for line in block.splitlines():
+            field, _, value = line.decode("utf-8", "surrogateescape").partition(":")
             if field == "event":
                 name = value.removeprefix(" ")
             elif field == "data":
                 data.append(value.removeprefix(" "))
         if name or data:
             events.append(Event(name, _parse("\n".join(data))))
-    return events, not blocks[-1].strip()
+    return events, rest
 
 
 def _parse(text: str) -> Any:
@@ -84,16 +108,21 @@ def _parse(text: str) -> Any:
     return text
 
 
-def write_reply(reply: Reply) -> tuple[str, list[bytes]]:
-    """Return the content type, and the body in one chunk for each event."""
+def write_reply(api: Api, reply: Reply) -> HttpReply:
+    """The body has one chunk for each event."""
+    stream_type = frames.CONTENT_TYPE if api is Api.CONVERSE else "text/event-stream"
     if isinstance(reply.body, str):
-        content = reply.body.encode("utf-8", "surrogateescape")
-        if reply.events:
-            return "text/event-stream", [content]
-        return "text/plain; charset=utf-8", [content]
-    if reply.events is not None:
-        return "text/event-stream", [_write_event(event) for event in reply.events]
-    return "application/json", [json.dumps(reply.body).encode()]
+        content_type = stream_type if reply.events else "text/plain; charset=utf-8"
+        chunks = [reply.body.encode("utf-8", "surrogateescape")]
+    elif reply.events is not None:
+        write = frames.write_frame if api is Api.CONVERSE else _write_event
+        content_type, chunks = stream_type, list(map(write, reply.events))
+    else:
+        content_type, chunks = "application/json", [json.dumps(reply.body).encode()]
+    headers = {"content-type": content_type, **reply.headers}
+    if reply.status >= 400:
+        headers["retry-after-ms"] = "1"  # the clients take 0 for no advice, and would back off
+    return HttpReply(reply.status, headers, chunks)
 
 
 def _write_event(event: Event) -> bytes:

@@ -2,85 +2,127 @@
 
 from __future__ import annotations
 
+import contextlib
+import contextvars
+import os
+from collections.abc import Callable
+from typing import Any
+
+from highbar.providers import Event, ModelReply, declared_name
 from highbar.testing import WatchedTrace
 
+from . import wire
 from .credentials import hide_keys
 from .exchange import Api, ModelRequest, Reply
-from .script_tools import offered_names
-from .witness_chat import read_chat, read_chat_stream
-from .witness_facts import Facts, Json, error_text, tool_request, unreadable_request
-from .witness_messages import read_message, read_message_stream
-from .witness_responses import read_response, read_response_stream
 
-_BODY_READERS = {Api.CHAT: read_chat, Api.RESPONSES: read_response, Api.MESSAGES: read_message}
-_STREAM_READERS = {
-    Api.CHAT: read_chat_stream,
-    Api.RESPONSES: read_response_stream,
-    Api.MESSAGES: read_message_stream,
-}
+#: It may be for any tool, so that no guardrail can rule it out.
+_UNREADABLE = {"fn": "", "raw_args": "highbar cannot read what this reply asks for"}
 
 
-def witness(trace: WatchedTrace, request: ModelRequest, reply: Reply, *, scripted: bool) -> None:
-    """Put one model call into the trace."""
-    facts = _facts_of(request, reply)
-    trace.witness(
-        model=facts.model,
-        input_tokens=facts.input_tokens,
-        output_tokens=facts.output_tokens,
-        cache_tokens=facts.cache_tokens,
-        error=hide_keys(request.api_keys, facts.error),
-        requested=hide_keys(request.api_keys, facts.requested),
-        scripted=scripted,
-    )
+def witness(trace: WatchedTrace, request: ModelRequest, reply: Reply | None, **marks: Any) -> None:
+    """Put one model call into the trace. With no reply, it has only begun."""
+    if reply is None:
+        trace.witness(model=request.model, unfinished=True, **marks)
+        return
+    read, requested = _read(request, reply)
+    usage = dict(read.usage or {})
+    usage["model"] = usage.get("model") or request.model
+    if marks.get("scripted"):
+        usage = {"model": usage["model"]}  # a script's counts say nothing of a real run's
+    error = hide_keys(request.api_keys, _error_text(read.error))
+    trace.witness(**usage, error=error, requested=hide_keys(request.api_keys, requested), **marks)
 
 
-def requests_in(request: ModelRequest, reply: Reply) -> list[Json]:
-    return _facts_of(request, reply).requested
+def requests_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
+    return _read(request, reply)[1]
 
 
-def _facts_of(request: ModelRequest, reply: Reply) -> Facts:
+def _read(request: ModelRequest, reply: Reply) -> tuple[ModelReply, list[dict[str, Any]]]:
     try:
-        facts = read_reply(request.api, reply)
-        facts.requested = _as_meant(facts.requested, request)
-    except Exception:  # the readers trust a reply's shape, and the client must not see them fail
-        return Facts(requested=[unreadable_request()])
-    return facts
+        read, offered = read_reply(request.api, reply), request.tool_names
+    except Exception:  # the codecs trust a reply's shape, and the client must not see them fail
+        return ModelReply(), [] if request.api is Api.OTHER else [_UNREADABLE]
+    requested = []
+    for each in read.asked(offered):
+        each.name = declared_name(each.name, offered)
+        if each.name not in offered:
+            each.name = each.name.removeprefix("functions.")
+        if each.name == "multi_tool_use.parallel":
+            each.args = {}  # `omit` would not reach the arguments in there
+        requested.append(each.as_requested())
+    return read, requested
 
 
-def _as_meant(requested: list[Json], request: ModelRequest) -> list[Json]:
-    """Some models put `functions.` before a tool's name, or wrap calls in a tool they make up."""
-    meant: list[Json] = []
-    for each in requested:
-        uses = each.get("args", {}).get("tool_uses")
-        if each["fn"] == "multi_tool_use.parallel" and isinstance(uses, list):
-            meant.append(each | {"args": {}})  # `omit` would not reach the arguments in there
-            meant += [_wrapped_request(use) for use in uses]
-        else:
-            meant.append(each)
-    for each in meant:
-        if each["fn"].startswith("functions.") and each["fn"] not in offered_names(request):
-            each["fn"] = each["fn"].removeprefix("functions.")
-    return meant
-
-
-def _wrapped_request(use: object) -> Json:
-    if not isinstance(use, dict):
-        return unreadable_request()
-    return tool_request(use.get("recipient_name"), use.get("parameters"), None)
-
-
-def read_reply(api: Api, reply: Reply) -> Facts:
+def read_reply(api: Api, reply: Reply) -> ModelReply:
     """Raise if the reply is not in the shape of its API."""
-    body = reply.body
-    error = body.get("error") if isinstance(body, dict) else None
+    body, events = reply.body, reply.events
+    fields = body if isinstance(body, dict) else {}
     if reply.status >= 300:
-        status = f"HTTP {reply.status}"
-        if error:
-            status += f": {error_text(error)}"
-        return Facts(error=status)
-    if reply.events is not None:
-        return _STREAM_READERS[api](reply.events)
-    # Some gateways send an error with status 200.
-    if error and not any(key in body for key in ("choices", "output", "content")):
-        return Facts(error=error_text(error))
-    return _BODY_READERS[api](body)
+        error = _error_text(fields.get("error") or fields.get("message"))
+        return ModelReply(error=f"HTTP {reply.status}" + (f": {error}" if error else ""))
+    if api is Api.GEMINI and isinstance(body, list):  # a stream that was not asked for as events
+        events = [Event(None, chunk) for chunk in body]
+    if events is not None:
+        body = api.codec.join_stream(events)
+    elif fields.get("error") and not fields.keys() & {"choices", "output", "content"}:
+        return ModelReply(error=fields["error"])  # some gateways send one with status 200
+    read = api.codec.read_reply(body)
+    if "(none)" in read.unknown_types:
+        raise TypeError("an item has no type")
+    return read
+
+
+def _error_text(error: object) -> str | None:
+    if isinstance(error, dict) and error.get("message"):
+        return str(error["message"])
+    return str(error) if error else None
+
+
+class PassingReply:
+    """A real model's reply on its way to the client, which is never kept waiting.
+
+    A stream is shown as soon as it begins, since the client may never read it to its end.
+    """
+
+    def __init__(self, request: ModelRequest, status: int, show: Callable[..., None]) -> None:
+        self._request = request
+        self._status = status
+        self._show = show
+        self._context = contextvars.copy_context()  # its turn, wherever it is read
+        self._chunks: list[bytes] = []
+        self._rest = b""
+        self._has_ended = False
+        self._stream_id: str | None = None
+        if request.is_stream and status < 300:
+            self._stream_id = os.urandom(8).hex()
+            show(request, None, stream_id=self._stream_id)
+
+    def add(self, chunk: bytes) -> None:
+        """Call it before the client gets the chunk: it may act on the last event at once."""
+        self._chunks.append(chunk)
+        if self._stream_id is not None:
+            api = self._request.api
+            with contextlib.suppress(Exception):  # `end` reports what cannot be read
+                events, self._rest = wire.read_events(api, self._rest + chunk)
+                if any(map(api.codec.ends_stream, events)):
+                    self.end()
+
+    def end(self) -> None:
+        had_ended, self._has_ended = self._has_ended, True
+        if not had_ended:
+            try:
+                reply = wire.read_reply(self._request, self._status, b"".join(self._chunks))
+            except Exception:
+                reply = Reply(self._status)
+            self._context.run(self._show, self._request, reply, stream_id=self._stream_id)
+
+    def fail(self, error: Exception) -> None:
+        """Note that the connection broke."""
+        if not self._has_ended and self._stream_id is None:
+            self._has_ended = True
+            self._context.run(self._show, self._request, lost_connection(error))
+        self.end()
+
+
+def lost_connection(error: Exception) -> Reply:
+    return Reply(body={"error": f"{type(error).__name__}: the model gave no reply"})

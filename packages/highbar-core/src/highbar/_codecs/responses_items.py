@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ._fields import get_field, text_field
+from .fields import get_field, text_field
 
 #: Items that are neither a tool's run nor a request for one.
 INERT = frozenset(
     {
         "additional_tools",
+        "agent_message",
         "compaction",
         "compaction_trigger",
         "configuration_update",

@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any, Literal
 
-from highbar.providers import ToolRequest, to_json
+from .._dispatch.request import ToolRequest
+from .._encoding.json_text import to_json
 
 #: "legacy" is the `function_call` field that Chat Completions had before `tool_calls`.
 Api = Literal["chat", "legacy", "responses"]
@@ -41,6 +42,13 @@ class OpenAIRequest(ToolRequest):
         self.sent_namespace = namespace
         #: Whether the reply may be content parts. Only the Responses API takes them.
         self.takes_parts = takes_parts
+
+    def as_requested(self) -> dict[str, Any]:
+        requested = super().as_requested()
+        name = self.name.removeprefix(f"{self.sent_namespace}.")
+        if self.sent_namespace and name != self.name:
+            requested |= {"fn": name, "namespace": self.sent_namespace}
+        return requested
 
     def reply(self, result: object, failed: bool = False) -> dict[str, Any]:
         """Return the message or item that gives this result to the model."""

@@ -5,9 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from highbar.providers import ToolRequest
-
-from ._messages import field
+from .._dispatch.request import ToolRequest
+from .fields import get_field
 
 # The types of block that a tool may return, each with a field that it needs.
 _CONTENT_FIELDS = {
@@ -21,15 +20,27 @@ _CONTENT_FIELDS = {
 
 
 class ToolUse(ToolRequest):
+    """A `tool_use` block of the Messages API, whose `reply` is a `tool_result` block.
+
+    Args:
+        block: The client's object, or a dict.
+    """
+
     def __init__(self, block: Any) -> None:
         super().__init__(
-            str(field(block, "name") or ""),
-            field(block, "input"),
-            field(block, "id"),
-            namespace=field(block, "toolset_name"),
+            str(get_field(block, "name") or ""),
+            get_field(block, "input"),
+            get_field(block, "id"),
+            namespace=get_field(block, "toolset_name"),
         )
 
     def reply(self, result: object, failed: bool = False) -> dict[str, Any]:
+        """Return the block that gives this result to the model.
+
+        Args:
+            result: What the tool returned, or why it was not run.
+            failed: Whether that is an error.
+        """
         content = super().reply(result)
         if isinstance(result, (list, tuple)) and result and all(map(_is_content, result)):
             content = json.loads(content)

@@ -1,7 +1,7 @@
 """Reading the client's objects and plain dicts alike.
 
-The OpenAI client validates nothing, and builds an item of an unknown type as a message. So
-the adapter looks at fields and not at classes.
+The clients validate nothing, and build an item of an unknown type as a message or as text. So
+the codecs look at fields and not at classes.
 """
 
 from __future__ import annotations
@@ -35,3 +35,15 @@ def has_field(value: Any, name: str) -> bool:
     if isinstance(value, Mapping):
         return name in value
     return hasattr(value, name)
+
+
+def count_field(value: Any, *path: str) -> int | None:
+    """Return a count of tokens or of calls, or None if the field holds anything else."""
+    found = get_field(value, *path)
+    return found if type(found) is int and found >= 0 else None
+
+
+def objects_in(value: Any, *path: str) -> list[dict[str, Any]]:
+    """Return the dicts in a list. A malformed request offers nothing."""
+    found = get_field(value, *path)
+    return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []

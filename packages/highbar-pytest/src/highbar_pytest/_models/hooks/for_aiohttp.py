@@ -1,0 +1,84 @@
+"""Follows aiohttp's model requests, or leads them to the relay.
+
+google-genai uses it where it is installed.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator
+from typing import Any
+
+from ..exchange import HttpRequest
+from ..intercept import Interceptor
+from ..witness import PassingReply
+from .bodies import as_bytes, lower_case
+
+
+def hook(library: Any, interceptor: Interceptor) -> None:
+    session_class = library.client.ClientSession
+    original = session_class._request  # every public way to send ends here
+
+    async def request(session: Any, method: str, str_or_url: Any, **options: Any) -> Any:
+        url, found = str(str_or_url), None
+        if session._base_url is not None:
+            url = str(session._build_url(str_or_url))
+        headers = lower_case(session.headers) | lower_case(options.get("headers"))
+        http = HttpRequest(method.upper(), url, headers)
+        if interceptor.may_want(http):
+            body = options.get("data")
+            if options.get("json") is not None:
+                body = json.dumps(options["json"], default=str)
+            found = interceptor.recognise(http._replace(content=as_bytes(body)))
+        if found is None:
+            return await original(session, method, str_or_url, **options)
+        if interceptor.source.is_passive:
+            with interceptor.sending(found):
+                response = await original(session, method, str_or_url, **options)
+            if response.status >= 300:  # a client that retries leaves it unread
+                interceptor.cannot_follow(found, response.status)
+            else:
+                response.content = _Content(
+                    response.content, interceptor.follow(found, response.status)
+                )
+            return response
+        from ..relay import relay_for
+
+        url = relay_for(interceptor).url_for(url, in_this_context=True)
+        return await original(session, method, url, **options | {"proxy": None})
+
+    interceptor.patches.setattr(session_class, "_request", request)
+
+
+class _Content:
+    """A response's body, which shows the witness whatever the client reads of it."""
+
+    def __init__(self, real: Any, reply: PassingReply) -> None:
+        self._real = real
+        self._reply = reply
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._real, name)
+
+        async def read(*args: Any, **options: Any) -> Any:
+            return self._show(await value(*args, **options))
+
+        if name.startswith("read") and name != "read_nowait":
+            return read
+        if name.startswith("iter_"):
+            return lambda *args, **options: self._each(value(*args, **options))
+        return value
+
+    def __aiter__(self) -> AsyncIterator[Any]:
+        return self._each(self._real)
+
+    async def _each(self, chunks: Any) -> AsyncIterator[Any]:
+        async for chunk in chunks:
+            yield self._show(chunk)
+        self._reply.end()
+
+    def _show(self, chunk: Any) -> Any:
+        self._reply.add(chunk[0] if isinstance(chunk, tuple) else chunk)
+        if self._real.at_eof():
+            self._reply.end()
+        return chunk

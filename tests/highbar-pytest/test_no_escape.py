@@ -1,0 +1,157 @@
+"""No request from a scripted or replayed test reaches a model, and other traffic is left alone."""
+
+import multiprocessing
+
+import pytest
+
+from highbar_pytest._models.addresses import is_to_a_provider
+from highbar_pytest._models.exchange import HttpRequest
+
+SENDERS = """
+import asyncio, contextlib, http.client, importlib.util, json, urllib.request
+URL = os.environ["MODEL"]
+BODY = json.dumps({"model": "m", "messages": [], "input": "Hi"}).encode()
+
+def httpx(path):
+    return __import__("httpx").post(URL + path, content=BODY).text
+def requests(path):
+    return __import__("requests").post(URL + path, data=BODY).text
+def urllib3(path):
+    return __import__("urllib3").request("POST", URL + path, body=BODY).data.decode()
+def urllib_(path):
+    with urllib.request.urlopen(URL + path, BODY) as response:
+        return response.read().decode()
+def http_client(path):
+    with contextlib.closing(http.client.HTTPConnection(URL.partition("//")[2])) as connection:
+        connection.putrequest("POST", path)
+        connection.putheader("content-length", len(BODY))
+        connection.endheaders(BODY)
+        return connection.getresponse().read().decode()
+def aiohttp(path):
+    async def post():
+        async with __import__("aiohttp").ClientSession(URL) as session:
+            return await (await session.post(path, data=BODY)).text()
+    return asyncio.run(post())
+
+LIBRARIES = ["httpx", "requests", "urllib3", "aiohttp"]
+SENDERS = [urllib_, http_client]
+SENDERS += [globals()[name] for name in LIBRARIES if importlib.util.find_spec(name)]
+each_sender = pytest.mark.parametrize("send", SENDERS)
+"""
+CHILD = """
+import os, urllib.request
+def ask():
+    url = os.environ["OPENAI_BASE_URL"] + "/chat/completions"
+    with urllib.request.urlopen(url, b'{"model": "m", "messages": []}') as response:
+        assert b"Hello." in response.read()
+"""
+STARTERS = """
+import child, multiprocessing, subprocess, sys
+COMMAND = [sys.executable, "-c", "import child; child.ask()"]
+def start(how):
+    before = dict(os.environ)
+    if how == "subprocess":
+        subprocess.run(COMMAND, check=True)
+    elif how == "own-environment":
+        subprocess.run(COMMAND, check=True, env=os.environ | {"A": "b"})
+    else:
+        process = multiprocessing.get_context(how).Process(target=child.ask)
+        process.start()
+        process.join()
+        assert process.exitcode == 0
+    assert dict(os.environ) == before
+"""
+
+
+def failed(done):
+    return {name: text for name, text in done.failures.items() if text}
+
+
+def test_a_script_answers_or_refuses_each_library(run, provider):
+    source = """
+@each_sender
+def test_answered(scripted_model, send):
+    scripted_model.reply("Scripted")
+    assert "Scripted" in send("/v1/chat/completions")
+@each_sender
+def test_refused(scripted_model, send):
+    with contextlib.suppress(Exception):
+        send("/v1/embeddings")
+@each_sender
+def test_left_alone(scripted_model, send):
+    assert "embedding" in send("/orders")
+"""
+    done = run(SENDERS + source)
+    refused = {name for name in done.failures if "refused" in name}
+    assert len(refused) >= 2
+    assert failed(done).keys() == refused, done.output
+    assert all("POST /v1/embeddings" in text for text in failed(done).values())
+    assert provider.paths == ["/orders"] * len(refused)
+
+
+def test_any_model_request_is_recorded_and_replayed(run, provider):
+    source = """
+@each_sender
+@pytest.mark.replay
+def test_it(trace, send):
+    assert "0.5" in send("/v1/embeddings")
+    assert "Hello." in send("/v1/messages")
+    trace.assert_at_most(llm_calls=1, input_tokens=100)
+"""
+    recorded = run(SENDERS + source, "--highbar-record")
+    assert recorded.code == 0, recorded.output
+    provider.paths.clear()
+    replayed = run(SENDERS + source)
+    assert (replayed.code, provider.paths) == (0, []), replayed.output
+
+
+def test_all_under_a_base_url_is_a_models(run, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    source = """
+def test_under(scripted_model):
+    with contextlib.suppress(OSError):
+        urllib_("/v1/files")
+def test_beside(scripted_model):
+    urllib_("/v10/files")
+def test_the_agents_sdks_traces(scripted_model):
+    urllib_("/v1/traces/ingest")
+"""
+    assert failed(run(SENDERS + source)).keys() == {"test_under"}
+    assert provider.paths == ["/v10/files"]
+
+
+@pytest.mark.parametrize(
+    "host, expected",
+    [
+        ("api.openai.com:443", True),
+        ("europe-west4-aiplatform.googleapis.com", True),
+        ("bedrock-runtime.eu-west-1.amazonaws.com", True),
+        ("s3.eu-west-1.amazonaws.com", False),
+        ("api.openai.com.example", False),
+    ],
+)
+def test_a_providers_host_is_known(host, expected):
+    assert is_to_a_provider(HttpRequest("GET", f"https://{host}/anything", {})) is expected
+
+
+def test_a_child_has_its_tests_script_or_recording(run, pytester, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    monkeypatch.delenv("TMPDIR")  # too long a path for the fork server's socket
+    pytester.makepyfile(child=CHILD)
+    ways = ["subprocess", "own-environment", *multiprocessing.get_all_start_methods()]
+    source = f"""
+@pytest.mark.parametrize("how", {ways})
+def test_script(trace, scripted_model, how):
+    scripted_model.reply("Hello.", "Hello.")
+    start(how)
+    start(how)
+    assert trace.usage.llm_calls == 2
+@pytest.mark.replay
+@pytest.mark.parametrize("how", {ways})
+def test_replay(how):
+    start(how)
+"""
+    recorded = run(STARTERS + source, "--highbar-record")
+    assert (recorded.code, len(provider.paths)) == (0, len(ways)), recorded.output
+    replayed = run(STARTERS + source, "-k", "replay")
+    assert (replayed.code, len(provider.paths)) == (0, len(ways)), replayed.output
