@@ -1,4 +1,7 @@
-"""Replay of a 40-step conversation, beside vcrpy matching on the body. Needs openai and vcrpy."""
+"""Replay of a 40-step conversation, beside vcrpy matching on the body. Needs openai and vcrpy.
+
+Then 500 exchanges through bare httpx, whose live run has the least CPU to be compared with.
+"""
 
 import contextlib
 import json
@@ -12,6 +15,7 @@ from pathlib import Path
 
 MAX_RATIO = 0.2
 REPEATS = 3
+MAX_LONG_RATIO = 3
 # Both sides are timed from before the recording is loaded until after the last check.
 CONFTEST = """
 import time, pytest
@@ -56,6 +60,35 @@ def test_highbar():
 def test_vcrpy():
     with vcr.use_cassette("cassette.yaml", match_on=["method", "uri", "body"]):
         converse()
+"""
+LONG_TEST = """
+import os, httpx, pytest
+
+def converse():
+    messages = [{"role": "system", "content": os.environ["PROMPT"]}]
+    with httpx.Client(base_url=os.environ["MODEL_URL"]) as client:
+        for step in range(500):
+            messages.append({"role": "user", "content": f"Result {step}: " + "row " * 25})
+            reply = client.post("/chat/completions", json={"model": "m", "messages": messages})
+            messages.append(reply.raise_for_status().json()["choices"][0]["message"])
+
+def test_live():
+    converse()
+
+@pytest.mark.replay
+def test_long():
+    converse()
+"""
+# The whole run, since a recording is saved at its end.
+LONG_CONFTEST = """
+import pathlib, time, pytest
+
+def pytest_collection_finish():
+    global start
+    start = time.process_time()
+
+def pytest_unconfigure():
+    pathlib.Path("seconds").write_text(str(time.process_time() - start))
 """
 
 
@@ -120,6 +153,31 @@ def measure(folder: Path) -> dict[str, tuple[float, float]]:
     }
 
 
+def measure_long(folder: Path) -> dict[str, float]:
+    """Return the CPU seconds of each way to run the long conversation."""
+    (folder / "conftest.py").write_text(LONG_CONFTEST)
+    (folder / "test_it.py").write_text(LONG_TEST)
+    with model_server() as server:
+        url = f"http://127.0.0.1:{server.server_port}/v1"
+        env = os.environ | {"MODEL_URL": url, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+
+        def seconds(test: str, status: int, *options: str, prompt: str = "Be brief.") -> float:
+            command = [sys.executable, "-m", "pytest", "-p", "highbar_pytest", "-k", test, *options]
+            done = subprocess.run(
+                command, cwd=folder, env=env | {"PROMPT": prompt}, capture_output=True
+            )
+            if done.returncode != status:
+                sys.exit(done.stdout.decode())
+            return float((folder / "seconds").read_text())
+
+        return {
+            "Live": seconds("test_live", 0),
+            "Recording": seconds("test_long", 0, "--highbar-record"),
+            "Replaying": seconds("test_long", 0),
+            "Reporting a miss": seconds("test_long", 1, prompt="Be very brief."),
+        }
+
+
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         figures = measure(Path(folder))
@@ -129,8 +187,15 @@ def main() -> None:
         print(f"| {name} | {ours:.0f} | {theirs:.0f} | {ours / theirs:.2f} |")
         if ours / theirs > MAX_RATIO:
             missed.append(name)
+    with tempfile.TemporaryDirectory() as folder:
+        long = measure_long(Path(folder))
+    print("\n| 500 exchanges | CPU time, s | ratio |\n|---|---:|---:|")
+    for name, seconds in long.items():
+        print(f"| {name} | {seconds:.2f} | {seconds / long['Live']:.2f} |")
+        if seconds / long["Live"] > MAX_LONG_RATIO:
+            missed.append(name)
     if missed:
-        sys.exit(f"Above {MAX_RATIO} of vcrpy: {'; '.join(missed)}")
+        sys.exit(f"Over the limit: {'; '.join(missed)}")
 
 
 if __name__ == "__main__":

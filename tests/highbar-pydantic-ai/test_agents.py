@@ -347,6 +347,25 @@ def test_fallback_is_no_failure(trace):
     trace.assert_not_called("refund")
 
 
+def test_a_response_that_a_fallback_rejects_counts(trace):
+    def is_useless(response: ModelResponse) -> bool:
+        return response.text == "No idea"
+
+    run(Agent(FallbackModel(scripted("No idea"), scripted(), fallback_on=is_useless)))
+    assert trace.usage.llm_calls == 2
+
+
+def test_the_apps_error_in_a_stream_is_not_the_models(file):
+    async def read():
+        async with Agent(scripted(["One", "two"])).run_stream("Go.") as result:
+            async for _ in result.stream_text(debounce_by=None):
+                raise KeyError("the app's")
+
+    with pytest.raises(KeyError):
+        asyncio.run(read())
+    assert file.one("llm")["cancelled"]
+
+
 def test_stream_that_is_left_early_is_no_failure(trace, file):
     async def peek():
         agent = Agent(scripted(["One", "two", "three"]), tools=[refund])

@@ -1,6 +1,8 @@
 """A test that only uses `trace` sees its model calls too."""
 
+import asyncio
 import contextlib
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -81,6 +83,49 @@ def test_a_stream_that_is_left_counts_once(trace, hb, provider, ask):
     hb.record_llm(error=GeneratorExit())
     assert trace.usage.llm_calls == 1
     trace.assert_not_called("cancel")
+
+
+def test_a_stream_that_is_left_is_not_taken_for_another_call(trace, hb, provider, ask):
+    provider.may_go_on.clear()
+    with ask(stream=True) as stream:
+        next(stream)
+    hb.record_llm(model="local", input_tokens=3, output_tokens=1)
+    assert (trace.usage.llm_calls, trace.usage.input_tokens) == (2, None)
+
+
+def test_a_thread_without_the_turn_counts(trace, hb, ask):
+    with hb.turn(), ThreadPoolExecutor(1) as pool:
+        pool.submit(ask).result()
+    assert trace.usage.llm_calls == 1
+
+
+def test_a_reply_that_the_framework_cannot_parse_counts_once(trace, hb, ask):
+    ask()
+    hb.record_llm(error=ValueError("no JSON"))
+    assert (trace.usage.llm_calls, trace.usage.input_tokens) == (1, 100)
+    with pytest.raises(CannotVerify, match="no JSON"):
+        trace.assert_not_called("cancel")
+
+
+def test_a_call_that_is_given_up_or_fails_late_counts(trace, provider):
+    httpx = pytest.importorskip("httpx")
+    usage = {"input_tokens": 5000, "output_tokens": 0}
+
+    async def model(request):
+        if b"slow" in request.content:
+            await asyncio.Event().wait()
+        return httpx.Response(200, json={"status": "failed", "output": [], "usage": usage})
+
+    async def post(text, timeout):
+        async with httpx.AsyncClient(transport=httpx.MockTransport(model)) as client:
+            sending = client.post(f"{provider.url}/responses", json={"model": "m", "input": text})
+            await asyncio.wait_for(sending, timeout)
+
+    asyncio.run(post("Hi", None))
+    assert trace.usage.input_tokens == 5000
+    with pytest.raises(TimeoutError):
+        asyncio.run(post("slow", 0.05))
+    assert (trace.usage.llm_calls, trace.usage.input_tokens) == (2, None)
 
 
 def test_a_script_proves_no_token_budget(trace, scripted_model, ask):

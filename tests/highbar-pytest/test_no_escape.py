@@ -4,11 +4,12 @@ import multiprocessing
 
 import pytest
 
+from highbar_pytest._models import relay
 from highbar_pytest._models.addresses import is_to_a_provider
 from highbar_pytest._models.exchange import HttpRequest
 
 SENDERS = """
-import asyncio, contextlib, http.client, importlib.util, json, urllib.request
+import asyncio, contextlib, http.client, importlib.util, io, json, urllib.request
 URL = os.environ["MODEL"]
 BODY = json.dumps({"model": "m", "messages": [], "input": "Hi"}).encode()
 
@@ -16,6 +17,8 @@ def httpx(path):
     return __import__("httpx").post(URL + path, content=BODY).text
 def requests(path):
     return __import__("requests").post(URL + path, data=BODY).text
+def requests_with_a_file(path):
+    return __import__("requests").post(URL + path, data=io.BytesIO(BODY)).text
 def urllib3(path):
     return __import__("urllib3").request("POST", URL + path, body=BODY).data.decode()
 def urllib_(path):
@@ -27,15 +30,17 @@ def http_client(path):
         connection.putheader("content-length", len(BODY))
         connection.endheaders(BODY)
         return connection.getresponse().read().decode()
-def aiohttp(path):
+def aiohttp_with_a_file(path):
+    return aiohttp(path, io.BytesIO(BODY))
+def aiohttp(path, body=BODY):
     async def post():
-        async with __import__("aiohttp").ClientSession(URL) as session:
-            return await (await session.post(path, data=BODY)).text()
+        async with __import__("aiohttp").ClientSession(URL, trust_env=True) as session:
+            return await (await session.post(path, data=body)).text()
     return asyncio.run(post())
 
-LIBRARIES = ["httpx", "requests", "urllib3", "aiohttp"]
+LIBRARIES = "httpx requests requests_with_a_file urllib3 aiohttp aiohttp_with_a_file".split()
 SENDERS = [urllib_, http_client]
-SENDERS += [globals()[name] for name in LIBRARIES if importlib.util.find_spec(name)]
+SENDERS += [globals()[n] for n in LIBRARIES if importlib.util.find_spec(n.partition("_")[0])]
 each_sender = pytest.mark.parametrize("send", SENDERS)
 """
 CHILD = """
@@ -132,6 +137,34 @@ def test_the_agents_sdks_traces(scripted_model):
 )
 def test_a_providers_host_is_known(host, expected):
     assert is_to_a_provider(HttpRequest("GET", f"https://{host}/anything", {})) is expected
+
+
+def test_a_childs_key_is_not_sent_to_a_guessed_provider():
+    guessed = HttpRequest("POST", "https://provider.example/v1", {"authorization": "Bearer .env"})
+    assert "OPENAI_BASE_URL" in relay._why_not_to_send(guessed, relay.CHILD_WITH_DEFAULT)
+    assert relay._why_not_to_send(guessed, relay.CHILD) is None
+
+
+def test_a_transport_with_a_spare_one_sends_nothing(scripted_model, provider):
+    httpx = pytest.importorskip("httpx")
+    transport = httpx.HTTPTransport()
+    transport.fallback = httpx.HTTPTransport()
+    scripted_model.reply("Scripted")
+    with httpx.Client(transport=transport) as client:
+        reply = client.post(f"{provider.url}/v1/messages", json={"model": "m", "messages": []})
+    assert ("Scripted" in reply.text, provider.paths) == (True, [])
+
+
+def test_a_key_in_a_query_is_not_recorded(run, pytester, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", provider.url)
+    source = """
+@pytest.mark.replay
+def test_it():
+    urllib.request.urlopen(URL + "/files?subscription-key=hunter2&after=7").close()
+"""
+    assert run(SENDERS + source, "--highbar-record").code == 0
+    saved = (pytester.path / "recordings/test_it/test_it.json").read_text()
+    assert ('"after": "7"' in saved, "hunter2" in saved) == (True, False)
 
 
 def test_a_child_has_its_tests_script_or_recording(run, pytester, provider, monkeypatch):

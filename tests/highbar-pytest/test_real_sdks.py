@@ -39,6 +39,13 @@ def test_a_toolset_and_a_stored_prompt_offer_what_they_do_not_list(
         assert client.responses.create(prompt={"id": "p"}).output[0].name == "refund"
 
 
+def test_a_compaction_takes_a_step_and_counts(trace, scripted_model, provider):
+    scripted_model.reply("A summary")
+    with openai.OpenAI(base_url=provider.url, api_key="none") as client:
+        (item,) = client.responses.compact(model="m", input="A long talk").output
+    assert (item.encrypted_content, trace.usage.llm_calls, provider.paths) == ("A summary", 1, [])
+
+
 def test_an_error_has_anthropics_type(scripted_model, claude):
     scripted_model.reply(529)
     with pytest.raises(anthropic.APIStatusError, match="overloaded_error"):
@@ -60,6 +67,14 @@ def test_an_error_reaches_a_transport_that_retries(scripted_model, provider):
     with httpx.Client(transport=Retrying()) as client:
         assert "Hello." in client.post(f"{provider.url}/v1/messages", json=ASK).text
     assert provider.paths == []
+
+
+def test_an_error_reaches_urllib3s_retries(scripted_model, provider):
+    urllib3 = pytest.importorskip("urllib3")
+    retries = urllib3.Retry(1, allowed_methods=None, status_forcelist=[503])
+    scripted_model.reply(503, "Hello.")
+    reply = urllib3.request("POST", f"{provider.url}/v1/messages", json=ASK, retries=retries)
+    assert reply.json()["content"][0]["text"] == "Hello."
 
 
 def test_only_what_the_model_sees_is_compared(run, provider, monkeypatch):

@@ -111,7 +111,7 @@ def test_no_module_touches_anothers_underscore_attributes(package):
             elif isinstance(node, ast.Attribute) and ast.unparse(node.value) == "self":
                 private[path].add(node.attr)
     # The standard library and the frameworks have these too.
-    theirs = {"_data", "_fields", "_run", "_arun", "_params", "_function_tool"}
+    theirs = {"_data", "_fields", "_run", "_arun", "_params", "_function_tool", "_request"}
     ours = set().union(*private.values()) - theirs
     for path in package.glob("src/**/*.py"):
         for node in nodes(path):

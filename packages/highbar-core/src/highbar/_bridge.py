@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ._client import Highbar, destination_of, strictest_encoder
 from ._guard import guard
 from ._interceptor import check_highbar
+from ._recording.call_state import OPEN_CALLS
 from ._recording.destination import (
     LISTENERS,
     PENDING_VARIABLE,
@@ -22,7 +23,7 @@ from ._recording.events import record_model_call
 from ._recording.file import Declared, all_writers, open_for_reading, writer_for
 from ._recording.jobs import Job, current_job_id
 from ._recording.lines import NOTHING, flag, join, next_number, text_field, timestamp
-from ._recording.scope import SCOPE, ResumableScope, innermost_call
+from ._recording.scope import SCOPE, ResumableScope
 from ._recording.secrets import quoted_since
 from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
@@ -144,8 +145,8 @@ def record_witnessed(
 ) -> None:
     """Record a model call that the test runner saw, in the turn of the running code."""
     encoder = strictest_encoder(str(request.get("fn")) for request in requested)
-    scope = SCOPE.get()
-    is_outside = flags["live"] and scope.turn is None and innermost_call(scope) is None
+    # A thread that was not given the context may work for any call that is open.
+    is_outside = flags["live"] and not (SCOPE.get().turn or OPEN_CALLS)
     marks = join(
         *(flag(name) for name, is_set in (flags | {"outside": is_outside}).items() if is_set),
         text_field("stream_id", stream_id) if stream_id else NOTHING,

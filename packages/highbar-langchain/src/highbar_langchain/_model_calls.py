@@ -16,7 +16,7 @@ from ._namespaces import add_namespaces
 from ._open_runs import ModelRun
 from ._provider_calls import record_provider_blocks
 from ._registry import ToolRegistry
-from ._usage import read_anthropics_usage, token_counts
+from ._usage import is_cached, read_anthropics_usage, token_counts
 
 
 def record_model_call(
@@ -53,6 +53,8 @@ def record_model_call(
     if error is None:  # after an error, the arguments may just have been cut off
         for request in invalid_requests:
             _record_invalid_call(registry, request)
+    if is_cached(messages):
+        return  # the provider has run nothing
     with guard("record the tools that the provider ran", on_failure=hb.record_gap):
         record_provider_blocks(hb, blocks)
         counted = [c for c in read_anthropics_usage(messages).provider_calls if c.key is None]

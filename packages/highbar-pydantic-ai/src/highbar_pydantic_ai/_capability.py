@@ -153,7 +153,7 @@ class RunRecorder(AbstractCapability[Any]):
                 "output_tokens": usage.output_tokens,
                 "cache_tokens": usage.cache_read_tokens,
             }
-        if error is not None:
+        if error is not None or response.state in ("incomplete", "interrupted"):
             tokens.pop("output_tokens", None)  # it counts only what had come
         self._hb.record_llm(
             model=response.model_name,

@@ -11,11 +11,19 @@ from .reply import Answer, Event, Json, ModelReply, OfferedTool
 from .responses_items import INERT
 
 
-@dataclass(frozen=True)
+@dataclass
 class Codec:
     """How one API's requests and replies are read and written.
 
-    The readers take a client's objects or plain dicts, and raise if the shape is not the API's.
+    Args:
+        conversation_field: The field of a request that holds the conversation so far.
+        read_tools: Returns the tools that a request's body offers.
+        read_reply: Reads a whole reply, and raises if its shape is not the API's.
+        join_stream: Makes a whole reply of a stream's events. One that is cut off has an error.
+        ends_stream: Says whether nothing that matters can follow an event.
+        write_reply: Returns the body of the reply that gives an answer.
+        write_stream: Is given such a body and the request's, and returns the events.
+        write_error: Is given an HTTP status and a message, and returns the body.
     """
 
     conversation_field: str

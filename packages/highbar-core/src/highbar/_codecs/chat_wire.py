@@ -39,7 +39,9 @@ def read_tools(body: Json) -> list[OfferedTool]:
 
 
 def ends_stream(event: Event) -> bool:
-    return bool(event.data == "[DONE]")
+    """A reader may stop at the counts, which come last but for "[DONE]"."""
+    has_only_counts = get_field(event.data, "usage") and get_field(event.data, "choices") == []
+    return bool(has_only_counts or event.data == "[DONE]")
 
 
 def join_stream(events: list[Event]) -> Json:

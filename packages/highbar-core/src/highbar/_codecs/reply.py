@@ -38,7 +38,13 @@ class OfferedTool(NamedTuple):
 
 @dataclass
 class Answer:
-    """What a reply is to say: text, or calls."""
+    """What a reply is to say.
+
+    Args:
+        model: The model's name.
+        text: What it says, if it calls nothing.
+        calls: What it asks for.
+    """
 
     model: str
     text: str | None = None
@@ -47,7 +53,16 @@ class Answer:
 
 @dataclass
 class ProviderCall:
-    """A call that the provider runs, or with no `request` the result of an earlier one."""
+    """A call that the provider runs, or with no `request` the result of an earlier one.
+
+    Args:
+        request: Its name, arguments and id.
+        key: What it shares with a result that comes apart from it.
+        status: "completed", "failed", "running" until the reply ends, or None for unfinished.
+        result: What it returned.
+        error: Its error, which makes it a failure whatever the status.
+        kind: For a result, the type of its part of the reply.
+    """
 
     request: ToolRequest | None
     key: Hashable = None
@@ -59,7 +74,18 @@ class ProviderCall:
 
 @dataclass
 class ModelReply:
-    """What a reply, or a part of one, says."""
+    """What a reply, or a part of one, says.
+
+    Args:
+        usage: Keywords for `hb.record_llm`, or None for a part of a reply.
+        error: Why the model call failed.
+        requests: The calls to run.
+        stopped: Calls that must not be run, as in a reply that was cancelled.
+        left_to_user: Calls of built-in tools that the caller's own code runs.
+        provider_calls: What the provider ran, and results of what it began earlier.
+        listed_tools: The tools of the provider's MCP servers.
+        unknown_types: The types of the parts that may be a tool's run, for all that is known.
+    """
 
     usage: dict[str, Any] | None = None
     error: Any = None

@@ -114,7 +114,7 @@ class RecordIndex:
             return
         if not seen.is_counted:
             self.model_calls.append(record)
-        elif record.get("error") and seen.record.get("unfinished"):
+        elif record.get("error") and not seen.record.get("error"):  # only the adapter saw it fail
             seen.record |= {name: record[name] for name in ("error", "cancelled") if name in record}
         seen.fill_in(record)
         self.only_seen_live.difference_update(seen.requests)
@@ -129,7 +129,8 @@ class RecordIndex:
     def _add_witnessed(self, record: Record) -> None:
         seen = self._witnessed.complete(record)
         if seen is None:
-            if record.get("outside") and self.turns:
+            # While a turn is open, it may be from a thread that was not given the context.
+            if record.get("outside") and self.turns and not any(x.open for x in self.turns):
                 return
             seen = self._witnessed.add(record)
             self.model_attempts.append(seen.record)
@@ -206,7 +207,7 @@ class RecordIndex:
             turn = RecordedTurn()
             turns = self.served.turns if "serves" in record else self.turns
             turns.append(turn)
-            if len(self.turns) == 1:
+            if self.turns == [turn]:
                 self._forget_outsiders()
             self.first_position[turn] = self.size
             self.host_of[turn] = host_in(record)

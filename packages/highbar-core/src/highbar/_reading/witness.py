@@ -18,13 +18,18 @@ class Sighting:
         self.record = dict(record)
         self.requests: list[RequestedCall] = []
         self.is_repeated = False
-        #: A failed try does not count: the client may retry, and a recording then leaves it out.
-        self.is_counted = not record.get("error")
+        #: A try that was turned away does not count: the client may retry, and a recording then
+        #: leaves it out. One that began, used tokens or was given up does.
+        has_used_tokens = any(record.get(name) for name in _COUNTS)
+        self.is_counted = not record.get("error") or has_used_tokens or "cancelled" in record
 
     def fill_in(self, reported: Record) -> None:
-        """Take an adapter's counts for a reply that the runner could not read."""
+        """Take an adapter's counts for a reply that the runner did not read to its end."""
         if self.record.get("unfinished") and not self.record.get("scripted"):
-            self.record |= {n: reported[n] for n in (*_COUNTS, "cache_tokens") if n in reported}
+            names = ["input_tokens", "cache_tokens"]
+            if "stream_id" not in self.record:  # a stream that was left has no total
+                names.append("output_tokens")
+            self.record |= {name: reported[name] for name in names if name in reported}
 
 
 class Witnessed:
@@ -59,32 +64,36 @@ class Witnessed:
     def take_repeated_by(self, record: Record, requests: list[RequestedCall]) -> Sighting | None:
         """Remove the sighting that an `llm` record repeats. Of equally good ones, the latest."""
         scores = [(_likeness(each, record, requests), n) for n, each in enumerate(self._waiting)]
-        score, place = max(scores, default=(0, 0))
+        score, place = max(scores, default=((), 0))
         if not score:
             return None
         self._waiting[place].is_repeated = True
         return self._waiting.pop(place)
 
 
-def _likeness(sighting: Sighting, record: Record, ours: list[RequestedCall]) -> int:
-    """Return 0 if they are of two calls."""
+def _likeness(sighting: Sighting, record: Record, ours: list[RequestedCall]) -> tuple[int, ...]:
+    """Return the evidence that they are of one call, the strongest first, or nothing if not."""
     witnessed, theirs = sighting.record, sighting.requests
     same_turn = witnessed.get("turn_id") == record.get("turn_id")
     if witnessed.get("unfinished"):
-        return 1 + same_turn
-    # A caller may give up a reply that has arrived whole.
-    if bool(witnessed.get("error")) != bool(record.get("error")) and not record.get("cancelled"):
-        return 0
-    if {each.call_id for each in theirs if each.call_id} & {each.call_id for each in ours}:
-        return 20 + same_turn
-    if ours and not {each.fn for each in theirs} & {each.fn for each in ours}:
-        return 0
+        models = [str(each.get("model") or "") for each in (witnessed, record)]
+        same_model = models[0] in models[1] or models[1] in models[0]
+        is_cached = record.get("input_tokens") == 0 and not witnessed.get("scripted")
+        return (0,) if same_turn and same_model and not is_cached else ()
+    if witnessed.get("error") and not record.get("error"):
+        return ()
+    # A caller may give up a whole reply, or fail to parse it.
+    same_outcome = bool(witnessed.get("error")) == bool(record.get("error"))
+    if not (same_outcome or same_turn):
+        return ()
+    same_id = bool({each.call_id for each in theirs if each.call_id} & {x.call_id for x in ours})
     # One count may differ, since a framework may leave out cached tokens or thoughts.
     stated = [name for name in _COUNTS if witnessed.get(name) and record.get(name)]
     equal = [name for name in stated if witnessed[name] == record[name]]
-    if stated and not equal:
-        return 0
-    return 3 + same_turn + 2 * len(equal) + (len(theirs) == len(ours))
+    same_names = not ours or {each.fn for each in theirs} & {each.fn for each in ours}
+    if not same_id and (not same_names or (stated and not equal)):
+        return ()
+    return same_id, same_outcome, len(equal), same_turn, len(theirs) == len(ours)
 
 
 def not_yet_known(repeated: list[RequestedCall], known: list[RequestedCall]) -> list[RequestedCall]:

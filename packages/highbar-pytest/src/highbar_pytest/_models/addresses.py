@@ -41,6 +41,7 @@ _PATHS = {
 _OTHER_PATH = re.compile(
     r"(:(countTokens|embedContent|batchEmbedContents|rawPredict|streamRawPredict)"
     r"|/model/.+/(invoke|invoke-with-response-stream|count-tokens)"
+    r"|/deployments/[^/]+/(embeddings|completions|audio/\w+|images/\w+)"
     r"|/messages/count_tokens|/responses/(compact|input_tokens)"
     r"|/v1/(audio/(speech|transcriptions|translations)|images/(edits|generations)))$"
 )

@@ -24,6 +24,14 @@ class Canonicals:
 
     def __init__(self) -> None:
         self._by_repr: dict[str, str] = {}
+        self._by_id: dict[int, str] = {}
+
+    def of_kept_items(self, items: list[Any]) -> list[str]:
+        """Quicker, for items that outlive this object and that requests share."""
+        ids = list(map(id, items))
+        new = [item for key, item in zip(ids, items, strict=True) if key not in self._by_id]
+        self._by_id.update(zip(map(id, new), self.of_items(new), strict=True))
+        return list(map(self._by_id.__getitem__, ids))
 
     def of_items(self, items: list[Any]) -> list[str]:
         known, keys = self._by_repr, list(map(repr, items))

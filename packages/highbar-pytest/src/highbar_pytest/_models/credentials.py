@@ -37,6 +37,19 @@ def path_without_credentials(path: str) -> str:
     return _URL_CREDENTIAL.sub(_placeholder, f"-{before}")[1:] + path[start.start() :]
 
 
+def is_a_credential(parameter: str) -> bool:
+    """Judge a parameter of a query. A page's token says what is asked for."""
+    return (
+        re.search("(?i)auth|cred|key|pass|secret|sig|(?<!page)(?<!page_)token", parameter)
+        is not None
+    )
+
+
+def without_issued_keys(reply: Any) -> Any:
+    """A provider can be asked for a key, such as a short-lived one for a browser."""
+    return json.loads(re.sub(r'(?<=")(ek_|sk-|auth_tokens/)[\w-]+', _NOT_SAVED, json.dumps(reply)))
+
+
 def hide_keys(api_keys: Sequence[str], value: Any) -> Any:
     """Return a JSON value with a placeholder for each API key in it."""
     text = json.dumps(value)

@@ -25,7 +25,8 @@ class Api(enum.Enum):
         return CODECS.get(self.value, CODECS["responses"])
 
 
-class HttpRequest(NamedTuple):
+@dataclass(frozen=True)
+class HttpRequest:
     method: str
     url: str
     #: By names in lower case.

@@ -89,9 +89,7 @@ class Interceptor:
         except Exception as error:  # such as a body that is not as compressed as it says
             if self.source.is_passive:
                 return None
-            problem = f"highbar cannot read {http.method} {addresses.path_of(http)}: {error!r}"
-            self._problems.append(problem)
-            return wire.write_reply(Api.OTHER, error_reply(Api.OTHER, 400, problem))
+            return self.refuse(f"highbar cannot read {addresses.path_of(http)}: {error!r}")
         if request is None:
             return None
         reply = self.source.answer(request)
@@ -110,6 +108,10 @@ class Interceptor:
             except Exception as error:
                 if request is not None:
                     self._show(request, lost_connection(error))
+                raise
+            except BaseException as cancellation:
+                if request is not None:
+                    self._show(request, None, error=cancellation)
                 raise
 
     def received(
@@ -140,6 +142,11 @@ class Interceptor:
             witness(trace, request, reply, scripted=scripted, live=self._is_live, **marks)
         except Exception as error:  # raised here, it would look like a lost connection
             self._problems.append(f"highbar could not add a model's reply to the trace: {error!r}")
+
+    def refuse(self, problem: str) -> HttpReply:
+        """Fail the test, even if the agent catches the error that this returns."""
+        self._problems.append(problem)
+        return wire.write_reply(Api.OTHER, error_reply(Api.OTHER, 400, problem))
 
     def problems(self) -> list[str]:
         return [*self.source.problems(), *self._problems[:1]]

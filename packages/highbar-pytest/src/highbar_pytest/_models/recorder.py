@@ -14,7 +14,7 @@ from highbar.testing import RecordingScrubber
 
 from . import credentials, recording
 from .canonical import canonical
-from .exchange import ModelRequest, Reply
+from .exchange import Api, ModelRequest, Reply
 from .recording import Entry, Recording
 from .source import NO_MODEL_CALL, Source
 from .vary import NamedValues
@@ -65,6 +65,8 @@ class Recorder(Source):
         # Packed, since a stream can split a value between two events.
         packed = recording.pack_reply(reply)
         changed = credentials.change_echo(self._named.mask(packed), scrub)
+        if request.api is Api.OTHER:
+            changed = credentials.without_issued_keys(changed)
         error = changed if reply.status >= 400 else {}
         changed |= self._scrubber.scrub(error, [each["fn"] for each in requests_in(request, reply)])
         if changed == packed:
@@ -90,11 +92,30 @@ class Recorder(Source):
 
     def problems(self) -> list[str]:
         with self._lock:
+            if not self._has_a_secret():
+                return []
             for number, entry in enumerate(self._entries, 1):
                 problem = self._secret_in(entry, f"model call {number}")
                 if problem is not None:
                     return [problem]
         return []
+
+    def _has_a_secret(self) -> bool:
+        """Look at all at once, and only once at the items that requests have in common."""
+        items: dict[int, Any] = {}
+        whole, checked = [], []
+        for entry in self._entries:
+            request, reply = entry.request, recording.pack_reply(entry.reply)
+            body, field = request.body, request.api.codec.conversation_field
+            if isinstance(body.get(field), list):
+                items.update(zip(map(id, body[field]), body[field], strict=True))
+                body = body | {field: []}
+            whole += [body, request.path, reply]
+            checked += [credentials.scrubbable_fields(body), *_said_in(entry)]
+        text = json.dumps([whole, *items.values()])
+        if any(json.dumps(key)[1:-1] in text for key in self._api_keys):
+            return True
+        return self._scrubber.secret_key_in([*checked, *items.values()]) is not None
 
     def _secret_in(self, entry: Entry, call: str) -> str | None:
         request, reply = entry.request.body, recording.pack_reply(entry.reply)
@@ -102,13 +123,9 @@ class Recorder(Source):
             text = json.dumps([part, entry.request.path]) if self._api_keys else ""
             if any(json.dumps(key)[1:-1] in text for key in self._api_keys):
                 return f"The {name} of {call} holds the API key, so the recording is not saved."
-        said = [
-            credentials.change_echo(reply, lambda echo: {}),
-            _calls_in(entry.request, entry.reply),
-        ]
         # A request can quote what only a later one showed to be a secret.
         for name, fields in {
-            "reply": said,
+            "reply": _said_in(entry),
             "request": credentials.scrubbable_fields(request),
         }.items():
             key = self._scrubber.secret_key_in(fields)
@@ -150,6 +167,12 @@ class Recorder(Source):
             temporary.replace(self.path)
         finally:
             temporary.unlink(missing_ok=True)
+
+
+def _said_in(entry: Entry) -> list[Any]:
+    """Return the model's own words, without what a reply repeats of its request."""
+    reply = credentials.change_echo(recording.pack_reply(entry.reply), lambda echo: {})
+    return [reply, _calls_in(entry.request, entry.reply)]
 
 
 def _calls_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:

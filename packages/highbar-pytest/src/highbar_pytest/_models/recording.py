@@ -105,7 +105,7 @@ class _Parts:
         self.fields: dict[str, Sequence[str]] = {}
         for name, value in request.body.items():
             if name == request.api.codec.conversation_field and isinstance(value, list):
-                self.fields[name] = self.items = canonicals.of_items(value)
+                self.fields[name] = self.items = canonicals.of_kept_items(value)
             else:
                 self.fields[name] = canonical(value)
 

@@ -14,15 +14,19 @@ import urllib.error
 import urllib.request
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 from urllib.parse import urlsplit
 
+from . import wire
 from .exchange import HttpReply, HttpRequest
 from .hooks.bodies import ENCODING_HEADERS, lower_case
 from .intercept import Interceptor, as_seen
 
 _HOP_HEADERS = ("accept-encoding", "connection", "content-length", "host", "transfer-encoding")
+#: In a URL, who sends: a child that was given its base URL, one that had none, or a fork.
+CHILD, CHILD_WITH_DEFAULT, _FORK = "child", "default", "fork"
 _lock = threading.Lock()
 _relays: list[Relay] = []
 
@@ -48,12 +52,14 @@ def fork_with_relay(fork: Callable[[], int], interceptor: Interceptor) -> int:
         warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
         pid = fork()
     if pid == 0:
-        interceptor.ask_parent = lambda http: _send(http._replace(url=relay.url_for(http.url)), {})
+        interceptor.ask_parent = lambda http: _send(
+            replace(http, url=relay.url_for(http.url, _FORK)), {}
+        )
     return pid
 
 
 class Relay(socketserver.ThreadingTCPServer):
-    """A URL here is `/secret/context/origin/path`. The secret keeps other local programs out."""
+    """A URL here is `/secret/sender/origin/path`. The secret keeps other local programs out."""
 
     daemon_threads = True
     request_queue_size = 128
@@ -64,42 +70,65 @@ class Relay(socketserver.ThreadingTCPServer):
         self.pid = os.getpid()
         self.address = "127.0.0.1", self.server_address[1]
         self._secret = os.urandom(16).hex()
-        self._start = f"http://127.0.0.1:{self.address[1]}"
+        self.origin = f"http://127.0.0.1:{self.address[1]}"
         #: Those of this process's own requests, for the turn that each was made in.
         self._contexts: dict[str, contextvars.Context] = {}
         threading.Thread(target=self.serve_forever, name="highbar-relay", daemon=True).start()
 
-    def url_for(self, url: str, in_this_context: bool = False) -> str:
-        return self._start + self.path_for(url, in_this_context)
+    def keep_context(self) -> str:
+        """Return the sender for a request of this process's own."""
+        sender = os.urandom(8).hex()
+        self._contexts[sender] = contextvars.copy_context()
+        return sender
 
-    def path_for(self, url: str, in_this_context: bool = False) -> str:
-        if url.startswith(f"{self._start}/{self._secret}/"):
-            return url.removeprefix(self._start)
-        context = os.urandom(8).hex() if in_this_context else "-"
-        if in_this_context:
-            self._contexts[context] = contextvars.copy_context()
+    def url_for(self, url: str, sender: str) -> str:
+        return self.origin + self.path_for(url, sender)
+
+    def path_for(self, url: str, sender: str) -> str:
+        if url.startswith(f"{self.origin}/{self._secret}/"):
+            return url.removeprefix(self.origin)
         parts = urlsplit(url)
         origin = f"{parts.scheme}://{parts.netloc}"
         encoded = base64.b16encode(origin.encode()).decode()
-        return f"/{self._secret}/{context}/{encoded}{url[len(origin) :]}"
+        return f"/{self._secret}/{sender}/{encoded}{url[len(origin) :]}"
 
     def reply_to(self, http: HttpRequest) -> HttpReply:
-        _, secret, context, origin, path = [*http.url.split("/", 4), "", "", "", ""][:5]
+        parts = http.url.removeprefix(self.origin).split("/", 4)
+        _, secret, sender, origin, path = [*parts, "", "", "", ""][:5]
         if secret != self._secret:
             return HttpReply(404, {}, [])
-        http = http._replace(url=f"{base64.b16decode(origin).decode()}/{path}")
-        return self._contexts.pop(context, contextvars.Context()).run(self._reply, http)
+        http = replace(http, url=f"{base64.b16decode(origin).decode()}/{path}")
+        return self._contexts.pop(sender, contextvars.Context()).run(self._reply, http, sender)
 
-    def _reply(self, http: HttpRequest) -> HttpReply:
+    def _reply(self, http: HttpRequest, sender: str) -> HttpReply:
         interceptor = self.interceptor
         found = interceptor.begin(http) if interceptor.is_on else None
         if isinstance(found, HttpReply):
             return found
+        if problem := _why_not_to_send(http, sender):
+            return interceptor.refuse(
+                f"highbar cannot send on a child process's request: {problem}"
+            )
         with interceptor.sending(found):
             reply = _send(http, None)
         if found is not None:
             interceptor.received(found, reply.status, reply.headers, reply.chunks[0])
         return reply
+
+
+def _why_not_to_send(http: HttpRequest, sender: str) -> str | None:
+    is_signed = http.headers.get("authorization", "").startswith("AWS4")
+    if is_signed and sender in (CHILD, CHILD_WITH_DEFAULT):
+        return "its AWS signature is for another address. Use a Bedrock API key"
+    # Our variable overrides a `.env` file, so a key from there may be some other provider's.
+    if sender == CHILD_WITH_DEFAULT and set(wire.keys_in(http.headers)).isdisjoint(
+        os.environ.values()
+    ):
+        return (
+            f"it is not known whether {urlsplit(http.url).hostname} is the provider that it means."
+            " Set its key or its base URL, such as OPENAI_BASE_URL, in the tests' environment"
+        )
+    return None
 
 
 def _send(http: HttpRequest, proxies: dict[str, str] | None) -> HttpReply:

@@ -14,6 +14,8 @@ from .exchange import Api, ModelRequest, Reply, error_reply
 from .script_steps import Step, describe_step, read_step
 from .script_tools import NotOffered, offered_calls
 
+_COMPACTION = "/responses/compact"
+
 
 class ScriptedModel:
     """The `scripted_model` fixture. It answers each model request of a test with the next step."""
@@ -53,7 +55,7 @@ class Script:
     def answer(self, request: ModelRequest) -> Reply:
         """Use up the next step. A fault of the script gets HTTP 400, which no client retries."""
         with self._lock:
-            if request.api is Api.OTHER:
+            if request.api is Api.OTHER and not request.path.endswith(_COMPACTION):
                 return self._refuse(
                     request,
                     f"A script cannot answer the model request {request.describe()}, and it was"
@@ -83,6 +85,13 @@ class Script:
         else:
             answer.calls = offered_calls(step, codec.read_tools(whole))
         body = codec.write_reply(answer)
+        if request.api is Api.OTHER:
+            item = {
+                "type": "compaction",
+                "id": f"cmp_{body['id']}",
+                "encrypted_content": answer.text,
+            }
+            body |= {"object": "response.compaction", "output": [item]}
         if "thread" in request.body and "id" in body:
             self._threads[body["id"]] = whole
         if request.is_stream:

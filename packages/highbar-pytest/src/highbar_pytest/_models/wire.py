@@ -13,7 +13,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 from highbar.providers import Event
 
 from . import addresses, frames
-from .credentials import path_without_credentials
+from .credentials import is_a_credential, path_without_credentials
 from .exchange import Api, HttpReply, HttpRequest, ModelRequest, Reply
 
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key", "x-goog-api-key", "x-amz-security-token")
@@ -31,8 +31,7 @@ def read_request(http: HttpRequest) -> ModelRequest | None:
     if api is None:
         return None
     query = dict(parse_qsl(urlsplit(http.url).query))
-    keys = [headers.get(name, "").rpartition(" ")[2] for name in _KEY_HEADERS]
-    keys.append(query.pop("key", ""))
+    keys = keys_in(headers) + [query.pop(name) for name in list(query) if is_a_credential(name)]
     if not isinstance(body, dict):
         body = _stand_in_for(content, headers) if content else query
     path = path_without_credentials(unquote(addresses.path_of(http)))
@@ -43,6 +42,10 @@ def read_request(http: HttpRequest) -> ModelRequest | None:
         _retries(headers),
         path if http.method == "POST" else f"{http.method} {path}",
     )
+
+
+def keys_in(headers: Mapping[str, str]) -> list[str]:
+    return [headers[name].rpartition(" ")[2] for name in _KEY_HEADERS if headers.get(name)]
 
 
 def _stand_in_for(content: bytes, headers: Mapping[str, str]) -> dict[str, Any]:

@@ -20,9 +20,9 @@ _UNREADABLE = {"fn": "", "raw_args": "highbar cannot read what this reply asks f
 
 
 def witness(trace: WatchedTrace, request: ModelRequest, reply: Reply | None, **marks: Any) -> None:
-    """Put one model call into the trace. With no reply, it has only begun."""
+    """Put one model call into the trace. With no reply and no error, it has only begun."""
     if reply is None:
-        trace.witness(model=request.model, unfinished=True, **marks)
+        trace.witness(model=request.model, unfinished="error" not in marks, **marks)
         return
     read, requested = _read(request, reply)
     usage = dict(read.usage or {})

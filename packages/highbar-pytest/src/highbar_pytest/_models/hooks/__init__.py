@@ -18,6 +18,7 @@ _LIBRARIES: dict[str, _Hook] = {
     "urllib3": for_urllib3.hook,
     "http.client": for_http_client.hook,
     "aiohttp": for_aiohttp.hook,
+    "aiohttp.test_utils": for_aiohttp.hook_test_client,
 }
 _CHILDREN: dict[str, _Hook] = {
     "os": children.hook_os,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
 from ..witness import PassingReply
@@ -12,7 +12,7 @@ ENCODING_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
 
 
 def lower_case(headers: Any) -> dict[str, str]:
-    pairs = headers.items() if isinstance(headers, Mapping) else headers or ()
+    pairs = headers.items() if hasattr(headers, "items") else headers or ()
     return {_text(name).lower(): _text(value) for name, value in pairs}
 
 
@@ -20,11 +20,15 @@ def _text(value: object) -> str:
     return value.decode("latin-1") if isinstance(value, bytes) else str(value)
 
 
-def as_bytes(body: object) -> bytes:
-    """A file or a generator can be read only once, so it counts as empty."""
+def as_bytes(body: Any) -> bytes:
+    """A file or a generator can be read only once, so send what this returns in its place."""
+    if hasattr(body, "read"):
+        body = body.read()
     if isinstance(body, str):
         return body.encode("utf-8", "surrogatepass")
-    return bytes(body) if isinstance(body, bytes | bytearray) else b""
+    if body is None or isinstance(body, bytes | bytearray | memoryview):
+        return bytes(body or b"")
+    return b"".join(map(as_bytes, body))
 
 
 def passing(chunks: Iterator[bytes], reply: PassingReply) -> Iterator[bytes]:

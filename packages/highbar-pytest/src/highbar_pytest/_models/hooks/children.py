@@ -15,18 +15,20 @@ from ..intercept import Interceptor
 
 
 def _variables(environment: Mapping[Any, Any], interceptor: Interceptor) -> dict[str, str]:
-    from ..relay import relay_for
+    from ..relay import CHILD, CHILD_WITH_DEFAULT, relay_for
 
     relay = relay_for(interceptor)
     given = {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()}
     region = given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION") or "us-east-1"
     variables = {}
     for name, default in BASE_URL_VARIABLES.items():
-        base = given.get(name) or (default or "").format(region=region)
+        base = given.get(name) or (name.startswith("AWS") and given.get("AWS_ENDPOINT_URL"))
         if base:
-            variables[name] = relay.url_for(base.rstrip("/"))
+            variables[name] = relay.url_for(base.rstrip("/"), CHILD)
+        elif default:
+            variables[name] = relay.url_for(default.format(region=region), CHILD_WITH_DEFAULT)
     direct = given.get("no_proxy") or given.get("NO_PROXY")
-    if direct != "*":
+    if direct != "*" and {"http_proxy", "all_proxy"} & set(map(str.lower, given)):
         variables["no_proxy"] = variables["NO_PROXY"] = f"{direct or ''},127.0.0.1".lstrip(",")
     return given | variables
 

@@ -7,10 +7,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from typing import Any
 
-from ..exchange import HttpRequest
-from ..intercept import Interceptor
+from ..exchange import Api, HttpRequest, ModelRequest
+from ..intercept import Interceptor, as_seen
 from ..witness import PassingReply
 from .bodies import as_bytes, lower_case
 
@@ -29,7 +30,12 @@ def hook(library: Any, interceptor: Interceptor) -> None:
             body = options.get("data")
             if options.get("json") is not None:
                 body = json.dumps(options["json"], default=str)
-            found = interceptor.recognise(http._replace(content=as_bytes(body)))
+            if isinstance(body, library.BytesPayload):
+                body = body.decode()
+            if body is None or isinstance(body, str | bytes):
+                found = interceptor.recognise(replace(http, content=as_bytes(body)))
+            elif not interceptor.source.is_passive:  # only the relay can read it
+                found = ModelRequest(Api.OTHER, {})
         if found is None:
             return await original(session, method, str_or_url, **options)
         if interceptor.source.is_passive:
@@ -44,10 +50,23 @@ def hook(library: Any, interceptor: Interceptor) -> None:
             return response
         from ..relay import relay_for
 
-        url = relay_for(interceptor).url_for(url, in_this_context=True)
-        return await original(session, method, url, **options | {"proxy": None})
+        relay = relay_for(interceptor)
+        # As the proxy too, or one that the environment names would get the request.
+        options["proxy"] = relay.origin
+        return await original(session, method, relay.url_for(url, relay.keep_context()), **options)
 
     interceptor.patches.setattr(session_class, "_request", request)
+
+
+def hook_test_client(library: Any, interceptor: Interceptor) -> None:
+    """It calls the app under test, which may well serve a model's API itself."""
+    original = library.TestClient._request
+
+    async def request(*args: Any, **options: Any) -> Any:
+        with as_seen():
+            return await original(*args, **options)
+
+    interceptor.patches.setattr(library.TestClient, "_request", request)
 
 
 class _Content:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import socket
+from dataclasses import replace
 from typing import Any
 
 from ..exchange import HttpRequest, ModelRequest
@@ -17,8 +18,12 @@ def hook(library: Any, interceptor: Interceptor) -> None:
     def whole_request(
         connection: Any, method: str, url: str, body: Any = None, headers: Any = (), **options: Any
     ) -> None:
-        http = HttpRequest(method, _whole(connection, url), lower_case(headers), as_bytes(body))
-        found = interceptor.recognise(http)
+        http = HttpRequest(method, _whole(connection, url), lower_case(headers))
+        found = None
+        if interceptor.may_want(http):
+            content = as_bytes(body)
+            body = body if body is None or isinstance(body, str) else content
+            found = interceptor.recognise(replace(http, content=content))
         if found is not None and not interceptor.source.is_passive:
             url = _to_relay(connection, http.url, interceptor)
             found = None
@@ -55,7 +60,7 @@ def _to_relay(connection: Any, url: str, interceptor: Interceptor) -> str:
     relay = relay_for(interceptor)
     connection.close()
     connection.sock = socket.create_connection(relay.address)
-    return relay.path_for(url, in_this_context=True)
+    return relay.path_for(url, relay.keep_context())
 
 
 def _count_reply(connection: Any, request: ModelRequest, interceptor: Interceptor) -> None:

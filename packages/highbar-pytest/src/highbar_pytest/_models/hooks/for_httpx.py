@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import inspect
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -41,53 +43,72 @@ def _hook_client(client_class: type, library: Any, interceptor: Interceptor) -> 
         transport = original(client, url)
         if not interceptor.is_on or isinstance(transport, _Transport):  # httpx may be httpx2
             return transport
-        innermost = _innermost(transport, library)
-        if any(base.__name__ in _APP_TRANSPORTS for base in type(innermost).__mro__):
-            return transport
-        ours = _Transport(innermost, library, interceptor)
-        if innermost is transport:
-            return ours
-        # One that wraps another, as to retry, must get the replies as it would a real model's.
-        for name in _METHODS:
-            if hasattr(innermost, name) and name not in vars(innermost):
-                interceptor.patches.setitem(vars(innermost), name, getattr(ours, name))
+        senders = _senders(transport, library)
+        if senders == [transport]:
+            return (
+                transport
+                if _is_the_apps(transport)
+                else _Transport(transport, library, interceptor)
+            )
+        # One that wraps others, as to retry, must get the replies as it would a real model's.
+        for sender in senders:
+            ours = _Transport(sender, library, interceptor, is_in_its_place=True)
+            for name in _METHODS:
+                if hasattr(sender, name) and name not in vars(sender) and not _is_the_apps(sender):
+                    interceptor.patches.setitem(vars(sender), name, getattr(ours, name))
         return transport
 
     interceptor.patches.setattr(client_class, _HOOK, transport_for_url)
 
 
-def _innermost(transport: Any, library: Any) -> Any:
-    """A transport that chooses among several counts as the innermost itself."""
+def _is_the_apps(transport: Any) -> bool:
+    return any(base.__name__ in _APP_TRANSPORTS for base in type(transport).__mro__)
+
+
+def _senders(transport: Any, library: Any, outer: tuple[Any, ...] = ()) -> list[Any]:
+    """Return the transports that do the sending: this one, or those that it wraps."""
+    if {"HTTPTransport", "AsyncHTTPTransport"} & {c.__name__ for c in type(transport).__mro__}:
+        return [transport]
     kinds = library.BaseTransport, library.AsyncBaseTransport
-    inner = [v for v in getattr(transport, "__dict__", {}).values() if isinstance(v, kinds)]
-    if len(inner) != 1 or inner[0] is transport or not hasattr(inner[0], "__dict__"):
-        return transport
-    return _innermost(inner[0], library)
+    outer += (transport,)
+    inner = [
+        each
+        for each in getattr(transport, "__dict__", {}).values()
+        if isinstance(each, kinds) and each not in outer
+    ]
+    return [sender for each in inner for sender in _senders(each, library, outer)] or [transport]
 
 
 class _Transport:
     """Stands before a client's own transport, sync or async."""
 
-    def __init__(self, inner: Any, library: Any, interceptor: Interceptor) -> None:
+    def __init__(
+        self, inner: Any, library: Any, interceptor: Interceptor, is_in_its_place: bool = False
+    ) -> None:
         self._inner = inner
-        self._send: Any
-        self._asend: Any
-        self._send, self._asend = (getattr(inner, name, None) for name in _METHODS)
+        self._is_in_its_place = is_in_its_place
         self._library = library
         self._interceptor = interceptor
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._inner, name)
 
+    def _method(self, name: str) -> Any:
+        """Look it up each time, since a test may patch the class."""
+        if not self._is_in_its_place:
+            return getattr(self._inner, name)
+        method = inspect.getattr_static(type(self._inner), name)
+        return method.__get__(self._inner) if hasattr(method, "__get__") else method
+
     def handle_request(self, request: Any) -> Any:
         interceptor, http = self._interceptor, _without_body(request)
         if not interceptor.may_want(http):
-            return self._send(request)
-        found = interceptor.begin(http._replace(content=request.read()))
+            return self._method("handle_request")(request)
+        found = interceptor.begin(replace(http, content=request.read()))
         if isinstance(found, HttpReply):
             return self._response(found)
         with interceptor.sending(found):
-            response = self._send(request)
+            response = self._method("handle_request")(request)
             if found is not None and not interceptor.source.is_passive:
                 response.request = request
                 with contextlib.closing(response):
@@ -97,12 +118,12 @@ class _Transport:
     async def handle_async_request(self, request: Any) -> Any:
         interceptor, http = self._interceptor, _without_body(request)
         if not interceptor.may_want(http):
-            return await self._asend(request)
-        found = interceptor.begin(http._replace(content=await request.aread()))
+            return await self._method("handle_async_request")(request)
+        found = interceptor.begin(replace(http, content=await request.aread()))
         if isinstance(found, HttpReply):
             return self._response(found)
         with interceptor.sending(found):
-            response = await self._asend(request)
+            response = await self._method("handle_async_request")(request)
             if found is not None and not interceptor.source.is_passive:
                 response.request = request
                 async with contextlib.aclosing(response):

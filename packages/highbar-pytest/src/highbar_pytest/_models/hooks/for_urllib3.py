@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+from dataclasses import replace
 from typing import Any
 
 from ..exchange import HttpReply, HttpRequest
@@ -37,15 +38,21 @@ def hook(library: Any, interceptor: Interceptor) -> None:
 
         # Through a proxy, the URL is whole already.
         whole = f"{pool.scheme}://{pool.host}:{pool.port}{url}" if url.startswith("/") else url
-        http = HttpRequest(
-            method, whole.replace(":None/", "/", 1), lower_case(headers), as_bytes(body)
-        )
-        found = interceptor.begin(http) if interceptor.may_want(http) else None
+        http = HttpRequest(method, whole.replace(":None/", "/", 1), lower_case(headers))
+        found = None
+        if interceptor.may_want(http):
+            content: Any = as_bytes(body)
+            body = body if body is None or isinstance(body, str) else content
+            found = interceptor.begin(replace(http, content=content))
         if found is None:
             with as_seen():
                 return send()
         if isinstance(found, HttpReply):
-            return respond(found)
+            response = respond(found)
+            # A recording has only the last of the pool's own tries.
+            if interceptor.source.is_scripted and _will_retry(library, method, response, options):
+                return urlopen(pool, method, url, body, headers, *more, **options)
+            return response
         is_passive = interceptor.source.is_passive
         with interceptor.sending(found):
             response = send()
@@ -67,3 +74,17 @@ def hook(library: Any, interceptor: Interceptor) -> None:
         return response
 
     interceptor.patches.setattr(pool_class, "urlopen", urlopen)
+
+
+def _will_retry(library: Any, method: str, response: Any, options: dict[str, Any]) -> bool:
+    """Count a try against `options["retries"]`, as the pool would."""
+    retries = options.get("retries")
+    if not isinstance(retries, library.Retry) or not retries.is_retry(method, response.status):
+        return False
+    try:
+        options["retries"] = retries.increment(method, response.geturl(), response=response)
+    except library.exceptions.MaxRetryError:
+        if retries.raise_on_status:
+            raise
+        return False
+    return True
