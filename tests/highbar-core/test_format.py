@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import contextvars
 import re
 
 import pytest
@@ -68,7 +69,9 @@ def use_every_feature(hb):
         watch.begin().stub("look")
         look.__wrapped__(1)
     facts = {"model": "m", "input_tokens": 3, "output_tokens": 2, "cache_tokens": 1}
-    record_witnessed(hb.traces, facts, "overloaded", [{"fn": "look"}], scripted=True)
+    flags = dict.fromkeys(["scripted", "live", "unfinished"], True)
+    witnessed = hb.traces, facts, "overloaded", [{"fn": "look"}], flags, "stream"
+    contextvars.Context().run(record_witnessed, *witnessed)
     hb.record_gap("not wrapped", tool="pay")
     Job("a job", look)(1)
     with pytest.raises(ValueError), hb.turn():

@@ -11,7 +11,7 @@ from highbar.testing import CannotVerify
 
 openai = pytest.importorskip("openai")
 
-REFUND = [{"type": "function", "function": {"name": "refund"}}]
+TOOLS = [{"type": "function", "function": {"name": "final_verdict"}}]
 
 
 @pytest.fixture
@@ -57,10 +57,10 @@ def test_a_judge_is_not_the_agent_but_a_tools_own_call_is(trace, hb, provider, a
 
 
 def test_only_a_known_tool_raises_doubt(trace, hb, ask):
-    ask(tools=REFUND)
+    ask(tools=TOOLS)
     trace.assert_calls()
-    hb.declare("refund")
-    with pytest.raises(CannotVerify, match="The model requested refund"):
+    hb.declare("final_verdict")
+    with pytest.raises(CannotVerify, match="The model requested final_verdict"):
         trace.assert_calls()
 
 

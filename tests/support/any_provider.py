@@ -1,4 +1,4 @@
-"""A provider of every API on loopback. It asks for `refund` once, and uses 100 + 10 tokens."""
+"""A provider of every API on loopback. It calls a tool if it can, and uses 100 + 10 tokens."""
 
 import contextlib
 import json
@@ -20,8 +20,10 @@ def _reply(request):
     if request is None or request.api is Api.OTHER:
         return Reply(body={"data": [{"embedding": [0.5]}]})
     codec, answer = request.api.codec, Answer("m", "Hello.")
-    if "refund" in request.tool_names:
-        answer = Answer("m", calls=[ToolRequest("refund", {"order_id": "7"}, "call_1")])
+    if request.tool_names:
+        answer = Answer(
+            "m", calls=[ToolRequest(min(request.tool_names), {"order_id": "7"}, "call_1")]
+        )
     text = json.dumps(codec.write_reply(answer))
     for names, count in _COUNTS.items():
         text = re.sub(f'"({names})": 0', rf'"\1": {count}', text)

@@ -47,7 +47,7 @@ class ModelCall:
 
     def leave(self, reply: Any) -> None:
         """Record a stream that the host has stopped reading."""
-        if not self._has_ended:
+        if not self._has_ended and self._hb.active and hasattr(reply, "get_final_message"):
             with guard("record a model's response", on_failure=self._hb.record_gap):
                 self.end(_message_so_far(reply), CancelledError())
 

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from ._client import Highbar, destination_of, strictest_encoder
 from ._guard import guard
 from ._interceptor import check_highbar
-from ._recording.call_state import OPEN_CALLS
 from ._recording.destination import (
     LISTENERS,
     PENDING_VARIABLE,
@@ -145,8 +144,7 @@ def record_witnessed(
 ) -> None:
     """Record a model call that the test runner saw, in the turn of the running code."""
     encoder = strictest_encoder(str(request.get("fn")) for request in requested)
-    # A thread that was not given the context may work for any call that is open.
-    is_outside = flags["live"] and not (SCOPE.get().turn or OPEN_CALLS)
+    is_outside = flags["live"] and SCOPE.get().turn is None and SCOPE.get().call is None
     marks = join(
         *(flag(name) for name, is_set in (flags | {"outside": is_outside}).items() if is_set),
         text_field("stream_id", stream_id) if stream_id else NOTHING,

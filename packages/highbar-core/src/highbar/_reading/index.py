@@ -129,8 +129,7 @@ class RecordIndex:
     def _add_witnessed(self, record: Record) -> None:
         seen = self._witnessed.complete(record)
         if seen is None:
-            # While a turn is open, it may be from a thread that was not given the context.
-            if record.get("outside") and self.turns and not any(x.open for x in self.turns):
+            if record.get("outside") and self.turns and not self._is_at_work():
                 return
             seen = self._witnessed.add(record)
             self.model_attempts.append(seen.record)
@@ -142,6 +141,10 @@ class RecordIndex:
         self._add_requests(requests, seen.record)
         if record.get("live") and not seen.is_repeated:
             self.only_seen_live.update(requests)
+
+    def _is_at_work(self) -> bool:
+        """Then a record outside any turn may be from a thread that was not given the context."""
+        return any(turn.open for turn in self.turns) or any(x.unfinished for x in self._calls)
 
     def _forget_outsiders(self) -> None:
         """Once a test has a turn, a live call outside it is a judge's or a simulated user's."""
