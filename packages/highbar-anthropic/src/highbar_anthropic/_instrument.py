@@ -76,7 +76,6 @@ def _request(
             call.end(error=error)
             raise
         _take_reply(interceptor, call, reply, call.follow)
-        stack.callback(call.leave, reply)
         yield reply
 
 
@@ -92,7 +91,6 @@ async def _arequest(
             call.end(error=error)
             raise
         _take_reply(interceptor, call, reply, call.afollow)
-        stack.callback(call.leave, reply)
         yield reply
 
 

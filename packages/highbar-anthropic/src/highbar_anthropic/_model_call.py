@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from asyncio import CancelledError
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
@@ -44,12 +43,6 @@ class ModelCall:
             )
             self._record_new_parts(reply)
             self._provider_calls.mark_unfinished(reply)
-
-    def leave(self, reply: Any) -> None:
-        """Record a stream that the host has stopped reading."""
-        if not self._has_ended and self._hb.active and hasattr(reply, "get_final_message"):
-            with guard("record a model's response", on_failure=self._hb.record_gap):
-                self.end(_message_so_far(reply), CancelledError())
 
     def follow(self, stream: Any, events: Iterator[Any]) -> Iterator[Any]:
         try:

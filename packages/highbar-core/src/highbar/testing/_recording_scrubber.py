@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 import weakref
@@ -90,7 +91,8 @@ class RecordingScrubber:
         if self._is_live:
             self._tools.update(tools)
             now = strictest_encoder(self._tools).keys
-            self._keys = SecretKeys(self._keys.redact | now.redact, now.keep)
+            if not now.redact <= self._keys.redact or now.keep != self._keys.keep:
+                self._keys = SecretKeys(self._keys.redact | now.redact, now.keep)
         found: list[Secret] = []
         value = self._by_key_again(value, found, is_printed=True)
         self._keys_by_text |= quoted_since(self._started)
@@ -126,17 +128,20 @@ class RecordingScrubber:
     def _omitted_by(self, tool: object) -> frozenset[str]:
         if not isinstance(tool, str):
             return frozenset()
-        if self._is_live and not self._omit.get(tool):
+        if self._is_live and tool not in self._omit:
             self._omit[tool] = strictest_encoder([tool]).omitted.get(tool, frozenset())
         return self._omit.get(tool, frozenset())
 
     def _by_key_again(self, value: Any, found: list[Secret], is_printed: bool) -> Any:
         """Do as `_by_key` does, but once for each item of a conversation."""
         scrubbers = _Scrubbers(self._keys, found)
+        for tool in [tool for tool, names in self._omit.items() if not names]:
+            del self._omit[tool]  # it may have been created since
+            self._omitted_by(tool)
         field = next((n for n in _CONVERSATIONS if isinstance(value, dict) and n in value), "")
         if not field or not isinstance(value[field], list) or value.keys() & _CALL_KEYS:
             return self._by_key(value, scrubbers, is_printed)
-        omitted = {tool: names for tool in list(self._omit) if (names := self._omitted_by(tool))}
+        omitted = {tool: names for tool, names in self._omit.items() if names}
         rules = self._keys.redact, self._keys.keep, omitted
         if rules != self._rules_of_items:
             self._items, self._rules_of_items = {True: {}, False: {}}, rules
@@ -172,12 +177,17 @@ class RecordingScrubber:
         return scrubbed
 
 
+@functools.lru_cache(8)
+def _credentials_but(keep: frozenset[str]) -> SecretKeys:
+    return SecretKeys(keep=keep)
+
+
 class _Scrubbers:
     """Scrubbers for each kind of part, which note what they find in one list."""
 
     def __init__(self, keys: SecretKeys, found: list[Secret]) -> None:
         self._found = found
-        self.of_api = self._make(SecretKeys(keep=keys.keep), False)
+        self.of_api = self._make(_credentials_but(keys.keep), False)
         self._of_data = [self._make(keys, is_printed) for is_printed in (False, True)]
 
     def _make(self, keys: SecretKeys, is_printed: bool) -> Scrubber:
