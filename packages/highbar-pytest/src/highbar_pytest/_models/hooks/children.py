@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable, Mapping
 from functools import wraps
@@ -12,6 +11,8 @@ import pytest
 
 from ..addresses import BASE_URL_VARIABLES
 from ..intercept import Interceptor
+
+_POSITION_OF_ENV = 11  # in `Popen.__init__`
 
 
 def _variables(environment: Mapping[Any, Any], interceptor: Interceptor) -> dict[str, str]:
@@ -38,13 +39,10 @@ def hook_subprocess(library: Any, interceptor: Interceptor) -> None:
 
     @wraps(original)
     def start(*args: Any, **kwargs: Any) -> None:
-        if not interceptor.is_on:
-            original(*args, **kwargs)
-            return
-        bound = inspect.signature(original).bind(*args, **kwargs)
-        given = bound.arguments.get("env")
-        bound.arguments["env"] = _variables(os.environ if given is None else given, interceptor)
-        original(*bound.args, **bound.kwargs)
+        if interceptor.is_on and len(args) <= _POSITION_OF_ENV:
+            given = kwargs.get("env")
+            kwargs["env"] = _variables(os.environ if given is None else given, interceptor)
+        original(*args, **kwargs)
 
     if isinstance(library.Popen, type):  # and not a test's mock
         interceptor.patches.setattr(library.Popen, "__init__", start)

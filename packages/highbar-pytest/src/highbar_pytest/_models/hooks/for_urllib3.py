@@ -57,9 +57,9 @@ def hook(library: Any, interceptor: Interceptor) -> None:
         with interceptor.sending(found):
             response = send()
             is_read = options.get("preload_content", True)
-            content = (
-                response.data if is_read else None if is_passive else response.read(None, True)
-            )
+            content = response.data if is_read else None
+            if not is_read and not is_passive:
+                content = response.read(decode_content=True)
         if content is None and response.status >= 300:
             interceptor.cannot_follow(found, response.status)
         elif content is None:
