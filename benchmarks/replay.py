@@ -154,7 +154,7 @@ def measure(folder: Path) -> dict[str, tuple[float, float]]:
 
 
 def measure_long(folder: Path) -> dict[str, float]:
-    """Return the CPU seconds of each way to run the long conversation."""
+    """Return the least CPU seconds of each way to run the long conversation."""
     (folder / "conftest.py").write_text(LONG_CONFTEST)
     (folder / "test_it.py").write_text(LONG_TEST)
     with model_server() as server:
@@ -170,12 +170,16 @@ def measure_long(folder: Path) -> dict[str, float]:
                 sys.exit(done.stdout.decode())
             return float((folder / "seconds").read_text())
 
-        return {
-            "Live": seconds("test_live", 0),
-            "Recording": seconds("test_long", 0, "--highbar-record"),
-            "Replaying": seconds("test_long", 0),
-            "Reporting a miss": seconds("test_long", 1, prompt="Be very brief."),
-        }
+        def one_round() -> dict[str, float]:
+            return {
+                "Live": seconds("test_live", 0),
+                "Recording": seconds("test_long", 0, "--highbar-record"),
+                "Replaying": seconds("test_long", 0),
+                "Reporting a miss": seconds("test_long", 1, prompt="Be very brief."),
+            }
+
+        rounds = [one_round() for _ in range(REPEATS)]
+    return {name: min(each[name] for each in rounds) for name in rounds[0]}
 
 
 def main() -> None:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import functools
 import json
+import marshal
 import re
 import weakref
 from collections.abc import Iterable, Mapping
+from itertools import chain, repeat
+from operator import itemgetter
 from typing import Any
 
 from .._bridge import next_number, quoted_since, strictest_encoder
@@ -71,7 +74,7 @@ class RecordingScrubber:
         self._traced: list[dict[str, str]] = []
         #: Each request repeats its conversation so far. These are its items as they were scrubbed,
         #: with the secrets in each, and the rules that applied.
-        self._items: dict[bool, dict[str, tuple[Any, list[Secret]]]] = {}
+        self._items: dict[bool, dict[bytes, tuple[Any, list[Secret]]]] = {}
         self._rules_of_items: object = None
         _scrubbers.add(weakref.ref(self, _scrubbers.discard))
 
@@ -145,14 +148,16 @@ class RecordingScrubber:
         rules = self._keys.redact, self._keys.keep, omitted
         if rules != self._rules_of_items:
             self._items, self._rules_of_items = {True: {}, False: {}}, rules
-        known, items = self._items[is_printed], []
-        for key, item in zip(map(repr, value[field]), value[field], strict=True):
-            if key in known:
-                found += known[key][1]
-            else:
+        known = self._items[is_printed]
+        # In version 2, equal values give equal bytes.
+        keys = list(map(marshal.dumps, value[field], repeat(2)))
+        for key, item in zip(keys, value[field], strict=True):
+            if key not in known:
                 before = len(found)
                 known[key] = self._by_key(item, scrubbers, is_printed), found[before:]
-            items.append(known[key][0])
+        seen = list(map(known.__getitem__, keys))
+        found[:] = chain.from_iterable(map(itemgetter(1), seen))
+        items = list(map(itemgetter(0), seen))
         return self._by_key(value | {field: []}, scrubbers, is_printed) | {field: items}
 
     def _by_key(self, value: Any, scrubbers: _Scrubbers, is_printed: bool) -> Any:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import marshal
+from itertools import repeat
 from typing import Any
 
 
@@ -23,18 +25,21 @@ class Canonicals:
     """Each request repeats its conversation so far, so each item's text is worked out once."""
 
     def __init__(self) -> None:
-        self._by_repr: dict[str, str] = {}
+        self._by_bytes: dict[bytes, str] = {}
         self._by_id: dict[int, str] = {}
+        self._kept: list[Any] = []  # so that no id is used again
 
-    def of_kept_items(self, items: list[Any]) -> list[str]:
-        """Quicker, for items that outlive this object and that requests share."""
+    def of_shared_items(self, items: list[Any]) -> list[str]:
+        """Quicker, for requests that hold the very same objects, as a recording's do."""
         ids = list(map(id, items))
         new = [item for key, item in zip(ids, items, strict=True) if key not in self._by_id]
+        self._kept += new
         self._by_id.update(zip(map(id, new), self.of_items(new), strict=True))
         return list(map(self._by_id.__getitem__, ids))
 
     def of_items(self, items: list[Any]) -> list[str]:
-        known, keys = self._by_repr, list(map(repr, items))
+        # The quickest key that tells True from 1. In version 2, equal values give equal bytes.
+        known, keys = self._by_bytes, list(map(marshal.dumps, items, repeat(2)))
         for key, item in zip(keys, items, strict=True):
             if key not in known:
                 known[key] = canonical(item)

@@ -31,6 +31,7 @@ class Recorder(Source):
         self._named = named
         self._scrubber = RecordingScrubber()
         self._has_scrubbed = False
+        self._has_errors = False
         self._lock = threading.Lock()
         self._entries: list[Entry] = []
         self._unanswered: list[ModelRequest] = []
@@ -42,7 +43,7 @@ class Recorder(Source):
             self._api_keys.update(request.api_keys)
             body = credentials.without_mcp_credentials(self._named.mask_body(request.body))
             scrubbed = credentials.scrubbed_body(self._scrubber, replace(request, body=body))
-            self._has_scrubbed |= scrubbed != body
+            self._has_scrubbed = self._has_scrubbed or scrubbed != body
             self._to_save[id(request)] = replace(request, body=scrubbed)
             self._unanswered.append(self._to_save[id(request)])
 
@@ -53,6 +54,7 @@ class Recorder(Source):
             if 300 <= reply.status < 400:  # the client follows a redirect with the same request
                 return
             self._drop_earlier_tries(request, reply)
+            self._has_errors |= reply.status >= 400
             self._entries.append(Entry(request, self._reply_to_save(request, reply)))
 
     def _reply_to_save(self, request: ModelRequest, reply: Reply) -> Reply:
@@ -75,7 +77,7 @@ class Recorder(Source):
 
     def _drop_earlier_tries(self, request: ModelRequest, reply: Reply) -> None:
         """Keep only the outcome that the client handed to the agent."""
-        if request.retries == 0:
+        if request.retries == 0 or not (self._has_errors or self._unanswered):
             return
         is_retried = _is_retried if request.retries is None else lambda status: status >= 400
         failed = [entry.request for entry in self._entries if is_retried(entry.reply.status)]

@@ -105,7 +105,7 @@ class _Parts:
         self.fields: dict[str, Sequence[str]] = {}
         for name, value in request.body.items():
             if name == request.api.codec.conversation_field and isinstance(value, list):
-                self.fields[name] = self.items = canonicals.of_kept_items(value)
+                self.fields[name] = self.items = canonicals.of_shared_items(value)
             else:
                 self.fields[name] = canonical(value)
 
@@ -116,19 +116,21 @@ class _Parts:
 def _pack_request(parts: _Parts, earlier: list[_Parts]) -> dict[str, Any]:
     """Return the request as its changes to the earlier one that saves the most text."""
     field = parts.request.api.codec.conversation_field
-    body, items = parts.request.body, set(parts.items)
+    body = parts.request.body
 
     def saving(base: _Parts) -> int:
         fields = [parts.fields[name] for name in parts.same_fields(base) - {field}]
-        return sum(map(len, [*fields, *items.intersection(base.items)]))
+        return sum(map(len, [*fields, *set(parts.items).intersection(base.items)]))
 
     candidates = [
         base for base in earlier[: -_BASES - 1 : -1] if base.request.api is parts.request.api
     ]
     # No API takes text as an item, but it would be read back as a run of the base's items.
-    if not candidates or any(item.startswith('"') for item in parts.items):
+    if not candidates or (parts.items and str in set(map(type, body[field]))):
         return {"request": body}
-    base = max(candidates, key=saving)
+    base = candidates[0]
+    if not base.items or parts.items[: len(base.items)] != base.items:  # or it just goes on
+        base = max(candidates, key=saving)
     same = parts.same_fields(base)
     changes = {name: value for name, value in body.items() if name not in same}
     if parts.items and field in changes:
@@ -144,6 +146,9 @@ def _pack_items(items: list[Any], texts: list[str], base: list[str]) -> list[Any
     """Replace each run of items that the base has too by its bounds there, such as "0:4"."""
     packed: list[Any] = []
     start = stop = -1
+    if base and texts[: len(base)] == base:  # as in most conversations
+        packed, start, stop = [f"0:{len(base)}"], 0, len(base)
+        items, texts = items[stop:], texts[stop:]
     for item, text in zip(items, texts, strict=True):
         if 0 <= stop < len(base) and base[stop] == text:
             stop += 1

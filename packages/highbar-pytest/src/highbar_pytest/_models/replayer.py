@@ -53,7 +53,7 @@ class Replayer(Source):
         self._scrubber_for_messages = RecordingScrubber()
         self._total = len(loaded.entries)
         self._unused = [
-            _Unused(number, entry, *self._split(self._comparable(entry.request)))
+            _Unused(number, entry, *self._split(self._comparable(entry.request), is_saved=True))
             for number, entry in enumerate(loaded.entries, 1)
         ]
 
@@ -63,7 +63,7 @@ class Replayer(Source):
             body = as_the_model_sees_it(body)
         return replace(request, body=body)
 
-    def _split(self, request: ModelRequest) -> tuple[list[str], list[str]]:
+    def _split(self, request: ModelRequest, is_saved: bool = False) -> tuple[list[str], list[str]]:
         """Return the texts that must be equal, and the values that may differ."""
         varying: list[str] = []
         body = dict(request.body)
@@ -72,7 +72,9 @@ class Replayer(Source):
         field, items = request.api.codec.conversation_field, []
         if isinstance(body.get(field), list):
             items, body[field] = body[field], []
-        return [request.api.value, canonical(body), *self._canonicals.of_items(items)], varying
+        is_shared = is_saved and not self._variation.is_on
+        texts = self._canonicals.of_shared_items if is_shared else self._canonicals.of_items
+        return [request.api.value, canonical(body), *texts(items)], varying
 
     def _load(self, path: Path) -> Recording:
         try:
