@@ -25,6 +25,13 @@ def test_a_cached_reply_costs_nothing(file, config):
     assert load(file.path).usage.input_tokens == 100
 
 
+def test_a_free_model_is_no_cache(file, config):
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110, "total_cost": 0.0}
+    replies = iter([AIMessage("Hello", usage_metadata=usage)])
+    GenericFakeChatModel(messages=replies).invoke("Hi", config)
+    assert load(file.path).usage.input_tokens == 100
+
+
 def test_anthropics_compaction_and_unlisted_search_count(file, config):
     chat = pytest.importorskip("langchain_anthropic").ChatAnthropic
     passes = [{"input_tokens": 7000, "output_tokens": 20}, {"input_tokens": 3, "output_tokens": 1}]

@@ -1,12 +1,13 @@
 """No request from a scripted or replayed test reaches a model, and other traffic is left alone."""
 
+import asyncio
 import multiprocessing
 
 import pytest
 
 from highbar_pytest._models import relay
 from highbar_pytest._models.addresses import is_to_a_provider
-from highbar_pytest._models.exchange import HttpRequest
+from highbar_pytest._models.exchange import HttpRequest, Reply
 
 SENDERS = """
 import asyncio, contextlib, http.client, importlib.util, io, json, urllib.request
@@ -188,3 +189,50 @@ def test_replay(how):
     assert (recorded.code, len(provider.paths)) == (0, len(ways)), recorded.output
     replayed = run(STARTERS + source, "-k", "replay")
     assert (replayed.code, len(provider.paths)) == (0, len(ways)), replayed.output
+
+
+def test_a_childs_signed_request_is_not_sent_on(run, pytester, provider, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{provider.url}/v1")
+    signed = 'urllib.request.Request(url, headers={"authorization": "AWS4-HMAC-SHA256 x"})'
+    pytester.makepyfile(child=CHILD.replace("urlopen(url", f"urlopen({signed}"))
+    source = "@pytest.mark.replay\ndef test_it():\n    subprocess.run(COMMAND)"
+    done = run(STARTERS + source, "--highbar-record")
+    assert "its AWS signature is for another address" in done.failures["test_it"]
+    assert provider.paths == []
+
+
+def test_a_key_that_the_provider_issues_is_not_recorded(run, pytester, provider):
+    provider.errors.append(Reply(body={"value": "ek_for_a_browser"}))
+    source = "@pytest.mark.replay\ndef test_it():\n    urllib_('/v1/embeddings')"
+    assert run(SENDERS + source, "--highbar-record").code == 0
+    saved = (pytester.path / "recordings/test_it/test_it.json").read_text()
+    assert ('"value": "<not saved>"' in saved, "ek_" in saved) == (True, False)
+
+
+def test_a_proxy_gets_no_scripted_request(run, provider, monkeypatch):
+    pytest.importorskip("aiohttp")
+    monkeypatch.setenv("http_proxy", provider.url)
+    monkeypatch.setenv("no_proxy", "")
+    source = """
+def test_it(scripted_model):
+    scripted_model.reply("Scripted")
+    assert "Scripted" in aiohttp("/v1/messages")
+"""
+    assert (run(SENDERS + source).code, provider.paths) == (0, [])
+
+
+def test_aiohttps_test_client_reaches_the_app(scripted_model):
+    web = pytest.importorskip("aiohttp.web")
+    test_utils = pytest.importorskip("aiohttp.test_utils")
+
+    async def answer(request):
+        return web.Response(text="From the app")
+
+    async def ask():
+        app = web.Application()
+        app.router.add_post("/v1/messages", answer)
+        async with test_utils.TestClient(test_utils.TestServer(app)) as client:
+            reply = await client.post("/v1/messages", json={"model": "m", "messages": []})
+            return await reply.text()
+
+    assert asyncio.run(ask()) == "From the app"

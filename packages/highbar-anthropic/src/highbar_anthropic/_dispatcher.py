@@ -8,9 +8,14 @@ from typing import Any
 
 from highbar import Highbar
 from highbar.adapter import check_highbar, guard
-from highbar.providers import CODECS, ProviderCalls, Toolbox, ToolRequest, anthropic_provider_tools
-
-from ._fields import field
+from highbar.providers import (
+    CODECS,
+    ProviderCalls,
+    Toolbox,
+    ToolRequest,
+    anthropic_provider_tools,
+    get_field,
+)
 
 Function = Callable[..., Any]
 
@@ -96,7 +101,7 @@ class Dispatcher:
     def _read_and_record(self, response: Any) -> list[ToolRequest]:
         """Record the model's call and the provider's, and return the requests to answer."""
         blocks = _blocks_of(response)
-        has_blocks = isinstance(field(response, "content"), (list, tuple))
+        has_blocks = isinstance(get_field(response, "content"), (list, tuple))
         reply = CODECS["messages"].read_reply(response if has_blocks else {"content": blocks})
         if _is_whole(response) and self._provider_tools:
             # Declaring a tool promises that all its calls are seen, which needs whole messages.
@@ -120,24 +125,24 @@ class Dispatcher:
 
 
 def _as_ordinary_tool(schema: Mapping[str, Any]) -> Mapping[str, Any]:
-    if re.fullmatch(_HOST_TOOLS, field(schema, "type") or ""):
+    if re.fullmatch(_HOST_TOOLS, get_field(schema, "type") or ""):
         return {"name": schema["name"], "input_schema": {}}
     return schema
 
 
 def _is_whole(response: Any) -> bool:
-    return field(response, "usage") is not None
+    return get_field(response, "usage") is not None
 
 
 def _blocks_of(response: Any) -> list[Any]:
     blocks = response
-    if field(response, "role") == "assistant" or field(response, "type") == "message":
-        blocks = field(response, "content")
-        if isinstance(blocks, str) and not field(response, "tool_calls"):
+    if get_field(response, "role") == "assistant" or get_field(response, "type") == "message":
+        blocks = get_field(response, "content")
+        if isinstance(blocks, str) and not get_field(response, "tool_calls"):
             return []
-    elif field(response, "type") in ("tool_use", "server_tool_use", "mcp_tool_use", "text"):
+    elif get_field(response, "type") in ("tool_use", "server_tool_use", "mcp_tool_use", "text"):
         blocks = [response]
-    if not isinstance(blocks, (list, tuple)) or not all(field(each, "type") for each in blocks):
+    if not isinstance(blocks, (list, tuple)) or not all(get_field(each, "type") for each in blocks):
         raise TypeError(
             f"this {type(response).__name__} is not an assistant message of the Messages API or "
             "its content. For a stream, pass `stream.get_final_message()`"

@@ -8,9 +8,7 @@ from typing import Any
 
 from highbar import Highbar
 from highbar.adapter import guard
-from highbar.providers import CODECS, ModelReply, ProviderCalls
-
-from ._fields import field
+from highbar.providers import CODECS, ModelReply, ProviderCalls, get_field
 
 _read_reply = CODECS["messages"].read_reply
 _CUT_SHORT = "The stream ended before its message did"
@@ -71,7 +69,7 @@ class ModelCall:
         self.end(_message_so_far(stream), _CUT_SHORT)
 
     def _see(self, stream: Any, event: Any) -> None:
-        kind = field(event, "type")
+        kind = get_field(event, "type")
         if kind == "message_stop":
             self.end(_message_so_far(stream))
         elif kind == "content_block_stop" and self._hb.active:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ._client import withdraw_request
 from ._codecs import CODECS, NO_TOOL_TYPES, Codec
+from ._codecs.fields import get_field
 from ._codecs.messages import anthropic_provider_tools, read_content
 from ._codecs.messages_requests import ToolUse
 from ._codecs.reply import Answer, Event, ModelReply, OfferedTool, ProviderCall, declared_name
@@ -35,6 +36,7 @@ __all__ = [
     "command_error",
     "declared_name",
     "describe_error",
+    "get_field",
     "openai_provider_tools",
     "read_content",
     "read_definition",

@@ -40,24 +40,25 @@ def record_model_call(
         requested = [each for each in requested if each["fn"] != run.output_schema]
         invalid_requests = [each for each in invalid_requests if each["fn"] != run.output_schema]
 
+    anthropics = read_anthropics_usage(messages)
     hb.record_llm(
         model=_model_name(run, messages),
         provider=run.metadata.get("ls_provider"),
         latency_ms=round((perf_counter() - run.started) * 1000, 3),
         error=error,
         requested=requested,
-        **token_counts(messages, response, run.stream),
+        **token_counts(messages, response, run.stream, anthropics),
     )
     for answer in answers:  # a test runner that sees the model's traffic has listed it
         withdraw_request(hb, answer["fn"], answer["call_id"])
     if error is None:  # after an error, the arguments may just have been cut off
         for request in invalid_requests:
             _record_invalid_call(registry, request)
-    if is_cached(messages):
+    if is_cached(messages, response):
         return  # the provider has run nothing
     with guard("record the tools that the provider ran", on_failure=hb.record_gap):
         record_provider_blocks(hb, blocks)
-        counted = [c for c in read_anthropics_usage(messages).provider_calls if c.key is None]
+        counted = [call for call in anthropics.provider_calls if call.key is None]
         ProviderCalls(hb).record(ModelReply(provider_calls=counted))
 
 

@@ -36,9 +36,14 @@ class StreamFacts:
             self.usage = add_usage(self.usage, usage)
 
 
-def is_cached(messages: list[AIMessage]) -> bool:
-    """This mark is all that tells a reply from LangChain's cache."""
-    return any(dict(each.usage_metadata or {}).get("total_cost") == 0 for each in messages)
+def is_cached(messages: list[AIMessage], response: LLMResult | None) -> bool:
+    """LangChain marks a reply from its cache with a cost of exactly `0`, and no `llm_output`.
+
+    A model that is free of charge may state its cost too, as a float.
+    """
+    costs = [dict(each.usage_metadata or {}).get("total_cost") for each in messages]
+    is_marked = any(type(cost) is int and cost == 0 for cost in costs)
+    return is_marked and not (response and response.llm_output)
 
 
 def read_anthropics_usage(messages: list[AIMessage]) -> ModelReply:
@@ -57,12 +62,12 @@ def read_anthropics_usage(messages: list[AIMessage]) -> ModelReply:
 
 
 def token_counts(
-    messages: list[AIMessage], response: LLMResult | None, stream: StreamFacts
+    messages: list[AIMessage], response: LLMResult | None, stream: StreamFacts, read: ModelReply
 ) -> dict[str, Any]:
-    """Return the token keywords for `hb.record_llm`."""
-    if is_cached(messages):
+    """Return the token keywords for `hb.record_llm`. `read` is from `read_anthropics_usage`."""
+    if is_cached(messages, response):
         return {"input_tokens": 0, "output_tokens": 0, "cache_tokens": 0}
-    anthropics = read_anthropics_usage(messages).usage
+    anthropics = read.usage
     if anthropics and anthropics["input_tokens"] is not None:
         return {name: count for name, count in anthropics.items() if name != "model"}
     if stream.usage and stream.chunks_with_input_tokens > 1:  # they are running totals

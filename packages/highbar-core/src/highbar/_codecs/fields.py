@@ -11,7 +11,12 @@ from typing import Any
 
 
 def get_field(value: Any, *path: str) -> Any:
-    """Follow a path of keys or attributes. Return None if one of them is missing."""
+    """Follow a path of keys or attributes. Return None if one of them is missing.
+
+    Args:
+        value: A client's object, or the dict that it was made from.
+        *path: The names, outermost first.
+    """
     for name in path:
         if value is None:
             return None

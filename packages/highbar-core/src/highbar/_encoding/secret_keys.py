@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Iterable
 
@@ -32,6 +33,11 @@ def _last_part(key: str) -> str:
     return fold(key).removesuffix("]").replace("[", ".").rpartition(".")[2]
 
 
+@functools.lru_cache(64)
+def _without_longer_forms(names: frozenset[str]) -> list[str]:
+    return [name for name in names if not any(other in name for other in names - {name})]
+
+
 class SecretKeys:
     """The keys in `redact`, and those of credentials apart from the ones in `keep`."""
 
@@ -50,7 +56,7 @@ class SecretKeys:
         names = self.redact | {fold(quote(key)[1:-1]) for key in self.redact}
         if with_credentials:
             names |= CREDENTIAL_NAMES
-        self._names = [n for n in names if not any(other in n for other in names - {n})]
+        self._names = _without_longer_forms(names)
 
     def __bool__(self) -> bool:
         return bool(self._names)

@@ -64,6 +64,8 @@ class RecordingScrubber:
     """
 
     def __init__(self, rules: Mapping[str, Any] | None = None) -> None:
+        #: Whether it has taken anything out.
+        self.has_scrubbed = False
         self._is_live = rules is None
         rules = rules or {}
         self._keys = SecretKeys(rules.get("redact", ()), rules.get("keep", ()))
@@ -100,7 +102,9 @@ class RecordingScrubber:
         value = self._by_key_again(value, found, is_printed=True)
         self._keys_by_text |= quoted_since(self._started)
         self._learn(texts_by_key(found, _MAX_PARTS, with_words=False))
-        return _without_quotations(value, self._may_be_in(value))
+        scrubbed = _without_quotations(value, self._may_be_in(value))
+        self.has_scrubbed = self.has_scrubbed or bool(found) or scrubbed != value
+        return scrubbed
 
     def secret_key_in(self, value: Any) -> str | None:
         """Return the key of a secret that a reply holds or quotes, or None if it has none.

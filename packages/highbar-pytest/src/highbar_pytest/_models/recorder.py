@@ -30,7 +30,6 @@ class Recorder(Source):
         self.path = path
         self._named = named
         self._scrubber = RecordingScrubber()
-        self._has_scrubbed = False
         self._has_errors = False
         self._lock = threading.Lock()
         self._entries: list[Entry] = []
@@ -43,7 +42,6 @@ class Recorder(Source):
             self._api_keys.update(request.api_keys)
             body = credentials.without_mcp_credentials(self._named.mask_body(request.body))
             scrubbed = credentials.scrubbed_body(self._scrubber, replace(request, body=body))
-            self._has_scrubbed = self._has_scrubbed or scrubbed != body
             self._to_save[id(request)] = replace(request, body=scrubbed)
             self._unanswered.append(self._to_save[id(request)])
 
@@ -94,53 +92,31 @@ class Recorder(Source):
 
     def problems(self) -> list[str]:
         with self._lock:
-            if not self._has_a_secret():
+            # All at once first, since one by one takes long in a long conversation.
+            if not any(self._secret_in(self._entries, part) for part in ("reply", "request")):
                 return []
             for number, entry in enumerate(self._entries, 1):
-                problem = self._secret_in(entry, f"model call {number}")
-                if problem is not None:
-                    return [problem]
+                for part in ("reply", "request"):
+                    if problem := self._secret_in([entry], part):
+                        return [f"The {part} of model call {number} holds {problem}"]
         return []
 
-    def _has_a_secret(self) -> bool:
-        """Look at all at once, and only once at the items that requests have in common."""
-        items: dict[int, Any] = {}
-        whole, checked = [], []
-        for entry in self._entries:
-            request, reply = entry.request, recording.pack_reply(entry.reply)
-            body, field = request.body, request.api.codec.conversation_field
-            if isinstance(body.get(field), list):
-                items.update(zip(map(id, body[field]), body[field], strict=True))
-                body = body | {field: []}
-            whole += [body, request.path, reply]
-            checked += [credentials.scrubbable_fields(body), *_said_in(entry)]
-        text = json.dumps([whole, *items.values()])
+    def _secret_in(self, entries: list[Entry], part: str) -> str | None:
+        """A request can quote what only a later one showed to be a secret."""
+        whole, checked = _requests_of(entries) if part == "request" else _replies_of(entries)
+        text = json.dumps(whole) if self._api_keys else ""
         if any(json.dumps(key)[1:-1] in text for key in self._api_keys):
-            return True
-        return self._scrubber.secret_key_in([*checked, *items.values()]) is not None
-
-    def _secret_in(self, entry: Entry, call: str) -> str | None:
-        request, reply = entry.request.body, recording.pack_reply(entry.reply)
-        for name, part in {"request": request, "reply": reply}.items():
-            text = json.dumps([part, entry.request.path]) if self._api_keys else ""
-            if any(json.dumps(key)[1:-1] in text for key in self._api_keys):
-                return f"The {name} of {call} holds the API key, so the recording is not saved."
-        # A request can quote what only a later one showed to be a secret.
-        for name, fields in {
-            "reply": _said_in(entry),
-            "request": credentials.scrubbable_fields(request),
-        }.items():
-            key = self._scrubber.secret_key_in(fields)
-            if key is not None:
-                marker = f'@pytest.mark.replay(vary={{"{_as_name(key)}": value}})'
-                return (
-                    f"The {name} of {call} holds the value of {key!r}, which is redacted or"
-                    " omitted, so the recording is not saved.\n"
-                    f"To have a replay fill that value in, use `{marker}`."
-                    " To save a made-up value, take its key out of `redact` and `omit`, and for a"
-                    f" credential use `Highbar(keep=[{json.dumps(key)}])`."
-                )
-        return None
+            return "the API key, so the recording is not saved."
+        key = self._scrubber.secret_key_in(checked)
+        if key is None:
+            return None
+        marker = f'@pytest.mark.replay(vary={{"{_as_name(key)}": value}})'
+        return (
+            f"the value of {key!r}, which is redacted or omitted, so the recording is not saved.\n"
+            f"To have a replay fill that value in, use `{marker}`."
+            " To save a made-up value, take its key out of `redact` and `omit`, and for a"
+            f" credential use `Highbar(keep=[{json.dumps(key)}])`."
+        )
 
     def unused(self) -> list[str]:
         if self._unanswered:
@@ -157,7 +133,7 @@ class Recorder(Source):
         problems = self.problems()  # again, since a thread may have outlived the test
         if problems:
             raise ValueError(problems[0])
-        rules = self._scrubber.rules if self._has_scrubbed else None
+        rules = self._scrubber.rules if self._scrubber.has_scrubbed else None
         content = recording.dumps(Recording(self._entries, rules, sorted(self._named.used)))
         self.path.parent.mkdir(parents=True, exist_ok=True)
         temporary = self.path.with_name(f".{os.urandom(8).hex()}.tmp")
@@ -171,10 +147,25 @@ class Recorder(Source):
             temporary.unlink(missing_ok=True)
 
 
-def _said_in(entry: Entry) -> list[Any]:
-    """Return the model's own words, without what a reply repeats of its request."""
-    reply = credentials.change_echo(recording.pack_reply(entry.reply), lambda echo: {})
-    return [reply, _calls_in(entry.request, entry.reply)]
+def _requests_of(entries: list[Entry]) -> tuple[list[Any], list[Any]]:
+    """Return all that is saved of the requests, and what of that is the user's. Items come once."""
+    items: dict[int, Any] = {}
+    whole, users = [], []
+    for entry in entries:
+        body, field = entry.request.body, entry.request.api.codec.conversation_field
+        if isinstance(body.get(field), list):
+            items.update(zip(map(id, body[field]), body[field], strict=True))
+            body = body | {field: []}
+        whole += [body, entry.request.path]
+        users.append(credentials.scrubbable_fields(body))
+    return [*whole, *items.values()], [*users, *items.values()]
+
+
+def _replies_of(entries: list[Entry]) -> tuple[list[Any], list[Any]]:
+    """Return all that is saved of the replies, and the model's own words in them."""
+    whole = [recording.pack_reply(entry.reply) for entry in entries]
+    said = [credentials.change_echo(reply, lambda echo: {}) for reply in whole]
+    return whole, [*said, *(_calls_in(entry.request, entry.reply) for entry in entries)]
 
 
 def _calls_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
