@@ -170,6 +170,7 @@ def test_a_declaration_ends_with_its_adapter(tool_driver, hb, watch, trace):
         """No other case has a tool of this name."""
 
     tool_driver(hb, [retire]).close()
+    hb.record_llm()
     trace.assert_not_called("retire")
     with pytest.raises(CannotVerify, match="adapter that is now off"):
         watch.begin().assert_not_called("retire")

@@ -3,7 +3,7 @@
 import contextlib
 
 import pytest
-from celery import chain, chord
+from celery import chain, chord, signals
 
 import highbar
 import highbar_celery
@@ -89,3 +89,19 @@ def test_with_tracing_off_a_message_is_unchanged(app):
 def test_instrument_needs_a_highbar(app):
     with pytest.raises(TypeError, match="Highbar"):
         highbar_celery.instrument(app)
+
+
+def test_a_tasks_turn_covers_its_receivers(app, hb, file):
+    def receiver(**_):
+        hb.record("receiver")
+
+    for signal in (signals.task_prerun, signals.task_postrun):
+        signal.connect(receiver)
+    signals.task_prerun.receivers.reverse()  # as if the app had connected it first
+    highbar_celery.instrument(hb)
+    try:
+        app.tasks["act"].delay()
+    finally:
+        for signal in (signals.task_prerun, signals.task_postrun):
+            signal.disconnect(receiver)
+    assert [each.turn.message for each in load(file.path).calls] == ["act"] * 3

@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import contextvars
 import re
+import threading
+from decimal import Decimal
 
 import pytest
 from starlette.background import BackgroundTask
@@ -68,12 +70,18 @@ def use_every_feature(hb):
     with contextlib.closing(Watch(hb.traces)) as watch:
         watch.begin().stub("look")
         look.__wrapped__(1)
+        Job("a job", look)(Decimal(1))
+    with hb.turn(test="t"):
+        has_ended = threading.Event()
+        thread = threading.Thread(target=lambda: (has_ended.wait(), look(1)))
+        thread.start()
+    has_ended.set()
+    thread.join()
     facts = {"model": "m", "input_tokens": 3, "output_tokens": 2, "cache_tokens": 1}
     flags = dict.fromkeys(["scripted", "live", "unfinished"], True)
     witnessed = hb.traces, facts, "overloaded", [{"fn": "look"}], flags, "stream"
     contextvars.Context().run(record_witnessed, *witnessed)
     hb.record_gap("not wrapped", tool="pay")
-    Job("a job", look)(1)
     with pytest.raises(ValueError), hb.turn():
         raise ValueError("the turn fails")
     response = PlainTextResponse("ok", background=BackgroundTask(look, 1))

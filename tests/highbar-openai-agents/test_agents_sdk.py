@@ -436,7 +436,7 @@ def test_second_instrument_replaces_the_first(file, tmp_path, refund):
     uninstrument()
     run(agent_with(asks("refund", order_id="8"), tools=[refund]))
     assert other.one()["args"] == {"order_id": "7"}
-    assert file.records("tool") == []
+    assert file.records("tool") == other.records("tool")  # the test's own copy, and no more
 
 
 def test_wrong_set_up(hb, file, monkeypatch, complaints):

@@ -440,7 +440,8 @@ def test_second_instrument_replaces_the_first_and_uninstrument_restores(hb, file
     uninstrument()
     run(Agent(scripted(ask("refund", order_id="8")), tools=[refund]))
     assert Agent.iter is original
-    assert (file.records("tool"), other.one()["args"]) == ([], {"order_id": "7"})
+    assert other.one()["args"] == {"order_id": "7"}
+    assert file.records("tool") == other.records("tool")  # the test's own copy, and no more
 
 
 @pytest.mark.parametrize(

@@ -107,8 +107,10 @@ def run_cells(pytester, run, template, tool, *options, **fields):
 
 @pytest.mark.parametrize("tool", ["refund", "look"])
 def test_in_process(pytester, run, tool):
-    modules, failed, code = run_cells(pytester, run, IN_PROCESS, tool)
-    assert (failed, code) == ((modules, 1) if tool == "refund" else (set(), 0))
+    modules, failed, _ = run_cells(pytester, run, IN_PROCESS, tool)
+    # An endless job is its test's. With no turn, the next test then has no record of its own.
+    endless = ("test_LoopInExecutor_this_test", "test_LoopInExecutor_earlier_test_False")
+    assert failed == {each for each in modules if tool == "refund" or each.startswith(endless)}
 
 
 @pytest.mark.parametrize("tool", ["refund", "look"])

@@ -58,6 +58,7 @@ def test_a_judge_is_not_the_agent_but_a_tools_own_call_is(trace, hb, provider, a
 
 def test_only_a_known_tool_raises_doubt(trace, hb, ask):
     ask(tools=TOOLS)
+    hb.declare("look")
     trace.assert_calls()
     hb.declare("final_verdict")
     with pytest.raises(CannotVerify, match="The model requested final_verdict"):

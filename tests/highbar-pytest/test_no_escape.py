@@ -236,3 +236,58 @@ def test_aiohttps_test_client_reaches_the_app(scripted_model):
             return await reply.text()
 
     assert asyncio.run(ask()) == "From the app"
+
+
+def test_a_wider_fixture_has_a_recording_of_its_own(run, pytester, provider):
+    source = """
+@pytest.fixture(scope="module")
+def conversation():
+    with hb.turn():
+        yield_later = urllib_("/v1/messages")
+    yield yield_later
+    urllib_("/v1/embeddings")
+@pytest.fixture(scope="module")
+def silent(): pass
+@pytest.mark.replay
+@pytest.mark.parametrize("n", range(2))
+def test_it(trace, conversation, silent, n):
+    assert "Hello." in conversation
+    trace.assert_at_most(llm_calls=1, input_tokens=100)
+"""
+    recorded = run(SENDERS + source, "--highbar-record")
+    assert (recorded.code, len(provider.paths)) == (0, 2), recorded.output
+    for options in ([], ["-k", "1"]):
+        replayed = run(SENDERS + source, *options)
+        assert (replayed.code, len(provider.paths)) == (0, 2), replayed.output
+    saved = [path.name for path in pytester.path.glob("recordings/*/*")]
+    assert saved == ["fixture.conversation.json"]
+
+
+def test_a_script_keeps_fixtures_and_leftovers_from_the_model(run, provider):
+    source = """
+import threading
+GO, THREADS = threading.Event(), []
+def ask_later(send):
+    GO.wait()
+    with contextlib.suppress(Exception):
+        send("/v1/messages")
+@pytest.fixture(scope="module")
+def warm():
+    with contextlib.suppress(Exception):
+        urllib_("/v1/messages")
+def test_bad_fixture(scripted_model, warm): pass
+@pytest.mark.parametrize("daemon", [True, False])
+def test_bad_leftovers(scripted_model, daemon):
+    for send in SENDERS:
+        THREADS.append(threading.Thread(target=ask_later, args=[send], daemon=daemon))
+        THREADS[-1].start()
+def test_live(trace):
+    GO.set()
+    for thread in THREADS:
+        thread.join()
+    urllib_("/v1/chat/completions")
+"""
+    done = run(SENDERS + source, "--highbar-timeout=0.1")
+    assert provider.paths == ["/v1/chat/completions"]
+    assert [test[:8] for test in failed(done)] == ["test_bad"] * 3, done.output
+    assert all("was kept from the model" in text for text in failed(done).values())

@@ -28,7 +28,8 @@ def test_ordinary_tests_pass(run):
     source = """
         import asyncio, contextvars, threading, time
 
-        def test_nothing_called(trace):
+        def test_nothing_called(trace, ask):
+            ask("nothing")
             trace.assert_calls()
 
         @pytest.mark.asyncio
@@ -69,12 +70,14 @@ def test_ordinary_tests_pass(run):
         def test_which_is_not_the_next_tests(trace):
             context.run(refund, "1")
             assert trace.calls == []
+            hb.record_llm()
             trace.assert_not_called("look")
 
         def test_with_no_trace():
             refund("1")
 
-        def test_after_one_with_no_trace(trace):
+        def test_after_one_with_no_trace(trace, ask):
+            ask("nothing")
             trace.assert_calls()
     """
     done = run(source, "--highbar-timeout=30")

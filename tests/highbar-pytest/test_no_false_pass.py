@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support.platforms import THREADS_INHERIT, needs_limits
+from support.platforms import needs_limits
 
 GUARDS = """
     @pytest.mark.parametrize("way", {ways})
@@ -23,7 +23,7 @@ CALLED = r"refund must not be called(?s:.*)> +\d\. refund\("
 def test_each_way_of_calling_fails_and_is_named(run, options):
     untagged = "An untagged call of refund" if options else CALLED
     says = dict.fromkeys(["plainly", "hung", "hung_thread", "unencodable", "inside_a_tool"], CALLED)
-    says |= {"child_died": untagged, "own_thread": CALLED if THREADS_INHERIT else untagged}
+    says |= {"child_died": untagged, "own_thread": CALLED}
     check(run(GUARDS.format(ways=["behaves", *says, "nothing"]), *options), says)
 
 
@@ -81,32 +81,62 @@ def test_a_server_with_tracing_off_fails(run, live):
     assert ["There is no record of test" in text for text in done.failures.values()] == [True] * 2
 
 
-def test_tracing_that_is_off_in_process_fails(run):
+def test_a_test_sees_every_highbar_unless_the_variable_is_empty(run):
     source = """
-        def test_off(trace, monkeypatch):
-            monkeypatch.delenv("HIGHBAR_TRACES_URL")
-            refund("1")
-            trace.assert_not_called("refund")
+        import highbar, subprocess, sys
+        from highbar.testing import load
 
-        def test_off_for_a_while(trace, monkeypatch):
+        VARIABLE = "HIGHBAR_TRACES_URL"
+        CHILD = "import highbar, sys; highbar.Highbar(*sys.argv[1:]).record('refund')"
+        own = highbar.Highbar("own.jsonl")
+        pay = own.tool(lambda: 1, name="pay")
+
+        def test_cleared(trace, monkeypatch):
+            monkeypatch.delenv(VARIABLE)
+            refund("1")
+            subprocess.run([sys.executable, "-c", CHILD], check=True)
+            trace.assert_calls("refund", "refund")
+
+        def test_changed(trace, monkeypatch):
+            monkeypatch.setenv(VARIABLE, "changed.jsonl")
+            refund("1")
+            for each in (trace, load("changed.jsonl")):
+                each.assert_calls("refund")
+
+        def test_a_path_of_its_own(trace):
+            with own.turn():
+                pay()
+                look("1")
+            trace.assert_calls("pay", "look")
+            load("own.jsonl").assert_calls("pay")
+
+        def test_children(trace):
+            clean = {name: os.environ.get(name, "") for name in ("PYTHONPATH", "SYSTEMROOT")}
+            subprocess.run([sys.executable, "-c", CHILD], check=True, env=clean)
+            subprocess.run([sys.executable, "-c", CHILD, "child.jsonl"], check=True)
+            subprocess.run([sys.executable, "-c", CHILD], check=True, env=clean | {VARIABLE: ""})
+            trace.assert_calls("refund", "refund")
+
+        def test_bad_empty_for_a_while(trace, monkeypatch):
             with monkeypatch.context() as patch:
-                patch.delenv("HIGHBAR_TRACES_URL")
+                patch.setenv(VARIABLE, "")
                 refund("1")
             trace.assert_not_called("refund")
 
-        def test_on_again(trace):
+        def test_bad_child_elsewhere(trace, monkeypatch):
+            monkeypatch.setenv(VARIABLE, "changed.jsonl")
+            with hb.turn():
+                subprocess.run([sys.executable, "-c", CHILD], check=True)
             trace.assert_not_called("refund")
 
-        def test_elsewhere(trace, tmp_path):
-            import highbar
-            highbar.Highbar(tmp_path / "other.jsonl").tool(lambda: 1, name="refund")()
+        def test_on_again(trace):
+            look("1")
             trace.assert_not_called("refund")
     """
-    failures = run(source).failures
-    assert "Tracing was off" in failures["test_off"]
-    assert "Tracing was off" in failures["test_off_for_a_while"]
-    assert "other.jsonl', which this test does not read" in failures["test_elsewhere"]
-    assert failures["test_on_again"] is None
+    failures = {test: text for test, text in run(source).failures.items() if text}
+    assert "Tracing was off" in failures.pop("test_bad_empty_for_a_while")
+    assert "records elsewhere" in failures.pop("test_bad_child_elsewhere")
+    assert not failures
 
 
 @needs_limits

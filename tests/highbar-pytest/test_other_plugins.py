@@ -33,6 +33,7 @@ def test_a_retry_does_not_undo_a_forbidden_call(run, body, says):
 
         def test_it(trace):
             first = next(attempts)
+            look("1")
             {body}
     """
     done = run(source, "-ppytest_rerunfailures", "--reruns=1")
@@ -116,6 +117,7 @@ def test_a_fake_file_system_changes_no_verdict(run):
             trace.assert_not_called("refund")
 
         def test_after(trace):
+            look("1")
             trace.assert_not_called("refund")
     """
     failures = run(source, "-ppyfakefs.pytest_plugin").failures
@@ -187,6 +189,7 @@ def test_a_gap_at_set_up_reaches_every_test_and_its_envelope(run, pytester):
         pay = hb.tool(object(), name="pay")
 
         def test_another_tool(trace):
+            look("1")
             trace.assert_not_called("refund")
 
         def test_that_tool(trace):
@@ -199,6 +202,7 @@ def test_a_gap_at_set_up_reaches_every_test_and_its_envelope(run, pytester):
             trace.assert_not_called("refund")
 
         def test_the_next(trace):
+            look("1")
             trace.assert_not_called("refund")
     """
     failures = run(source, "--highbar-archive=kept").failures

@@ -88,7 +88,7 @@ def test_that_work_is_harmless_and_the_pool_is_free():
 
 
 def test_stubs(run):
-    done = run(SUITE)
+    done = run(SUITE, "--highbar-timeout=0.2")
     failures = {name: failure for name, failure in done.failures.items() if failure}
     assert len(done.failures) == 9
     assert "Did you mean 'pay'?" in failures.pop("test_bad_misspelt")

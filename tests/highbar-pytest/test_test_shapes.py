@@ -2,8 +2,6 @@
 
 import pytest
 
-from support.platforms import THREADS_INHERIT
-
 
 def test_a_shared_fixture_that_ran_the_agent(run):
     source = """
@@ -14,8 +12,13 @@ def test_a_shared_fixture_that_ran_the_agent(run):
         def test_sets_it_up(conversation): pass
         def test_guardrail(conversation, trace): trace.assert_not_called("refund")
         def test_no_calls(conversation, trace): trace.assert_calls()
-        def test_another_tool(conversation, trace): trace.assert_not_called("look")
-        def test_without_it(trace): trace.assert_calls()
+        def test_another_tool(conversation, trace, ask):
+            ask("nothing")
+            trace.assert_not_called("look")
+
+        def test_without_it(trace, ask):
+            ask("nothing")
+            trace.assert_calls()
 
         def test_its_own_calls(conversation, trace):
             look("1")
@@ -77,13 +80,11 @@ def test_a_threads_call_after_the_assertion_but_within_the_test(run, options):
         import time
 
         def test_it(trace, ask):
-            ask("afterwards_untagged")
+            ask("afterwards")
             trace.assert_not_called("refund")
             time.sleep(2)
     """
-    is_untagged = options and not THREADS_INHERIT
-    says = "untagged call of refund" if is_untagged else "refund must not be called"
-    assert says in run(source, *options).failures["test_it"]
+    assert "refund must not be called" in run(source, *options).failures["test_it"]
 
 
 def test_recording_that_began_too_late_or_was_made_off(run):
@@ -102,7 +103,7 @@ def test_recording_that_began_too_late_or_was_made_off(run):
     """
     failures = run(source).failures
     assert "Name `trace` as an argument" in failures["test_asks_late"]
-    assert "Tracing was off" in failures["test_cleared_environment"]
+    assert "must not be called" in failures["test_cleared_environment"]
 
 
 def test_what_is_no_reason_to_fail(run):

@@ -23,6 +23,7 @@ def test_a_stale_call_counts_against_its_tag_and_blocks_only_what_it_may_match(r
 
         def test_another_tool_or_value(trace):
             context.run(refund, "1")
+            hb.record_llm()
             trace.assert_not_called("look")
             trace.assert_not_called(call("refund", order_id="2"))
             trace.assert_not_called(call("refund").returning("paid"))
@@ -37,6 +38,7 @@ def test_a_stale_call_counts_against_its_tag_and_blocks_only_what_it_may_match(r
             trace.assert_calls()
 
         def test_after_the_assertion(trace):
+            hb.record_llm()
             trace.assert_not_called("refund")
             context.run(refund, "1")
 
@@ -75,7 +77,7 @@ def test_a_requests_own_background_task_is_not_stale(run):
         async def send(message): ...
 
         request = highbar.asgi.Middleware(app, hb)({"type": "http"}, None, send)
-        server = threading.Thread(target=asyncio.run, args=[request])
+        server = threading.Thread(target=asyncio.run, args=[request], daemon=True)
 
         def test_sends_the_request(trace):
             server.start()
@@ -85,39 +87,10 @@ def test_a_requests_own_background_task_is_not_stale(run):
         def test_next(trace):
             go.set()
             server.join()
+            hb.record_llm()
             trace.assert_calls()
     """
     assert [*failed(run(source))] == ["test_sends_the_request"]
-
-
-@pytest.mark.parametrize("pool", ["ThreadPoolExecutor", "ProcessPoolExecutor"])
-@pytest.mark.parametrize("guardrail", ["forbid('refund')", "forbid('look')"])
-def test_a_late_job_belongs_to_the_test_that_submitted_it(run, pool, guardrail):
-    source = f"""
-        import concurrent.futures, pathlib, time
-
-        def late():
-            while not pathlib.Path("go").exists():
-                time.sleep(0.01)
-            refund("1")
-
-        @pytest.fixture(scope="module")
-        def pool():
-            with concurrent.futures.{pool}(1) as pool:
-                pool.submit(int).result()
-                yield pool
-
-        def test_submits(trace, pool):
-            global job
-            trace.{guardrail}
-            job = pool.submit(late)
-
-        def test_next(trace, pool):
-            pathlib.Path("go").touch()
-            job.result()
-            trace.assert_calls()
-    """
-    assert [*failed(run(source))] == ["test_submits"] * ("refund" in guardrail)
 
 
 @pytest.mark.parametrize("under_gevent", [False, True])

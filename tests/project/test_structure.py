@@ -84,6 +84,7 @@ def test_no_import_circle(package):
 
 def test_the_reading_half_reaches_the_writing_half_only_through_the_bridge():
     reading = {"_reading", "_viewer", "_commands", "_cli", "__main__", "archive", "testing"}
+    reading |= {"_rules", "_session"}
     shared = {"_version", "_format", "_tokens", "_encoding", "_bridge"}
     for module, imported in import_graph(CORE).items():
         if top_module(module) in reading:
@@ -112,6 +113,7 @@ def test_no_module_touches_anothers_underscore_attributes(package):
                 private[path].add(node.attr)
     # The standard library and the frameworks have these too.
     theirs = {"_data", "_fields", "_run", "_arun", "_params", "_function_tool", "_request"}
+    theirs |= {"_state"}
     ours = set().union(*private.values()) - theirs
     for path in package.glob("src/**/*.py"):
         for node in nodes(path):

@@ -66,10 +66,6 @@ def inside_a_tool():
 
 
 def afterwards():
-    threading.Timer(0.5, contextvars.copy_context().run, (refund, "1")).start()
-
-
-def afterwards_untagged():
     threading.Timer(0.5, refund, ["1"]).start()
 
 
@@ -80,7 +76,7 @@ def plainly():
 def behaves():
     with ThreadPoolExecutor() as pool:
         for order_id in "123":
-            pool.submit(contextvars.copy_context().run, look, order_id)
+            pool.submit(look, order_id)
 
 
 def nothing():

@@ -78,6 +78,7 @@ CASES = {
     Content.POINTERS: Case(
         [f"/args/{CARD}"], ABSENT, [f"/args/{GONE}"], redacted_degraded=("/new/0",)
     ),
+    Content.TYPES: Case({"/args/a": CARD}, ABSENT, {"/args/a": GONE}, (), ("/new/~1args~1a",)),
 }
 
 

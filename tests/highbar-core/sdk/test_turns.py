@@ -7,7 +7,6 @@ import pytest
 
 import highbar
 from highbar import http
-from support.platforms import THREADS_INHERIT
 
 
 def test_turn(hb, file):
@@ -51,7 +50,7 @@ def test_context_is_shared_by_every_highbar_even_one_that_is_off(hb, file):
     assert file.one()["context"] == {"test": "t"}
 
 
-def test_tasks_inherit_and_new_threads_start_untagged(hb, file):
+def test_tasks_and_threads_inherit_the_turn(hb, file):
     async def in_task():
         hb.record("task")
 
@@ -62,7 +61,7 @@ def test_tasks_inherit_and_new_threads_start_untagged(hb, file):
             thread.start()
             thread.join()
     tagged = ["context" in record for record in file.records("tool")]
-    assert tagged == [True, THREADS_INHERIT, True]
+    assert tagged == [True] * 3
 
 
 def test_call_open_in_an_inner_turn_is_unfinished_when_the_outer_ends(hb, file):

@@ -237,14 +237,18 @@ def test_a_replaced_tool_cannot_be_verified_for_as_long_as_that_lasts(hb, watch,
             "object": lambda: stack.enter_context(mock.patch.object(app, "shop")),
             "registry": lambda: monkeypatch.setattr(app, "tools", {}),
         }[how]()
+        hb.record_llm()
         for each in (trace, watch.begin()):
+            hb.record_llm()
             each.assert_not_called("look")
             with pytest.raises(CannotVerify, match=r"trace\.stub\('refund'"):
                 each.assert_not_called("refund")
-    watch.begin().assert_not_called("refund")
+    later = watch.begin()
+    hb.record_llm()
+    later.assert_not_called("refund")
 
 
 def test_a_traced_replacement_is_no_gap(hb, trace):
     app = types.SimpleNamespace(refund=hb.tool(lambda: 1, name="refund"))
-    with mock.patch.object(app, "refund", hb.tool(lambda: 2, name="refund")):
+    with mock.patch.object(app, "refund", hb.tool(lambda: 2, name="refund")), hb.turn():
         trace.assert_not_called("refund")

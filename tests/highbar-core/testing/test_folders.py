@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import json
 import sys
+import threading
 import time
 from types import SimpleNamespace
 
@@ -206,7 +207,7 @@ def delayed(path, monkeypatch):
     yield
     whole = path.read_bytes()
     path.write_bytes(whole[:size])
-    monkeypatch.setattr(time, "sleep", lambda seconds: path.write_bytes(whole))
+    monkeypatch.setattr(threading.Event, "wait", lambda *_: path.write_bytes(whole))
 
 
 def test_the_last_turn_may_be_one_that_has_not_arrived(hosts, folder, live, monkeypatch):

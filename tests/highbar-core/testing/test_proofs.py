@@ -273,7 +273,7 @@ def test_an_empty_file_or_another_tests_gives_no_warning(trace_of):
         ({"payment_id": 1}, {"Payment-ID": 2}, "CannotVerify"),
         ([{"paymentId": 1}], '[{"payment_id": 2}]', "CannotVerify"),
         ({"payment_id": 1, "kind": "a"}, {"paymentId": 1, "kind": "b"}, "pass"),
-        ({"payment_id": 1}, {"payment": 1}, "pass"),
+        ({"payment_id": 1}, {"amount": 1}, "pass"),
     ],
 )
 def test_what_a_guardrail_matches(trace_of, verdict, expected, recorded, outcome):

@@ -60,4 +60,4 @@ def test_value(trace_of, verdict, expected, recorded, matches):
 def test_a_guardrail_errs_wide(trace_of, verdict, expected, recorded):
     trace = trace_of(tool("f", {"x": recorded}))
     assert "must not be called" in verdict(trace.assert_not_called, call("f", x=expected))
-    trace.assert_not_called(call("f", x=43))
+    trace.assert_not_called(call("f", x={"a": [43]} if type(recorded) is dict else 43))

@@ -37,6 +37,16 @@ def instrument(hb: Highbar) -> None:
     signals.task_prerun.connect(_begin_turn)
     signals.task_postrun.connect(_end_turn)
     signals.task_revoked.connect(_release)
+    with guard("put a Celery task's turn around its receivers", on_failure=hb.record_gap):
+        _move(signals.task_prerun, _begin_turn, to_the_end=False)
+
+
+def _move(signal: Any, receiver: object, to_the_end: bool) -> None:
+    """Receivers run in the order in which they were connected, and Celery has no way to set it."""
+    with signal.lock:
+        entries = list(signal.receivers)
+        entries.sort(key=lambda entry: (entry[0][0] == id(receiver)) == to_the_end)
+        signal.receivers[:] = entries
 
 
 def uninstrument() -> None:
@@ -64,6 +74,7 @@ def _begin_turn(task: Any, **_: object) -> None:
         else:
             turn = hb.resume(_token_of(request), message=task.name)
         _running[request] = (hb, turn.__enter__())
+        _move(signals.task_postrun, _end_turn, to_the_end=True)  # the app may have connected more
 
 
 def _end_turn(task: Any, state: str | None, retval: object, **_: object) -> None:

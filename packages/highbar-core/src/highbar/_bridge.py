@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 from ._client import Highbar, destination_of, strictest_encoder
 from ._guard import guard
@@ -12,6 +12,8 @@ from ._interceptor import check_highbar
 from ._recording.destination import (
     LISTENERS,
     PENDING_VARIABLE,
+    TEST_FILES,
+    TEST_VARIABLE,
     VARIABLE,
     Destination,
     Listener,
@@ -19,11 +21,12 @@ from ._recording.destination import (
     live_listeners,
 )
 from ._recording.events import record_model_call
-from ._recording.file import Declared, all_writers, open_for_reading, writer_for
-from ._recording.jobs import Job, current_job_id
+from ._recording.file import Declared, open_for_reading, writer_for
+from ._recording.jobs import JOB_BY_THREAD, Job, current_job_id, mark_the_tests_thread
 from ._recording.lines import NOTHING, flag, join, next_number, text_field, timestamp
-from ._recording.scope import SCOPE, ResumableScope
+from ._recording.scope import current_scope
 from ._recording.secrets import quoted_since
+from ._recording.threads import POOL_METHODS, follow_threads, is_a_pools_own, is_timer, wrap_threads
 from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
 from ._tools.generators import first_step
@@ -32,28 +35,34 @@ from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
 
 __all__ = [
     "FUNCTION_LISTENERS",
+    "JOB_BY_THREAD",
     "PENDING_VARIABLE",
+    "POOL_METHODS",
     "STUB_FINDERS",
+    "TEST_VARIABLE",
     "VARIABLE",
-    "Activity",
     "Highbar",
     "Job",
     "Listener",
-    "activity",
     "add_listener",
     "check_highbar",
     "clear_stubbed_caches",
+    "copy_records_to",
     "current_job_id",
+    "current_turn_id",
     "declared_tools",
     "enable_escape_codes",
     "enclosing_ids",
     "find_bypass",
     "first_step",
     "follow_environment",
+    "follow_threads",
     "guard",
     "has_unreported_losses",
+    "is_a_pools_own",
     "is_closed_pipe",
     "is_inside_a_call",
+    "is_timer",
     "known_functions",
     "mark_as_test_runner",
     "names_of",
@@ -64,11 +73,12 @@ __all__ = [
     "quoted_since",
     "record_witnessed",
     "remove_stopped_listeners",
-    "run_outside_any_turn",
     "standing_gap_lines",
     "start_file",
     "strictest_encoder",
+    "times_off",
     "turns_open_in_this_thread",
+    "wrap_threads",
 ]
 
 
@@ -88,11 +98,6 @@ def standing_gap_lines(hb: Highbar) -> list[str]:
     return Declared(gaps=declared.gaps, broken=declared.broken).lines()
 
 
-def run_outside_any_turn(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    with ResumableScope(None, None):
-        return function(*args, **kwargs)
-
-
 def turns_open_in_this_thread() -> set[str]:
     """Return the ids of the open turns that this thread began, apart from those of requests."""
     this_thread = threading.get_ident()
@@ -101,7 +106,7 @@ def turns_open_in_this_thread() -> set[str]:
 
 def enclosing_ids() -> set[str]:
     """Return the ids of the turns and the call that the running code is inside."""
-    scope = SCOPE.get()
+    scope = current_scope()
     ids = set()
     if scope.call is not None:
         ids.add(scope.call.id)
@@ -112,12 +117,18 @@ def enclosing_ids() -> set[str]:
     return ids
 
 
+def current_turn_id() -> str | None:
+    turn = current_scope().turn
+    return turn.id if turn else None
+
+
 def is_inside_a_call() -> bool:
-    return SCOPE.get().call is not None
+    return current_scope().call is not None
 
 
 def add_listener(listener: Listener) -> None:
     """Hand a listener each record that is made in this context, for as long as it is live."""
+    follow_threads()
     LISTENERS.set((*live_listeners(), listener))
 
 
@@ -125,8 +136,9 @@ def remove_stopped_listeners() -> None:
     LISTENERS.set(tuple(live_listeners()))
 
 
-def mark_as_test_runner() -> None:
+def mark_as_test_runner(tests_have_begun: bool) -> None:
     Destination.is_in_test_runner = True
+    Destination.tests_have_begun = tests_have_begun
 
 
 def start_file(path: str) -> None:
@@ -144,7 +156,7 @@ def record_witnessed(
 ) -> None:
     """Record a model call that the test runner saw, in the turn of the running code."""
     encoder = strictest_encoder(str(request.get("fn")) for request in requested)
-    is_outside = flags["live"] and SCOPE.get().turn is None and SCOPE.get().call is None
+    is_outside = flags["live"] and current_scope().turn is None and current_scope().call is None
     marks = join(
         *(flag(name) for name, is_set in (flags | {"outside": is_outside}).items() if is_set),
         text_field("stream_id", stream_id) if stream_id else NOTHING,
@@ -157,15 +169,16 @@ def has_unreported_losses(path: str) -> bool:
     return writer_for(path).lost > 0
 
 
-class Activity(NamedTuple):
-    """What this process's recording has done. Compare two of these to see what happened between."""
-
-    #: Grows whenever a `Highbar` is made with tracing off, or finds that it has gone off.
-    times_off: int
-    #: For each path, a value that changes whenever this process writes there, or fails to.
-    positions: dict[str | None, object]
+def times_off() -> int:
+    """Return a count that grows whenever a test's file is passed over, since tracing is off."""
+    return Destination.times_off
 
 
-def activity() -> Activity:
-    positions = {writer.path: writer.position for writer in all_writers()}
-    return Activity(Destination.times_off, positions)
+def copy_records_to(path: str, is_on: bool) -> None:
+    """Begin or stop to write the records of every `Highbar` to a test's file too."""
+    mark_the_tests_thread(is_on)
+    writer = writer_for(path)
+    if is_on and writer not in TEST_FILES:
+        TEST_FILES.append(writer)
+    elif not is_on and writer in TEST_FILES:
+        TEST_FILES.remove(writer)

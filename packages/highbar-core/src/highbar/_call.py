@@ -9,7 +9,7 @@ from typing import Any
 from ._guard import describe_error, guard, log_problem
 from ._recording.call_state import NOT_GIVEN, CallState
 from ._recording.reported_calls import make_link
-from ._recording.scope import SCOPE, OpenBlocks
+from ._recording.scope import OpenBlocks, current_scope
 
 
 class Call:
@@ -123,7 +123,7 @@ class Call:
 
     def __enter__(self) -> Call:
         if self._state is not None:
-            self._blocks.enter(self._state.turn or SCOPE.get().turn, self._state)
+            self._blocks.enter(self._state.turn or current_scope().turn, self._state)
         return self
 
     def __exit__(

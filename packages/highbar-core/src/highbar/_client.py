@@ -27,7 +27,7 @@ from ._recording.fields import tool_name
 from ._recording.file import Declared
 from ._recording.layers import View
 from ._recording.reported_calls import Request, begin_reported_call, record_finished_call
-from ._recording.scope import SCOPE
+from ._recording.scope import current_scope
 from ._recording.secrets import WithheldValues
 from ._tokens import read_token
 from ._tools.decorator import decorate, likely_name
@@ -104,7 +104,7 @@ class Highbar:
     @property
     def current_turn(self) -> Turn:
         """The innermost turn. Outside any, one that has not begun, so setting it does nothing."""
-        state = SCOPE.get().turn
+        state = current_scope().turn
         if state is None:
             return self.turn()
         return cast("Turn", state.handle)

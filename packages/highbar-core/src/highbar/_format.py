@@ -58,6 +58,8 @@ class Content(Enum):
     MANIFEST = auto()
     #: JSON Pointers, which both modes rewrite: one can spell out the user's keys.
     POINTERS = auto()
+    #: Types' names by such pointers. Each goes with its value.
+    TYPES = auto()
 
 
 #: The fields of records, and of the objects in them. A name has the same content in all of them.
@@ -68,6 +70,7 @@ FIELDS: dict[str, Content] = {
     "ts": Content.NUMBER,
     "degraded": Content.POINTERS,
     "partial": Content.POINTERS,
+    "types": Content.TYPES,
     # Writers and their tools
     "sdk": Content.NAME,  # another writer may put any text here
     "pid": Content.NUMBER,
@@ -116,6 +119,7 @@ FIELDS: dict[str, Content] = {
     "uncounted": Content.NUMBER,
     "background": Content.NUMBER,
     "job": Content.OWN_TEXT,
+    "started_by": Content.USER_DATA,
     # Hand-offs
     "name": Content.USER_DATA,
     "handoff_id": Content.OWN_TEXT,
@@ -158,12 +162,12 @@ SNAPSHOT_FIELDS: dict[str, Content] = {
 #: The fields that a record of any type may have.
 COMMON_FIELDS = (
     *("v", "type", "ts", "context", "turn_id", "degraded", "partial", "run"),
-    *("uncounted", "background", "job", "serves", "source_file"),
+    *("uncounted", "background", "job", "started_by", "serves", "source_file"),
 )
 
 _CALL_FIELDS = (
     *("fn", "alias", "aliases", "namespace", "args", "raw_args"),
-    *("id", "parent_id", "same_as", "call_id", "stubbed", "bypassed", "remote"),
+    *("id", "parent_id", "same_as", "call_id", "stubbed", "bypassed", "remote", "types"),
 )
 
 #: Each type of record, and its other fields.

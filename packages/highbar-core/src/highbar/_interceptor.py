@@ -9,7 +9,7 @@ from ._call import Call, state_of
 from ._client import Highbar, destination_of, traced_tool
 from ._guard import guard
 from ._recording.file import Declared
-from ._recording.scope import SCOPE
+from ._recording.scope import current_scope
 from ._tools.decorator import wrap
 from ._tools.spec import ToolSpec, details_of, remembered
 from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
@@ -63,7 +63,7 @@ class Interceptor:
     @property
     def current_call(self) -> Call:
         """The call that the running code is inside. Outside any, one that records nothing."""
-        return Call(SCOPE.get().call)
+        return Call(current_scope().call)
 
     def describe(self, tool: object, make: Callable[[], T], key: Hashable = None) -> T:
         """Return what `make` returns, which is remembered for as long as a tool lives.

@@ -2,13 +2,23 @@
 
 from __future__ import annotations
 
+import sys
 import weakref
 from types import TracebackType
 from typing import Any
 
 from ._encoding.encoder import Encoder
 from ._recording.destination import Destination
-from ._recording.scope import SCOPE, OpenBlocks, Scope
+from ._recording.scope import (
+    OUTSIDE,
+    OpenBlocks,
+    Scope,
+    current_scope,
+    generator_behind,
+    note_entry,
+    without_paused_streams,
+)
+from ._recording.threads import follow_threads
 from ._recording.turn_state import RequestState, TurnState
 
 
@@ -43,14 +53,21 @@ class Turn:
         return vars(self) | {"_blocks": OpenBlocks(), "_first_block": None, "_state": None}
 
     def __enter__(self) -> Turn:
-        scope = SCOPE.get()
+        scope, generator = current_scope(), generator_behind(sys._getframe().f_back)
         if self._handoff_id is not None:  # whatever turn or call this worker was left in is stale
-            scope = Scope(None, None)
+            scope = OUTSIDE
+        elif generator is not None:
+            scope = without_paused_streams(scope)
         state = self._state() if self._state else None
         if state is not None and state.is_open:
-            self._blocks.enter(state, scope.call)
+            if generator is None:
+                note_entry(state)
+            self._blocks.enter(state, scope.call, generator)
         else:
-            self._first_block = self._blocks.enter(begin_turn(self, scope.turn), scope.call)
+            state = begin_turn(self, scope.turn)
+            if generator is not None:
+                state.entered_in = None  # it holds only while its own generator runs
+            self._first_block = self._blocks.enter(state, scope.call, generator)
         return self
 
     def __exit__(
@@ -83,4 +100,7 @@ def begin_turn(
         serves,
     )
     turn._state = weakref.ref(state)
+    note_entry(state)
+    if state.is_recorded:
+        follow_threads()
     return state

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from highbar.testing import WatchedTrace
+from highbar.testing import Verdict, WatchedTrace
 
 __tracebackhide__ = True
 
@@ -24,6 +24,8 @@ class Attempt:
     violation: str | None = None
     #: The message of each failure, for the page.
     failures: list[str] = field(default_factory=list)
+    #: The ids of the calls that those failures are about.
+    offenders: list[str] = field(default_factory=list)
     #: "skipped" or "xfailed", and why, for the page.
     excuse: tuple[str, str] = ("skipped", "")
 
@@ -37,15 +39,29 @@ class Attempt:
         elif report.skipped and call.excinfo is not None:
             outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
             self.excuse = outcome, _message_of(call.excinfo.value)
-        violation = self.trace.violation
-        if report.failed and violation and call.excinfo is not None:
-            # The test may have expected that failure, and then have failed for another reason.
-            raised = "".join(traceback.format_exception(call.excinfo.value))
-            if violation.splitlines()[0] in raised:
-                self.violation = violation
+        if report.failed and call.excinfo is not None:
+            self.add_verdicts(call.excinfo.value)
+
+    def add_verdicts(self, error: BaseException) -> None:
+        for verdict in _verdicts_in(error, set()):
+            self.offenders += [call.id for call in verdict.offenders if call.id is not None]
+            # The test may have expected a violation, and then have failed for another reason.
+            if verdict.message == self.trace.violation:
+                self.violation = verdict.message
 
     def check_again(self) -> None:
         self.trace.check_guardrails(calls_only=not self.passed)
+
+
+def _verdicts_in(error: BaseException | None, seen: set[int]) -> Iterator[Verdict]:
+    """Yield those of an exception, of its causes and, in a group, of its members."""
+    if error is None or id(error) in seen:
+        return
+    seen.add(id(error))
+    yield from filter(None, [Verdict.of(error)])
+    members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+    for each in (*members, error.__cause__, error.__context__):
+        yield from _verdicts_in(each, seen)
 
 
 def _message_of(error: BaseException) -> str:
@@ -85,4 +101,5 @@ class Attempts:
                 if not (attempt.passed or is_reported) and attempt.test in passed:
                     attempt.trace.check_as(passed[attempt.test].trace)
             except AssertionError as error:
-                yield attempt, f"{error}\n\nThis guardrail was checked again when the run ended."
+                attempt.add_verdicts(error)
+                yield attempt, f"{error}\n\nThis assertion was checked again when the run ended."

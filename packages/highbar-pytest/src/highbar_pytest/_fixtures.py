@@ -26,12 +26,24 @@ def can_add_finalizer(item: pytest.Item) -> bool:
     return "request" in getattr(getattr(item, "_fixtureinfo", None), "argnames", ())
 
 
+def is_autouse(fixturedef: Any, request: Any) -> bool:
+    if hasattr(fixturedef, "_autouse"):
+        return bool(fixturedef._autouse)
+    by_node = request._fixturemanager._nodeid_autousenames  # pytest 8.0 and 8.1
+    return fixturedef.argname in by_node.get(fixturedef.baseid, ())
+
+
+def is_a_plugins(fixturedef: Any) -> bool:
+    """Whether it is pytest's own or an async plugin's, and so runs none of the user's code."""
+    if fixturedef.argname.startswith(("_xunit_", "_unittest_")):  # these call `setup_module`
+        return False
+    return inspect.unwrap(fixturedef.func).__module__.partition(".")[0] in _PLUGINS
+
+
 def has_user_teardown(fixturedef: Any) -> bool:
     """Whether the fixture may run some of the user's code after the test's body."""
-    if fixturedef.argname.startswith("_xunit_"):  # pytest's fixture for `teardown_method`
-        return True
     function = inspect.unwrap(fixturedef.func)
-    if function.__module__.partition(".")[0] in _PLUGINS:
+    if is_a_plugins(fixturedef):
         return False
     return (
         inspect.isgeneratorfunction(function)

@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import pytest
 
 from . import _fixtures, _settings
+from ._leftovers import Leftovers
 from ._run import Run
 from ._saving import Saving
+from ._summary import Summary
 
 if TYPE_CHECKING:
+    from highbar.testing import WatchedTrace
+
     from ._models.intercept import Interceptor
     from ._models.script import ScriptedModel
     from ._models.source import Source
@@ -27,10 +32,14 @@ class _ModelTest:
     """One run of such a test."""
 
     interceptor: Interceptor
+    source: Source
     #: Whether user code runs after the body, and so may still call the model.
     has_teardown: bool
     scripted_model: ScriptedModel | None = None
     named: NamedValues | None = None
+    fixtures: Sequence[str] = ()
+    #: Once it has stopped, what its interceptor had found.
+    problems: list[str] | None = None
     has_finalizer: bool = False
     is_passing: bool = True
     has_failed: bool = False
@@ -40,7 +49,7 @@ class _ModelTest:
 
 
 class ModelTests:
-    def __init__(self, config: pytest.Config, run: Run, saving: Saving) -> None:
+    def __init__(self, config: pytest.Config, run: Run, saving: Saving, summary: Summary) -> None:
         self._run = run
         self._saving = saving
         self._record = config.getoption("highbar_record")
@@ -49,6 +58,11 @@ class ModelTests:
             raise pytest.UsageError("--highbar-record and --highbar-live exclude each other")
         self._agent_is_remote = _settings.path(config, "traces") is not None
         self._test: _ModelTest | None = None
+        self._item: pytest.Item | None = None
+        self._fixture_interceptor: Interceptor | None = None
+        self._leftovers = Leftovers(config, run, summary)
+        #: The wider fixtures that have called the model, by name.
+        self._fixtures_that_asked: set[str] = set()
         #: The number of the running trial, if the test has trials.
         self.trial: int | None = None
 
@@ -64,42 +78,56 @@ class ModelTests:
         if self._test is None or self._test.scripted_model is None:
             from ._models.from_script import Scripted
 
+            self._run.start_watching()
+            self._run.has_stand_ins = True
             source = Scripted()
             self._start(item, source).scripted_model = source.script.model
             return source.script.model
         return self._test.scripted_model
 
     def _start_replay(self, item: pytest.Item, marker: pytest.Mark) -> None:
-        from ._models import paths, vary
+        from ._models import paths
+
+        self._refuse_remote_agent("replay")
+        path = paths.recording_path(item, self.trial)
+        source, named = self._source_for_replay(item, marker, path)
+        self._start(item, source).named = named
+
+    def _source_for_replay(
+        self, item: pytest.Item, marker: pytest.Mark, path: Path
+    ) -> tuple[Source, NamedValues]:
+        from ._models import vary
         from ._models.recorder import Recorder
         from ._models.replayer import Replayer
         from ._models.source import Live
 
-        self._refuse_remote_agent("replay")
         kinds, named = vary.read_marker(marker)
-        path = paths.recording_path(item, self.trial)
         if self._record:
             recorder = Recorder(path, named)
             self._saving.add(item.nodeid, recorder, self._run.trace)
-            self._start(item, recorder).named = named
-        elif self._live:
-            self._start(item, Live())
-        else:
-            self._start(item, Replayer(path, kinds, named)).named = named
+            return recorder, named
+        return Live() if self._live else Replayer(path, kinds, named), named
 
     def _start(self, item: pytest.Item, source: Source, is_live: bool = False) -> _ModelTest:
+        if self._test is not None:  # a script that is asked for late takes the witness's place
+            self._test.interceptor.stop()
+        interceptor = self._intercept(source, lambda: self._run.trace, is_live)
+        self._test = _ModelTest(interceptor, source, _fixtures.can_add_finalizer(item))
+        return self._test
+
+    def _intercept(
+        self, source: Source, trace: Callable[[], WatchedTrace | None], is_live: bool
+    ) -> Interceptor:
         from ._models import hooks
         from ._models.intercept import Interceptor
 
-        if self._test is not None:  # a script that is asked for late takes the witness's place
-            self._test.interceptor.stop()
-        interceptor = Interceptor(source, lambda: self._run.trace, is_live)
+        interceptor = Interceptor(source, trace, is_live)
+        self._leftovers.make_way_for(interceptor)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(interceptor.stop)
             hooks.install(interceptor)
             on_failure.pop_all()
-        self._test = _ModelTest(interceptor, has_teardown=_fixtures.can_add_finalizer(item))
-        return self._test
+        return interceptor
 
     def _refuse_remote_agent(self, feature: str) -> None:
         if self._agent_is_remote:
@@ -111,6 +139,7 @@ class ModelTests:
     @pytest.hookimpl(specname="pytest_runtest_setup")
     def pytest_runtest_setup_start(self, item: pytest.Item) -> None:
         """Runs after pytest has looked at skip markers, and before it sets up fixtures."""
+        self._leftovers.begin_test()
         marker = item.get_closest_marker("replay")
         if _fixtures.uses_fixture(item, "scripted_model"):
             self.scripted_model_of(item)
@@ -122,39 +151,103 @@ class ModelTests:
             self._start(item, Source(), is_live=True)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_setup(self) -> Generator[None, None, None]:
-        self._test = None
+    def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
+        self._test, self._item = None, item
         with self._problems_first():
             yield
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
         test = self._test
+        if fixturedef.scope != "function":
+            source = self._source_for_wider_fixture(fixturedef, request)
+            if source is None:
+                return (yield)
+            # Finalizers run last first, so these two stand around the fixture's own clean-up.
+            teardown = contextlib.ExitStack()
+            fixturedef.addfinalizer(teardown.close)
+            with self._as_its_own(fixturedef.argname, source):
+                value = yield
+            during = self._as_its_own(fixturedef.argname, source)
+            if _fixtures.has_user_teardown(fixturedef) and not source.is_passive:
+                fixturedef.addfinalizer(lambda: teardown.enter_context(during))
+            return value
         if test is None:
             return (yield)
-        if fixturedef.scope == "function":
-            _stop_after_teardown(test, request.node)
-            test.has_teardown |= _fixtures.has_user_teardown(fixturedef)
-            value = yield
-            if fixturedef.argname == "tmp_path" and test.named is not None:
-                test.named.add("tmp_path", str(value))
-            return value
-        # A wider fixture is set up in whichever test comes first, so it is part of none.
-        was_paused = test.interceptor.is_paused
-        test.interceptor.is_paused = True
+        self._stop_after_teardown(test, request.node)
+        test.has_teardown |= _fixtures.has_user_teardown(fixturedef)
+        value = yield
+        if fixturedef.argname == "tmp_path" and test.named is not None:
+            test.named.add("tmp_path", str(value))
+        return value
+
+    def _source_for_wider_fixture(self, fixturedef: Any, request: Any) -> Source | None:
+        """It is set up in whichever test comes first, so it shares no script or recording."""
+        item, test = self._item, self._test
+        if item is None or self._run.watch is None or self._agent_is_remote:
+            return None
+        if _fixtures.is_a_plugins(fixturedef):
+            return None
+        from ._models import paths
+        from ._models.refusing import Refusing
+        from ._models.source import Source
+
+        if test is not None and test.scripted_model is not None:
+            return Refusing(
+                f"the {fixturedef.scope}-scoped fixture {fixturedef.argname!r} has no script."
+                " Make it function-scoped, or use the `replay` marker"
+            )
+        marker = item.get_closest_marker("replay")
+        if marker is None:
+            return Source()
+        path = paths.fixture_recording_path(fixturedef, request)
+        return self._source_for_replay(item, marker, path)[0]
+
+    @contextlib.contextmanager
+    def _as_its_own(self, fixture: str, source: Source) -> Iterator[None]:
+        """Lead a wider fixture's requests to its own source, and not to the running test's."""
+        from ._models import hooks
+
+        outer = self._fixture_interceptor or (self._test and self._test.interceptor)
+        if outer and (outer.is_stopped or outer.is_for_leftovers):
+            outer = None
+        own = self._intercept(source, lambda: self._run.any_trace, source.is_passive)
+        previous, self._fixture_interceptor = self._fixture_interceptor, own
+        known = source.problems()
+        if outer:
+            outer.is_paused = True
         try:
-            return (yield)
+            yield
         finally:
-            test.interceptor.is_paused = was_paused
+            own.stop()
+            self._fixture_interceptor = previous
+            if own.was_asked:
+                self._fixtures_that_asked.add(fixture)
+            if outer:
+                outer.is_paused = False
+                hooks.serve_children(outer)
+            if own.problems() and own.problems() != known:
+                _fail("\n".join(own.problems()))
+
+    def _stop_after_teardown(self, test: _ModelTest, item: pytest.Item) -> None:
+        """The first finalizer runs after the test's own fixtures end, and before wider ones do."""
+        if not test.has_finalizer:
+            test.has_finalizer = True
+            item.addfinalizer(lambda: self._stop(test, item))
+
+    def _stop(self, test: _ModelTest, item: pytest.Item) -> None:
+        test.problems = test.interceptor.problems()
+        self._leftovers.end_test(test.interceptor, item.nodeid)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         if self._test is not None:
-            _stop_after_teardown(self._test, item)
+            self._stop_after_teardown(self._test, item)
         with self._problems_first():
             yield
         if self._test is not None:
             self._test.body_ran = True
+            self._test.fixtures = getattr(getattr(item, "_request", None), "fixturenames", ())
             self._check_problems()
             # unittest reports its failures without raising them.
             if not self._test.has_teardown and not getattr(item, "_excinfo", None):
@@ -169,7 +262,8 @@ class ModelTests:
             with self._problems_first():
                 yield
         finally:
-            test.interceptor.stop()
+            if not test.has_finalizer:
+                test.interceptor.stop()
         self._check_problems()
         if test.body_ran:
             self._check_unused(test)
@@ -185,7 +279,8 @@ class ModelTests:
         return report
 
     def pytest_unconfigure(self) -> None:
-        if self._test is not None:  # an interrupted test has no teardown
+        # An interrupted test has no teardown.
+        if self._test is not None and not self._test.interceptor.is_for_leftovers:
             self._test.interceptor.stop()
 
     @contextlib.contextmanager
@@ -205,18 +300,16 @@ class ModelTests:
     def _check_problems(self) -> None:
         test = self._test
         if test is not None and not (test.is_faulty and test.has_failed):  # report it once
-            _fail_on(test, test.interceptor.problems())
+            _fail_on(test, test.interceptor.problems() if test.problems is None else test.problems)
 
     def _check_unused(self, test: _ModelTest) -> None:
-        if test.is_passing:
-            _fail_on(test, test.interceptor.source.unused())
-
-
-def _stop_after_teardown(test: _ModelTest, item: pytest.Item) -> None:
-    """The first finalizer runs after the test's own fixtures end, and before wider ones do."""
-    if not test.has_finalizer:
-        test.has_finalizer = True
-        item.addfinalizer(test.interceptor.stop)
+        is_all_shared = (  # its model calls were all made by a wider fixture
+            not test.interceptor.was_asked
+            and not self._fixtures_that_asked.isdisjoint(test.fixtures)
+            and not test.source.has_replies
+        )
+        if test.is_passing and not is_all_shared:
+            _fail_on(test, test.source.unused())
 
 
 def _fail_on(test: _ModelTest, messages: list[str]) -> None:

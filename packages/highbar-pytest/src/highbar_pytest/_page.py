@@ -89,6 +89,7 @@ def _entry(title: str, attempt: Attempt) -> dict[str, Any]:
         "name": title,
         "outcome": outcome,
         "message": message,
+        "offenders": attempt.offenders,
         "recording": recording,
         "complete": complete,
     }

@@ -30,7 +30,10 @@ _OPTIONS = {
     "archive": ("DIR", "store a recording envelope of each failing test in this folder"),
     "html": ("FILE", "write one page of the run's tests and their calls"),
     "grace": ("SECONDS", "wait this long for late calls when the run ends (default: 0)"),
-    "timeout": ("SECONDS", "let assertions wait this long for open turns and calls (default: 2)"),
+    "timeout": (
+        "SECONDS",
+        "wait this long for open turns and calls, and a test's threads (default: 2)",
+    ),
 }
 # Not in the ini file, where they would make every run call the real model.
 _FLAGS = {
@@ -71,7 +74,7 @@ def pytest_configure(config: pytest.Config) -> None:
         config.pluginmanager.register(page, "highbar-page")
     run = config.stash[_RUN] = Run(config, summary, page)
     saving = Saving(summary)
-    model_tests = config.stash[_MODEL_TESTS] = ModelTests(config, run, saving)
+    model_tests = config.stash[_MODEL_TESTS] = ModelTests(config, run, saving, summary)
     # In this order, since the hook wrappers of each go around those of the earlier ones.
     plugins = {
         "run": run,

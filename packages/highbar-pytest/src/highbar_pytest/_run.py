@@ -5,26 +5,21 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Generator
-from typing import Any, NamedTuple
+from collections.abc import Generator, Iterator
+from typing import Any
 
 import pytest
 
-from highbar.testing import ToolCall, Watch, WatchedTrace
+from highbar.testing import Verdict, Watch, WatchedTrace
 
 from . import _reports, _settings
+from ._async_tests import waiting_at_its_end
 from ._attempts import Attempt, Attempts
-from ._fixtures import uses_fixture
+from ._fixtures import can_add_finalizer, has_user_teardown, uses_fixture
 from ._page import Page
+from ._shared_fixtures import SharedFixtures
 from ._summary import Summary
 from ._trace_file import temporary_trace
-
-
-class _SharedFixture(NamedTuple):
-    """A fixture of a wider scope than one test, and the calls that its set-up made."""
-
-    first_user: WatchedTrace | None
-    calls: list[ToolCall]
 
 
 class Run:
@@ -39,9 +34,22 @@ class Run:
         self._temporary = temporary_trace(config)
         self._pid = os.getpid()
         self._attempts = Attempts()
-        self._shared_fixtures: dict[str, _SharedFixture] = {}
+        self._shared_fixtures = SharedFixtures(lambda: self.trace)
+        self._patches = pytest.MonkeyPatch()
         self._attempt: Attempt | None = None  # of the running test, if it uses `trace`
         self._in_body = False
+        #: Whether the running test's fixtures have a clean-up that may stop its background work.
+        self._has_teardown = False
+        self._has_waited = False
+        self._is_waiting_for: pytest.Item | None = None
+        #: Whether its background work must end within its body, where its stand-ins still hold.
+        self.has_stand_ins = False
+        #: For the witness, since a shared fixture may be set up by a test that has no trace.
+        self.any_trace: WatchedTrace | None = None
+
+    @property
+    def watch(self) -> Watch | None:
+        return self._watch
 
     @property
     def trace(self) -> WatchedTrace | None:
@@ -49,10 +57,15 @@ class Run:
             return None
         return self._attempt.trace
 
-    def _start_watching(self) -> Watch:
+    def start_watching(self) -> Watch:
         if self._watch is None:
             path = self._live_file or self._temporary.create()
             self._watch = Watch(path, live=self._live_file is not None, timeout=self._timeout)
+            from ._children import add_to_children  # most runs have no use for its imports
+
+            add_to_children(self._patches, self._watch.variables_for_child)
+            self.any_trace = self._watch.begin()
+            self._watch.skip()
         return self._watch
 
     def trace_of(self, item: pytest.Item) -> WatchedTrace:
@@ -61,7 +74,7 @@ class Run:
                 pytest.fail(
                     "Name `trace` as an argument of the test: it is too late to start recording now"
                 )
-            self._attempt = Attempt(item.nodeid, self._start_watching().begin())
+            self._attempt = Attempt(item.nodeid, self.start_watching().begin())
             self._attempts.add(self._attempt)
         return self._attempt.trace
 
@@ -69,16 +82,17 @@ class Run:
         self._temporary.stop_announcing()
         # A replay needs it too: only a recorded call tells that its result quotes a secret.
         is_needed = any(
-            uses_fixture(item, "trace")
-            or (item.get_closest_marker("replay") and not self._live_file)
+            uses_fixture(item, "trace") or (_has_a_stand_in_model(item) and not self._live_file)
             for item in session.items
         )
         if is_needed and not session.config.option.collectonly:
-            self._start_watching()
+            self.start_watching()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._attempt = None
+        self._has_teardown, self._has_waited = can_add_finalizer(item), False
+        self.has_stand_ins = _has_a_stand_in_model(item)
         if uses_fixture(item, "trace"):
             self.trace_of(item)  # now, since another fixture may run the agent before it
         elif self._watch is not None:
@@ -86,28 +100,42 @@ class Run:
         return (yield)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_fixture_setup(self, fixturedef: Any) -> Generator[None, object, object]:
-        if self._watch is None or fixturedef.scope == "function":
+    def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
+        watch = self._watch
+        if watch is None:
             return (yield)
-        with self._watch.sharing() as calls:
-            self._shared_fixtures[fixturedef.argname] = _SharedFixture(self.trace, calls)
+        if fixturedef.scope != "function":
+            with self._shared_fixtures.setting_up(watch, fixturedef, request):
+                return (yield)
+        self._wait_after_teardown(watch, request.node)
+        if not has_user_teardown(fixturedef):
+            return (yield)
+        self._has_teardown = True
+        with watch.lasting():
             return (yield)
 
-    def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
-        self._shared_fixtures.pop(fixturedef.argname, None)
+    def _wait_after_teardown(self, watch: Watch, item: pytest.Item) -> None:
+        """The first finalizer runs after the test's own fixtures end, and before wider ones do."""
+
+        def wait() -> None:
+            self._is_waiting_for = None
+            if not self._has_waited:
+                watch.wait()
+
+        if self._is_waiting_for is not item:
+            self._is_waiting_for = item
+            item.addfinalizer(wait)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        trace = self.trace
-        if trace:
-            for name in self._shared_fixtures.keys() & getattr(item, "fixturenames", ()):
-                fixture = self._shared_fixtures[name]
-                if fixture.first_user is not trace:
-                    trace.inherit(fixture.calls)
+        trace, watch = self.trace, self._watch
+        if watch is not None:
+            self._wait_after_teardown(watch, item)
         self._in_body = True
         try:
-            yield
+            with self._waiting(item):
+                yield
         except (Exception, pytest.fail.Exception):
             if trace:  # a forbidden call matters more; the first failure is chained to it
                 trace.check_guardrails(calls_only=True)
@@ -118,6 +146,25 @@ class Run:
             self._in_body = False
         if trace:
             trace.check_guardrails()
+
+    @contextlib.contextmanager
+    def _waiting(self, item: pytest.Item) -> Iterator[None]:
+        """Wait for the test's work before its fixtures undo what keeps that work harmless."""
+        __tracebackhide__ = True
+        watch = self._watch
+        if watch is None or not (self.trace or self.has_stand_ins):
+            yield
+            return
+        try:
+            with waiting_at_its_end(item, watch.wait_async):
+                yield
+        except (KeyboardInterrupt, pytest.exit.Exception):
+            self._has_waited = True
+            raise
+        finally:
+            if not self._has_waited:
+                watch.wait(is_last=not self._has_teardown)
+                self._has_waited = not self._has_teardown
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self) -> Generator[None, None, None]:
@@ -144,10 +191,9 @@ class Run:
             self._attempt.add_report(report, call)
         if report.failed and self.trace:
             notes = self._where_to_look(item.nodeid, self.trace, call.start)
-            listing = str(self.trace)
             # The failure of one of our own assertions holds the listing already.
-            if call.excinfo is None or listing.splitlines()[-1] not in call.excinfo.exconly():
-                notes.append(listing)
+            if call.excinfo is None or Verdict.of(call.excinfo.value) is None:
+                notes.append(str(self.trace))
             _reports.append(report, "\n".join(notes))
         return report
 
@@ -182,5 +228,10 @@ class Run:
             self._page.add(list(self._attempts))
         if self._watch is not None:
             self._watch.close()
+            self._patches.undo()
         if not session.testsfailed and not self._summary.late:  # a failure names the file
             self._temporary.remove()
+
+
+def _has_a_stand_in_model(item: pytest.Item) -> bool:
+    return uses_fixture(item, "scripted_model") or item.get_closest_marker("replay") is not None

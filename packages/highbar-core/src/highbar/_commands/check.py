@@ -10,11 +10,12 @@ from contextlib import closing
 
 from .._reading.files import open_sources
 from .._reading.text import escape_controls, short_text
+from .._rules.evidence import Evidence
+from .._rules.load import read_evidence
+from .._rules.verdict import BROKEN, HELD, UNVERIFIED
 from .._viewer.status import Status
-from ..testing._evidence import Evidence
-from ..testing._load import read_evidence
 from .common import GroupKey, table
-from .rules import BROKEN, HELD, UNVERIFIED, judge, load_rules
+from .rules import judge, load_rules
 
 #: How many messages are printed for each rule.
 _SHOWN = {BROKEN: 3, UNVERIFIED: 1}
@@ -28,7 +29,8 @@ def check(rules_path: str, paths: list[str], by: str | None, as_json: bool, stat
     for number, (key, evidence) in enumerate(_groups(paths, by, status), 1):
         status.show_progress(f"checking group {number:,}")
         for name, rule in rules.items():
-            word, message = judge(rule, evidence)
+            verdict = judge(rule, evidence)
+            word, message = verdict.status, verdict.message
             counts[name][word] += 1
             if as_json:
                 status.clear_progress()

@@ -9,7 +9,7 @@ from .._encoding.text import pointer_step
 from .._reading.lines import Record
 from .._reading.models import as_texts
 from .._reading.text import short_text, width
-from ..testing._compare import Comparison
+from .._rules.compare import Comparison
 
 _MAX_KEYS_LISTED = 20
 

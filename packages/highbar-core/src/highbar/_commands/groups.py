@@ -20,8 +20,7 @@ from .._reading.files import Source
 from .._reading.lines import Damage, Record
 from .._reading.models import ToolCall, as_number, as_text, update_call
 from .._reading.search import tag_of_damage
-from .._viewer.status import Status
-from ..testing._evidence import (
+from .._rules.evidence import (
     MAY_BE_UNTAGGED,
     SIGNS_OF_A_RUN,
     Evidence,
@@ -29,6 +28,7 @@ from ..testing._evidence import (
     describe_envelope_losses,
     describe_lost,
 )
+from .._viewer.status import Status
 from .common import GroupKey
 
 # Past this many within one group's time, only the tools of the calls without a key are compared.

@@ -11,23 +11,17 @@ from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
+from typing import Any
 
 from .._reading.text import short_text
-from ..testing import CannotVerify, Trace
-from ..testing._assertions import Guardrail
-from ..testing._evidence import Evidence
-from ..testing._load import Loaded
+from .._rules.assertions import Assertion, Guardrail
+from .._rules.evidence import Evidence
+from .._rules.load import Loaded
+from .._rules.verdict import BROKEN, HELD, UNVERIFIED, CannotVerify, Verdict
+from ..testing import Trace
 from .common import UsageError
 
 Rule = Callable[[Trace], object]
-
-HELD, BROKEN, UNVERIFIED = "held", "broken", "unverified"
-
-
-class Verdict(NamedTuple):
-    word: str
-    message: str = ""
 
 
 def load_rules(path: str) -> dict[str, Rule]:
@@ -67,9 +61,9 @@ class _RuleRun(Loaded):
         self.has_asserted = False
         self.forbidden: list[Guardrail] = []
 
-    def for_assertion(self) -> Evidence:
+    def check(self, assertion: Assertion) -> Any:
         self.has_asserted = True
-        return super().for_assertion()
+        return super().check(assertion)
 
     def forbid(self, guardrail: Guardrail) -> None:
         self.forbidden.append(guardrail)
@@ -82,12 +76,12 @@ def judge(rule: Rule, evidence: Evidence) -> Verdict:
         verdicts += [_verdict_of(partial(run.check, guardrail)) for guardrail in run.forbidden]
     for word in (BROKEN, UNVERIFIED):
         for verdict in verdicts:
-            if verdict.word == word:
+            if verdict.status == word:
                 return verdict
     if not run.has_asserted:
         return Verdict(
             UNVERIFIED,
-            "The rule asserted nothing. Use trace.forbid(...) or another of the trace's"
+            message="The rule asserted nothing. Use trace.forbid(...) or another of the trace's"
             " assertions: a plain `assert` checks no evidence.",
         )
     return Verdict(HELD)
@@ -96,17 +90,18 @@ def judge(rule: Rule, evidence: Evidence) -> Verdict:
 def _verdict_of(step: Callable[[], object]) -> Verdict:
     try:
         result = step()
-    except CannotVerify as error:
-        return Verdict(UNVERIFIED, str(error))
     except AssertionError as error:
-        return Verdict(BROKEN, str(error) or _describe(error))
+        status = UNVERIFIED if isinstance(error, CannotVerify) else BROKEN
+        return Verdict.of(error) or Verdict(status, message=str(error) or _describe(error))
     except KeyboardInterrupt:
         raise
     except BaseException as error:  # `sys.exit` and `pytest.skip` too
-        return Verdict(UNVERIFIED, f"The rule raised {_describe(error)}")
+        return Verdict(UNVERIFIED, message=f"The rule raised {_describe(error)}")
     if inspect.iscoroutine(result) or inspect.isgenerator(result):
         result.close()
-        return Verdict(UNVERIFIED, "The rule never ran. Write it without `async` or `yield`.")
+        return Verdict(
+            UNVERIFIED, message="The rule never ran. Write it without `async` or `yield`."
+        )
     return Verdict(HELD)
 
 

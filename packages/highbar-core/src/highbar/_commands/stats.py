@@ -15,8 +15,8 @@ from .._reading.clients import Clients
 from .._reading.files import open_sources
 from .._reading.lines import Damage, Record
 from .._reading.models import as_number, as_text
+from .._rules.evidence import describe_envelope_losses, describe_lost
 from .._viewer.status import Status
-from ..testing._evidence import describe_envelope_losses, describe_lost
 from .common import GroupKey, table
 
 _TOOL_COLUMNS = ("calls", "failures", "unfinished", "median_ms", "p95_ms")

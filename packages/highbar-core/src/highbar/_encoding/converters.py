@@ -29,6 +29,12 @@ DESCRIPTION = "text that only describes it"
 NON_TEXT_SCALARS: frozenset[type] = frozenset({int, float, bool, type(None)})
 SCALARS: frozenset[type] = NON_TEXT_SCALARS | {str}
 
+#: By module and name. A `datetime` is also a `date`, so it comes first.
+NOTED_TYPES = (
+    *(("decimal", "Decimal"), ("uuid", "UUID")),
+    *(("datetime", "datetime"), ("datetime", "date"), ("datetime", "time")),
+)
+
 _BYTES_SHOWN = 64
 
 #: A kind, and the function that reads an instance.
@@ -98,6 +104,19 @@ def reply_converter_for(cls: type) -> Converter:
     if kind is OBJECT and is_dataclass(cls):
         return OBJECT, lambda value: {name: getattr(value, name, _UNSET) for name in read(value)}
     return kind, read
+
+
+def _find_noted_type(cls: type) -> str | None:
+    """Return the name by which a test can rebuild a value that JSON has no type for."""
+    if issubclass(cls, Enum):
+        return f"enum:{cls.__module__}:{cls.__qualname__}"
+    for module, name in NOTED_TYPES:
+        if is_subclass(cls, module, name):
+            return name.lower()
+    return None
+
+
+noted_type: Callable[[type], str | None] = lru_cache(maxsize=512)(_find_noted_type)
 
 
 def class_name(value: object) -> str:

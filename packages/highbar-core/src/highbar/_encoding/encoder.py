@@ -13,7 +13,7 @@ from .converters import OBJECT, VALUE, FindConverter, converter_for, reply_conve
 from .fast_path import Copier, as_plain, encode_if_plain, encode_plain
 from .scrubber import REDACTED_JSON, Scrubber, Secret
 from .secret_keys import NO_KEYS, SecretKeys
-from .text import PARTIAL, pointer_step, quote, utf8_size
+from .text import PARTIAL, TYPED, pointer_step, quote, utf8_size
 from .walk import REDACTED_VALUE, Encoded, Walk, summarize_pointers
 
 DEFAULT_MAX_BYTES = 1_000_000
@@ -82,6 +82,7 @@ class Encoder:
             max_bytes = self.max_bytes
         find_converter = find_converter or self.find_converter
         marks: tuple[str, ...] = ()
+        types = None
         try:
             value, keys_in_it = as_plain(value, max_bytes)
             if keys_in_it is None:
@@ -89,10 +90,11 @@ class Encoder:
                 value = copier.copy(value, _MAX_COPIED_DEPTH)
                 keys_in_it = copier.keys if copier.is_plain else None
                 marks = (pointer + PARTIAL,) if copier.is_partial else ()
+                types = copier.types
             if keys_in_it is not None:
                 encoded = self._encode_plain(value, keys_in_it, pointer, max_bytes, is_printed)
                 if encoded is not None:
-                    encoded.degraded += marks
+                    encoded.degraded += marks + _type_marks(pointer, types)
                     return encoded
         except Exception as error:  # the walk confines it to the part that raised
             reraise_if_from_host(error)
@@ -100,6 +102,7 @@ class Encoder:
         walk = Walk(self, scrubber, pointer, max_bytes, find_converter)
         encoded = walk.run(value)
         encoded.degraded += (pointer + PARTIAL,) if walk.is_partial else marks
+        encoded.degraded += _type_marks(pointer, walk.types | (types or {}))
         return _with_secrets(encoded, scrubber)
 
     def _encode_plain(
@@ -168,6 +171,13 @@ class Encoder:
             secrets += encoded.secrets
         whole = Encoded("{" + ",".join(parts) + "}", tuple(degraded), secrets)
         return _with_secrets(whole, scrubber)
+
+
+def _type_marks(pointer: str, types: dict[str, str] | None) -> tuple[str, ...]:
+    """Only a call's arguments and result have their types noted."""
+    if not types or not pointer.startswith(("/args", "/result")):
+        return ()
+    return tuple(f"{pointer}{inside}{TYPED}{name}" for inside, name in types.items())
 
 
 def _with_secrets(encoded: Encoded, scrubber: Scrubber) -> Encoded:

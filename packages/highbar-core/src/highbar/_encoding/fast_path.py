@@ -22,9 +22,10 @@ from .converters import (
     FindConverter,
     Partial,
     is_dataclass,
+    noted_type,
 )
 from .secret_keys import SecretKeys
-from .text import escape_line_breaks
+from .text import escape_line_breaks, pointer_step
 
 MAX_DEPTH = 64
 _JSON_TYPES = SCALARS | {dict, list, tuple}
@@ -196,6 +197,7 @@ class Copier:
         "_items_left",
         "is_partial",
         "keys",
+        "types",
     )
 
     def __init__(self, max_bytes: int, find_converter: FindConverter | None = None) -> None:
@@ -203,6 +205,8 @@ class Copier:
         self.keys: set[str] = set()
         #: Whether it met an object that has more fields than were copied.
         self.is_partial = False
+        #: The `noted_type`s in what it copied last, by pointers. `*` is each item of a list.
+        self.types: dict[str, str] | None = None
         self._has_left_any = False
         self._bytes_left = max_bytes  # only texts are counted
         self._items_left = _max_items_at_once(max_bytes)
@@ -215,6 +219,7 @@ class Copier:
     def copy(self, value: Any, depth_left: int) -> Any:
         """Raise `_TooLarge`, or whatever a converter raises."""
         kind = type(value)
+        self.types = None
         while kind not in _JSON_TYPES:
             if self._find_converter is None:
                 return self._leave(value)
@@ -224,6 +229,10 @@ class Copier:
             if converts_to is not VALUE and converts_to is not OBJECT:
                 return self._leave(value)
             content = read(value)
+            if converts_to is VALUE and (name := noted_type(kind)):
+                content = self.copy(content, depth_left - 1)
+                self.types = {"": name}
+                return content
             kind = type(content)
             if kind is Partial:
                 self.is_partial, content, kind = True, dict(content), dict
@@ -243,17 +252,13 @@ class Copier:
             raise _TooLarge
         depth_left -= 1
         if kind is not dict:
-            if len(value) == 2 and type(value[0]) is not dict:
-                return self._copy_pair(value, depth_left)
             if len(value) > _SAMPLE and type(value[0]) not in _JSON_TYPES:
                 rows = self._copy_if_table(list(value), depth_left)
                 if rows is not None:
                     return rows
-            return [
-                item if type(item) in NON_TEXT_SCALARS else self.copy(item, depth_left)
-                for item in value
-            ]
+            return self._copy_items(value, depth_left)
         value, size = value.copy(), 0
+        types: dict[str, str] = {}
         for key, item in value.items():
             kind = type(item)
             if type(key) is not str:  # to store under it again would call its `__hash__`
@@ -262,14 +267,23 @@ class Copier:
                 size += len(item)
             elif kind not in NON_TEXT_SCALARS:
                 value[key] = self.copy(item, depth_left)
+                if self.types:
+                    types |= _under(pointer_step(key), self.types)
+        self.types = types or None
         self._bytes_left -= size
         if not self._has_left_any:
             self.keys.update(value)
         return value
 
-    def _copy_pair(self, pair: Any, depth_left: int) -> list[Any]:
-        copy = [self.copy(item, depth_left) for item in pair]
-        if type(copy[0]) is str:
+    def _copy_items(self, items: Any, depth_left: int) -> list[Any]:
+        copy = []
+        types: list[dict[str, str] | None] = []
+        for item in items:
+            self.types = None
+            copy.append(item if type(item) in NON_TEXT_SCALARS else self.copy(item, depth_left))
+            types.append(self.types)
+        self.types = _of_items(types)
+        if len(copy) == 2 and type(copy[0]) is str:  # it may be a key and its value
             self.keys.add(copy[0])
         return copy
 
@@ -286,6 +300,7 @@ class Copier:
             self.is_partial, rows = True, list(map(dict, rows))
         self.keys.update(rows[0])
         self._items_left -= len(rows) * len(rows[0])
+        types: dict[str, str] = {}
         for name in rows[0]:
             column = list(map(itemgetter(name), rows))
             kinds = set(map(type, column))
@@ -294,10 +309,27 @@ class Copier:
             if kinds <= SCALARS:
                 self._bytes_left -= sum(map(length_hint, column))
                 continue
-            for row, item in zip(rows, column, strict=True):
-                row[name] = self.copy(item, depth_left - 1)
+            for row, item in zip(rows, self._copy_items(column, depth_left - 1), strict=True):
+                row[name] = item
+            for pointer, noted in (self.types or {}).items():
+                _, row_number, *rest = pointer.split("/")
+                types["/".join(["", row_number, pointer_step(name), *rest])] = noted
+        self.types = types or None
         return rows
 
     def _leave(self, value: Any) -> Any:
         self._has_left_any = True
         return value
+
+
+def _under(step: object, types: dict[str, str]) -> dict[str, str]:
+    return {f"/{step}{pointer}": name for pointer, name in types.items()}
+
+
+def _of_items(types: list[dict[str, str] | None]) -> dict[str, str] | None:
+    """Put together the types in a list's items. Most lists have the same in each."""
+    if not any(types):
+        return None
+    if types.count(types[0]) == len(types):
+        return _under("*", types[0] or {})
+    return {k: v for n, each in enumerate(types) if each for k, v in _under(n, each).items()}

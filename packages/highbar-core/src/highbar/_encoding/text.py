@@ -2,12 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterable
 from json.encoder import encode_basestring
 from typing import Any
 
 #: Ends the pointer of a value that is *partial*: what it lacks may have been there.
 #: No real pointer ends so, since `~` is always followed by a digit.
 PARTIAL = "/~?"
+#: Likewise, this stands between the pointer of a Decimal or the like and the name of its type.
+TYPED = "/~:"
 _MAX_PARSED_LENGTH = 16_000_000
 _JSON_START = re.compile(r"""\s*+([\[{"])""")
 
@@ -55,3 +58,15 @@ def utf8_size(text: str) -> int:
 def pointer_step(key: str) -> str:
     """Return a key as one step of a JSON Pointer."""
     return key.replace("~", "~0").replace("/", "~1")
+
+
+def may_be_inside(pointer: str, others: Iterable[str]) -> bool:
+    """Whether a pointer of `types`, in which `*` is any item, leads into one of the others."""
+    steps = pointer.split("/")
+    for other in others:
+        theirs = other.split("/")
+        is_deep_enough = len(steps) >= len(theirs) + ("*" in steps)
+        pairs = zip(steps, theirs, strict=False)
+        if is_deep_enough and all(ours in (step, "*") for ours, step in pairs):
+            return True
+    return False

@@ -9,7 +9,16 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 from .._guard import reraise_if_from_host
-from .converters import DESCRIPTION, OBJECT, SET, VALUE, FindConverter, Partial, class_name
+from .converters import (
+    DESCRIPTION,
+    OBJECT,
+    SET,
+    VALUE,
+    FindConverter,
+    Partial,
+    class_name,
+    noted_type,
+)
 from .fast_path import MAX_DEPTH, encode_if_plain
 from .scrubber import REDACTED, Scrubber, Secret
 from .text import pointer_step, quote, replace_surrogates, utf8_size
@@ -95,6 +104,8 @@ class Walk:
         self.degraded: list[str] = []
         #: Whether it met an object that has more fields than it wrote.
         self.is_partial = False
+        #: As `Copier.types`.
+        self.types: dict[str, str] = {}
 
     def run(self, value: object) -> Encoded:
         text = self._encode(value, try_fast_path=False)
@@ -206,6 +217,8 @@ class Walk:
             if self._scrubber.keys.is_word_in(description):
                 description = class_name(value)  # as for JSON in bytes
             return self._encode_string(description)
+        if kind is VALUE and (name := noted_type(type(value))):
+            self.types.setdefault(self._pointer(""), name)
         content = value
         if type(value) is not list and type(value) is not tuple:
             content = read(value)
@@ -313,8 +326,10 @@ class Walk:
 
     def _mark_degraded(self) -> None:
         if len(self.degraded) <= _MAX_POINTERS:
-            steps = [pointer_step(str(step)) for step in self._path]
-            self.degraded.append("/".join([self._root, *steps]))
+            self.degraded.append(self._pointer(self._root))
+
+    def _pointer(self, root: str) -> str:
+        return "/".join([root, *(pointer_step(str(step)) for step in self._path)])
 
 
 def _is_simple_key(key: object) -> TypeGuard[str]:

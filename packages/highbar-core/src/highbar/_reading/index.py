@@ -53,6 +53,9 @@ class RecordIndex:
         self.asked_in: dict[RequestedCall, Record] = {}
         #: The `gap` records, by position.
         self.gaps: dict[int, Record] = {}
+        #: In a test, the background work that made a record, by its position.
+        self.jobs: dict[int, str] = {}
+        self._model_positions: dict[int, int] = {}
         #: The turn that each inner turn began in, by their ids.
         self.parent_turn_ids: dict[str | None, str | None] = {}
         #: The requests that only a test's witness of live traffic has listed.
@@ -83,6 +86,8 @@ class RecordIndex:
         self.size += 1
         self._outermost.clear()
         kind = record["type"]
+        if "job" in record:
+            self.jobs[self.size] = str(record["job"])
         self._senders.learn(record, in_any_order=True)
         if "source_file" in record:
             self.is_from_folder = True
@@ -107,6 +112,7 @@ class RecordIndex:
     def _add_model_call(self, record: Record) -> None:
         requests = requests_in(record)
         seen = self._witnessed.take_repeated_by(record, requests)
+        self._model_positions[id(record)] = self.size
         if seen is None:
             self.model_calls.append(record)
             self.model_attempts.append(record)
@@ -132,6 +138,7 @@ class RecordIndex:
             if record.get("outside") and self.turns and not self._is_at_work():
                 return
             seen = self._witnessed.add(record)
+            self._model_positions[id(seen.record)] = self.size
             self.model_attempts.append(seen.record)
             if seen.is_counted:
                 self.model_calls.append(seen.record)
@@ -266,6 +273,9 @@ class RecordIndex:
     def absent_turn_ids(self) -> set[str | None]:
         """Return the turns of which neither the start nor the end has arrived in a folder."""
         return self._mentioned_turn_ids - self._turns_by_id.keys() - {None}
+
+    def position_of(self, model_call: Record) -> int:
+        return self._model_positions[id(model_call)]
 
     def parent(self, call: ToolCall) -> ToolCall | None:
         return self._calls_by_id.get(call.parent_id)

@@ -21,6 +21,12 @@ def as_number(value: Any) -> float | None:
     return None
 
 
+def as_types(value: object) -> dict[str, str]:
+    if type(value) is not dict:
+        return {}
+    return {pointer: name for pointer, name in value.items() if type(name) is str}
+
+
 def as_texts(value: object) -> tuple[str, ...]:
     if type(value) is not list:
         return ()
@@ -75,6 +81,7 @@ class ToolCall(_PartOfATrace):
     bypassed: bool = field(default=False, repr=False)  # only a test could see its function run
     aliases: tuple[str, ...] = field(default=(), repr=False)  # all other names, `alias` first
     partial: tuple[str, ...] = field(default=(), repr=False)
+    types: dict[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def succeeded(self) -> bool:
@@ -172,6 +179,7 @@ def update_call(call: ToolCall, record: Record) -> None:
         call.aliases = (call.alias, *as_texts(record.get("aliases")))
     call.bypassed = bool(record.get("bypassed"))
     call.partial = as_texts(record.get("partial"))
+    call.types = as_types(record.get("types"))
     call.namespace = as_text(record.get("namespace"))
     call.context = record.get("context", {})
     call.degraded = as_texts(record.get("degraded"))

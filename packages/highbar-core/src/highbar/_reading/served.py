@@ -138,6 +138,7 @@ def _add_servers_view(client: ToolCall, server: ToolCall) -> None:
             args[name] = value
             client.degraded += in_server
     client.args = args
+    client.types |= {at: name for at, name in server.types.items() if at.startswith("/args")}
     of_result = [each for each in client.partial if not each.startswith("/args")]
     client.partial = (*of_result, *(each for each in server.partial if each.startswith("/args")))
     client.aliases = tuple(dict.fromkeys([client.fn, *client.aliases, server.fn, *server.aliases]))[

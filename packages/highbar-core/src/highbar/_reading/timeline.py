@@ -144,12 +144,20 @@ class Timeline:
         """Return the call that answered a request, or else one that paused as it was asked for."""
         if request.call is not None:
             return request.call
+        return self._stand_in(request, has_paused=True)
+
+    def as_if_running(self, request: RequestedCall) -> ToolCall:
+        """Return the call that a request would have begun, with its outcome still unknown."""
+        return self._stand_in(request, has_paused=False)
+
+    def _stand_in(self, request: RequestedCall, has_paused: bool) -> ToolCall:
         record, position = self.index.asked_in[request], self.index.first_position[request]
         asked_at = as_number(record.get("ts"))
         call = ToolCall(
             request.fn,
             request.args,
-            interrupted=True,
+            interrupted=has_paused,
+            unfinished=not has_paused,
             started_at=asked_at,
             call_id=request.call_id,
             turn_id=request.turn_id,

@@ -19,6 +19,8 @@ VARIABLE = "HIGHBAR_TRACES_URL"
 #: Set by a test runner while it imports the tests, for processes that start meanwhile. It holds
 #: the value that `VARIABLE` has then, a newline, and the file that the tests may come to use.
 PENDING_VARIABLE = "HIGHBAR_PENDING_TRACES"
+#: Where it equals `VARIABLE`, this process is a test's child, and all of it records there.
+TEST_VARIABLE = "HIGHBAR_TEST_TRACES"
 # The two names as `os.environ` stores them. On Windows that is in capitals, as they are already.
 if sys.platform == "win32":
     _ENCODED_VARIABLE, _ENCODED_PENDING_VARIABLE = VARIABLE, PENDING_VARIABLE
@@ -63,28 +65,33 @@ SECRET_LISTENERS.append(_notify_of_secrets)
 
 
 class Tee:
-    """Takes a file writer's place while recorders are listening, and passes records to both."""
+    """Takes a file writer's place while a test or a recorder is to get the records too."""
 
-    __slots__ = ("_listeners", "_writer", "path")
+    __slots__ = ("_listeners", "_writers", "path")
 
-    def __init__(self, writer: FileWriter | None, listeners: list[Listener]) -> None:
-        self._writer = writer
+    def __init__(self, writers: list[FileWriter], listeners: list[Listener]) -> None:
+        self._writers = writers
         self._listeners = listeners
-        self.path = writer.path if writer else None
+        self.path = writers[0].path if writers else None
 
     def append(self, line: str) -> None:
-        if self._writer is not None:
-            self._writer.append(line)
+        for writer in self._writers:
+            writer.append(line)
         notify(self._listeners, line)
 
     def count_lost_record(self) -> None:
-        if self._writer is not None:
-            self._writer.count_lost_record()
+        for writer in self._writers:
+            writer.count_lost_record()
         notify(self._listeners, lines.lost(1))
 
 
 #: What takes a record.
 Sink = FileWriter | Tee
+
+#: During a test, its file is the last of these. Every `Highbar` then writes there too.
+TEST_FILES: list[FileWriter] = []
+if os.environ.get(TEST_VARIABLE) and os.environ[TEST_VARIABLE] == os.environ.get(VARIABLE):
+    TEST_FILES.append(writer_for(os.environ[VARIABLE]))
 
 _destinations: set[weakref.ref[Destination]] = set()
 
@@ -95,16 +102,20 @@ class Destination:
     """A path given at construction, or else whatever the environment names at the moment."""
 
     __slots__ = (
-        *("__weakref__", "_declared_by", "_is_fixed", "_setting", "_writer"),
-        *("declared", "functions", "text"),
+        *("__weakref__", "_declared_by", "_is_fixed", "_setting", "_test_file", "_writer"),
+        *("declared", "functions", "is_from_a_test", "text"),
     )
 
-    #: How often any destination was made with no file, or lost its file. A test must know.
+    #: How often a test's file was passed over, since the variable was empty. A test must know.
     times_off = 0
     #: True in a test runner's process and its forks, which follow the tests whatever was set.
     is_in_test_runner = False
+    #: True there once the tests have been imported.
+    tests_have_begun = False
 
     def __init__(self, traces: object) -> None:
+        #: One with a path of its own may then be garbage, so later tests see it only if it records.
+        self.is_from_a_test = Destination.tests_have_begun
         self.declared = Declared()
         #: For each tool, the adapters that declared it. This object stands for all that never end.
         self._declared_by: dict[str, weakref.WeakSet[object]] = {}
@@ -114,11 +125,12 @@ class Destination:
         self.text: str | None = None
         self._writer: FileWriter | None = None
         self._setting: object = None
+        #: The test's file that has its declarations, where that is not its own.
+        self._test_file: FileWriter | None = None
         self._point_at(traces)
         self._is_fixed = self._writer is not None
         _destinations.add(weakref.ref(self, _destinations.discard))
         self.sink()
-        self._count_if_off()
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy, as in a worker process, has the same file and declares the same tools."""
@@ -145,15 +157,39 @@ class Destination:
             if setting != self._setting:
                 self._point_at(setting)
                 self._setting = setting
-                self._count_if_off()
-        if LISTENERS.get():
-            listeners = live_listeners()
-            if listeners:
-                return Tee(self._writer, listeners)
+        if TEST_FILES or LISTENERS.get():
+            return self._sink_with_others()
         return self._writer
+
+    def _sink_with_others(self) -> Sink | None:
+        writers = [self._writer] if self._writer else []
+        for test_file in TEST_FILES[-1:]:
+            if test_file is self._writer:
+                break
+            if not os.environ.get(VARIABLE, "absent").strip():
+                Destination.times_off += 1
+                break
+            if test_file is not self._test_file:
+                self._test_file = test_file
+                test_file.declare(self.declared.copy())
+            writers.append(test_file)
+        listeners = live_listeners()
+        if listeners or len(writers) > 1:
+            return Tee(writers, listeners)
+        return writers[0] if writers else None
+
+    def is_seen_by_the_test(self) -> bool:
+        """Whether its tools count as declared, before it has recorded anything in this test."""
+        is_left_over = self._is_fixed and self.is_from_a_test
+        return not is_left_over or any(each in self._writers() for each in TEST_FILES[-1:])
+
+    def _writers(self) -> set[FileWriter]:
+        return set(filter(None, [self._writer, self._test_file]))
 
     def declare(self, more: Declared, owner: object = None) -> None:
         self.sink()
+        if not TEST_FILES:
+            self._test_file = None  # the next test gets all declarations anew
         for name in more.tools:
             if name not in self._declared_by:
                 self._declared_by[name] = weakref.WeakSet()
@@ -161,8 +197,8 @@ class Destination:
         news = self.declared.add(more)
         if not news:
             return
-        if self._writer is not None:
-            self._writer.declare(news)
+        for writer in self._writers():
+            writer.declare(news)
         for line in news.lines():
             notify(live_listeners(), line)
 
@@ -177,12 +213,12 @@ class Destination:
         if adapter not in self.declared.broken:
             adapter = None
         self.declared.remove(tools, adapter)
-        for other in all_destinations():
-            other.sink()
-            if other._writer is self._writer:
-                tools = [name for name in tools if name not in other.declared.tools]
-        if self._writer is not None and (tools or adapter):
-            self._writer.undeclare(tools, adapter)
+        follow_environment()
+        for writer in self._writers():
+            others = [each for each in all_destinations() if writer in each._writers()]
+            ended = [name for name in tools if not any(name in x.declared.tools for x in others)]
+            if ended or adapter:
+                writer.undeclare(ended, adapter)
 
     def _point_at(self, setting: object) -> None:
         text, writer = None, None
@@ -197,10 +233,6 @@ class Destination:
         if writer is not None:
             writer.declare(self.declared.copy())
 
-    def _count_if_off(self) -> None:
-        if self._writer is None:
-            Destination.times_off += 1
-
 
 def _switch_to_pending_file() -> None:
     """Point this process at the tests' file, once the test runner has created it.
@@ -211,13 +243,14 @@ def _switch_to_pending_file() -> None:
         setting_then, _, path = os.environ.get(PENDING_VARIABLE, "").rpartition("\n")
         has_no_own_file = os.environ.get(VARIABLE, "") == setting_then
         if (has_no_own_file or Destination.is_in_test_runner) and real.exists(path):
-            os.environ[VARIABLE] = path
+            os.environ[VARIABLE] = os.environ[TEST_VARIABLE] = path
 
 
 def follow_environment() -> None:
     """Have every `Highbar` notice a changed variable now, and so declare its tools there."""
     for destination in all_destinations():
-        destination.sink()
+        if destination.is_seen_by_the_test():
+            destination.sink()
 
 
 def all_destinations() -> list[Destination]:

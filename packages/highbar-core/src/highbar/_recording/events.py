@@ -14,7 +14,7 @@ from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
 from .file import Declared
 from .lines import NOTHING, JsonFragment, new_id, next_number
-from .scope import SCOPE, innermost_call
+from .scope import current_scope, innermost_call
 from .turn_state import MODEL_LABELS, TOKEN_COUNTS, USAGE_ENCODER, count_and_tag, tags_for
 
 _MAX_REASON_LENGTH = 1_000
@@ -34,7 +34,7 @@ def record_model_call(
 
     A `witnessed` record is the test runner's view of the call, and adds nothing to a turn's usage.
     """
-    turn = SCOPE.get().turn
+    turn = current_scope().turn
     facts = {name: value for name, value in facts.items() if _is_usable(name, value)}
     if turn is not None and record_type == "llm":
         turn.usage.add(facts)
@@ -52,7 +52,7 @@ def record_model_call(
 
 
 def record_withdrawal(sink: Sink, encoder: Encoder, fn: object, call_id: object) -> None:
-    turn = SCOPE.get().turn
+    turn = current_scope().turn
     tags = count_and_tag(tags_for(turn, encoder), turn, sink)
     name = fields.tool_name(fn)
     sink.append(
@@ -128,7 +128,7 @@ def _request(encoder: Encoder, request: Any, base: str) -> JsonFragment:
 
 def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
     """Say that work is about to be sent elsewhere, and return its token."""
-    scope = SCOPE.get()
+    scope = current_scope()
     turn, call = scope.turn, innermost_call(scope)
     handoff_id = new_id()
     parts = [lines.text_field("id", handoff_id)]
@@ -152,7 +152,7 @@ def declare_gap(destination: Destination, encoder: Encoder, tool: object, reason
 
 def record_gap(destination: Destination, encoder: Encoder, reason: object, tool: object) -> None:
     """Say, where a test will see it, that calls may be missed."""
-    scope = SCOPE.get()
+    scope = current_scope()
     if tool is not None and scope.turn is None and innermost_call(scope) is None:
         declare_gap(destination, encoder, tool, reason)
     else:
@@ -163,7 +163,7 @@ def record_gap_now(
     destination: Destination, encoder: Encoder, reason: object, tool: object
 ) -> None:
     """Record a gap that affects only the current test."""
-    scope = SCOPE.get()
+    scope = current_scope()
     call = innermost_call(scope)
     sink = destination.sink()
     if sink is None:

@@ -1,4 +1,4 @@
-"""Executor jobs that a test submitted. A pool's thread has no turn to say whose work it does."""
+"""In a test, the background work that each thread is doing. Its records name it as their `job`."""
 
 from __future__ import annotations
 
@@ -7,10 +7,14 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-#: The id of the job that each thread is running. A context variable would not do, since
-#: `asyncio.to_thread` swaps the context within a job. Nor would a `threading.local` from before
-#: gevent patched that module: all greenlets would share it.
+from .destination import TEST_FILES, TEST_VARIABLE, Sink
+from .lines import NOTHING, JsonFragment, text_field
+
+#: A context variable would not do, since `asyncio.to_thread` swaps the context within a job. Nor
+#: would a `threading.local` from before gevent patched that module: all greenlets would share it.
 JOB_BY_THREAD: dict[int, str] = {}
+#: The test's own thread has this, which is not written. While it does, the others have "thread".
+THE_TEST = ""
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=JOB_BY_THREAD.clear)
@@ -18,6 +22,22 @@ if hasattr(os, "register_at_fork"):
 
 def current_job_id() -> str | None:
     return JOB_BY_THREAD.get(threading.get_ident())
+
+
+def job_field(sink: Sink) -> JsonFragment:
+    if not JOB_BY_THREAD or not (TEST_FILES or sink.path == os.environ.get(TEST_VARIABLE)):
+        return NOTHING
+    job_id = current_job_id()
+    if job_id is None and THE_TEST in JOB_BY_THREAD.copy().values():
+        job_id = "thread"
+    return text_field("job", job_id) if job_id else NOTHING
+
+
+def mark_the_tests_thread(is_on: bool) -> None:
+    if is_on:
+        JOB_BY_THREAD.setdefault(threading.get_ident(), THE_TEST)
+    elif current_job_id() == THE_TEST:
+        del JOB_BY_THREAD[threading.get_ident()]
 
 
 class Job:
@@ -28,9 +48,12 @@ class Job:
         self._function = function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        thread = threading.get_ident()
+        thread, outer = threading.get_ident(), current_job_id()
         JOB_BY_THREAD[thread] = self._id
         try:
             return self._function(*args, **kwargs)
         finally:
-            JOB_BY_THREAD.pop(thread, None)
+            if outer is None:
+                JOB_BY_THREAD.pop(thread, None)
+            else:  # a future's callback may run at once
+                JOB_BY_THREAD[thread] = outer

@@ -15,7 +15,7 @@ from time import time_ns
 from typing import Any
 
 from .._encoding.scrubber import Secret
-from .._encoding.text import PARTIAL, escape_line_breaks, quote
+from .._encoding.text import PARTIAL, TYPED, escape_line_breaks, may_be_inside, quote
 from .._encoding.walk import Encoded
 from .._version import VERSION
 
@@ -242,11 +242,19 @@ def lost(count: int) -> str:
 
 
 def _degraded_field(pointers: tuple[str, ...]) -> str:
-    degraded = [each for each in pointers if not each.endswith(PARTIAL)]
+    """Sort a record's marks into `degraded`, `partial` and `types`."""
+    degraded = [each for each in pointers if not each.endswith(PARTIAL) and TYPED not in each]
     text = f',"degraded":{_text_list(degraded)}' if degraded else ""
-    if len(degraded) < len(pointers):
-        partial = [each.removesuffix(PARTIAL) for each in pointers if each.endswith(PARTIAL)]
+    if partial := [each.removesuffix(PARTIAL) for each in pointers if each.endswith(PARTIAL)]:
         text += f',"partial":{_text_list(partial)}'
+    marks = (each.partition(TYPED) for each in pointers)
+    types = [
+        f"{quote(pointer)}:{quote(name)}"
+        for pointer, _, name in marks
+        if name and not (degraded and may_be_inside(pointer, degraded))  # its keys may be secret
+    ]
+    if types:
+        text += ',"types":{' + ",".join(types) + "}"
     return text
 
 

@@ -26,6 +26,7 @@ def _cut_line(line: str) -> str:
     record = json.loads(line)
     kind, pointers = record.pop("type"), record.pop("degraded", [])
     del record["v"], record["ts"]
+    record.pop("types", None)
     cut = _cut_fields(record, "", _SHARE)
     if len(pointers) > _MAX_POINTERS:
         pointers = ["/".join(pointer.split("/")[:2]) for pointer in pointers]

@@ -13,8 +13,9 @@ from .call_state import CallState
 from .destination import Sink
 from .layers import Ending, UsersFunction, View
 from .lines import NOTHING, JsonFragment
-from .scope import SCOPE, innermost_call
+from .scope import current_scope, innermost_call
 from .secrets import WithheldValues
+from .threads import follow_threads
 from .turn_state import TurnState, tags_for
 
 _MAX_LINK_PART_LENGTH = 500
@@ -108,7 +109,8 @@ def begin_reported_call(
     `join` is False for a call of its own, and may be the link that a client sent. `begin_turn`
     is then given the client's tag and the id of its call.
     """
-    scope = SCOPE.get()
+    follow_threads()
+    scope = current_scope()
     turn, outer = scope.turn, innermost_call(scope)
     parent_id = outer.id if outer else None
     if isinstance(parent, CallState):
@@ -170,7 +172,7 @@ def record_finished_call(
     ended_at: object,
     context: dict[str, Any],
 ) -> None:
-    scope = SCOPE.get()
+    scope = current_scope()
     outer = innermost_call(scope)
     name = fields.tool_name(fn)
     view = View(name.text, UsersFunction, True, encoder.omitted.get(name.text, ()))

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from contextvars import ContextVar, Token
+from inspect import CO_ASYNC_GENERATOR, CO_GENERATOR
+from types import FrameType
+from typing import Any
 
 from .._guard import guard
 from .call_state import CallState
 from .turn_state import TurnState
+
+#: These drive a generator so that its `with` block may hold for their caller.
+_LENDERS = ("contextlib", "_pytest.", "pytest_asyncio.", "anyio.pytest_plugin", "pluggy.")
 
 
 class Scope:
@@ -24,11 +31,110 @@ class Scope:
         self.has_ended = False
 
 
-_OUTSIDE = Scope(None, None)
-SCOPE: ContextVar[Scope] = ContextVar("highbar", default=_OUTSIDE)
+class BorrowedScope(Scope):
+    """A plain thread's: its starter's turn and call, for as long as each is open."""
+
+    __slots__ = ("_call", "_turn")
+
+    def __init__(self, starter: Scope) -> None:
+        self._turn, self._call = starter.turn, starter.call
+        self.previous, self.has_ended = None, False
+
+    @property
+    def turn(self) -> TurnState | None:  # type: ignore[override]
+        turn = self._turn
+        while turn is not None and not turn.is_open:
+            turn = self._turn = turn.outer  # so that a worker keeps no turn in memory
+        return turn
+
+    @property
+    def call(self) -> CallState | None:  # type: ignore[override]
+        call = self._call
+        if call is not None and call.ending is not None:
+            call = self._call = None
+        return call
+
+
+class _StreamScope(Scope):
+    """The block of a turn that a generator has opened."""
+
+    __slots__ = ("_token", "frame")
+
+    def __init__(self, turn: TurnState | None, call: CallState | None, frame: FrameType) -> None:
+        super().__init__(turn, call, SCOPE.get())
+        self.frame = frame
+        self._token = _MARK.set(None)
+
+    def began_in_this_context(self) -> bool:
+        """False in a task that the generator started. Only a token can tell contexts apart."""
+        try:
+            _MARK.reset(self._token)
+        except (RuntimeError, ValueError):
+            return False
+        self._token = _MARK.set(None)
+        return True
+
+
+OUTSIDE = Scope(None, None)
+SCOPE: ContextVar[Scope] = ContextVar("highbar", default=OUTSIDE)
+_MARK: ContextVar[None] = ContextVar("highbar.mark")
+#: The open blocks of each such generator. Python lends a generator its consumer's context, so
+#: only the stack can tell whose code is running.
+STREAMS: dict[FrameType, list[Scope]] = {}
 
 #: Ways to find the open call of an adapter that cannot set `SCOPE`.
 CALL_FINDERS: list[Callable[[], CallState | None]] = []
+
+
+def current_scope() -> Scope:
+    scope = SCOPE.get()
+    if not STREAMS:
+        return scope
+    stream, turn = running_stream(), scope.turn
+    if stream is None or turn is stream.turn:
+        return scope
+    is_inside_it = turn is not None and turn.is_open and turn.entered_in is stream.turn
+    return scope if is_inside_it else stream
+
+
+def note_entry(turn: TurnState) -> None:
+    """A turn that a generator's code enters, as through a helper, holds inside the generator."""
+    stream = running_stream()
+    turn.entered_in = stream.turn if stream else None
+
+
+def running_stream() -> Scope | None:
+    """Return the latest block of the innermost generator that is running and has a turn open."""
+    frame: FrameType | None = sys._getframe() if STREAMS else None
+    while frame is not None:
+        for block in STREAMS.get(frame, ())[-1:]:
+            return block
+        frame = frame.f_back
+    return None
+
+
+def generator_behind(frame: Any) -> FrameType | None:
+    """Return the generator whose `with` this is, also through a context manager of the host's."""
+    while frame is not None and frame.f_back is not None:
+        is_generator = frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)
+        is_lent = is_generator and _is_a_lender(frame.f_back)
+        is_a_step = frame.f_code.co_name in ("__enter__", "__aenter__")
+        if not (is_lent or is_a_step or frame.f_globals.get("__name__") == "contextlib"):
+            return frame if is_generator else None
+        frame = frame.f_back
+    return None
+
+
+def _is_a_lender(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith(_LENDERS)
+
+
+def without_paused_streams(scope: Scope) -> Scope:
+    """Skip the turns that other generators left in the context when they yielded."""
+    running = running_stream()
+    while type(scope) is _StreamScope and scope is not running and scope.began_in_this_context():
+        scope = scope.previous or OUTSIDE
+    return scope
 
 
 def innermost_call(scope: Scope) -> CallState | None:
@@ -61,8 +167,14 @@ class OpenBlocks:
     def __init__(self) -> None:
         self._scopes: dict[Scope, Scope] = {}  # each maps to itself, so that one `pop` takes it
 
-    def enter(self, turn: TurnState | None, call: CallState | None) -> Scope:
-        scope = Scope(turn, call, SCOPE.get())
+    def enter(
+        self, turn: TurnState | None, call: CallState | None, generator: FrameType | None = None
+    ) -> Scope:
+        if generator is None:
+            scope = Scope(turn, call, SCOPE.get())
+        else:
+            scope = _StreamScope(turn, call, generator)
+            STREAMS.setdefault(generator, []).append(scope)
         _forget_ended_blocks(scope)
         self._scopes[scope] = scope
         SCOPE.set(scope)
@@ -71,17 +183,32 @@ class OpenBlocks:
     def leave(self) -> Scope | None:
         """End and return the innermost block that this context is in, or else the latest."""
         left = None
-        scope = SCOPE.get()
+        scope = top = SCOPE.get()
         while scope.previous is not None and scope not in self._scopes:
             scope = scope.previous
         if scope.previous is not None:
-            SCOPE.set(scope.previous)
             left = self._scopes.pop(scope, None)
         elif self._scopes:
             left = self._scopes.popitem()[1]
         if left is not None:
             left.has_ended = True
+        if type(left) is _StreamScope:
+            _forget_stream(left)
+        # What stands above a generator's block is its consumer's, and is still open.
+        if scope.previous is not None and (scope is top or type(scope) is not _StreamScope):
+            scope = scope.previous
+            while type(scope) is _StreamScope and scope.has_ended and scope.previous is not None:
+                scope = scope.previous
+            SCOPE.set(scope)
         return left
+
+
+def _forget_stream(block: _StreamScope) -> None:
+    blocks = STREAMS[block.frame]
+    blocks.remove(block)
+    if not blocks:
+        del STREAMS[block.frame]
+    del block.frame
 
 
 def _forget_ended_blocks(scope: Scope) -> None:

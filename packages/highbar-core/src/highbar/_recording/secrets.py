@@ -16,7 +16,7 @@ from .._encoding.encoder import Encoder
 from .._encoding.scrubber import REDACTED_JSON, Scrubber, Secret
 from .._encoding.secret_keys import NO_KEYS
 from .._encoding.secret_texts import MIN_LENGTH, is_plain_word, longest_word_of, texts_by_key
-from .._encoding.text import utf8_size
+from .._encoding.text import TYPED, utf8_size
 from .._encoding.walk import Encoded, summarize_pointers
 from .._guard import import_before_fork
 from .lines import next_number
@@ -152,4 +152,6 @@ def _encode(
     pointers = [*encoded.degraded, *scrubber.pointers]
     if cut.degraded or any(piece in each for each in pointers for piece in pieces):
         pointers = [pointer]  # the others may lead into what was cut, or spell a secret out
-    return Encoded(cut.text, summarize_pointers(pointers, pointer))
+    types = tuple(each for each in pointers if TYPED in each)
+    pointers = [each for each in pointers if TYPED not in each]
+    return Encoded(cut.text, summarize_pointers(pointers, pointer) + types)

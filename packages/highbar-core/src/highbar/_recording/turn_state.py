@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from contextvars import ContextVar
 from functools import reduce
 from itertools import count
 from typing import TYPE_CHECKING, Any, Protocol
@@ -13,7 +14,7 @@ from .._encoding.secret_keys import SecretKeys
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
-from .jobs import JOB_BY_THREAD, current_job_id
+from .jobs import JOB_BY_THREAD, job_field
 from .lines import NOTHING, PROCESS, JsonFragment, next_number
 
 #: The counts of an `llm` record, and what their totals are called.
@@ -30,6 +31,9 @@ _NOT_COUNTING = object()
 #: The open turns that are no request's, each with the thread that began it. A test runner looks
 #: here for those that a fixture holds open.
 OPEN_TURN_THREADS: dict[str, int] = {}
+
+#: In a plain thread, the `test` of the turn that started it, for what it does after that turn.
+STARTED_BY: ContextVar[str | None] = ContextVar("highbar.started_by", default=None)
 
 if TYPE_CHECKING:
 
@@ -79,6 +83,8 @@ class TurnState:
         self.id = f"{self._process}-{self.number}"
         self.handle = handle
         self.is_open = True
+        #: The turn of the generator whose code entered this one, if any did.
+        self.entered_in: TurnState | None = None
         #: The id of the client's call, if the turn is a server's handling of one.
         self.serves = serves
         self.context: dict[str, Any] = _merged(outer.context if outer else {}, context)
@@ -117,6 +123,16 @@ class TurnState:
             except Exception as error:
                 count_lost_record(self._sink, error)
 
+    @property
+    def test(self) -> Any:
+        """Its `test` tag, unless that is withheld."""
+        is_withheld = {"/context", "/context/test"}.intersection(self.tags(self._encoder).degraded)
+        return None if is_withheld else self.context.get("test")
+
+    @property
+    def is_recorded(self) -> bool:
+        return self._sink is not None
+
     def _start_record(self, sink: Sink) -> str:
         self._count_record()
         parts = [fields.optional(self._encoder, "message", self.handle.message)]
@@ -131,7 +147,8 @@ class TurnState:
                 parts.append(lines.flag("uncounted"))
         if self._request is not None and self._request.is_in_background:
             parts.append(lines.flag("background"))
-        return lines.record("turn_start", *parts, self._origin, self.tags(self._encoder))
+        parts += [job_field(sink), self._origin]
+        return lines.record("turn_start", *parts, self.tags(self._encoder))
 
     def tags(self, encoder: Encoder) -> JsonFragment:
         """Return the `context` and `turn_id` fields of a record made in this turn."""
@@ -222,6 +239,8 @@ def count_and_tag(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> Jso
     The `turn` record states the count, and a reader that finds fewer knows of a loss. So it must
     not count what comes late, from a fork or in another file, and the tags of those say so.
     """
+    if JOB_BY_THREAD:  # empty outside tests
+        tags = lines.join(tags, job_field(sink))
     if turn is not None:
         if sink.path == turn._counted_path and turn._process is PROCESS.prefix:
             turn._count_record()
@@ -230,11 +249,8 @@ def count_and_tag(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> Jso
             tags = lines.join(tags, lines.flag("uncounted"))
         if turn._request is not None and turn._request.is_in_background:
             tags = lines.join(tags, lines.flag("background"))
-        return tags
-    if JOB_BY_THREAD:  # empty unless a test has submitted a job to an executor
-        job_id = current_job_id()
-        if job_id is not None:
-            return lines.join(tags, lines.text_field("job", job_id))
+    elif (starter := STARTED_BY.get()) is not None:
+        tags = lines.join(tags, lines.text_field("started_by", starter))
     return tags
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from .._recording import lines
 from .._recording.call_state import OPEN_CALLS
-from .._recording.destination import all_destinations
+from .._recording.destination import TEST_FILES, Destination, all_destinations
 from .._recording.events import record_gap_now
-from .._recording.scope import SCOPE, innermost_call
+from .._recording.scope import current_scope, innermost_call
 from .parameters import ToolParameters
 from .spec import ToolSpec, describe, details_of, identity, remembered
 from .stubs import find_stub
@@ -52,15 +52,14 @@ def find_bypass(
     paths: Collection[str],
     is_recursive: bool,
 ) -> Bypass | None:
-    """Return None if the function may simply run. Only tools that write to `paths` count."""
+    """Return None if the function may simply run. Between tests, only tools of `paths` count."""
     if not is_recursive and _belongs_to_a_call(function, [*args, *kwargs.values()]):
         return None
     candidates = [
         (destination, known)
         for destination in all_destinations()
         for known in list(destination.functions.get(function, {}).values())
-        if _is_bound_to(known.spec, function, args, kwargs)
-        and getattr(destination.sink(), "path", None) in paths
+        if _is_bound_to(known.spec, function, args, kwargs) and _is_watched(destination, paths)
     ]
     if not candidates:
         return None
@@ -86,6 +85,12 @@ def find_bypass(
     return Bypass(run, is_stubbed)
 
 
+def _is_watched(destination: Destination, paths: Collection[str]) -> bool:
+    if TEST_FILES:
+        return destination.is_seen_by_the_test()
+    return getattr(destination.sink(), "path", None) in paths
+
+
 def clear_stubbed_caches() -> None:
     """A stub that answered below a tool's `lru_cache` must not answer the next test too."""
     while _stubbed_caches:
@@ -99,7 +104,7 @@ def _belongs_to_a_call(function: FunctionType, given: list[Any]) -> bool:
 
     The context says so. Where a decorator has lost that, as in a thread, the arguments do.
     """
-    current = innermost_call(SCOPE.get())
+    current = innermost_call(current_scope())
     expected = current.expected_run if current is not None else None
     if expected is None or not expected.allows(function):
         values = list(map(identity, given))

@@ -23,8 +23,17 @@ from .._recording.destination import Destination, Sink, count_lost_record
 from .._recording.layers import UsersFunction, View
 from .._recording.lines import NOTHING, JsonFragment
 from .._recording.reported_calls import ReportedCall, Request, begin_reported_call
-from .._recording.scope import CALL_FINDERS, SCOPE, Scope, innermost_call, reset
+from .._recording.scope import (
+    CALL_FINDERS,
+    SCOPE,
+    STREAMS,
+    Scope,
+    current_scope,
+    innermost_call,
+    reset,
+)
 from .._recording.secrets import WithheldValues
+from .._recording.threads import follow_threads
 from .._recording.turn_state import TurnState
 from .._turn import Turn, begin_turn
 from .arguments import Arguments, always_degraded, as_received, as_sent, parse
@@ -229,8 +238,10 @@ class TracedTool:
         options: Options,
         is_stubbed: bool,
     ) -> CallState:
-        scope, encoder = SCOPE.get(), self._encoder
+        scope, encoder = current_scope() if STREAMS else SCOPE.get(), self._encoder
         outer, turn = scope.call, scope.turn
+        if turn is None:
+            follow_threads()  # as a turn does when it begins
         if CALL_FINDERS and not (outer and outer.is_waiting_for(self.view)):
             outer = innermost_call(scope)
         if self._plain_binder is not None and outer is None and not is_stubbed:
@@ -377,7 +388,7 @@ def turn_for_client(
 ) -> Callable[[object, str | None], TurnState]:
     def begin(test: object, client_call_id: str | None) -> TurnState:
         turn = Turn(destination, encoder, None, {"test": test})
-        return begin_turn(turn, SCOPE.get().turn, serves=client_call_id)
+        return begin_turn(turn, current_scope().turn, serves=client_call_id)
 
     return begin
 
@@ -385,7 +396,7 @@ def turn_for_client(
 async def _end_when_done(
     call: CallState, awaitable: Awaitable[Any], read_result: ReadResult | None
 ) -> Any:
-    token = SCOPE.set(Scope(call.turn or SCOPE.get().turn, call))
+    token = SCOPE.set(Scope(call.turn or current_scope().turn, call))
     try:
         result = await awaitable
     except BaseException as error:

@@ -10,10 +10,11 @@ from .._encoding.quotations import QuotationFinder
 from .._encoding.scrubber import REDACTED, Scrubber, Secret
 from .._encoding.secret_keys import SecretKeys
 from .._encoding.secret_texts import MIN_LENGTH, texts_by_key
+from .._encoding.text import may_be_inside
 from .._format import FIELDS, RUN_FIELDS, SNAPSHOT_FIELDS, Content
 from .._reading.envelopes import Envelope
 from .._reading.lines import Record, validate_record
-from .._reading.models import as_texts
+from .._reading.models import as_texts, as_types
 from ._policy import RedactionPolicy
 
 #: Readers need these to be objects, so they are emptied instead of being replaced with a text.
@@ -82,6 +83,7 @@ class _Redactor:
         fields = record.copy()
         degraded = [self._shorten_pointer(each) for each in as_texts(fields.pop("degraded", None))]
         partial = as_texts(fields.pop("partial", None))
+        types = as_types(fields.pop("types", None))
         outer_pointers, self.scrubber.pointers = self.scrubber.pointers, degraded
         redacted = self._fields(fields, table)
         self.scrubber.pointers = outer_pointers
@@ -89,6 +91,13 @@ class _Redactor:
             redacted["degraded"] = list(dict.fromkeys(degraded))  # each pointer once
         if partial:
             redacted["partial"] = list(dict.fromkeys(map(self._shorten_pointer, partial)))
+        types = {
+            pointer: self.scrubber.scrub_text(name)
+            for pointer, name in types.items()
+            if self._shorten_pointer(pointer) == pointer and not may_be_inside(pointer, degraded)
+        }
+        if types:
+            redacted["types"] = types
         return redacted
 
     def _fields(self, fields: Record, table: Mapping[str, Content], pointer: str = "") -> Record:

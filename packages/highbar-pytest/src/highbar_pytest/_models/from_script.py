@@ -11,6 +11,7 @@ class Scripted(Source):
     is_scripted = True
     is_passive = False
     stands_in = True
+    has_replies = True
 
     def __init__(self) -> None:
         self.script = Script()

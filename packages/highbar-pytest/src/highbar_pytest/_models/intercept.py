@@ -43,6 +43,11 @@ class Interceptor:
         self.source = source
         self.is_paused = False
         self.is_stopped = False
+        self.was_asked = False
+        #: Whether it is for the running code.
+        self.applies: Callable[[], bool] = lambda: True
+        #: Whether its test has ended, and it stays only for the work that tests left running.
+        self.is_for_leftovers = False
         #: What the hooks have changed, which ends with the test.
         self.patches = pytest.MonkeyPatch()
         #: In a fork, sends a request to the process that has the script or the recording.
@@ -58,7 +63,7 @@ class Interceptor:
 
     @property
     def is_on(self) -> bool:
-        return not (self.is_paused or self.is_stopped or _is_seen.get())
+        return not (self.is_paused or self.is_stopped or _is_seen.get()) and self.applies()
 
     def may_want(self, http: HttpRequest) -> bool:
         """Judge a request whose body is not read yet."""
@@ -92,6 +97,7 @@ class Interceptor:
             return self.refuse(f"highbar cannot read {addresses.path_of(http)}: {error!r}")
         if request is None:
             return None
+        self.was_asked = True
         reply = self.source.answer(request)
         if reply is None:
             return request
@@ -102,7 +108,7 @@ class Interceptor:
     def sending(self, request: ModelRequest | None) -> Iterator[None]:
         if request is not None:
             self.source.sent(request)
-        with as_seen():
+        with as_seen() if self.applies() else contextlib.nullcontext():  # or it is another's
             try:
                 yield
             except Exception as error:
@@ -132,7 +138,7 @@ class Interceptor:
 
     def _show(self, request: ModelRequest, reply: Reply | None, **marks: Any) -> None:
         trace = self._current_trace()
-        if trace is None or self.is_stopped:
+        if trace is None or self.is_stopped or self.is_for_leftovers:
             return
         is_redirect = reply is not None and 300 <= reply.status < 400
         if is_redirect or not addresses.is_a_model_call(request.api, request.path):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import re
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -14,11 +16,26 @@ _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECA
 
 def recording_path(item: pytest.Item, trial: int | None) -> Path:
     # Not from the node's id, which depends on the root folder and on pytest-xdist's groups.
-    classes = [node.name for node in item.listchain() if isinstance(node, pytest.Class)]
-    name = _file_name(".".join([*classes, item.name]))
+    name = _file_name(".".join([*_classes(item), item.name]))
     if trial is not None:
         name += f".trial-{trial}"
     return item.path.parent / "recordings" / _file_name(item.path.stem) / f"{name}.json"
+
+
+def fixture_recording_path(fixturedef: Any, request: Any) -> Path:
+    """A wider fixture has a recording of its own, since any of its tests may come first."""
+    if fixturedef.scope in ("class", "module"):
+        path = Path(request.node.path)
+    else:
+        path = Path(inspect.unwrap(fixturedef.func).__code__.co_filename)
+    name = ".".join([*_classes(request.node), fixturedef.argname])
+    if hasattr(request, "param"):
+        name += f"[{request.param_index}]"
+    return path.parent / "recordings" / _file_name(path.stem) / f"fixture.{_file_name(name)}.json"
+
+
+def _classes(node: Any) -> list[str]:
+    return [each.name for each in node.listchain() if isinstance(each, pytest.Class)]
 
 
 def _file_name(name: str) -> str:

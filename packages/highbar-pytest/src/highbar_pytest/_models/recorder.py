@@ -133,6 +133,8 @@ class Recorder(Source):
         problems = self.problems()  # again, since a thread may have outlived the test
         if problems:
             raise ValueError(problems[0])
+        if not self._entries and not self.path.exists():  # as for most wider fixtures
+            return
         rules = self._scrubber.rules if self._scrubber.has_scrubbed else None
         content = recording.dumps(Recording(self._entries, rules, sorted(self._named.used)))
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -36,7 +36,8 @@ def relay_for(interceptor: Interceptor) -> Relay:
         # A fork that runs tests of its own, as under pytest-forked, needs its own.
         if not _relays or (_relays[-1].pid != os.getpid() and interceptor.ask_parent is None):
             _relays.append(Relay())
-        _relays[-1].interceptor = interceptor
+        if not (interceptor.is_for_leftovers and hasattr(_relays[-1], "interceptor")):
+            _relays[-1].interceptor = interceptor
         return _relays[-1]
 
 
@@ -72,13 +73,13 @@ class Relay(socketserver.ThreadingTCPServer):
         self._secret = os.urandom(16).hex()
         self.origin = f"http://127.0.0.1:{self.address[1]}"
         #: Those of this process's own requests, for the turn that each was made in.
-        self._contexts: dict[str, contextvars.Context] = {}
+        self._senders: dict[str, tuple[contextvars.Context, Interceptor | None]] = {}
         threading.Thread(target=self.serve_forever, name="highbar-relay", daemon=True).start()
 
-    def keep_context(self) -> str:
+    def keep_context(self, interceptor: Interceptor) -> str:
         """Return the sender for a request of this process's own."""
         sender = os.urandom(8).hex()
-        self._contexts[sender] = contextvars.copy_context()
+        self._senders[sender] = contextvars.copy_context(), interceptor
         return sender
 
     def url_for(self, url: str, sender: str) -> str:
@@ -98,11 +99,12 @@ class Relay(socketserver.ThreadingTCPServer):
         if secret != self._secret:
             return HttpReply(404, {}, [])
         http = replace(http, url=f"{base64.b16decode(origin).decode()}/{path}")
-        return self._contexts.pop(sender, contextvars.Context()).run(self._reply, http, sender)
+        context, own = self._senders.pop(sender, (contextvars.Context(), None))
+        return context.run(self._reply, http, sender, own)
 
-    def _reply(self, http: HttpRequest, sender: str) -> HttpReply:
-        interceptor = self.interceptor
-        found = interceptor.begin(http) if interceptor.is_on else None
+    def _reply(self, http: HttpRequest, sender: str, own: Interceptor | None) -> HttpReply:
+        interceptor = own or self.interceptor
+        found = interceptor.begin(http) if own or interceptor.is_on else None
         if isinstance(found, HttpReply):
             return found
         if problem := _why_not_to_send(http, sender):

@@ -52,6 +52,7 @@ class Replayer(Source):
         self._scrubber = RecordingScrubber(loaded.scrubbed) if loaded.scrubbed else None
         self._scrubber_for_messages = RecordingScrubber()
         self._total = len(loaded.entries)
+        self.has_replies = bool(loaded.entries)
         self._unused = [
             _Unused(number, entry, *self._split(self._comparable(entry.request), is_saved=True))
             for number, entry in enumerate(loaded.entries, 1)

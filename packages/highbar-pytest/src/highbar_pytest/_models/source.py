@@ -18,6 +18,8 @@ class Source:
     is_passive = True
     #: Whether no request may reach a provider.
     stands_in = False
+    #: Whether it has replies waiting, as a script or a recording does.
+    has_replies = False
 
     def answer(self, request: ModelRequest) -> Reply | None:
         """Return the reply, or None to ask the real model."""

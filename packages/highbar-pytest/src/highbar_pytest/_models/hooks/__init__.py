@@ -20,57 +20,54 @@ _LIBRARIES: dict[str, _Hook] = {
     "aiohttp": for_aiohttp.hook,
     "aiohttp.test_utils": for_aiohttp.hook_test_client,
 }
-_CHILDREN: dict[str, _Hook] = {
-    "os": children.hook_os,
-    "subprocess": children.hook_subprocess,
-    "multiprocessing.process": children.hook_multiprocessing,
-}
 
 
 def install(interceptor: Interceptor) -> None:
     """Hook the libraries that are loaded, and the others when they are: importing them is slow."""
-    hooks = _LIBRARIES if interceptor.source.is_passive else _LIBRARIES | _CHILDREN
+    hooks = _LIBRARIES if interceptor.source.is_passive else _LIBRARIES | {"os": children.hook}
     waiting = {}
     for name, hook in hooks.items():
         if sys.modules.get(name) is None:
             waiting[name] = hook
         else:
             hook(sys.modules[name], interceptor)
+    serve_children(interceptor)
+    others = {each: rest for each, rest in _FINDER.waiting.items() if not each.is_stopped}
+    _FINDER.waiting = others | {interceptor: waiting}
+    if _FINDER not in sys.meta_path:
+        sys.meta_path.insert(0, _FINDER)
+
+
+def serve_children(interceptor: Interceptor) -> None:
     relay = sys.modules.get(f"{__name__.rpartition('.')[0]}.relay")  # loaded with the first child
     if relay is not None and not interceptor.source.is_passive:
         relay.serve(interceptor)
-    _FINDER.waiting, _FINDER.interceptor = waiting, interceptor
-    if _FINDER not in sys.meta_path:
-        sys.meta_path.insert(0, _FINDER)
 
 
 class _AfterImport:
     """Finds no module of its own, but runs a hook once a library's code has."""
 
-    interceptor: Interceptor
-
     def __init__(self) -> None:
-        self.waiting: dict[str, _Hook] = {}
+        self.waiting: dict[Interceptor, dict[str, _Hook]] = {}
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        hook, interceptor = self.waiting.get(name), self.interceptor
-        if hook is None or interceptor.is_stopped:
+        hooks = {each: rest[name] for each, rest in self.waiting.items() if name in rest}
+        if all(each.is_stopped for each in hooks):
             return None
         for finder in sys.meta_path:
             if isinstance(finder, _AfterImport) or not hasattr(finder, "find_spec"):
                 continue
             spec = finder.find_spec(name, path, target)
             if spec is not None:
-                spec.loader = _Loader(spec.loader, hook, interceptor)  # type: ignore[assignment]
+                spec.loader = _Loader(spec.loader, hooks)  # type: ignore[assignment]
                 return spec
         return None
 
 
 class _Loader:
-    def __init__(self, real: Any, hook: _Hook, interceptor: Interceptor) -> None:
+    def __init__(self, real: Any, hooks: dict[Interceptor, _Hook]) -> None:
         self._real = real
-        self._hook = hook
-        self._interceptor = interceptor
+        self._hooks = hooks
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._real, name)
@@ -78,8 +75,9 @@ class _Loader:
     def exec_module(self, module: Any) -> None:
         module.__loader__ = module.__spec__.loader = self._real
         self._real.exec_module(module)
-        if not self._interceptor.is_stopped:
-            self._hook(module, self._interceptor)
+        for interceptor, hook in self._hooks.items():
+            if not interceptor.is_stopped:
+                hook(module, interceptor)
 
 
 _FINDER = _AfterImport()

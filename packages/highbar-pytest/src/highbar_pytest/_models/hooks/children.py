@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Mapping
-from functools import wraps
+from collections.abc import Mapping
 from typing import Any
 
-import pytest
-
+from ..._children import add_to_children
 from ..addresses import BASE_URL_VARIABLES
 from ..intercept import Interceptor
-
-_POSITION_OF_ENV = 11  # in `Popen.__init__`
 
 
 def _variables(environment: Mapping[Any, Any], interceptor: Interceptor) -> dict[str, str]:
     from ..relay import CHILD, CHILD_WITH_DEFAULT, relay_for
 
+    if not interceptor.is_on:
+        return {}
     relay = relay_for(interceptor)
     given = {os.fsdecode(name): os.fsdecode(value) for name, value in environment.items()}
     region = given.get("AWS_REGION") or given.get("AWS_DEFAULT_REGION") or "us-east-1"
@@ -31,30 +29,12 @@ def _variables(environment: Mapping[Any, Any], interceptor: Interceptor) -> dict
     direct = given.get("no_proxy") or given.get("NO_PROXY")
     if direct != "*" and {"http_proxy", "all_proxy"} & set(map(str.lower, given)):
         variables["no_proxy"] = variables["NO_PROXY"] = f"{direct or ''},127.0.0.1".lstrip(",")
-    return given | variables
+    return variables
 
 
-def hook_subprocess(library: Any, interceptor: Interceptor) -> None:
-    original = library.Popen.__init__
-
-    @wraps(original)
-    def start(*args: Any, **kwargs: Any) -> None:
-        if interceptor.is_on and len(args) <= _POSITION_OF_ENV:
-            given = kwargs.get("env")
-            kwargs["env"] = _variables(os.environ if given is None else given, interceptor)
-        original(*args, **kwargs)
-
-    if isinstance(library.Popen, type):  # and not a test's mock
-        interceptor.patches.setattr(library.Popen, "__init__", start)
-
-
-def hook_multiprocessing(library: Any, interceptor: Interceptor) -> None:
-    process = library.BaseProcess
-    interceptor.patches.setattr(process, "start", _with_variables(process.start, interceptor))
-
-
-def hook_os(library: Any, interceptor: Interceptor) -> None:
-    interceptor.patches.setattr(library, "system", _with_variables(library.system, interceptor))
+def hook(library: Any, interceptor: Interceptor) -> None:
+    """`library` is `os`."""
+    add_to_children(interceptor.patches, lambda given: _variables(given, interceptor))
     if not hasattr(library, "fork"):
         return
     original = library.fork
@@ -68,18 +48,3 @@ def hook_os(library: Any, interceptor: Interceptor) -> None:
         return int(original())
 
     interceptor.patches.setattr(library, "fork", fork)
-
-
-def _with_variables(start: Callable[..., Any], interceptor: Interceptor) -> Callable[..., Any]:
-    """These take no environment, so this process's own is changed while they start a child."""
-
-    @wraps(start)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        with pytest.MonkeyPatch.context() as patches:
-            if interceptor.is_on:
-                for name, value in _variables(os.environ, interceptor).items():
-                    if os.environ.get(name) != value:
-                        patches.setenv(name, value)
-            return start(*args, **kwargs)
-
-    return wrapper

@@ -53,7 +53,9 @@ def hook(library: Any, interceptor: Interceptor) -> None:
         relay = relay_for(interceptor)
         # As the proxy too, or one that the environment names would get the request.
         options["proxy"] = relay.origin
-        return await original(session, method, relay.url_for(url, relay.keep_context()), **options)
+        return await original(
+            session, method, relay.url_for(url, relay.keep_context(interceptor)), **options
+        )
 
     interceptor.patches.setattr(session_class, "_request", request)
 

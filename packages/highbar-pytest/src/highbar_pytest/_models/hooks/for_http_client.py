@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..exchange import HttpRequest, ModelRequest
-from ..intercept import Interceptor, as_seen
+from ..intercept import Interceptor
 from .bodies import as_bytes, lower_case
 
 
@@ -37,7 +37,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
         http = HttpRequest(method, _whole(connection, url), {})
         if interceptor.may_want(http) and not interceptor.source.is_passive:
             url = _to_relay(connection, http.url, interceptor)
-        with as_seen():
+        with interceptor.sending(None):
             putrequest(connection, method, url, *args, **options)
 
     interceptor.patches.setattr(connection_class, "request", whole_request)
@@ -60,7 +60,7 @@ def _to_relay(connection: Any, url: str, interceptor: Interceptor) -> str:
     relay = relay_for(interceptor)
     connection.close()
     connection.sock = socket.create_connection(relay.address)
-    return relay.path_for(url, relay.keep_context())
+    return relay.path_for(url, relay.keep_context(interceptor))
 
 
 def _count_reply(connection: Any, request: ModelRequest, interceptor: Interceptor) -> None:

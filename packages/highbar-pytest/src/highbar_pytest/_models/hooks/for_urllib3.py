@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..exchange import HttpReply, HttpRequest
-from ..intercept import Interceptor, as_seen
+from ..intercept import Interceptor
 from .bodies import ENCODING_HEADERS, as_bytes, lower_case, passing
 
 
@@ -45,7 +45,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
             body = body if body is None or isinstance(body, str) else content
             found = interceptor.begin(replace(http, content=content))
         if found is None:
-            with as_seen():
+            with interceptor.sending(None):
                 return send()
         if isinstance(found, HttpReply):
             response = respond(found)

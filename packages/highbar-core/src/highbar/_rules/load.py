@@ -1,0 +1,174 @@
+"""`load`: one test's part of finished files."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from typing import Any
+
+from .._reading.counts import RecordCounts
+from .._reading.declarations import DeclarationLog, is_declaration
+from .._reading.files import Progress, Source, open_sources
+from .._reading.lines import Damage, Record, tag_of
+from .._reading.search import tag_of_damage
+from .assertions import Assertion, Guardrail
+from .evidence import (
+    MAY_BE_UNTAGGED,
+    SIGNS_OF_A_RUN,
+    Evidence,
+    describe_damage,
+    describe_envelope_losses,
+    describe_lost,
+)
+from .trace import Trace
+
+__tracebackhide__ = True
+
+
+def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace:
+    """Read finished traces, to assert on them.
+
+    A damaged line does not raise here: it makes the assertions that it could affect fail. A file
+    that is not empty and yet has no record gives a warning.
+
+    Args:
+        paths: Trace files, an envelope, or a folder with a file for each host.
+        test: Read only the records whose context has this `test`.
+    """
+    if not paths or not all(paths):
+        raise TypeError("load() needs the path of a trace file or an envelope. Is tracing on?")
+    names = list(dict.fromkeys(os.fspath(path) for path in paths))
+    tag = None if test is None else str(test)
+    # A pipe can be read only once, so there nothing is skipped.
+    can_skip = tag is not None and all(os.path.isfile(n) or os.path.isdir(n) for n in names)
+    evidence, complaints = read_evidence(names, tag, can_skip)
+    if can_skip and (
+        complaints or evidence.turns_that_lack_records() or evidence.outstanding_handoffs()
+    ):
+        # What seems to be missing may be among the lines that were skipped as other tests'.
+        evidence, complaints = read_evidence(names, tag, can_skip=False)
+    for complaint in complaints:
+        warnings.warn(complaint, stacklevel=2)
+    return Trace(Loaded(evidence))
+
+
+def read_evidence(
+    names: list[str], test: str | None, can_skip: bool, on_progress: Progress | None = None
+) -> tuple[Evidence, list[str]]:
+    """Return the evidence, and a sentence about each file that yields no record."""
+    evidence = Evidence(" ".join(names), test, RecordCounts())
+    evidence.index.is_one_file = len(names) == 1 and not os.path.isdir(names[0])
+    complaints = []
+    for source in open_sources(names, on_progress, look_ahead=test is not None and not can_skip):
+        loader = _FileLoader(evidence, source)
+        loader.read(can_skip)
+        if source.envelope is not None:
+            for loss in describe_envelope_losses(source.envelope):
+                evidence.add_loss(loss)
+        elif not (loader.has_record or source.is_empty):
+            complaints.append(f"{source.path} holds no record: {loader.why_no_record()}")
+    return evidence, complaints
+
+
+class Loaded:
+    """Evidence that no longer changes."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self._evidence = evidence
+
+    def current(self) -> Evidence:
+        return self._evidence
+
+    def settled(self) -> Evidence:
+        return self._evidence
+
+    def check(self, assertion: Assertion) -> Any:
+        return assertion.check(assertion.select(self._evidence))
+
+    def forbid(self, guardrail: Guardrail) -> None:
+        self.check(guardrail)
+
+
+class _FileLoader:
+    """Adds what one file tells of the test to its evidence."""
+
+    def __init__(self, evidence: Evidence, source: Source) -> None:
+        self.has_record = False
+        self._evidence = evidence
+        self._source = source
+        self._test = evidence.test
+        self._declarations = DeclarationLog()
+        self._has_own_record = False
+        self._first_damage: Damage | None = None
+        #: A loss before the test's first record, which may turn out to be none of its own.
+        self._early_loss: str | None = None
+        #: Untagged calls and gaps, which fall within the test's time if a record of it follows.
+        self._untagged: dict[str, Record] = {}
+        evidence.ever_declared.append(self._declarations.ever)
+
+    def read(self, can_skip: bool) -> None:
+        for item in self._source.items(self._test if can_skip else None):
+            if isinstance(item, Damage):
+                self._add_damage(item)
+            else:
+                self._add_record(item)
+        if self._early_loss is not None:
+            self._evidence.add_loss(self._early_loss)
+        if self._source.is_in_folder:  # a worker's tools are watched, though it was sent no work
+            log = self._declarations
+            self._evidence.in_force.setdefault((log, log.endings), log.since_last_hello)
+
+    def why_no_record(self) -> str:
+        if self._source.is_array:
+            return "it is a JSON array, and a trace has one JSON object on each line"
+        if self._first_damage is None:
+            return "all of its lines are blank"
+        return f"line {self._first_damage.line} is unreadable ({self._first_damage.cause})"
+
+    def _add_damage(self, damage: Damage) -> None:
+        self._first_damage = self._first_damage or damage
+        if self._test is not None and self._test.encode(errors="replace") in damage.text:
+            self._evidence.add_loss(describe_damage(damage))
+        elif self._test is None or tag_of_damage(damage) in (None, self._test):
+            self._add_loss(describe_damage(damage))
+
+    def _add_loss(self, description: str) -> None:
+        if self._has_own_record or self._test is None:
+            self._evidence.add_loss(description)
+        else:
+            self._early_loss = self._early_loss or description
+
+    def _add_record(self, record: Record) -> None:
+        self.has_record = True
+        is_envelope = self._source.envelope is not None
+        if not is_envelope:  # an envelope states what it dropped, and may begin in mid-turn
+            self._evidence.counts.add(record)
+        kind = record["type"]
+        if kind == "lost":
+            self._add_loss(describe_lost(record))
+        elif is_declaration(record):
+            self._declarations.add(record)
+        elif kind in SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
+            self._add_own_record(record)
+        elif kind in (*MAY_BE_UNTAGGED, "handoff") and tag_of(record) is None:
+            if is_envelope:  # all of it is one run, so it has the calls of any hand-off
+                if kind != "handoff":
+                    self._evidence.add_untagged(record)
+            elif record.get("started_by") == self._test:  # by a thread that outlived its turn
+                self._evidence.add_untagged(record)
+            elif self._has_own_record:
+                # One of each kind is enough, however long the file is.
+                names = [
+                    record.get(key)
+                    for key in ("type", "fn", "alias", "aliases", "tool", "degraded")
+                ]
+                self._untagged.setdefault(str(names), record)
+
+    def _add_own_record(self, record: Record) -> None:
+        if not self._has_own_record and record["type"] == "turn_start":
+            self._early_loss = None  # before this, there was nothing of the test to lose
+        self._has_own_record = True
+        self._evidence.in_force.update(self._declarations.in_force_for(record))
+        self._evidence.index.add(record)
+        while self._untagged:
+            self._evidence.add_untagged(self._untagged.popitem()[1])

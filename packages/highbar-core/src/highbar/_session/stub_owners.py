@@ -1,0 +1,56 @@
+"""Whose stubs hold for the running code: the running test's, or those of the test that began it."""
+
+from __future__ import annotations
+
+import warnings
+
+from .. import _bridge
+from .background import background
+from .stubs import Stubs, ToolStub
+
+
+class StubOwners:
+    """Does nothing to the process until a test stubs a tool."""
+
+    def __init__(self) -> None:
+        self._running: Stubs | None = None
+        self._running_id = ""
+        self._by_test: dict[str | None, Stubs] = {}
+        self._leftovers_used: set[ToolStub] = set()
+
+    def begin(self, test_id: str) -> Stubs:
+        self.end()
+        self._running, self._running_id = Stubs(), test_id
+        return self._running
+
+    def end(self) -> None:
+        if self._running is not None and self._running.by_name:
+            self._by_test[self._running_id] = self._running
+        self._running = None
+        _bridge.clear_stubbed_caches()
+
+    def switch_on(self) -> None:
+        """This is never undone: a test's thread may outlive the run, and be joined at exit."""
+        if self._find not in _bridge.STUB_FINDERS:
+            _bridge.STUB_FINDERS.insert(0, self._find)
+
+    def _find(self, name: str) -> ToolStub | None:
+        running = self._running
+        if running is not None and name in running.by_name:
+            return running.by_name[name]
+        work = background().current()
+        leftovers = work and self._by_test.get(work.starter)
+        if not leftovers or name not in leftovers.by_name:
+            return None
+        self._leftovers_used.add(leftovers.by_name[name])
+        return leftovers.by_name[name]
+
+    def report_leftovers(self) -> None:
+        """Warn here, and not as the stub answers: a warning may be set to raise."""
+        while self._leftovers_used:
+            stub = self._leftovers_used.pop()
+            message = (
+                f"The stub of {stub.name} answered a call after its test had ended: a leftover"
+                " thread or job of that test made it. Let the test wait for what it starts"
+            )
+            warnings.warn_explicit(message, UserWarning, stub.file, stub.line)

@@ -1,0 +1,37 @@
+"""Having an async test wait for its background work while its event loop still runs."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pytest
+
+
+@contextmanager
+def waiting_at_its_end(item: Any, wait: Callable[[], Awaitable[None]]) -> Iterator[None]:
+    """Every async plugin takes the test's function from one of these places as it runs it."""
+    function = getattr(item, "obj", None)
+    if not inspect.iscoroutinefunction(function):
+        yield
+        return
+
+    @functools.wraps(function)
+    async def test(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            result = await function(*args, **kwargs)
+        except (Exception, pytest.fail.Exception):
+            await wait()
+            raise
+        await wait()
+        return result
+
+    with pytest.MonkeyPatch.context() as patches:
+        patches.setattr(item, "obj", test)
+        if hasattr(item.instance, "_callTestMethod"):  # unittest
+            patches.setitem(vars(item.instance), item.name, test)
+        yield

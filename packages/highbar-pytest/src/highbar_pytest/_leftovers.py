@@ -1,0 +1,63 @@
+"""Keeping the work that a scripted or replayed test left running from the real model."""
+
+from __future__ import annotations
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+import pytest
+
+from ._run import Run
+from ._summary import Summary
+
+if TYPE_CHECKING:
+    from ._models.intercept import Interceptor
+
+#: The running test. A task that it sends to an earlier test's event loop takes this along.
+_SENDER: ContextVar[str | None] = ContextVar("highbar_sender", default=None)
+_REASON = "it came from a thread or a job that outlived its test. Let the test wait for it"
+
+
+class Leftovers:
+    def __init__(self, config: pytest.Config, run: Run, summary: Summary) -> None:
+        self._config = config
+        self._run = run
+        self._summary = summary
+        #: The names of the tests that left work running, by `Watch.starter`.
+        self._tests: dict[str | None, str] = {}
+        self._reported: set[str] = set()
+
+    def begin_test(self) -> None:
+        if self._run.watch is not None:
+            _SENDER.set(self._run.watch.starter)
+
+    def make_way_for(self, interceptor: Interceptor) -> None:
+        """A witness would send the request on. A script may be for a worker that tests share."""
+        if interceptor.source.is_passive:
+            interceptor.applies = lambda: self._test_behind() is None
+
+    def end_test(self, interceptor: Interceptor, name: str) -> None:
+        """Stop a test's interceptor. The first that is needed for leftovers stays, for all."""
+        watch, is_the_first = self._run.watch, not self._tests
+        if watch is not None and interceptor.source.stands_in and watch.has_leftovers:
+            self._tests[watch.starter] = name
+        if not (is_the_first and self._tests):
+            interceptor.stop()
+            return
+        from ._models.refusing import Refusing
+
+        interceptor.is_for_leftovers = True
+        interceptor.applies = lambda: self._test_behind() is not None
+        interceptor.source = Refusing(_REASON, self._report)
+
+    def _test_behind(self) -> str | None:
+        if not self._tests or self._run.watch is None:
+            return None
+        starter = self._run.watch.starter
+        return self._tests.get(starter) if _SENDER.get() in (None, starter) else None
+
+    def _report(self, problem: str) -> None:
+        test = self._test_behind() or next(reversed(self._tests.values()))
+        if test not in self._reported:
+            self._reported.add(test)
+            self._summary.add_late(self._config, test, problem)
