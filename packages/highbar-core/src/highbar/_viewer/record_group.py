@@ -145,6 +145,7 @@ class RecordGroup:
             started_at=as_number(first.get("started_at")) or as_number(first.get("ts")),
             calls=index.calls(),
             not_run=[request for request in index.requests() if request.call is None],
+            requests=index.requests(),
             model_calls=index.model_calls,
             usage=usage,
             degraded=degraded,

@@ -36,6 +36,8 @@ class TurnView:
     #: A later view may hold the next part.
     continues: bool
     parent_turn_id: str | None = None
+    #: All that a model requested in it, each with the call that answered it.
+    requests: list[RequestedCall] = field(default_factory=list)
     #: Its `handoff` records, and the id of the hand-off that the turn resumes.
     handoffs: list[Record] = field(default_factory=list)
     handoff_id: str | None = None
