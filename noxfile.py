@@ -160,9 +160,9 @@ def browser(session: nox.Session) -> None:
 
 @nox.session
 def cluster(session: nox.Session) -> None:
-    """Test real Celery workers and log shipping. Needs redis-server, rsyslog and rsyslog-relp."""
+    """Test real Celery, log shipping and Dask. Needs redis-server, rsyslog and rsyslog-relp."""
     stacks = ["core", "celery", "flask", "pytest"]
-    install(session, "celery[redis]", "flask", *TEST_TOOLS, stacks=stacks)
+    install(session, "celery[redis]", "distributed", "flask", *TEST_TOOLS, stacks=stacks)
     session.run("pytest", "-q", "tests/cluster", *session.posargs)
 
 

@@ -59,7 +59,9 @@ def test_each_group_is_judged_alone(command, trace):
     assert "rule_look_first is broken for session=7" in text
     assert "> 1. cancel(id=1)" in text
     assert text.splitlines()[-1].split() == ["rule_look_first", "1", "1", "0"]
-    whole = command("check rules.py t.jsonl --json")
+    by_turn = command("check rules.py t.jsonl --by turn --json").verdicts
+    assert by_turn == {"w-a0": "held", "w-710": "broken", "w-a20": "broken"}
+    whole = command("check rules.py t.jsonl --by none --json")
     assert (whole.code, whole.verdicts) == (0, {None: "held"})
 
 
@@ -81,7 +83,7 @@ def test_a_group_can_span_files(command, trace, tmp_path):
     [
         (tool("cancel", {"id": 1}, ts=11), {"b"}),
         (tool("look", started_at=5, ended_at=21, ts=21), {"b", "c"}),
-        (tool("cancel", {"id": 2}, ts=11), set()),
+        (tool("other", ts=11), set()),
         (tool("cancel", {"id": 1}, ts=5), set()),
         (record("gap", reason="unwatched", ts=21), {"c"}),
         (tool("cancel", {"id": 1}, ts=1, context={"session": "?"}, degraded=["/context"]), {"a"}),
@@ -90,21 +92,74 @@ def test_a_group_can_span_files(command, trace, tmp_path):
 def test_a_call_without_the_key_leaves_its_time_in_doubt(command, trace, stray, unverified):
     trace(*session("a", 0), *session("b", 10), *session("c", 20), stray)
     done = command(BY_SESSION)
+    alone = {"cancel": "broken", "other": "held"}.get(stray.get("fn"), "unverified")
+    assert done.verdicts.pop(None) == alone
     assert done.verdicts == {key: "unverified" if key in unverified else "held" for key in "abc"}
-    assert ("1 call(s) have no session" in done.err) is (stray["type"] == "tool")
+    assert "have no session, and were judged alone" in done.err
 
 
 def test_a_crashed_call_without_the_key_ends_with_its_writer(command, trace):
     hung = record("tool_start", fn="cancel", args={"id": 1}, id="old-1", ts=-5)
     trace(hung, record("turn_start", turn_id="old-2", ts=1), *session("a", 0), *session("b", 10))
-    assert command(BY_SESSION).verdicts == {"a": "unverified", "b": "held"}
+    assert command(BY_SESSION).verdicts == {None: "broken", "a": "unverified", "b": "held"}
 
 
 def test_a_model_call_without_the_key_leaves_a_budget_in_doubt(command, trace):
     own = [record("llm", context={"session": key}, ts=ts) for key, ts in (("a", 1), ("b", 11))]
     trace(*session("a", 0), *session("b", 10), *own, record("llm", ts=11))
     rules = "def rule_budget(trace): trace.assert_at_most(llm_calls=1)"
-    assert command(BY_SESSION, rules).verdicts == {"a": "held", "b": "unverified"}
+    assert command(BY_SESSION, rules).verdicts == {
+        "a": "held",
+        "b": "unverified",
+        None: "unverified",
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "needs_by"),
+    [
+        ("trace.forbid(call('cancel').preceded_by('look'))", True),
+        ("trace.forbid(call('cancel').where(lambda c: c.earlier))", True),
+        ("trace.assert_at_most(calls=9)", True),
+        ("trace.forbid('cancel', len(trace.calls) > 9)", True),
+        ("trace.forbid(call('cancel').where(lambda c: c.args['id'] > 1))", False),
+    ],
+)
+def test_a_rule_that_relates_or_counts_needs_by(command, trace, body, needs_by):
+    rules = f"from highbar.testing import call\ndef rule_it(trace): {body}"
+    trace(*session("a", 0, "look"), *session("b", 10, "cancel"))
+    done = command("check rules.py t.jsonl --json", rules)
+    assert (done.code, done.verdicts) == ((2, {}) if needs_by else (0, {None: "held"}))
+    assert ("--by turn or --by none. The keys are: session" in done.err) is needs_by
+    trace(*session("a", 0, "look", "cancel"))
+    assert command("check rules.py t.jsonl", rules).code != 2
+
+
+def test_a_turn_without_the_key_does_not_affect_a_rule_about_each_call(command, trace):
+    trace(*session("a", 0, "look"), tool("cancel", {"id": 2}, ts=1))
+    rules = RULES.replace('.unless_preceded_by("look")', "")
+    assert command(BY_SESSION, rules).verdicts == {"a": "held", None: "held"}
+
+
+def test_an_inner_turn_may_set_the_key(command, hb, file):
+    hb.declare("look", "cancel")
+    with hb.turn():
+        hb.record_llm()
+    for user, fn in (("a", "look"), ("b", "cancel"), ("a", "cancel")):
+        with hb.turn(), hb.turn(session=user):
+            token = hb.hand_off()
+        with hb.resume(token):
+            hb.record(fn, {"id": 1})
+    done = command(f"check rules.py {file.path.name} --by session --json")
+    assert done.verdicts == {None: "held", "a": "held", "b": "broken"}
+
+
+def test_the_page_of_what_did_not_hold(command, trace, tmp_path):
+    trace(*session("good", 0, "look", "cancel"), *session("bad", 10, "cancel"))
+    assert command("check rules.py t.jsonl --by session --html p.html").code == 1
+    page = (tmp_path / "p.html").read_text(encoding="utf-8")
+    assert ("session=bad" in page, "session=good" in page) == (True, False)
+    assert "2 groups: 1 broken, 1 held" in page
 
 
 @pytest.mark.parametrize("loss", [b'{"v":1,"type":"tool","fn":"can', record("lost", count=1)])

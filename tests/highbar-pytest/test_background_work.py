@@ -256,3 +256,51 @@ def test_does_not_ask(trace):
     failures = failed(run(STARTERS + source, workers, "--highbar-timeout=30"))
     assert sorted(failures) == ["test_bad[angry]", "test_bad[by_name]"]
     assert all("must not be called" in text for text in failures.values())
+
+
+def test_older_threads_and_jobs(run):
+    source = """
+import queue
+
+def test_bad_between_turns(trace):
+    with hb.turn():
+        thread = threading.Thread(target=late)
+        thread.start()
+    trace.assert_not_called("refund")
+    thread.join()
+    with hb.turn():
+        look("1")
+
+@pytest.mark.parametrize("way", ["thread", "job"])
+def test_a_server_takes_the_next_message(trace, way):
+    messages = queue.Queue()
+    def serve():
+        for tool in iter(messages.get, None):
+            with hb.turn():
+                tool("1")
+            messages.task_done()
+    WAYS[way](serve)
+    messages.put(look), messages.join()
+    trace.assert_not_called("refund")
+    messages.put(refund), messages.join(), messages.put(None)
+
+@pytest.fixture(scope="module")
+def with_a_straggler():
+    with hb.turn():
+        WAYS["thread"](late)
+
+@pytest.fixture(scope="module")
+def with_a_worker():
+    stop = threading.Event()
+    with hb.turn():
+        WAYS["thread"](stop.wait)
+    yield
+    stop.set()
+
+def test_first(with_a_straggler): pass
+def test_bad_shared(trace, with_a_straggler): trace.assert_not_called("refund")
+def test_its_fixture_stops_it(trace, with_a_worker): trace.assert_not_called("refund")
+"""
+    failures = failed(run(STARTERS + source, "--highbar-timeout=1"))
+    assert [*failures] == ["test_bad_between_turns", "test_bad_shared"]
+    assert all("must not be called" in text for text in failures.values())

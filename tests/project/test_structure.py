@@ -84,7 +84,7 @@ def test_no_import_circle(package):
 
 def test_the_reading_half_reaches_the_writing_half_only_through_the_bridge():
     reading = {"_reading", "_viewer", "_commands", "_cli", "__main__", "archive", "testing"}
-    reading |= {"_rules", "_session"}
+    reading |= {"_rules", "_session", "_store"}
     shared = {"_version", "_format", "_tokens", "_encoding", "_bridge"}
     for module, imported in import_graph(CORE).items():
         if top_module(module) in reading:

@@ -41,6 +41,7 @@ SENDERS = {
     "run_in_executor": lambda pools, work: asyncio.run(in_the_loops_executor(work)),
     "apply": lambda pools, work: pools[1].apply(work, [1]),
     "by keyword": lambda pools, work: pools[1].apply_async(func=work, args=[1]).get(),
+    "callback": lambda pools, work: pools[1].apply_async(int, callback=work).get(),
     "pool.map": lambda pools, work: pools[1].map(work, [1]),
     "starmap": lambda pools, work: pools[1].starmap_async(work, [[1]]).get(),
     "imap": lambda pools, work: list(pools[1].imap_unordered(work, [1])),
@@ -213,7 +214,8 @@ def test_async_generators_and_their_tasks(hb, file):
         with hb.turn(user=user):
             await asyncio.create_task(read(sub_agent(user)))
             yield
-            hb.record("own", {"for": user})
+            await asyncio.gather(asyncio.to_thread(hb.record, "own", {"for": user}))
+            await asyncio.to_thread(hb.record, "own", {"for": user})
 
     async def main():
         ann, bob = stream("ann"), stream("bob")
@@ -221,4 +223,4 @@ def test_async_generators_and_their_tasks(hb, file):
             await anext(steps, None)
 
     asyncio.run(main())
-    assert users(file) == ["ann", "bob", "ann", "bob"]
+    assert users(file) == ["ann", "bob", "ann", "ann", "bob", "bob"]

@@ -59,4 +59,4 @@ def test_what_does_not_fit_in_memory_is_refused_in_one_line(tmp_path, kind):
     """
     done = run_python(source, tmp_path / "huge", check=False)
     (message,) = done.stderr.splitlines()
-    assert (done.returncode, "not enough memory" in message) == (1, True)
+    assert (done.returncode, "not enough memory" in message) == (2, True)

@@ -4,7 +4,6 @@ import unicodedata
 
 import pytest
 
-from highbar._viewer import grouping
 from support.handmade import RESAVES, hello, record, tool, write
 from support.processes import ROOT
 
@@ -27,12 +26,11 @@ def test_a_turn_with_its_tree_and_marks(show):
         '       └ • charge_back(card="[redacted]", amount=18.5)  T  [degraded]\n'
         "             ✗ ConnectionError: the payment gateway timed out\n"
         '       • ask_manager(about="1043")  T  [interrupted]\n'
-        '       • send_email(subject="Your refund")  [unfinished]\n'
+        '       • send_email(subject="Your refund") → "sent"  T  [late]\n'
         "       ? delete_account()  [requested, not run]\n"
         "reply    The refund failed, so I asked a manager.\n"
         "         1 model call · scripted-model · tokens: 120 in, 0 cached, 20 out\n"
     ) in shown
-    assert 'send_email(subject="Your refund") → "sent"  T  [late]' in shown
     assert shown.endswith("1 turn · 4 calls · 2 failed or unfinished · with --test refund\n")
 
 
@@ -47,7 +45,7 @@ def test_parallel_untagged_and_empty(show):
     ("filters", "tests"),
     [
         (["--test", "lookup"], ["lookup"]),
-        (["--tool", "send_email"], ["refund", "refund", None]),
+        (["--tool", "send_email"], ["refund", None]),
         (["--tool", "delete_account"], ["refund"]),
         (["--failed"], ["refund", "search"]),
         (["--failed", "--tool", "get_order"], []),
@@ -124,23 +122,16 @@ def test_saved_again_it_shows_the_same(show, path, source, resave):
     assert "9 calls" in before.out
 
 
-def test_a_turn_too_large_to_hold_is_shown_in_parts_with_nothing_untrue(
-    show, hb, file, monkeypatch
-):
-    monkeypatch.setattr(grouping, "_MAX_BUFFER_SIZE", 20_000)
+def test_a_large_turn_is_shown_and_judged_whole(show, hb, file):
     with hb.turn(message="slow"), hb.start_call("outer"):
         hb.record_llm(requested=[{"fn": "last", "args": {}}])
-        for number in range(500):
-            hb.start_call("look", {"n": number}).end(result=1)
-        hb.record("last")
-    turns = show(file.path, "--json").turns
-    calls = [call for turn in turns for call in turn["calls"]]
-    assert len(turns) > 5
-    assert [c["args"]["n"] for c in calls if c["fn"] == "look"] == [*range(500)]
-    assert len(calls) == 502
-    assert not any(c["marks"] for c in calls)
-    assert not any(turn["not_run"] for turn in turns)
-    assert show(file.path).out.endswith("1 turn · 502 calls\n")
+        for number in range(50):
+            hb.start_call("look", {"n": number}).end(result=f"{number}" * 100_000)
+        hb.record("last", error="disk full")
+    (turn,) = show(file.path, "--json", "--failed").turns
+    assert [c["result"][:2] for c in turn["calls"][1:-1]] == [(f"{n}" * 2)[:2] for n in range(50)]
+    assert not any(c["marks"] for c in turn["calls"]) and not turn["not_run"]
+    assert show(file.path).out.endswith("1 turn · 52 calls · 1 failed or unfinished\n")
 
 
 def test_a_calls_own_context(show, hb, file):
@@ -164,13 +155,3 @@ def test_failures_and_degraded_values_outside_the_calls(show, hb, file):
 
 def test_a_turn_whose_words_were_removed_is_not_empty(show, path):
     assert len(show(write(path, record("turn", degraded=["/message"])), "--json").turns) == 1
-
-
-def test_an_open_call_outside_any_turn_holds_no_other_back_for_long():
-    grouper = grouping.TurnGrouper()
-    for each in (record("tool_start", fn="hung", id="0"), *(tool("f", id=n) for n in "123")):
-        assert not [*grouper.add(each, 50)]
-    assert not [*grouper.flush_idle()]
-    assert [[call.fn for call in v.calls] for v in grouper.flush_after_timeout()] == [["f"] * 3]
-    assert not [*grouper.flush_after_timeout()]
-    assert [[call.fn for call in v.calls] for v in grouper.flush_all()] == [["hung"]]

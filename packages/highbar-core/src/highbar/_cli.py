@@ -11,22 +11,23 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from ._bridge import is_closed_pipe, prefer_utf8
-from ._commands.check import check
-from ._commands.common import UsageError
+from ._commands.check import Options, check
+from ._commands.follow import follow
+from ._commands.show import Show
 from ._commands.stats import stats
-from ._reading.files import UnreadableFileError
 from ._reading.text import escape_controls
+from ._store.store import NoRoomError
+from ._store.workers import WorkersError, start_workers
 from ._version import VERSION
 from ._viewer.filters import Filters, read_time
 from ._viewer.json_lines import JsonLinesOutput
 from ._viewer.output import Output
 from ._viewer.page import PageOutput, may_be_overwritten
-from ._viewer.pipeline import Pipeline
-from ._viewer.status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status
+from ._viewer.status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status, UsageError
 from ._viewer.summary import Summary
 from ._viewer.terminal import TerminalOutput
 
-_PATH_HELP = "a trace, an envelope, or a folder with a file for each host"
+_PATH_HELP = "a trace, an envelope, a folder with a file for each host, or - for standard input"
 _EXIT_INTERRUPTED = 130  # as a shell reports SIGINT
 
 
@@ -39,11 +40,11 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace")  # its encoding may still not be UTF-8
 
     status = Status()
-    out_of_memory = False
+    out_of_memory = None
     try:
         args.run(args, status)
         sys.stdout.flush()
-    except (UsageError, UnreadableFileError) as error:
+    except (NoRoomError, UsageError, WorkersError) as error:
         status.report_problem(str(error), EXIT_UNUSABLE_PATH)
     except OSError as error:
         if is_closed_pipe(error):
@@ -52,38 +53,44 @@ def main(argv: Sequence[str] | None = None) -> int:
         else:
             where = error.filename or "the output"
             status.report_problem(f"{where}: {error.strerror}", EXIT_UNUSABLE_PATH)
-    except MemoryError:
-        out_of_memory = True  # reported below, once the traceback has let go of the data
+    except MemoryError as error:
+        out_of_memory = str(error)  # reported below, once the traceback has let go of the data
     except KeyboardInterrupt:
         return _EXIT_INTERRUPTED
     finally:
         status.close()
-    if out_of_memory:
-        status.report_problem("there is not enough memory to show this: one record is very large")
+    if out_of_memory is not None:
+        advice = (
+            "Make the groups smaller with --by" if args.run is _check else "One turn is too large"
+        )
+        cause = out_of_memory or f"there is not enough memory. {advice}"
+        status.report_problem(cause, EXIT_UNUSABLE_PATH)
     return status.exit_code
 
 
 def _show(args: argparse.Namespace, status: Status) -> None:
     filters = Filters(args.test, args.tool, args.failed, args.grep, args.since, args.until)
     summary = Summary(filters, is_for_page=args.html is not None)
-    pipeline = Pipeline(_make_output(args, status, summary), filters, summary, status)
+    show = Show(_make_output(args, status, summary), filters, summary, status)
     if args.follow:
-        with contextlib.suppress(KeyboardInterrupt):  # Ctrl-C is the normal way to stop
-            pipeline.follow(args.paths)
+        follow(show, args.paths)
     else:
-        pipeline.read(args.paths)
-    pipeline.finish()
+        show.read(args.paths)
+    show.finish()
 
 
 def _check(args: argparse.Namespace, status: Status) -> None:
     # Until all are checked, a pipe that closes must not look like success.
     status.exit_code = EXIT_FAILED
-    if check(args.rules, args.paths, args.by, args.json, status) and not status.problems:
-        status.exit_code = EXIT_OK
+    options = Options(args.rules, args.paths, args.by, args.json, args.html)
+    with start_workers(args.jobs, args.dask) as workers:
+        if check(options, workers, status) and not status.has_damage:
+            status.exit_code = EXIT_OK
 
 
 def _stats(args: argparse.Namespace, status: Status) -> None:
-    stats(args.paths, args.by, args.json, status)
+    with start_workers(args.jobs, args.dask) as workers:
+        stats(args.paths, args.by, args.json, workers, status)
 
 
 def _make_output(args: argparse.Namespace, status: Status, summary: Summary) -> Output:
@@ -124,30 +131,42 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         epilog="Exit status: 0 if all held, 1 if not, 2 for a usage error or an unusable file.",
     )
     checking.add_argument("rules", metavar="RULES.py", help="a Python file of rules")
+    checking.add_argument("--html", metavar="OUT", help="write a page of what did not hold")
     checking.set_defaults(run=_check)
     counting = commands.add_parser(
         "stats",
         help="count calls, failures, times and tokens",
         description="Give each tool's calls, failures and times, and model calls and tokens.",
     )
-    counting.set_defaults(run=_stats)
+    counting.set_defaults(run=_stats, html=None)
     for command in (checking, counting):
         command.add_argument("paths", nargs="+", metavar="PATH", help=_PATH_HELP)
-        command.add_argument("--by", metavar="KEY", help="group records by this context key")
+        by = "group records by this context key" + ", by `turn`, or `none`" * (command is checking)
+        command.add_argument("--by", metavar="KEY", help=by)
+        where = command.add_mutually_exclusive_group()
+        where.add_argument("--jobs", metavar="N", type=_jobs, default=1, help="use N processes")
+        where.add_argument("--dask", metavar="ADDRESS", help="use the Dask cluster there")
         command.add_argument("--json", action="store_true", help="print JSON Lines")
 
     args = parser.parse_args(argv)
-    if args.run is _show and args.html is not None:
-        if args.follow:
-            show.error("--html writes one finished page, so it cannot be used with --follow")
+    refuse = show.error if args.run is _show else checking.error
+    if args.html is not None:
+        if getattr(args, "follow", False):
+            refuse("--html writes one finished page, so it cannot be used with --follow")
         if _may_be_a_trace(args.html, args.paths):
             name = escape_controls(args.html)
-            show.error(f"--html would overwrite {name}, which may be a trace; name another file")
+            refuse(f"--html would overwrite {name}, which may be a trace; name another file")
         with contextlib.suppress(OSError):  # writing will report it
             if not may_be_overwritten(args.html):
                 name = escape_controls(args.html)
-                show.error(f"{name} exists and is no page of highbar's; name another file")
+                refuse(f"{name} exists and is no page of highbar's; name another file")
     return args
+
+
+def _jobs(text: str) -> int:
+    if not text.isdecimal() or not int(text):
+        raise argparse.ArgumentTypeError(f"{text!r} is no number of processes")
+    return int(text)
 
 
 def _time(text: str) -> datetime:

@@ -18,7 +18,7 @@ from ._recording.scope import (
     note_entry,
     without_paused_streams,
 )
-from ._recording.threads import follow_threads
+from ._recording.threads import follow_tasks, follow_threads
 from ._recording.turn_state import RequestState, TurnState
 
 
@@ -57,7 +57,9 @@ class Turn:
         if self._handoff_id is not None:  # whatever turn or call this worker was left in is stale
             scope = OUTSIDE
         elif generator is not None:
-            scope = without_paused_streams(scope)
+            scope, found = without_paused_streams(scope), scope
+            if scope is not found and "asyncio" in sys.modules:
+                follow_tasks()
         state = self._state() if self._state else None
         if state is not None and state.is_open:
             if generator is None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -25,6 +26,7 @@ class Leftovers:
         self._summary = summary
         #: The names of the tests that left work running, by `Watch.starter`.
         self._tests: dict[str | None, str] = {}
+        self._runner = threading.current_thread()
         self._reported: set[str] = set()
 
     def begin_test(self) -> None:
@@ -39,7 +41,14 @@ class Leftovers:
     def end_test(self, interceptor: Interceptor, name: str) -> None:
         """Stop a test's interceptor. The first that is needed for leftovers stays, for all."""
         watch, is_the_first = self._run.watch, not self._tests
-        if watch is not None and interceptor.source.stands_in and watch.has_leftovers:
+        _SENDER.set(None)
+        # Another thread's event loop may have a task of the test's.
+        has_threads = any(each.name != "highbar-relay" for each in threading.enumerate()[1:])
+        if (
+            watch is not None
+            and interceptor.source.stands_in
+            and (has_threads or watch.has_leftovers)
+        ):
             self._tests[watch.starter] = name
         if not (is_the_first and self._tests):
             interceptor.stop()
@@ -53,8 +62,8 @@ class Leftovers:
     def _test_behind(self) -> str | None:
         if not self._tests or self._run.watch is None:
             return None
-        starter = self._run.watch.starter
-        return self._tests.get(starter) if _SENDER.get() in (None, starter) else None
+        is_the_runner = threading.current_thread() is self._runner and _SENDER.get() is None
+        return None if is_the_runner else self._tests.get(_SENDER.get() or self._run.watch.starter)
 
     def _report(self, problem: str) -> None:
         test = self._test_behind() or next(reversed(self._tests.values()))

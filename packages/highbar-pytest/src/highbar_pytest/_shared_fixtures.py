@@ -8,7 +8,7 @@ from typing import Any
 
 from highbar.testing import SharedRun, Watch, WatchedTrace
 
-from ._fixtures import is_autouse
+from ._fixtures import has_user_teardown, is_autouse
 
 
 class SharedFixtures:
@@ -25,7 +25,10 @@ class SharedFixtures:
         runs = self._runs[fixturedef] = []
         self._being_set_up.append(runs)
         try:
-            with watch.sharing(with_turns=not is_autouse(fixturedef, request)) as run:
+            with watch.sharing(
+                with_turns=not is_autouse(fixturedef, request),
+                has_clean_up=has_user_teardown(fixturedef),
+            ) as run:
                 try:
                     yield
                 finally:

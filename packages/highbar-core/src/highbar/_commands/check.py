@@ -3,77 +3,177 @@
 from __future__ import annotations
 
 import json
+import sys
 import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, redirect_stdout
+from functools import partial
+from typing import NamedTuple
 
-from .._reading.files import open_sources
-from .._reading.text import escape_controls, short_text
+from .._reading.text import as_lines, escape_controls, short_text
 from .._rules.evidence import Evidence
-from .._rules.load import read_evidence
 from .._rules.verdict import BROKEN, HELD, UNVERIFIED
-from .._viewer.status import Status
-from .common import GroupKey, table
-from .rules import judge, load_rules
+from .._store.evidence import StoreFacts, load_facts
+from .._store.groups import SHARE_SIZE, Group, Overlaps, as_one_group, by_key, in_shares
+from .._store.store import Store, open_store
+from .._store.workers import Workers
+from .._viewer.status import Status, UsageError
+from .check_page import CheckPage
+from .files import report_files
+from .rules import Outcome, RulesFile, judge, worst_of
+from .tables import table
 
 #: How many messages are printed for each rule.
-_SHOWN = {BROKEN: 3, UNVERIFIED: 1}
+_SHOWN: dict[str, int] = {BROKEN: 3, UNVERIFIED: 1}
+BY_TURN, BY_NONE = "turn", "none"
 
 
-def check(rules_path: str, paths: list[str], by: str | None, as_json: bool, status: Status) -> bool:
+class Options(NamedTuple):
+    rules: str
+    paths: list[str]
+    by: str | None
+    as_json: bool
+    html: str | None
+
+
+def check(options: Options, workers: Workers, status: Status) -> bool:
     """Print the verdicts, and return whether all rules held."""
-    rules = load_rules(rules_path)
-    counts: dict[str, Counter[str]] = {name: Counter() for name in rules}
-    messages: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for number, (key, evidence) in enumerate(_groups(paths, by, status), 1):
-        status.show_progress(f"checking group {number:,}")
-        for name, rule in rules.items():
-            verdict = judge(rule, evidence)
-            word, message = verdict.status, verdict.message
-            counts[name][word] += 1
-            if as_json:
-                status.clear_progress()
-                print(json.dumps({"rule": name, "key": key, "verdict": word, "message": message}))
-            elif counts[name][word] <= _SHOWN.get(word, 0):
-                where = "" if key is None else f" for {by}={short_text(key, 80)}"
-                messages[name, word].append(f"{name} is {word}{where}\n{_indent(message)}\n")
-    status.clear_progress()
-    if not as_json:
-        _print_report(counts, messages)
-    return all(each.keys() == {HELD} for each in counts.values())
+    rules = RulesFile.read(options.rules)
+    report = _Report(list(rules.load()), options, status)
+    key = None if options.by in (BY_TURN, BY_NONE) else options.by
+    with open_store(options.paths, key, workers, status.show_bytes_read) as store:
+        report_files(store, key, status)
+        overlaps = Overlaps()
+        groups, is_in_batches = _groups(store, options.by, overlaps)
+        by = None if options.by == BY_NONE else options.by
+        facts = StoreFacts(store, " ".join(options.paths), by, overlaps)
+        page = options.html and CheckPage(options.html, facts, store, status)
+        step = partial(judge_share, facts.save(store.folder), rules)
+        shares = (partial(step, share) for share in in_shares(groups))
+        judged: Iterator[tuple[Group, list[Outcome]]]
+        judged = (each for share in workers.run(shares) for each in share)
+        if is_in_batches:
+            judged = _as_one(judged, store, list(report.counts))
+        for number, (group, outcomes) in enumerate(judged, 1):
+            status.show_progress(f"checking group {number:,}")
+            report.add(group, outcomes)
+            if page and any(outcome.status != HELD for outcome in outcomes):
+                page.add(
+                    report.name_of(group), group, dict(zip(report.counts, outcomes, strict=True))
+                )
+        report.finish()
+        if page:
+            page.finish(report.counts)
+    return all(each.keys() == {HELD} for each in report.counts.values())
 
 
-def _print_report(
-    counts: dict[str, Counter[str]], messages: dict[tuple[str, str], list[str]]
-) -> None:
-    # The counts come last, and what is broken just before them, for the end of a CI log.
-    for word in (UNVERIFIED, BROKEN):
-        for name in counts:
-            for message in messages[name, word]:
-                print(message)
-    words = (HELD, BROKEN, UNVERIFIED)
-    rows = [[name, *(f"{counts[name][word]:,}" for word in words)] for name in counts]
-    print(*table([["rule", *words], *rows], text_columns=1), sep="\n")
+def _groups(store: Store, by: str | None, overlaps: Overlaps) -> tuple[Iterator[Group], bool]:
+    """With no `--by`, only rules about each call alone may run, so batches will do."""
+    if by not in (None, BY_NONE):
+        return by_key(store, overlaps, by == BY_TURN), False
+    families = store.families()
+    if by is None and store.outermost_turns > 1:
+        return as_one_group(families, SHARE_SIZE), True
+    return as_one_group(families), False
 
 
-def _groups(
-    paths: list[str], by: str | None, status: Status
-) -> Iterator[tuple[str | None, Evidence]]:
-    if by is None:
-        evidence, complaints = read_evidence(paths, None, False, status.show_bytes_read)
-        for complaint in complaints:
-            status.report_problem(complaint)
-        yield None, evidence
-        return
-    from .groups import Groups  # here, since only this needs a Python that has sqlite3
+def judge_share(
+    facts_path: str, rules: RulesFile, share: list[Group]
+) -> list[tuple[Group, list[Outcome]]]:
+    """The step for each share of the keys."""
+    facts, judged = load_facts(facts_path), []
+    functions = rules.load().values()
+    with closing(facts.open_chunks()) as chunks, redirect_stdout(sys.stderr):  # for `--json`
+        for group in share:
+            evidence = facts.evidence_of(group, chunks)
+            outcomes = [judge(rule, evidence) for rule in functions]
+            if group.keyless is not None:
+                _assume_there_is_more(evidence, group)
+                outcomes = [
+                    judge(rule, evidence) if each.status == HELD and each.relates else each
+                    for rule, each in zip(functions, outcomes, strict=True)
+                ]
+            evidence.release_timeline()
+            has_held = all(outcome.status == HELD for outcome in outcomes)
+            judged.append((group._replace(heads=[]) if has_held else group, outcomes))
+    return judged
 
-    with closing(Groups(GroupKey(by), " ".join(paths), status)) as groups:
-        groups.read(open_sources(paths, status.show_bytes_read))
-        strays = groups.count_strays()
-        if strays:
-            status.print_message(f"{strays:,} call(s) have no {by}, so no rule was run on them")
-        yield from groups
+
+def _assume_there_is_more(evidence: Evidence, group: Group) -> None:
+    """A turn that lacks the key is part of some conversation, whose other calls are not here."""
+    tools = {tool for head in group.heads for tool in head.tools}
+    evidence.lacks_the_key = lambda tool: tool is None or tool in tools
+
+
+def _as_one(
+    batches: Iterator[tuple[Group, list[Outcome]]], store: Store, names: list[str]
+) -> Iterator[tuple[Group, list[Outcome]]]:
+    whole, merged = Group(None, []), None
+    for group, outcomes in batches:
+        for name, outcome in zip(names, outcomes, strict=True):
+            if outcome.relates:
+                keys = f"The keys are: {store.keys}" if store.keys.names else "They have no keys"
+                raise UsageError(
+                    f"{name} relates or counts calls, so say which of the"
+                    f" {store.outermost_turns:,} turns belong together:"
+                    f" --by KEY, --by turn or --by none. {keys}"
+                )
+        whole.heads.extend(group.heads)
+        merged = list(map(worst_of, zip(merged, outcomes, strict=True))) if merged else outcomes
+    yield whole, merged or []
+
+
+class _Report:
+    def __init__(self, rules: list[str], options: Options, status: Status) -> None:
+        self.counts: dict[str, Counter[str]] = {name: Counter() for name in rules}
+        self._messages: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._options = options
+        self._status = status
+        self._keyless = 0
+
+    def name_of(self, group: Group) -> str:
+        by = self._options.by
+        if group.key is not None:
+            return f"{by}={short_text(group.key, 80)}"
+        if group.keyless is None:
+            return ""
+        if group.keyless.startswith("\0"):
+            return "calls with no turn" if by == BY_TURN else f"calls with no turn and no {by}"
+        return f"the turn {short_text(group.keyless, 80)}, which has no {by}"
+
+    def add(self, group: Group, outcomes: list[Outcome]) -> None:
+        self._keyless += group.keyless is not None
+        for (name, counts), outcome in zip(self.counts.items(), outcomes, strict=True):
+            word, message = outcome.status, outcome.message
+            counts[word] += 1
+            if self._options.as_json:
+                self._status.clear_progress()
+                fields = {"rule": name, "key": group.key, "verdict": word, "message": message}
+                print(json.dumps(fields))
+            elif counts[word] <= _SHOWN.get(word, 0):
+                where = f" for {self.name_of(group)}" if self.name_of(group) else ""
+                self._messages[name, word].append(f"{name} is {word}{where}\n{_indent(message)}\n")
+
+    def finish(self) -> None:
+        self._status.clear_progress()
+        if self._keyless:
+            lack = (
+                "are in no turn" if self._options.by == BY_TURN else f"have no {self._options.by}"
+            )
+            self._status.print_message(
+                f"{self._keyless:,} turn(s) or run(s) of calls {lack}, and were judged alone"
+            )
+        if self._options.as_json:
+            return
+        # The counts come last, and what is broken just before them, for the end of a CI log.
+        for word in (UNVERIFIED, BROKEN):
+            for name in self.counts:
+                for message in self._messages[name, word]:
+                    print(as_lines(message))
+        words = (HELD, BROKEN, UNVERIFIED)
+        rows = [[name, *(f"{each[w]:,}" for w in words)] for name, each in self.counts.items()]
+        print(*table([["rule", *words], *rows], text_columns=1), sep="\n")
 
 
 def _indent(message: str) -> str:

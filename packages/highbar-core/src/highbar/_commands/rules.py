@@ -2,40 +2,76 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._reading.text import short_text
 from .._rules.assertions import Assertion, Guardrail
 from .._rules.evidence import Evidence
 from .._rules.load import Loaded
 from .._rules.verdict import BROKEN, HELD, UNVERIFIED, CannotVerify, Verdict
+from .._viewer.status import UsageError
 from ..testing import Trace
-from .common import UsageError
 
 Rule = Callable[[Trace], object]
 
 
-def load_rules(path: str) -> dict[str, Rule]:
-    """Run a Python file, and return its functions that are named `rule_*`."""
-    try:
-        source = Path(path).read_bytes()
-    except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
-    if source.lstrip().startswith(b'{"'):
-        raise UsageError(f"{path} is JSON, not Python. Name the rules file first, then the traces")
+class RulesFile(NamedTuple):
+    """It travels as text, so that workers on other machines run the same rules."""
+
+    path: str
+    source: bytes
+    #: Its folder and the current one, from which it can import as under `python -m pytest`.
+    folders: tuple[str, str]
+
+    @classmethod
+    def read(cls, path: str) -> RulesFile:
+        try:
+            source = Path(path).read_bytes()
+        except OSError as error:
+            raise UsageError(f"{path}: {error.strerror}") from None
+        if source.lstrip().startswith(b'{"'):
+            raise UsageError(f"{path} is JSON, not Python. Name the rules file first")
+        return cls(path, source, (os.path.dirname(os.path.abspath(path)), os.getcwd()))
+
+    def load(self) -> dict[str, Rule]:
+        """Return its functions that are named `rule_*`. Each process runs it once."""
+        return _run(self)
+
+
+class Outcome(NamedTuple):
+    """A rule's verdict on one group, in a form that can be sent between processes."""
+
+    status: str
+    message: str = ""
+    #: The ids of the calls at fault.
+    offenders: tuple[str | None, ...] = ()
+    #: Whether the rule relates calls or counts them, and so depends on how they are grouped.
+    relates: bool = False
+
+
+def worst_of(outcomes: Iterable[Outcome]) -> Outcome:
+    """Return the first of the worst, with the offenders of all that are as bad."""
+    ordered = sorted(outcomes, key=lambda each: (BROKEN, UNVERIFIED, HELD).index(each.status))
+    worst = [each for each in ordered if each.status == ordered[0].status]
+    return worst[0]._replace(offenders=tuple(call for each in worst for call in each.offenders))
+
+
+@functools.lru_cache(1)
+def _run(rules_file: RulesFile) -> dict[str, Rule]:
+    path, source, folders = rules_file
     module = sys.modules["highbar_rules"] = ModuleType("highbar_rules")
-    module.__file__ = os.path.abspath(path)
-    # As under `python -m pytest`, so that the same imports work.
-    sys.path[:0] = [os.path.dirname(module.__file__), os.getcwd()]
+    module.__file__ = os.path.join(folders[0], os.path.basename(path))
+    sys.path[:0] = folders
     try:
         with redirect_stdout(sys.stderr):  # which keeps `--json` readable
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
@@ -58,33 +94,42 @@ class _RuleRun(Loaded):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        self.has_asserted = False
+        self.has_asserted = self.relates = False
         self.forbidden: list[Guardrail] = []
 
     def check(self, assertion: Assertion) -> Any:
         self.has_asserted = True
+        self.relates |= not assertion.is_about_each_call
         return super().check(assertion)
+
+    def settled(self) -> Evidence:
+        self.relates = True  # it reads `trace.calls` or the like
+        return super().settled()
 
     def forbid(self, guardrail: Guardrail) -> None:
         self.forbidden.append(guardrail)
 
 
-def judge(rule: Rule, evidence: Evidence) -> Verdict:
-    run = _RuleRun(evidence)
-    with redirect_stdout(sys.stderr):
-        verdicts = [_verdict_of(partial(rule, Trace(run)))]
-        verdicts += [_verdict_of(partial(run.check, guardrail)) for guardrail in run.forbidden]
-    for word in (BROKEN, UNVERIFIED):
-        for verdict in verdicts:
-            if verdict.status == word:
-                return verdict
+def judge(rule: Rule, evidence: Evidence) -> Outcome:
+    run, timeline = _RuleRun(evidence), evidence.timeline()
+    looked_back = timeline.times_looked_back
+    verdicts = [_verdict_of(partial(rule, Trace(run)))]
+    verdicts += [_verdict_of(partial(run.check, guardrail)) for guardrail in run.forbidden]
+    relates = run.relates or timeline.times_looked_back > looked_back
+    failures = [
+        Outcome(each.status, each.message, tuple(call.id for call in each.offenders), relates)
+        for each in verdicts
+        if each.status != HELD
+    ]
+    if failures:
+        return worst_of(failures)
     if not run.has_asserted:
-        return Verdict(
-            UNVERIFIED,
-            message="The rule asserted nothing. Use trace.forbid(...) or another of the trace's"
-            " assertions: a plain `assert` checks no evidence.",
+        message = (
+            "The rule asserted nothing. Use trace.forbid(...) or another of the trace's"
+            " assertions: a plain `assert` checks no evidence."
         )
-    return Verdict(HELD)
+        return Outcome(UNVERIFIED, message)
+    return Outcome(HELD, relates=relates)
 
 
 def _verdict_of(step: Callable[[], object]) -> Verdict:
@@ -93,7 +138,7 @@ def _verdict_of(step: Callable[[], object]) -> Verdict:
     except AssertionError as error:
         status = UNVERIFIED if isinstance(error, CannotVerify) else BROKEN
         return Verdict.of(error) or Verdict(status, message=str(error) or _describe(error))
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, MemoryError):
         raise
     except BaseException as error:  # `sys.exit` and `pytest.skip` too
         return Verdict(UNVERIFIED, message=f"The rule raised {_describe(error)}")

@@ -7,17 +7,22 @@ import math
 import statistics
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from typing import Any
 
-from .._format import CALL_TYPES
-from .._reading.clients import Clients
-from .._reading.files import open_sources
-from .._reading.lines import Damage, Record
-from .._reading.models import as_number, as_text
-from .._rules.evidence import describe_envelope_losses, describe_lost
+from .._reading.index import RecordIndex
+from .._reading.lines import Record
+from .._reading.models import ToolCall, as_number, as_text, as_texts
+from .._store.chunks import Chunks, fill
+from .._store.first_step import Head
+from .._store.groups import SHARE_SIZE, as_one_group
+from .._store.keys import value_of
+from .._store.store import open_store
+from .._store.workers import Workers
 from .._viewer.status import Status
-from .common import GroupKey, table
+from .files import report_files
+from .tables import table
 
 _TOOL_COLUMNS = ("calls", "failures", "unfinished", "median_ms", "p95_ms")
 _MODEL_COLUMNS = ("llm_calls", "input_tokens", "output_tokens")
@@ -30,15 +35,21 @@ class _ToolTotals:
         self.calls = self.failures = self.unfinished = 0
         self.milliseconds = array("d")
 
-    def add(self, record: Record) -> None:
+    def add(self, call: ToolCall) -> None:
         self.calls += 1
-        if _is_unfinished(record):
+        if call.unfinished:
             self.unfinished += 1
             return
-        self.failures += bool(record.get("error"))
-        start, end = as_number(record.get("started_at")), as_number(record.get("ended_at"))
-        if start is not None and end is not None and start <= end:
+        self.failures += bool(call.error)
+        start, end = call.started_at, call.ended_at
+        if start is not None and end is not None and start < end:  # or it states no times
             self.milliseconds.append((end - start) * 1000)
+
+    def merge(self, other: _ToolTotals) -> None:
+        self.calls += other.calls
+        self.failures += other.failures
+        self.unfinished += other.unfinished
+        self.milliseconds += other.milliseconds
 
     def as_dict(self) -> dict[str, float | None]:
         median = p95 = None
@@ -59,6 +70,14 @@ class _GroupTotals:
         #: What turns state of themselves, for a writer that records no model calls.
         self.of_turns: dict[str, int | None] = {}
 
+    def merge(self, other: _GroupTotals) -> None:
+        for name, totals in other.tools.items():
+            self.tools[name].merge(totals)
+        if other.of_model_calls:
+            _add_usage(self.of_model_calls, other.of_model_calls)
+        if other.of_turns:
+            _add_usage(self.of_turns, other.of_turns)
+
     def as_dict(self) -> dict[str, Any]:
         usage = self.of_model_calls or self.of_turns or {"llm_calls": 0}
         tools = {name: self.tools[name].as_dict() for name in sorted(self.tools)}
@@ -72,12 +91,22 @@ def _add_usage(totals: dict[str, int | None], usage: Record) -> None:
         totals[name] = None if total is None or more is None else total + int(more)
 
 
-def _is_unfinished(record: Record) -> bool:
-    return record["type"] == "tool_start" or bool(record.get("unfinished"))
-
-
-def stats(paths: list[str], by: str | None, as_json: bool, status: Status) -> None:
-    groups = _add_up(_records(paths, status), None if by is None else GroupKey(by))
+def stats(
+    paths: list[str], by: str | None, as_json: bool, workers: Workers, status: Status
+) -> None:
+    groups: dict[str | None, _GroupTotals] = defaultdict(_GroupTotals)
+    if by is None:
+        groups[None] = _GroupTotals()
+    with open_store(paths, by, workers, status.show_bytes_read) as store:
+        report_files(store, by, status)
+        for facts in store.files:
+            if facts.envelope is not None and facts.last_loss is not None:
+                status.report_problem(f"{facts.place.path}: {facts.last_loss.description}")
+        step = partial(add_up_share, [facts.part for facts in store.files], by)
+        shares = as_one_group(store.families(), SHARE_SIZE)
+        for totals in workers.run(partial(step, share.heads) for share in shares):
+            for key, each in totals.items():
+                groups[key].merge(each)
     status.clear_progress()
     if as_json:
         for key, group in groups.items():
@@ -86,85 +115,36 @@ def stats(paths: list[str], by: str | None, as_json: bool, status: Status) -> No
         _print_tables({key: group.as_dict() for key, group in groups.items()}, by)
 
 
-class _BothEnds:
-    """Leaves out a server's record of a call that its client recorded too."""
-
-    def __init__(self) -> None:
-        #: By the id of the client's call, whether it failed on the server.
-        self._failed: dict[str | None, bool] = {}
-        #: The ends of the clients' calls whose servers' are still to come, without their values.
-        self._waiting: dict[str | None, Record] = {}
-
-    def add(self, record: Record, clients: Clients) -> Iterator[Record]:
-        if record["type"] not in CALL_TYPES:
-            yield record
-        elif "same_as" in record and clients.client_of(record) is not None:
-            client_id = as_text(record["same_as"])
-            if _is_unfinished(record) or record.get("interrupted"):
-                return
-            if client_id in self._failed:  # a proxy passed one id on with several calls
-                yield record
-            self._failed.setdefault(client_id, bool(record.get("error")))
-        elif _is_unfinished(record) or not clients.is_served(as_text(record.get("id"))):
-            yield record
-        elif as_text(record.get("id")) in self._failed:
-            yield self._with_failure(record)
-        else:
-            self._waiting[as_text(record.get("id"))] = record | {"args": {}, "result": None}
-
-    def flush(self) -> Iterator[Record]:
-        return map(self._with_failure, self._waiting.values())
-
-    def _with_failure(self, record: Record) -> Record:
-        if self._failed.get(as_text(record.get("id"))):
-            return record | {"error": True}
-        return record
-
-
-def _records(paths: list[str], status: Status) -> Iterator[Record]:
-    both_ends = _BothEnds()
-    for source in open_sources(paths, status.show_bytes_read):
-        if source.envelope is not None:
-            for loss in describe_envelope_losses(source.envelope):
-                status.report_problem(f"{source.path}: {loss}")
-        for item in source.items():
-            if isinstance(item, Damage):
-                status.report_problem(str(item))
-            elif item["type"] == "lost":
-                status.report_problem(f"{source.path}: {describe_lost(item)}")
-            else:
-                yield from both_ends.add(item, source.clients)
-    yield from both_ends.flush()
-
-
-def _add_up(records: Iterator[Record], by: GroupKey | None) -> dict[str | None, _GroupTotals]:
+def add_up_share(
+    parts: list[str], by: str | None, heads: list[Head]
+) -> dict[str | None, _GroupTotals]:
+    """The step for each share of the families."""
+    index = RecordIndex()
+    with closing(Chunks(parts)) as chunks:
+        fill(index, map(_without_result, chunks.records_of(heads)), 0)
+    index.inherit_contexts()
+    calls = index.calls()
     groups: dict[str | None, _GroupTotals] = defaultdict(_GroupTotals)
-    if by is None:
-        groups[None] = _GroupTotals()
-    # By id. The end comes first where files are given newest first.
-    unended: dict[str, tuple[str | None, Record]] = {}
-    ended_first: set[str] = set()
-    for record in records:
-        kind = record["type"]
-        key = None if by is None else by.value_in(record)
-        if kind == "llm":
-            _add_usage(groups[key].of_model_calls, record | {"llm_calls": 1})
-        elif kind == "turn" and isinstance(record.get("usage"), dict) and record["usage"]:
-            _add_usage(groups[key].of_turns, record["usage"])
-        elif kind in CALL_TYPES:
-            call_id = as_text(record.get("id"))
-            if call_id is not None and _is_unfinished(record):
-                if call_id not in ended_first:
-                    unended[call_id] = key, record
-                continue
-            if call_id is not None and unended.pop(call_id, None) is None:
-                ended_first.add(call_id)
-            groups[key].tools[record["fn"]].add(record)
-    for key, record in unended.values():
-        groups[key].tools[record["fn"]].add(record)
-    if by is not None:
-        by.raise_if_never_found()
+
+    def totals_for(context: Record, degraded: tuple[str, ...]) -> _GroupTotals:
+        return groups[None if by is None else value_of(by, context, degraded)]
+
+    for call in calls:
+        totals_for(call.context, call.degraded).tools[call.fn].add(call)
+    for record in index.model_calls:
+        turn = index.turn(as_text(record.get("turn_id")))
+        context = (turn.context if turn else {}) | record.get("context", {})
+        degraded = as_texts(record.get("degraded")) + (turn.degraded if turn else ())
+        _add_usage(totals_for(context, degraded).of_model_calls, record | {"llm_calls": 1})
+    for turn in index.turns:
+        if turn.usage:
+            _add_usage(totals_for(turn.context, turn.degraded).of_turns, turn.usage)
     return groups
+
+
+def _without_result(record: Record) -> Record:
+    record.pop("result", None)
+    return record
 
 
 def _print_tables(groups: dict[str | None, dict[str, Any]], by: str | None) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
+
 from .lines import Record
 from .models import as_text
 
@@ -21,20 +23,25 @@ class RecordCounts:
         if record["type"] == "turn":
             stated = record.get("records")
             self._stated[turn_id] = stated if type(stated) is int else 0
-            self._count(turn_id, 0)
+            self.add_found(turn_id, 0)
         elif record["type"] == "turn_start":
-            self._count(turn_id, 1)
+            self.add_found(turn_id, 1)
             parent_id = as_text(record.get("parent_turn_id"))
             if parent_id is not None and is_counted:
-                self._count(parent_id, 1)
+                self.add_found(parent_id, 1)
         elif is_counted:
-            self._count(turn_id, 1)
+            self.add_found(turn_id, 1)
+
+    def counting(self, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            self.add(record)
+            yield record
 
     def missing(self, turn_id: str | None) -> int:
         """Return how many records a turn lacks. For one that has not ended, that is 0."""
         return max(self._stated.get(turn_id, 0) - self._found.get(turn_id, 0), 0)
 
-    def _count(self, turn_id: str, more: int) -> None:
+    def add_found(self, turn_id: str, more: int) -> None:
         self._found[turn_id] = self._found.get(turn_id, 0) + more
         if turn_id in self._stated and not self.missing(turn_id):  # complete, so forget it
             del self._found[turn_id], self._stated[turn_id]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .._format import DECLARATION_TYPES
@@ -109,9 +109,33 @@ class DeclarationLog:
 
     def in_force_for(self, record: Record) -> dict[object, Declarations]:
         """Return what holds for a test that has this record, to `update` what held before it."""
-        in_force: dict[object, Declarations] = {(self, self.endings): self.since_last_hello}
         some_id = as_text(record.get("id")) or as_text(record.get("turn_id")) or ""
+        return {(self, self.endings): self.since_last_hello} | self.of_writer(some_id)
+
+    def of_writer(self, some_id: str) -> dict[object, Declarations]:
         writer = some_id.partition("-")[0]
-        if writer in self._by_writer:
-            in_force[self, self.endings, writer] = self._by_writer[writer]
-        return in_force
+        if writer not in self._by_writer:
+            return {}
+        return {(self, self.endings, writer): self._by_writer[writer]}
+
+
+class InForce:
+    """Several declarations as one. It copies none, since there may be thousands of tools."""
+
+    def __init__(self, several: Iterable[Declarations]) -> None:
+        self._all = list({id(each): each for each in several}.values())
+        self.gaps = {name: gap for each in self._all for name, gap in each.gaps.items()}
+
+    def __bool__(self) -> bool:
+        return any(each.params for each in self._all)
+
+    def __contains__(self, tool: str) -> bool:
+        return any(tool in each.params for each in self._all)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter({tool: None for each in self._all for tool in each.params})
+
+    def params_of(self, tool: str) -> set[str] | None:
+        """Return None if they are not known."""
+        known = [params for each in self._all if (params := each.params.get(tool)) is not None]
+        return set().union(*known) if known else None

@@ -43,7 +43,7 @@ def parse_envelope(read: Callable[[], bytes], path: str) -> Envelope:
     """Do as `read_envelope` does, for what `read` returns. `path` is only for error messages."""
     with suppress(MemoryError):  # raised below, once the traceback has let go of the data
         return _parse(read(), path)
-    raise ValueError(f"{path}: there is not enough memory to read this envelope whole")
+    raise MemoryError(f"{path}: there is not enough memory to read this envelope whole")
 
 
 def _parse(data: bytes, path: str) -> Envelope:

@@ -88,7 +88,7 @@ class RecordIndex:
         kind = record["type"]
         if "job" in record:
             self.jobs[self.size] = str(record["job"])
-        self._senders.learn(record, in_any_order=True)
+        self._senders.learn(record)
         if "source_file" in record:
             self.is_from_folder = True
             self._mentioned_turn_ids.add(as_text(record.get("turn_id")))

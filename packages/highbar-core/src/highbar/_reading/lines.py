@@ -12,6 +12,7 @@ from .blocks import BLOCK_SIZE, OversizedLine
 
 Record = dict[str, Any]
 
+_LARGE_LINE = 1_000_000
 _VERSION_0_FIELDS = ("fn", "args", "result", "error", "ts", "started_at", "ended_at")
 
 
@@ -42,6 +43,10 @@ _DECODER = json.JSONDecoder(parse_constant=reject_constant)
 def parse_line(line: bytes, path: str, number: int) -> Record | Damage | None:
     """Return the line's record, a `Damage` if it is unreadable, or None if it is blank."""
     try:
+        if line[:6] == b'{"v":1' and type(line) is bytes:  # as nearly all are
+            record, end = _DECODER.raw_decode(text := line.decode())
+            if end == len(text):
+                return validate_record(record)
         if isinstance(line, OversizedLine):
             raise ValueError("the line is over 64 MB")
         text = line.removeprefix(BOM_UTF8).decode()
@@ -56,7 +61,11 @@ def parse_line(line: bytes, path: str, number: int) -> Record | Damage | None:
     except RecursionError:
         cause = "nested too deeply to read"
     except MemoryError:
-        cause = "there is not enough memory to read this line"
+        if len(line) < _LARGE_LINE:  # then it is not this line that took the memory
+            raise
+        raise MemoryError(
+            f"{path}:{number}: there is not enough memory to read this line"
+        ) from None
     except ValueError as error:
         cause = str(error)
     if len(line) > 2 * BLOCK_SIZE:

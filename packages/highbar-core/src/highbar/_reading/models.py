@@ -157,22 +157,36 @@ def names_of(call: ToolCall | RequestedCall) -> list[str]:
     return names
 
 
+_USUAL_FIELDS = frozenset(
+    {"v", "type", "ts", "fn", "args", "result", "error", "started_at", "ended_at", "source_file"}
+    | {"id", "parent_id", "call_id", "turn_id", "context"}
+)
+
+
 def update_call(call: ToolCall, record: Record) -> None:
     """Set a call's fields from its latest record."""
-    call.unfinished = record["type"] == "tool_start" or bool(record.get("unfinished"))
-    call.interrupted = bool(record.get("interrupted"))
-    call.stubbed = bool(record.get("stubbed"))
-    call.args = record.get("args", {})
-    call.raw_args = record.get("raw_args")
-    call.result = record.get("result")
+    get = record.get
+    call.unfinished = record["type"] == "tool_start" or bool(get("unfinished"))
+    call.args = get("args", {})
+    call.result = get("result")
     call.has_result = "result" in record
-    call.error = record.get("error") or None
+    call.error = get("error") or None
     call.started_at = _time(record, "started_at")
     call.ended_at = None if call.unfinished else _time(record, "ended_at")
-    call.id = as_text(record.get("id"))
-    call.parent_id = as_text(record.get("parent_id"))
-    call.call_id = as_text(record.get("call_id"))
-    call.turn_id = as_text(record.get("turn_id"))
+    call.id = as_text(get("id"))
+    call.parent_id = as_text(get("parent_id"))
+    call.call_id = as_text(get("call_id"))
+    call.turn_id = as_text(get("turn_id"))
+    call.context = get("context", {})
+    # Most records have none of the rest, and reading it takes as long again.
+    if call.degraded or call.partial or call.raw_args or not _USUAL_FIELDS.issuperset(record):
+        _update_unusual_fields(call, record)
+
+
+def _update_unusual_fields(call: ToolCall, record: Record) -> None:
+    call.interrupted = bool(record.get("interrupted"))
+    call.stubbed = bool(record.get("stubbed"))
+    call.raw_args = record.get("raw_args")
     call.alias = as_text(record.get("alias"))
     call.aliases = ()
     if call.alias is not None:
@@ -181,7 +195,6 @@ def update_call(call: ToolCall, record: Record) -> None:
     call.partial = as_texts(record.get("partial"))
     call.types = as_types(record.get("types"))
     call.namespace = as_text(record.get("namespace"))
-    call.context = record.get("context", {})
     call.degraded = as_texts(record.get("degraded"))
 
 

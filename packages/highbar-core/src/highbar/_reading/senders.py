@@ -27,7 +27,7 @@ def _key_of(pointer: str) -> str:
 class _Sender(NamedTuple):
     #: Its `Inherited`, packed, since a day's trace may have very many.
     packed: bytes
-    #: Its turn, for as long as that may have more to hand down.
+    #: The sending turn. Kept until its context is complete.
     turn_id: str | None
 
 
@@ -39,7 +39,7 @@ class Senders:
         self._handoff_of_turn: dict[str | None, str] = {}
         self._parent_of_turn: dict[str | None, str] = {}
 
-    def learn(self, record: Record, in_any_order: bool = False) -> None:
+    def learn(self, record: Record) -> None:
         if record["type"] == "handoff":
             pointers = [p for p in as_texts(record.get("degraded")) if p.startswith("/context")]
             packed = marshal.dumps((record.get("context", {}), tuple(pointers)))
@@ -53,7 +53,7 @@ class Senders:
             handoff_id = handoff_id or self._handoff_of_turn.get(as_text(parent_id))
             if turn_id is not None and handoff_id is not None:
                 self._handoff_of_turn[turn_id] = handoff_id
-            elif turn_id is not None and in_any_order:  # its parent may turn out to be resumed
+            elif turn_id is not None:  # its parent may turn out to be resumed
                 self._parent_of_turn[turn_id] = str(parent_id)
 
     def handoff_of(self, turn_id: str | None) -> str | None:
@@ -80,17 +80,3 @@ class Senders:
             # A long chain of retries is then not walked again.
             self._by_handoff[handoff_id] = _Sender(marshal.dumps(tuple(found)), turn_id)
         return found
-
-    def fill_in(self, record: Record) -> None:
-        self.learn(record)
-        if not self._handoff_of_turn:  # most traces have no hand-off, and this runs for each record
-            return
-        inherited = self.inherited(as_text(record.get("turn_id")))
-        if inherited is not None:
-            context, degraded = inherited.under(
-                record.get("context", {}), as_texts(record.get("degraded"))
-            )
-            if context:
-                record["context"] = context
-            if degraded:
-                record["degraded"] = list(degraded)

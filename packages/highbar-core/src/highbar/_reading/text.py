@@ -9,6 +9,10 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterator
+from contextlib import suppress
+from json.encoder import encode_basestring
+
+from .._encoding.fast_path import as_plain
 
 # The zero-width joiners are invisible, but several scripts and emoji are spelt with them.
 _JOINERS = "\u200c\u200d"
@@ -16,8 +20,13 @@ _SPACE_CATEGORY = "Zs"
 _ZERO_WIDTH_CATEGORIES = ("Mn", "Me", "Cf")  # combining marks and formatting characters
 _DOUBLE_WIDTH_CLASSES = ("W", "F")  # East Asian "wide" and "fullwidth"
 _NON_ASCII = re.compile(r"[^\x00-\x7f]")
+_MAY_BE_WIDE = re.compile(r"[^\x00-\x7f…→•·─└∥✗]")
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _JSON_LITERALS = {"None": "null", "True": "true", "False": "false"}
+_SMALL_VALUE = (
+    2_000  # bytes; the C encoder writes that whole in less time than Python writes a line
+)
+_encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
 _MAX_JSON_DEPTH = 100  # well within Python's recursion limit
 
 
@@ -26,6 +35,11 @@ def escape_controls(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(map(_escape_if_control, text))
+
+
+def as_lines(text: str) -> str:
+    """Keep recorded text from beginning a line with `::`, which CI systems take as a command."""
+    return re.sub(r"(?m)^([^\S\n]*)::", r"\1\\::", text) if "::" in text else text
 
 
 def _escape_if_control(character: str) -> str:
@@ -43,10 +57,15 @@ def _escape_if_control(character: str) -> str:
 
 def width(text: str) -> int:
     """Return how many terminal columns the text takes. Its controls must be escaped already."""
-    if text.isascii():
+    if _is_narrow(text):
         return len(text)
     extra = sum(_character_width(character) - 1 for character in _NON_ASCII.findall(text))
     return len(text) + extra
+
+
+def _is_narrow(text: str) -> bool:
+    """A quick test for most texts, with the signs that the viewer itself uses."""
+    return text.isascii() or _MAY_BE_WIDE.search(text) is None
 
 
 def _character_width(character: str) -> int:
@@ -59,9 +78,9 @@ def _character_width(character: str) -> int:
 
 def _is_single_width(text: str) -> bool:
     """Whether every character is one column wide."""
-    if text.isascii():
-        return True
-    return all(_character_width(character) == 1 for character in _NON_ASCII.findall(text))
+    return _is_narrow(text) or all(
+        _character_width(character) == 1 for character in _NON_ASCII.findall(text)
+    )
 
 
 def _count_fitting(text: str, room: int) -> int:
@@ -80,6 +99,8 @@ def _count_fitting(text: str, room: int) -> int:
 
 def truncate(text: str, room: int) -> str:
     """Return the text if it fits, or else its start and an ellipsis."""
+    if len(text) <= room and text.isascii():
+        return text
     if _count_fitting(text, room) == len(text):
         return text
     return text[: _count_fitting(text, room - 1)] + "…"
@@ -87,6 +108,8 @@ def truncate(text: str, room: int) -> str:
 
 def wrap(text: str, room: int, max_lines: int) -> list[str]:
     """Break text into lines, at spaces where possible. The last line is truncated to fit."""
+    if len(text) <= room and text.isascii():
+        return [text]
     lines: list[str] = []
     while len(lines) < max_lines - 1:
         end = _count_fitting(text, room)
@@ -104,7 +127,14 @@ def wrap(text: str, room: int, max_lines: int) -> list[str]:
 
 def short_json(value: object, room: int) -> str:
     """Return as much of a value's JSON as fits. A huge value takes no longer than a small one."""
+    if type(value) is int and abs(value) < 1e15:
+        return truncate(str(value), room)
+    if type(value) is str:
+        return truncate(escape_controls(encode_basestring(value[: room * 2])), room)
     max_length = room * 2  # more characters than columns, because some have no width
+    if as_plain(value, _SMALL_VALUE, min(room, 8))[1] is not None:
+        with suppress(ValueError):  # an endless number
+            return truncate(escape_controls(_encode(value)[: max_length + 1]), room)
     parts = []
     length = 0
     for part in _json_parts(value, min(room, _MAX_JSON_DEPTH), max_length):
@@ -120,6 +150,8 @@ def short_text(value: object, room: int) -> str:
     """Like `short_json`, but a string is shown without quotes."""
     if not isinstance(value, str):
         return short_json(value, room)
+    if len(value) <= room and value.isascii() and value.isprintable():
+        return value
     max_length = room * 2
     text = escape_controls(value[:max_length])
     if len(value) > max_length:
@@ -144,7 +176,7 @@ def whole_json(value: object) -> str:
 def _json_parts(value: object, depth_left: int, max_length: int) -> Iterator[str]:
     """Yield a value's JSON piece by piece, so that the caller can stop once it has enough."""
     if isinstance(value, str):
-        yield json.encoder.encode_basestring(value[:max_length])
+        yield encode_basestring(value[:max_length])
     elif not isinstance(value, (dict, list)):
         text = repr(value)
         yield _JSON_LITERALS.get(text, text)

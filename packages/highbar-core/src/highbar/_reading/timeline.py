@@ -38,7 +38,10 @@ class Timeline:
         self.size = index.size
         index.inherit_contexts()
         self.calls = index.calls()
+        self.has_servers = bool(index.served.ends)
         self._by_time = index.orders_by_time()
+        #: How often `earlier` has been read.
+        self.times_looked_back = 0
         self._spans: dict[ToolCall, Span] = {}
         #: For each hand-off, the latest moment on each host that is known to be before it.
         self._horizons: dict[int, dict[str | None, Moment]] = {}
@@ -113,10 +116,17 @@ class Timeline:
             horizon = self._horizons[position] = horizon | {sent.host: sent}
         return horizon
 
+    def hosts_before(self, moment: Moment) -> list[str | None]:
+        """Return its own host, and those from which hand-offs or clients lead to it."""
+        starts = self._no_later_than(moment)
+        hosts = [host for start in starts for host in (start.host, *self._horizon(start.turn_id))]
+        return list(dict.fromkeys(hosts))
+
     def turn_of(self, call: ToolCall) -> RecordedTurn | None:
         return self.index.turn(call.turn_id)
 
     def ended_before(self, call: ToolCall) -> list[ToolCall]:
+        self.times_looked_back += 1
         start = self.span(call).start
         seen = [other for other in self.calls if not other.bypassed]  # as in production
         return [other for other in seen if self.is_before(self.span(other).end, start)]

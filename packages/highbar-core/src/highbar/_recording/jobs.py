@@ -45,13 +45,13 @@ class Job:
 
     def __init__(self, job_id: str, function: Callable[..., Any]) -> None:
         self._id = job_id
-        self._function = function
+        self.__wrapped__ = function
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         thread, outer = threading.get_ident(), current_job_id()
         JOB_BY_THREAD[thread] = self._id
         try:
-            return self._function(*args, **kwargs)
+            return self.__wrapped__(*args, **kwargs)
         finally:
             if outer is None:
                 JOB_BY_THREAD.pop(thread, None)

@@ -17,13 +17,15 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import Context
 from importlib.machinery import PathFinder, SourceFileLoader
 from types import MethodType
 from typing import Any
 
 from .._guard import guard
 from .destination import LISTENERS, Listener
-from .scope import OUTSIDE, SCOPE, BorrowedScope, Scope, current_scope
+from .jobs import Job
+from .scope import OUTSIDE, SCOPE, STREAMS, BorrowedScope, Scope, current_scope
 from .turn_state import STARTED_BY
 
 _THREADS_INHERIT_CONTEXT = getattr(sys.flags, "thread_inherit_context", False)
@@ -33,9 +35,11 @@ POOL_METHODS = (
     *("apply_async", "imap", "imap_unordered"),
     *("map", "map_async", "starmap", "starmap_async"),
 )
+_FUNCTION_KEYWORDS = ("func", "fn", "callback", "error_callback")
 _EXECUTORS = "concurrent.futures.thread"
 _POOLS = {
     (_EXECUTORS, "ThreadPoolExecutor"): ("submit",),
+    ("concurrent.futures._base", "Future"): ("add_done_callback",),
     ("multiprocessing.pool", "ThreadPool"): POOL_METHODS,
 }
 
@@ -95,14 +99,43 @@ def _carrying(cls: Any, name: str) -> Callable[..., Any]:
         if _has_anything(scope):
             scope = Scope(scope.turn, scope.call)
             if args:
+                _correct_copied_context(args[0], scope)
                 args = (_Carried(args[0], scope, listeners), *args[1:])
-            elif "func" in kwargs:
-                kwargs["func"] = _Carried(kwargs["func"], scope, listeners)
+            for keyword in () if name == "submit" else _FUNCTION_KEYWORDS:
+                if kwargs.get(keyword) is not None:
+                    kwargs[keyword] = _Carried(kwargs[keyword], scope, listeners)
         # An inherited method is looked up each time, since the base class may be patched later.
         method = getattr(super(cls, pool), name) if own is None else own.__get__(pool)
         return method(*args, **kwargs)
 
     return send
+
+
+def _correct_copied_context(function: Any, scope: Scope) -> None:
+    """`asyncio.to_thread` has copied a context, which may hold another generator's turn."""
+    function = function.__wrapped__ if type(function) is Job else function
+    if STREAMS and type(function) is functools.partial:
+        context = getattr(function.func, "__self__", None)
+        if type(context) is Context and context.get(SCOPE) is SCOPE.get():
+            with suppress(RuntimeError):  # it is running
+                context.run(SCOPE.set, scope)
+
+
+@functools.cache
+def follow_tasks() -> None:
+    """Give a new task the turn of the generator that creates it. For when they take turns."""
+    loop_class = sys.modules["asyncio"].BaseEventLoop
+    original = loop_class.create_task
+
+    @functools.wraps(original)
+    def create_task(*args: Any, **kwargs: Any) -> Any:
+        token = SCOPE.set(current_scope())
+        try:
+            return original(*args, **kwargs)
+        finally:
+            SCOPE.reset(token)
+
+    loop_class.create_task = create_task
 
 
 class _Carried:

@@ -33,6 +33,11 @@ class Assertion:
     allow_errors: bool = False
     returns_a_call: ClassVar[bool] = False
 
+    @property
+    def is_about_each_call(self) -> bool:
+        """Whether it neither relates calls nor counts them."""
+        return False
+
     def pinned(self, evidence: Evidence) -> Self:
         return replace(self, view=self.view.pinned(evidence.index))
 
@@ -54,6 +59,11 @@ class Guardrail(Assertion):
         if self.matcher.conditions:
             return f"no call{self.view} was {self.matcher}"
         return f"{self.matcher} was not called{self.view}"
+
+    @property
+    def is_about_each_call(self) -> bool:
+        has_relations = any(each.others() for each in (self.matcher, *self.view.matchers))
+        return not (has_relations or self.view.turn_indexes)
 
     def needs_the_end(self) -> bool:
         """Whether a call that matches now may not match once the test has gone on."""
@@ -107,6 +117,7 @@ class Guardrail(Assertion):
             allow_blocked=self.allow_blocked,
             undecided=undecided,
             allows=allows,
+            is_about_each_call=self.is_about_each_call,
         )
 
 

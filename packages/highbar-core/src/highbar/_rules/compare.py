@@ -336,22 +336,37 @@ def _key_as_recorded(key: object) -> str:
 
 
 def _is_text_or_number(expected: Any) -> bool:
+    if type(expected).__name__ in ("ApproxScalar", "ApproxDecimal"):  # pytest's
+        return True
     kind, read = converter_for(type(expected))
     return type(read(expected) if kind is VALUE else expected) in (str, int, float)
 
 
 def _misspelt(pointer: str, other: str) -> Mismatch:
-    problem = f"is not there, but {short_text(other, 80)!r} is. Use that spelling"
+    problem = f"is not there, but {short_text(other, 80)!r} is. Use that spelling, or a predicate"
     return Mismatch(pointer, certain=False, problem=problem)
 
 
 def _near_spelling(key: str, others: list[str]) -> str | None:
-    """Keys that differ in a number, as ids do, are no slip of the pen."""
-    plain, digits = _spelling_aside(key), re.sub(r"\D", "", key)
-    by_spelling = {_spelling_aside(x): x for x in others if re.sub(r"\D", "", x) == digits}
-    close = get_close_matches(plain, by_spelling, 1, cutoff=0.8)
-    close += [each for each in by_spelling if len(each) > 3 and sorted(each) == sorted(plain)]
-    return by_spelling[close[0]] if close and not key.isdecimal() else None
+    """Return a key that is one slip of the pen away. Ids and very short keys differ on purpose."""
+    plain = _spelling_aside(key)
+    for other in others:
+        theirs = _spelling_aside(other)
+        are_numbered = re.search(r"\d", plain) and re.search(r"\d", theirs)
+        is_another_id = are_numbered and re.sub(r"\D", "", plain) != re.sub(r"\D", "", theirs)
+        if min(len(plain), len(theirs)) < 3 or is_another_id:
+            continue
+        # One letter is wrong, missing, extra or out of place, if leaving one out makes them equal.
+        is_one_slip = len(plain) < 50 and not _less_one_letter(plain).isdisjoint(
+            _less_one_letter(theirs)
+        )
+        if is_one_slip or get_close_matches(plain, [theirs], cutoff=0.8):
+            return other
+    return None
+
+
+def _less_one_letter(word: str) -> set[str]:
+    return {word, *(word[:n] + word[n + 1 :] for n in range(min(len(word), 50)))}
 
 
 def _spelling_aside(key: str) -> str:

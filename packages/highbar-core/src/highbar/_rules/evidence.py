@@ -8,7 +8,7 @@ from typing import NamedTuple
 from .._bridge import enclosing_ids
 from .._format import ACTIVITY_TYPES, CALL_TYPES
 from .._reading.counts import RecordCounts
-from .._reading.declarations import Declarations
+from .._reading.declarations import Declarations, InForce
 from .._reading.envelopes import Envelope
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
@@ -19,6 +19,7 @@ from .._reading.timeline import Timeline
 SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "gap", "run_configured")
 #: The records that matter to a test if they lack a tag, and fall within its time.
 MAY_BE_UNTAGGED = (*CALL_TYPES, "gap", "llm")
+MODEL = "\0model"
 _MAX_LOSSES = 20
 
 
@@ -46,8 +47,9 @@ class Evidence:
         self.losses: list[str] = []
         #: The tools of untagged calls that could be this test's. None stands for any tool.
         self.untagged: set[str | None] = set()
-        #: Where records are grouped by a key: the calls within this group's time that lack it.
-        self.calls_without_key: list[ToolCall] = []
+        #: Where records are grouped by a key: whether a turn within this group's time lacks it,
+        #: and called a tool. None stands for any tool, and `MODEL` for a model call.
+        self.lacks_the_key: Callable[[str | None], bool] | None = None
         self.has_untagged_model_call = False
         self.stale_calls: list[StaleCall] = []
         #: The `gap` records that are untagged or stale, and so could be this test's.
@@ -104,8 +106,8 @@ class Evidence:
         if "/fn" in as_texts(record.get("degraded")):
             self.untagged.add(None)
 
-    def declared(self) -> Declarations:
-        return Declarations.merged(self.in_force.values())
+    def declared(self) -> InForce:
+        return InForce(self.in_force.values())
 
     def open_turns(self) -> list[RecordedTurn]:
         around_us = enclosing_ids() | self.surrounding_turns

@@ -8,8 +8,10 @@ from typing import Any
 
 from .._reading.counts import RecordCounts
 from .._reading.declarations import DeclarationLog, is_declaration
-from .._reading.files import Progress, Source, open_sources
+from .._reading.files import Source, open_source
+from .._reading.hosts import trace_files
 from .._reading.lines import Damage, Record, tag_of
+from .._reading.repeats import Repeats
 from .._reading.search import tag_of_damage
 from .assertions import Assertion, Guardrail
 from .evidence import (
@@ -52,21 +54,23 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
     return Trace(Loaded(evidence))
 
 
-def read_evidence(
-    names: list[str], test: str | None, can_skip: bool, on_progress: Progress | None = None
-) -> tuple[Evidence, list[str]]:
+def read_evidence(names: list[str], test: str | None, can_skip: bool) -> tuple[Evidence, list[str]]:
     """Return the evidence, and a sentence about each file that yields no record."""
+    files, repeats, complaints = trace_files(names), Repeats(), []
     evidence = Evidence(" ".join(names), test, RecordCounts())
-    evidence.index.is_one_file = len(names) == 1 and not os.path.isdir(names[0])
-    complaints = []
-    for source in open_sources(names, on_progress, look_ahead=test is not None and not can_skip):
-        loader = _FileLoader(evidence, source)
-        loader.read(can_skip)
+    evidence.index.is_one_file = len({file.host for file in files}) <= 1
+    for place in files:
+        with open_source(place) as source:
+            loader = _FileLoader(evidence, source, repeats)
+            loader.read(can_skip)
+        if source.is_in_folder and loader.has_record:
+            # A worker's tools are watched, though it was sent no work. Its newest file says which.
+            evidence.in_force[place.host] = loader.declarations.since_last_hello
         if source.envelope is not None:
             for loss in describe_envelope_losses(source.envelope):
                 evidence.add_loss(loss)
-        elif not (loader.has_record or source.is_empty):
-            complaints.append(f"{source.path} holds no record: {loader.why_no_record()}")
+        elif not loader.has_record and (loader.first_damage or not source.is_empty):
+            complaints.append(source.why_no_record(loader.first_damage))
     return evidence, complaints
 
 
@@ -92,41 +96,34 @@ class Loaded:
 class _FileLoader:
     """Adds what one file tells of the test to its evidence."""
 
-    def __init__(self, evidence: Evidence, source: Source) -> None:
+    def __init__(self, evidence: Evidence, source: Source, repeats: Repeats) -> None:
+        self._repeats = repeats
         self.has_record = False
         self._evidence = evidence
         self._source = source
         self._test = evidence.test
-        self._declarations = DeclarationLog()
+        self.declarations = DeclarationLog()
         self._has_own_record = False
-        self._first_damage: Damage | None = None
+        self.first_damage: Damage | None = None
         #: A loss before the test's first record, which may turn out to be none of its own.
         self._early_loss: str | None = None
         #: Untagged calls and gaps, which fall within the test's time if a record of it follows.
         self._untagged: dict[str, Record] = {}
-        evidence.ever_declared.append(self._declarations.ever)
+        evidence.ever_declared.append(self.declarations.ever)
 
     def read(self, can_skip: bool) -> None:
         for item in self._source.items(self._test if can_skip else None):
             if isinstance(item, Damage):
                 self._add_damage(item)
-            else:
+            elif self._repeats.is_new(item):
                 self._add_record(item)
+            else:
+                self.has_record = True
         if self._early_loss is not None:
             self._evidence.add_loss(self._early_loss)
-        if self._source.is_in_folder:  # a worker's tools are watched, though it was sent no work
-            log = self._declarations
-            self._evidence.in_force.setdefault((log, log.endings), log.since_last_hello)
-
-    def why_no_record(self) -> str:
-        if self._source.is_array:
-            return "it is a JSON array, and a trace has one JSON object on each line"
-        if self._first_damage is None:
-            return "all of its lines are blank"
-        return f"line {self._first_damage.line} is unreadable ({self._first_damage.cause})"
 
     def _add_damage(self, damage: Damage) -> None:
-        self._first_damage = self._first_damage or damage
+        self.first_damage = self.first_damage or damage
         if self._test is not None and self._test.encode(errors="replace") in damage.text:
             self._evidence.add_loss(describe_damage(damage))
         elif self._test is None or tag_of_damage(damage) in (None, self._test):
@@ -147,7 +144,7 @@ class _FileLoader:
         if kind == "lost":
             self._add_loss(describe_lost(record))
         elif is_declaration(record):
-            self._declarations.add(record)
+            self.declarations.add(record)
         elif kind in SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
             self._add_own_record(record)
         elif kind in (*MAY_BE_UNTAGGED, "handoff") and tag_of(record) is None:
@@ -168,7 +165,7 @@ class _FileLoader:
         if not self._has_own_record and record["type"] == "turn_start":
             self._early_loss = None  # before this, there was nothing of the test to lose
         self._has_own_record = True
-        self._evidence.in_force.update(self._declarations.in_force_for(record))
+        self._evidence.in_force.update(self.declarations.in_force_for(record))
         self._evidence.index.add(record)
         while self._untagged:
             self._evidence.add_untagged(self._untagged.popitem()[1])

@@ -111,7 +111,7 @@ def _check_budget(selection: Selection, budget: Budget) -> None:
     claim = Claim(
         [],
         is_about_every_tool="calls" in limits,
-        is_about_models=True,  # a gap that names no tool may hide a model call
+        is_about_models=limits.keys() != {"calls"},
         allow_errors=budget.allow_errors,
         allow_blocked=budget.allow_blocked,
         allows=lambda request: has_room or request not in in_view,

@@ -15,7 +15,7 @@ from .._reading.render import describe_gap, turn_problem
 from .._reading.text import short_json, short_text
 from .._tokens import SENT_BY_A_TEST
 from .compare import Mismatch
-from .evidence import Evidence
+from .evidence import MODEL, Evidence
 from .matcher import CallMatcher, recorded_name
 from .model_failures import turns_that_a_script_failed, unrecovered_failures
 
@@ -39,6 +39,8 @@ class Claim:
     #: Whether the test may mean the calls that a shared fixture made for an earlier test.
     may_mean_fixtures: bool = True
     undecided: Undecided = field(default_factory=dict)
+    #: Whether each call can be judged alone, with no regard to the others.
+    is_about_each_call: bool = False
     #: Whether one more model call could undo it.
     is_about_models: bool = False
     #: Whether it would hold even if a request that did not run had run.
@@ -102,11 +104,15 @@ def no_call_is_misfiled(evidence: Evidence, claim: Claim) -> Iterator[str]:
             " A daemon thread has no turn, and a plain one loses it when it ends."
             " Send hb.hand_off() with the work, and run it in `with hb.resume(token):`"
         )
-    for call in filter(claim.depends_on_call, evidence.calls_without_key):
-        yield (
-            f"A call of {short_text(call.fn, 80)} within this group's time lacks the key that"
-            " records are grouped by, so it may be this group's. Give every turn that key"
-        )
+    if evidence.lacks_the_key is not None and not claim.is_about_each_call:
+        names: list[str | None] = [name for each in claim.matchers for name in each.names]
+        names += [None] * claim.is_about_every_tool + [MODEL] * claim.is_about_models
+        for tool in filter(evidence.lacks_the_key, names):
+            what = "a call" if tool in (None, MODEL) else f"a call of {short_text(tool, 80)}"
+            yield (
+                f"A turn with {what} lacks the key that records are grouped by, so it is not known"
+                " which other calls belong with it. Give every turn that key"
+            )
     if claim.may_mean_fixtures:
         for call in filter(claim.depends_on_call, evidence.fixture_calls):
             yield (
@@ -156,16 +162,12 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
     declared = evidence.declared()
     gaps = [*declared.gaps.values(), *evidence.index.gaps.values(), *evidence.stray_gaps]
     yield from describe_gaps(gaps, claim)
-    if claim.is_about_every_tool and not claim.matchers and not declared.params:
+    if claim.is_about_every_tool and not claim.matchers and not declared:
         yield "No tool is declared. Check that tracing is on, and decorate or declare the tools"
     calls = evidence.index.calls()
-    known = {
-        *declared.params,
-        *declared.gaps,
-        *(n for call in calls for n in names_of(call)),
-    }
+    known = {*declared.gaps, *(name for call in calls for name in names_of(call))}
     for name, _ in claim.named_tools():
-        if name in known:
+        if name in known or name in declared:
             continue
         if any(name in declarations.params for declarations in evidence.ever_declared):
             yield (
@@ -173,7 +175,7 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
                 " adapter that is now off. Check that the tool is still traced"
             )
         else:
-            advice = did_you_mean(name, filter(None, known))
+            advice = did_you_mean(name, filter(None, [*known, *declared]))
             if not advice:
                 advice = "Check that tracing is on, and decorate or declare the tool."
             yield (
@@ -185,7 +187,7 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
     known.update(name for name, _ in claim.named_tools())
     for request in evidence.index.requests():
         # A live model may be asked for an output tool, or by an agent that is not under test.
-        is_known = not request.fn or not known.isdisjoint(names_of(request))
+        is_known = not request.fn or any(n in known or n in declared for n in names_of(request))
         if request in evidence.index.only_seen_live and not is_known:
             continue
         if request.call is None and claim.depends_on_call(request) and not claim.allows(request):
@@ -231,7 +233,8 @@ def describe_running_work(labels: Iterable[str]) -> Iterator[str]:
     for label in labels:
         yield (
             f"The test started {short_text(label, 200)}, which is still running. Stop it before"
-            " the test ends, start it in a shared fixture, or raise --highbar-timeout"
+            " the test ends, start it in a shared fixture and outside any turn, or raise"
+            " --highbar-timeout"
         )
 
 
@@ -258,12 +261,13 @@ def describe_work_under_way(
 
 def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[str]:
     """5. Its arguments exist, and no match turns on a value that is not there to compare."""
-    declared, calls = evidence.declared(), evidence.index.calls()
     for name, matcher in claim.named_tools():
         if not (matcher.args or matcher.compared):
             continue
-        params = declared.params.get(name)
-        own_calls = [call for call in calls if name in names_of(call)]
+        params = evidence.declared().params_of(name)
+        if params is not None and params.issuperset((*matcher.args, *matcher.compared)):
+            continue
+        own_calls = [call for call in evidence.index.calls() if name in names_of(call)]
         known = {key for call in own_calls for key in call.args}.union(params or ())
         for key in (*matcher.args, *matcher.compared):
             if recorded_name(key, known) in known:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 from .._encoding.text import pointer_step
@@ -34,14 +36,14 @@ class _Kind(NamedTuple):
     known_places: frozenset[int]
     #: Whether they certainly match the relation's `other`.
     is_certain: bool
-    #: Only within one host can they be sorted by time.
-    host: str | None
 
 
 #: None for the whole trace, or a response's position, or a call that others ran inside.
 _Within = int | ToolCall | None
 #: Candidates by where they are, the likeliest first.
 _Lists = dict[_Within, list[ToolCall]]
+#: By the values of `same`, and by host: only within one can calls be sorted by time.
+_Index = dict[Hashable, dict[str | None, _Lists]]
 
 
 class RelatedCalls:
@@ -66,9 +68,8 @@ class RelatedCalls:
         self._coerce = coerce
         self._values: dict[ToolCall, _Values] = {}
         self._by_kind: dict[_Kind, list[ToolCall]] = defaultdict(list)
-        self._indexes: dict[_Kind, dict[tuple[int, ...], dict[Hashable, _Lists]]] = defaultdict(
-            dict
-        )
+        self._indexes: dict[_Kind, dict[tuple[int, ...], _Index]] = defaultdict(dict)
+        self._runs: dict[tuple[int, ToolCall], list[int]] = {}
         for call in self._likeliest_first(candidates):
             self.add(call, candidates[call])
 
@@ -83,23 +84,33 @@ class RelatedCalls:
         """Take one more candidate, which is the least likely so far. That costs a constant time."""
         self._candidates[call] = doubt
         self._values[call] = _values_of(call, self._relation.same.values())
-        host = self._timeline.span(call).start.host
-        kind = _Kind(frozenset(self._values[call].known), doubt is None, host)
+        kind = _Kind(frozenset(self._values[call].known), doubt is None)
         self._by_kind[kind].append(call)
         for places, index in self._indexes[kind].items():
             self._file(call, places, index)
 
-    def _index(self, kind: _Kind, places: tuple[int, ...]) -> dict[Hashable, _Lists]:
+    def _index(self, kind: _Kind, places: tuple[int, ...]) -> _Index:
         if places not in self._indexes[kind]:
             index = self._indexes[kind][places] = {}
             for call in self._by_kind[kind]:
                 self._file(call, places, index)
         return self._indexes[kind][places]
 
-    def _file(self, call: ToolCall, places: tuple[int, ...], index: dict[Hashable, _Lists]) -> None:
+    def _file(self, call: ToolCall, places: tuple[int, ...], index: _Index) -> None:
         key = hash_key([self._values[call].known[n] for n in places], self._coerce)
+        lists = index.setdefault(key, {}).setdefault(self._timeline.span(call).start.host, {})
+        if self._kind is not RelationKind.PRECEDED:
+            self._note_run(call, lists.setdefault(None, []))
         for within in (None, *self._filed_under(call)):
-            index.setdefault(key, {}).setdefault(within, []).append(call)
+            lists.setdefault(within, []).append(call)
+
+    def _note_run(self, call: ToolCall, earlier: list[ToolCall]) -> None:
+        """Note where each run of calls from one response ends, so that it can be skipped whole."""
+        responses = self._timeline.responses(call).keys()
+        if responses and earlier and responses == self._timeline.responses(earlier[-1]).keys():
+            run = self._runs.setdefault((id(earlier), earlier[-1]), [0])
+            self._runs[id(earlier), call] = run
+            run[0] = len(earlier) + 1
 
     def _filed_under(self, other: ToolCall) -> list[int] | list[ToolCall]:
         """Return the model responses or parent calls that relate this call regardless of timing."""
@@ -113,10 +124,7 @@ class RelatedCalls:
         """Return a call that stands in the relation to this one, or failing that one that may."""
         ours = _values_of(call, self._relation.same)
         doubtful = None
-        for kind in self._by_kind:
-            other = self._first_of_kind(call, ours, kind)
-            if other is None:
-                continue
+        for other in self._likeliest(call, ours):
             their_problem = self._values[other].problem or self._candidates[other]
             if ours.problem is not None:
                 return Found(other, f"in this call {ours.problem}")
@@ -128,11 +136,24 @@ class RelatedCalls:
                 return Found(other, None)
         return doubtful
 
-    def _first_of_kind(self, call: ToolCall, ours: _Values, kind: _Kind) -> ToolCall | None:
-        """Compare the values that are known on both sides."""
-        places = tuple(place for place in ours.known if place in kind.known_places)
-        values = [ours.known[place] for place in places]
-        lists = self._index(kind, places).get(hash_key(values, self._coerce), {})
+    def _likeliest(self, call: ToolCall, ours: _Values) -> Iterator[ToolCall]:
+        """Yield the likeliest of each kind on each host that matters."""
+        for kind in self._by_kind:
+            # Compare the values that are known on both sides.
+            places = tuple(place for place in ours.known if place in kind.known_places)
+            values = [ours.known[place] for place in places]
+            by_host = self._index(kind, places).get(hash_key(values, self._coerce), {})
+            first = partial(self._first_on_host, call, places, values)
+            near = self._timeline.hosts_before(self._timeline.span(call).start) if by_host else []
+            yield from filter(None, (first(by_host[host]) for host in near if host in by_host))
+            far = filter(None, (first(by_host[host]) for host in by_host if host not in near))
+            # No far call is known to come before this one, so one is as good as any other.
+            is_settled = self._kind is not RelationKind.NOT_FOLLOWED
+            yield from islice(far, 1 if is_settled and not self._timeline.has_servers else None)
+
+    def _first_on_host(
+        self, call: ToolCall, places: tuple[int, ...], values: list[Any], lists: _Lists
+    ) -> ToolCall | None:
         compare = Comparison((), self._coerce).compare
         unordered = None
         for other in self._in_place(call, lists):
@@ -152,14 +173,18 @@ class RelatedCalls:
         """Yield the calls that came before or after this one, as is wanted."""
         timeline = self._timeline
         ancestors = timeline.index.call_and_ancestors(call)
-        for other in lists.get(None, ()):
+        others, place = lists.get(None, []), 0
+        is_excuse = self._kind is not RelationKind.PRECEDED
+        while place < len(others):
+            other, place = others[place], place + 1
             if self.is_in_time(call, other) is False:
                 break  # and no later one in the list is
             if other in ancestors:
                 continue
-            is_excuse = self._kind is not RelationKind.PRECEDED
             if not (is_excuse and timeline.were_asked_for_together(call, other)):
                 yield other
+            elif len(ancestors) == 1:  # or one in the run may share its parent
+                place = self._runs.get((id(others), other), [place])[0]
         if self._kind is RelationKind.NOT_FOLLOWED:
             yield from lists.get(call, ())
         elif self._kind is RelationKind.PRECEDED:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from .._reading import render
 from .._reading.models import RecordedTurn, RequestedCall, ToolCall
-from .._reading.text import escape_controls, short_text
+from .._reading.text import as_lines, escape_controls, short_text
 from .compare import Comparison
 from .evidence import Evidence
 from .verdict import BROKEN, UNVERIFIED, Verdict, as_error
@@ -97,7 +97,7 @@ def format_trace(
         lines.append(f"     … and {len(calls) - len(shown):,} more calls")
     if not calls:
         lines.append("     (no calls)")
-    return "\n".join([*lines, "", f"trace: {escape_controls(evidence.where)}"])
+    return as_lines("\n".join([*lines, "", f"trace: {escape_controls(evidence.where)}"]))
 
 
 def _turn_lines(turn: RecordedTurn, call_lines: Iterable[str]) -> Iterator[str]:

@@ -100,7 +100,7 @@ class Trace:
     @property
     def declared(self) -> frozenset[str]:
         """The tools whose calls would have been recorded."""
-        return frozenset(self._source.settled().declared().params)
+        return frozenset(self._source.settled().declared())
 
     def only(
         self,

@@ -87,7 +87,7 @@ class Selection:
     def __init__(self, evidence: Evidence, view: View, allow_blocked: bool = False) -> None:
         self.evidence = evidence
         self.view = view
-        self.is_whole = view == View()
+        self.is_whole = not (view.matchers or view.outcomes or view.turn_indexes)
         self.matching = Matching(evidence, allow_blocked)
 
     @cached_property
@@ -213,6 +213,8 @@ class Selection:
     def complete(self, claim: Claim) -> Claim:
         """Add to a claim what its relations, and the view, depend on."""
         own = list(self.view.matchers)
+        if not own and not any(matcher.conditions for matcher in claim.matchers):
+            return claim
         others = [other for matcher in (*claim.matchers, *own) for other in matcher.others()]
         if claim.is_about_every_tool and own:
             return replace(claim, matchers=claim.matchers + own + others, is_about_every_tool=False)

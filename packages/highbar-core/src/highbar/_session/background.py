@@ -38,8 +38,10 @@ class Work:
     is_one_off: bool
     turn_id: str | None
     is_timer: bool = False
-    #: For a daemon timer, in how many seconds it fires. It is no cause for doubt.
-    daemons_delay: float | None = None
+    #: Whether it may outlast its test and raise no doubt, as a daemon timer may.
+    may_last: bool = False
+    #: For such a timer, in how many seconds it fires.
+    delay: float = 0
     #: Whether it is yet to run, or is running in another process.
     is_pending: Callable[[], bool] = bool
 
@@ -111,7 +113,7 @@ class Background:
         work = self._begin(label, is_timer)
         work.is_timer = is_timer
         if thread.daemon and is_timer:
-            work.daemons_delay = thread.interval
+            work.may_last, work.delay = True, thread.interval
         elif thread.daemon:
             work.owner = None
         reference = weakref.ref(thread)

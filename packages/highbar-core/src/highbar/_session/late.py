@@ -149,21 +149,38 @@ class LateSelection(Selection):
         if self._was_over(turn_id):
             return True
         turn = index.turn(turn_id)
-        if turn is not None and index.first_position[turn] > asserted.position:
+        is_in_a_new_turn = turn is not None and index.first_position[turn] > asserted.position
+        if turn is not None and is_in_a_new_turn:
             position = index.first_position[turn]  # a new turn is as late as its start
-        job_id = index.jobs.get(position)
-        work = background().find(job_id) if job_id else None
+        work = background().find(index.jobs.get(position))
         if work is not None and asserted.number < work.began < self._end_of_body.number:
-            return False
-        is_after_the_body = position > self._end_of_body.position
-        if work and work.began < asserted.number and (work.is_one_off or is_after_the_body):
-            return True
+            return False  # the next step started it
+        if work is not None and work.began < asserted.number:
+            if position > self._end_of_body.position or work.is_timer:
+                return True
+            if is_in_a_new_turn:  # as a server does for the next message
+                return self._was_over(work.turn_id) and not self._is_in_a_next_turn(position)
+            if work.is_one_off:
+                return True
         if position > self._last_own_step:
             return True
-        if turn is not None or job_id is None or (work and work.began > asserted.number):
+        if (
+            turn is not None
+            or position not in index.jobs
+            or (work and work.began > asserted.number)
+        ):
             return False
-        # An older thread, which may be a worker. With no turn under way, it serves no next step.
-        return bool(index.turns) and all(self._was_over(each.id) for each in index.turns)
+        # An older thread may be a worker. In a test with turns, it then serves one that is open.
+        return bool(index.turns) and not self._is_in_a_next_turn(position)
+
+    def _is_in_a_next_turn(self, position: int) -> bool:
+        """Whether a turn that was not over at the assertion was open at this position."""
+        first, last = self._index.first_position, self._index.last_position
+        return any(
+            first[turn] < position and (turn.open or position < last[turn])
+            for turn in self._index.turns
+            if not self._was_over(turn.id)
+        )
 
     def _handoffs_behind(self, turn_id: str | None) -> Iterator[Record]:
         """Yield the chain of hand-offs that led to a turn, the nearest first."""

@@ -179,7 +179,7 @@ class Router:
         return self._latest
 
     @contextmanager
-    def sharing(self, with_turns: bool) -> Iterator[SharedRun]:
+    def sharing(self, with_turns: bool, has_clean_up: bool) -> Iterator[SharedRun]:
         yield SharedRun()
 
     def inherit(self, test: WatchedTest, shared: SharedRun) -> None:

@@ -59,7 +59,7 @@ class ProcessRouter(Router):
         self._process.see_all(False)
 
     @contextmanager
-    def sharing(self, with_turns: bool) -> Iterator[SharedRun]:
+    def sharing(self, with_turns: bool, has_clean_up: bool) -> Iterator[SharedRun]:
         saw_all, began = self._process.sees_all, background().now()
         self._process.see_all(True)  # a later test may need it, even if this one does not
         self.read()
@@ -71,6 +71,8 @@ class ProcessRouter(Router):
             with self._lock:
                 self.read()
                 work = [each for each in background().unfinished() if each.began > began]
+                for each in work:
+                    each.may_last |= has_clean_up and not each.is_one_off
                 self._shared.end(shared, with_turns, work)
             self._process.see_all(saw_all)
             held_open = _bridge.turns_open_in_this_thread() - open_before

@@ -22,16 +22,17 @@ def write_report(path: str | os.PathLike[str], tests: Iterable[Mapping[str, Any]
     # Imported here, since most test runs write no page.
     from .._viewer.filters import Filters
     from .._viewer.page import PageOutput, may_be_overwritten
-    from .._viewer.pipeline import Pipeline
+    from .._viewer.showing import Showing
     from .._viewer.status import Status
     from .._viewer.summary import Summary
+    from .._viewer.views import views_of
 
     path = os.fspath(path)
     if not may_be_overwritten(path):
         raise FileExistsError(f"{path} exists and is no page of highbar's; name another file")
     status, summary = Status(is_quiet=True), Summary(Filters(), is_for_page=True)
     page = PageOutput(path, status, summary)
-    pipeline = Pipeline(page, Filters(), summary, status)
+    showing = Showing(page, Filters(), summary)
     for test in tests:
         index = RecordIndex()
         for record in test["recording"]["events"]:
@@ -42,5 +43,5 @@ def write_report(path: str | os.PathLike[str], tests: Iterable[Mapping[str, Any]
         offenders = set(test.get("offenders", ()))
         facts = {key: test[key] for key in ("name", "outcome", "message")}
         page.begin_test(facts | {"cautions": list(dict.fromkeys(cautions))}, offenders)
-        pipeline.read_records(test["name"], test["recording"]["events"])
+        showing.show(views_of(index))
     page.finish()

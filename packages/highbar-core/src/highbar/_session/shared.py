@@ -6,7 +6,7 @@ from .._format import TURN_TYPES
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
 from .._reading.models import ToolCall, as_text
-from .background import Work
+from .background import Work, background
 from .watched_test import WatchedTest
 
 
@@ -55,7 +55,7 @@ class SharedRuns:
                 kept.add(record.get("id"))
         run._other_calls = [call for call in index.calls() if call.id not in kept]
         for each in work:
-            if each.turn_id in self._by_id and each.owner and each.daemons_delay is None:
+            if each.turn_id in self._by_id and each.owner is not None:
                 run._work.append(each)
             elif not each.is_timer:  # it serves whichever test is running
                 each.owner = each.starter = None
@@ -75,6 +75,9 @@ class SharedRuns:
         run = self._by_id.get(turn_id)
         if run is None and turn_id is not None and record["type"] in TURN_TYPES:
             run = self._by_id.get(as_text(record.get("handoff_id") or record.get("serves")))
+        work = background().find(as_text(record.get("job")))
+        if turn_id is None and work is not None and work.owner is not None:
+            run = self._by_id.get(work.turn_id)  # a thread that has outlived its shared turn
         own_id = turn_id if record["type"] in TURN_TYPES else as_text(record.get("id"))
         if run is not None and own_id is not None:
             self._by_id[own_id] = run
@@ -87,4 +90,6 @@ class SharedRuns:
         for record, line in run._lines:
             test.add(record, line)
         test.evidence.fixture_calls += run._other_calls
-        test.evidence.running_work |= {x.id: x.label for x in run._work if x.is_running}
+        test.evidence.running_work |= {
+            x.id: x.label for x in run._work if x.is_running and not x.may_last
+        }

@@ -79,7 +79,7 @@ class Stubs:
                 raise failure(evidence, _rule(name), message, dict.fromkeys(real, ""), real)
 
     def check_names(self, evidence: Evidence) -> None:
-        known = {*evidence.declared().params}
+        known = set(evidence.declared())
         known |= {name for call in evidence.index.calls() for name in names_of(call)}
         known |= {stub.name for stub in self._all if stub.has_answered}
         for name in self._since:

@@ -44,7 +44,7 @@ class Watch:
         #: The work that only the test's last wait is for.
         self._put_off: set[Work] = set()
         #: The seconds that an async test's body has used up of the next wait.
-        self._has_waited = 0.0
+        self._seconds_waited = 0.0
 
     @staticmethod
     def pending(path: str | os.PathLike[str]) -> AbstractContextManager[None]:
@@ -84,11 +84,11 @@ class Watch:
             self._checks.end_body()
         if is_last:
             self._put_off = set()
-        for _ in polls(self._timeout - self._has_waited, self._has_work):
+        for _ in polls(self._timeout - self._seconds_waited, self._has_work):
             pause()
-        self._has_waited = 0
+        self._seconds_waited = 0
         if is_last and self._checks is not None:
-            running = {x.id: x.label for x in self._work() if x.daemons_delay is None}
+            running = {x.id: x.label for x in self._work() if not x.may_last}
             if running:
                 self._checks.current().running_work |= running
 
@@ -106,7 +106,7 @@ class Watch:
 
         for _ in polls(self._timeout, is_busy):
             await let_tasks_run()
-        self._has_waited = self._timeout if self._has_work() else 0
+        self._seconds_waited = self._timeout if self._has_work() else 0
         if checks is not None and checks.has_checks:
             checks.growing.give_up()
 
@@ -115,9 +115,7 @@ class Watch:
         return [
             work
             for work in self._background.unfinished()
-            if test is not None
-            and work.owner == test
-            and (work.daemons_delay or 0) <= self._timeout
+            if test is not None and work.owner == test and work.delay <= self._timeout
         ]
 
     def _has_work(self) -> bool:
@@ -152,7 +150,9 @@ class Watch:
         self._stub_owners.end()
         self._stub_owners.report_leftovers()
 
-    def sharing(self, *, with_turns: bool = True) -> AbstractContextManager[SharedRun]:
+    def sharing(
+        self, *, with_turns: bool = True, has_clean_up: bool = False
+    ) -> AbstractContextManager[SharedRun]:
         """Wrap the set-up of a shared fixture. What it yields is then for `WatchedTrace.inherit`.
 
         A turn that the fixture leaves open belongs to whichever test is running.
@@ -160,8 +160,9 @@ class Watch:
         Args:
             with_turns: Whether the turns that begin and end in it belong to each test that
                 inherits them. Otherwise, as for an autouse fixture, only to the running one.
+            has_clean_up: Whether the fixture may itself stop the threads that those turns start.
         """
-        return self._router.sharing(with_turns)
+        return self._router.sharing(with_turns, has_clean_up)
 
     def variables_for_child(self, environment: Mapping[Any, Any]) -> dict[str, str]:
         """Return what to add to a process's environment, so that it records for the running test.

@@ -9,6 +9,7 @@ from typing import Any
 
 from .._bridge import now, record_witnessed
 from .._format import HANDOFF_HEADER, TEST_HEADER
+from .._reading.declarations import Declarations
 from .._rules.proofs import Claim, no_call_is_misfiled, no_record_is_missing
 from .._rules.trace import Trace
 from .._tokens import make_token
@@ -172,7 +173,7 @@ class WatchedTrace(Trace):
     def recording(self) -> tuple[dict[str, Any], bool]:
         """Return a bare recording for `highbar.archive`, and whether it is complete."""
         evidence = self._checks.current()
-        records, declared = self._test.records(), evidence.declared()
+        records, declared = self._test.records(), Declarations.merged(evidence.in_force.values())
         unfinished = {call.id for call in evidence.index.calls() if call.unfinished}
         still_open = [r for r in records if r["type"] == "tool_start" and r.get("id") in unfinished]
         # A gap from set-up is older than the test, whose start an envelope takes from its events.

@@ -57,6 +57,8 @@ def turn_heading(view: TurnView, with_context: bool = True) -> list[StyledText]:
     if view.started_at is not None and 0 <= view.started_at < _MAX_TIMESTAMP:
         start = datetime.fromtimestamp(view.started_at, UTC)
         parts.append(StyledText("", f"{start:%Y-%m-%d %H:%M:%S} UTC"))
+    if view.host is not None:
+        parts.append(StyledText("", f"on {short_text(view.host, 60)}"))
     if with_context:
         for key, value in list(view.context.items())[:_MAX_HEADING_CONTEXT_ITEMS]:
             parts.append(StyledText("", _context_item(key, value)))
@@ -64,10 +66,6 @@ def turn_heading(view: TurnView, with_context: bool = True) -> list[StyledText]:
     degraded_fields = _top_level_fields(view.degraded)[:_MAX_DEGRADED_FIELDS]
     if degraded_fields:
         parts.append(StyledText("warn", f"degraded: {', '.join(degraded_fields)}"))
-    if view.continued:
-        parts.append(StyledText("warn", "continued"))
-    if view.continues:
-        parts.append(StyledText("warn", "may continue below"))
     return parts
 
 
@@ -89,8 +87,6 @@ def handoffs(view: TurnView) -> list[StyledText]:
 def _turn_status(view: TurnView) -> list[StyledText]:
     """Return the turn's HTTP status and duration, or the reason why the view has neither."""
     turn = view.turn
-    if view.late:
-        return [StyledText("warn", "after its turn had ended")]
     if turn is None:
         if view.turn_id:
             return [StyledText("warn", "its turn is not in view")]

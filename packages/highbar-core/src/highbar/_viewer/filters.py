@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -29,20 +30,28 @@ class Filters:
     def asks_for_empty_turns(self) -> bool:
         return self.failed or self.tool is not None or self.grep is not None
 
-    def filter_view(self, view: TurnView) -> TurnView | None:
-        """Return what is to be shown of a view, or None if nothing is.
+    def needle(self) -> bytes | None:
+        """Return bytes that the stored records of any match hold, in one letter case or another."""
+        for text in (self.test, self.tool and self.tool.rpartition(".")[2], self.grep):
+            # Numbers and `true` are not stored as text, and a few other letters fold to "s" or "k".
+            words = [] if text is None else re.findall(r"[a-jl-rt-z_]+", text.lower())
+            words = [word for word in words if word not in "true false null infinity"]
+            if words and text is not None and text.isascii():
+                return str(max(words, key=len)).encode()
+        return None
 
-        A turn is shown whole or not at all. Calls that are in no turn are filtered one by one.
-        """
-        if self == Filters(self.test):
-            return view
-        if view.turn is None:
-            calls = [call for call in view.calls if self._matches(_part(view, [call], []))]
-            not_run = [each for each in view.not_run if self._matches(_part(view, [], [each]))]
-            if calls or not_run or self._matches(replace(view, calls=[], not_run=[])):
-                return replace(view, calls=calls, not_run=not_run)
-            return None
-        return view if self._matches(view) else None
+    def narrow(self, view: TurnView) -> bool:
+        """Return whether a view matches. Calls in no turn are filtered one by one, in place."""
+        if not (self.asks_for_empty_turns() or self.since or self.until):
+            return True
+        if view.turn is not None:
+            return self._matches(view)
+        calls = [call for call in view.calls if self._matches(_part(view, [call], []))]
+        not_run = [each for each in view.not_run if self._matches(_part(view, [], [each]))]
+        if not (calls or not_run or self._matches(replace(view, calls=[], requests=[]))):
+            return False
+        view.calls, view.requests = calls, [each for each in view.requests if each.call] + not_run
+        return True
 
     def _matches(self, view: TurnView) -> bool:
         return self._has_tool_or_failure(view) and self._is_in_time(view) and self._has_text(view)
@@ -89,7 +98,7 @@ class Filters:
 
 def _part(view: TurnView, calls: list[ToolCall], not_run: list[RequestedCall]) -> TurnView:
     started_at = calls[0].started_at if calls else view.started_at
-    return replace(view, calls=calls, not_run=not_run, model_calls=[], started_at=started_at)
+    return replace(view, calls=calls, requests=not_run, model_calls=[], started_at=started_at)
 
 
 def _values_in(view: TurnView) -> Iterator[object]:

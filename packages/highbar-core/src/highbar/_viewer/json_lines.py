@@ -44,6 +44,7 @@ def _view_fields(view: TurnView) -> dict[str, Any]:
     fields = _without_none(
         turn_id=view.turn_id, context=view.context, started_at=view.started_at, usage=view.usage
     )
+    fields |= _without_none(host=view.host, under=view.parent and view.parent.turn_id)
     turn = view.turn
     if turn is not None:
         fields |= _without_none(
@@ -56,9 +57,6 @@ def _view_fields(view: TurnView) -> dict[str, Any]:
     flags = {
         "no turn": turn is None,
         "open": turn is not None and turn.open,
-        "late": view.late,
-        "continued": view.continued,
-        "continues": view.continues,
     }
     fields["marks"] = [name for name, is_set in flags.items() if is_set]
     fields["problems"] = describe.problems(view)

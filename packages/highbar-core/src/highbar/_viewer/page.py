@@ -36,6 +36,7 @@ class PageOutput:
 
     def __init__(self, path: str, status: Status, summary: Summary) -> None:
         self._path = path
+        self.headline: str | None = None
         self._status = status
         self._summary = summary
         #: The files, or in a test run's report the tests, that the turns come from.
@@ -63,7 +64,7 @@ class PageOutput:
     def show(self, view: TurnView) -> None:
         is_full = self._call_count >= _MAX_CALLS or self._cards.tell() >= _MAX_DATA_SIZE
         if is_full or self._card_count >= _MAX_TURNS:
-            is_new_turn = view.turn is not None and not view.late and not view.continued
+            is_new_turn = view.turn is not None
             if is_new_turn:
                 self._turns_left_out += 1
             self._calls_left_out += len(view.calls)

@@ -7,6 +7,7 @@ import time
 
 from .._bridge import enable_escape_codes
 from .._reading.text import short_text
+from .._store.first_step import FileFacts
 
 EXIT_OK = 0
 EXIT_FAILED = 1
@@ -19,10 +20,15 @@ _PROGRESS_INTERVAL_SECONDS = 0.1
 _ERASE_LINE = "\r\x1b[K"
 
 
+class UsageError(Exception):
+    """The command cannot do what it was asked. The message is one line."""
+
+
 class Status:
     def __init__(self, is_quiet: bool = False) -> None:
         self._is_quiet = is_quiet
         self.exit_code = EXIT_OK
+        self.has_damage = False
         #: The problems that were printed, and how many more were only counted.
         self.problems: list[str] = []
         self.omitted_problem_count = 0
@@ -31,12 +37,32 @@ class Status:
 
     def report_problem(self, problem: str, exit_code: int = EXIT_FAILED) -> None:
         self.exit_code = max(self.exit_code, exit_code)
+        self.has_damage |= exit_code != EXIT_OK
         # Only damage is limited, because every line of a file can be damaged.
         if exit_code == EXIT_FAILED and len(self.problems) >= _MAX_PROBLEMS:
             self.omitted_problem_count += 1
             return
         self.problems.append(short_text(problem, _MAX_MESSAGE_WIDTH))
         self.print_message(problem)
+
+    def report_gap(self, gap: str) -> None:
+        """A gap is no damage, and is named once."""
+        if gap not in self.problems and len(self.problems) < _MAX_PROBLEMS:
+            self.report_problem(gap, EXIT_OK)
+
+    def report_damage(self, files: list[FileFacts]) -> str | None:
+        """Return what to say if files are empty. In a folder that is usual, unless all are."""
+        for facts in files:
+            if facts.why_no_record and (facts.is_array or not (facts.is_empty or facts.problems)):
+                self.report_problem(facts.why_no_record)
+                continue
+            for problem in facts.problems:
+                self.report_problem(problem)
+            self.omitted_problem_count += facts.more_problems
+        empty = [each.place.path for each in files if each.is_empty and not each.place.folder]
+        if empty:
+            return f"{', '.join(empty)} {'is' if len(empty) == 1 else 'are'} empty"
+        return "the folder has no records" if all(each.is_empty for each in files) else None
 
     def print_message(self, message: str) -> None:
         if self._is_quiet:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections.abc import Iterable
 
 from .._reading.declarations import Declarations
-from .._reading.lines import Record, tag_of
 from .._reading.models import names_of
 from .._reading.text import short_text
 from .describe import pluralize
@@ -13,6 +12,7 @@ from .filters import Filters
 from .turn_view import TurnView, failed_or_unfinished
 
 _MAX_LISTED = 20
+_MAX_REMEMBERED = 10_000
 
 
 class Summary:
@@ -21,7 +21,7 @@ class Summary:
         #: Whether some calls may be missing from what was read.
         self.may_lack_calls = bool(filters.as_options())
         self._filters = filters
-        self._declarations = Declarations()
+        self._declared: set[str] = set()
         self._called_tools: set[str] = set()
         self._tests: dict[str, None] = {}
         self._has_shown_any = False
@@ -29,17 +29,18 @@ class Summary:
         self._call_count = 0
         self._failed_call_count = 0
         self._hidden_turn_count = 0
-        #: The latest turns that were shown in part, so that their next part is not counted again.
-        self._split_turn_ids: deque[str | None] = deque(maxlen=100)
-        self._failed_turns: set[object] = set()
+        self._failed_turn_count = 0
+        #: Whether the next views are of a followed turn that was shown before its late calls.
+        self.is_repeating = False
+        self._unfinished: set[str | None] = set()
 
-    def add_declaration(self, record: Record) -> None:
-        self._declarations.add(record)
+    def add_file(self, declared: Declarations, called: Iterable[str]) -> None:
+        self._declared.update(declared.params)
+        self._called_tools.update(called)
 
-    def add_other_test(self, record: Record) -> None:
-        test = tag_of(record)
-        if test is not None and len(self._tests) <= _MAX_LISTED:
-            self._tests[test] = None
+    def add_tests(self, tests: Iterable[str]) -> None:
+        if len(self._tests) <= _MAX_LISTED:
+            self._tests |= dict.fromkeys(tests)
 
     def add_called_tools(self, view: TurnView) -> None:
         for call in view.calls:
@@ -54,26 +55,21 @@ class Summary:
 
     def count_shown(self, view: TurnView) -> None:
         self._has_shown_any = True
-        if view.turn is not None and not view.late:
-            already_counted = view.continued and view.turn_id in self._split_turn_ids
-            if not already_counted:
-                self._turn_count += 1
-            if view.continues:
-                self._split_turn_ids.append(view.turn_id)
-        new_calls = view.new_calls()
-        self._call_count += len(new_calls)
-        self._failed_call_count += sum(map(failed_or_unfinished, new_calls))
-        for call in set(view.calls).difference(new_calls):  # it was counted as unfinished
-            if not failed_or_unfinished(call) and self._failed_call_count:
-                self._failed_call_count -= 1
-        if self.is_for_page and view.turn is not None and view.has_failure():
-            self._failed_turns.add(view.turn_id or self._turn_count)
+        if view.turn is not None and not self.is_repeating:
+            self._turn_count += 1
+            self._failed_turn_count += self.is_for_page and view.has_failure()
+        for call in view.calls:
+            was_counted = self.is_repeating and call.id in self._unfinished
+            self._call_count += not was_counted
+            self._failed_call_count += failed_or_unfinished(call) - was_counted
+            if call.unfinished and len(self._unfinished) < _MAX_REMEMBERED:
+                self._unfinished.add(call.id)
 
     def never_called(self) -> list[str]:
         """Return none where that cannot be backed."""
         if self.may_lack_calls:
             return []
-        return sorted(self._declarations.params.keys() - self._called_tools)
+        return sorted(self._declared - self._called_tools)
 
     def why_nothing_matched(self, has_test: bool) -> str | None:
         """If there are filters and they left nothing, say what they could have been."""
@@ -88,8 +84,8 @@ class Summary:
 
     def text(self) -> str:
         parts = [pluralize(self._turn_count, "turn"), pluralize(self._call_count, "call")]
-        if self._failed_turns:
-            parts[0] += f", {len(self._failed_turns):,} failed"
+        if self._failed_turn_count:
+            parts[0] += f", {self._failed_turn_count:,} failed"
         if self._failed_call_count and self.is_for_page:
             parts[1] += f", {self._failed_call_count:,} failed or unfinished"
         elif self._failed_call_count:

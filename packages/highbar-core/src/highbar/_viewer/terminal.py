@@ -10,7 +10,7 @@ from .._bridge import enable_escape_codes
 from .._reading import render
 from .._reading.envelopes import Envelope
 from .._reading.styles import ApplyStyle, Style, StyledText, ignore_style
-from .._reading.text import short_text, truncate, width, wrap
+from .._reading.text import as_lines, short_text, truncate, width, wrap
 from . import describe
 from .status import Status
 from .summary import Summary
@@ -75,7 +75,7 @@ class TerminalOutput:
 
     def finish(self) -> None:
         self._status.clear_progress()
-        print("\n".join(wrap(self._summary.text(), self._columns, max_lines=4)))
+        print(as_lines("\n".join(wrap(self._summary.text(), self._columns, max_lines=4))))
 
     def _heading_lines(self, lead: str, parts: list[StyledText]) -> list[str]:
         """Join the parts, breaking lines only between them. With a `lead`, end with a rule."""
@@ -118,7 +118,7 @@ class TerminalOutput:
 
     def _print_paragraph(self, lines: list[str]) -> None:
         self._status.clear_progress()
-        sys.stdout.write("\n".join(lines) + "\n\n")
+        sys.stdout.write(as_lines("\n".join(lines)) + "\n\n")
 
 
 def _should_use_colour() -> bool:

@@ -13,50 +13,43 @@ def failed_or_unfinished(call: ToolCall) -> bool:
     return bool(call.error) or call.unfinished
 
 
-@dataclass
+@dataclass(eq=False, slots=True)
 class TurnView:
-    """A turn with its calls, one part of a very large turn, or calls that are in no turn."""
+    """A whole turn with its calls, or calls that are in no turn."""
 
     #: None if the calls are in no turn, or if their turn's own records were not seen.
     turn: RecordedTurn | None
     turn_id: str | None
     context: dict[str, Any]
     started_at: float | None
-    calls: list[ToolCall]
-    #: What a model requested and no call answered.
-    not_run: list[RequestedCall]
-    model_calls: list[Record]
-    usage: dict[str, Any]
-    #: JSON Pointers to the degraded values in the turn's own record.
-    degraded: tuple[str, ...]
-    #: All of it was recorded after the turn had ended.
-    late: bool
-    #: An earlier view holds the previous part of the turn.
-    continued: bool
-    #: A later view may hold the next part.
-    continues: bool
-    parent_turn_id: str | None = None
+    calls: list[ToolCall] = field(default_factory=list)
     #: All that a model requested in it, each with the call that answered it.
     requests: list[RequestedCall] = field(default_factory=list)
-    #: Its `handoff` records, and the id of the hand-off that the turn resumes.
+    model_calls: list[Record] = field(default_factory=list)
+    usage: dict[str, Any] = field(default_factory=dict)
+    #: In a folder, whose file it is from.
+    host: str | None = None
+    #: Its `handoff` records, and the ids of those that no turn resumes.
     handoffs: list[Record] = field(default_factory=list)
+    not_resumed: set[str] = field(default_factory=set)
+    #: The id of the hand-off that it resumes, and that hand-off if it was read.
     handoff_id: str | None = None
-    #: Where it is shown under the turn that sent it: that hand-off, and how deep it is.
     sender: Record | None = None
+    #: The turn that sent it or that it began in, and how many such are shown above it.
+    parent: TurnView | None = None
     depth: int = 0
-    #: The ids of its hand-offs that no turn shown under it resumes.
-    not_resumed: list[str] = field(default_factory=list)
 
-    def new_calls(self) -> list[ToolCall]:
-        """Return the calls, except those that the turn's first view showed as unfinished."""
-        if not self.late or self.turn is None or self.turn.ended_at is None:
-            return self.calls
-        turn_end = self.turn.ended_at
-        return [call for call in self.calls if not call.started_at or call.started_at >= turn_end]
+    @property
+    def not_run(self) -> list[RequestedCall]:
+        return [request for request in self.requests if request.call is None]
+
+    @property
+    def degraded(self) -> tuple[str, ...]:
+        """JSON Pointers to the degraded values in the turn's own records."""
+        return tuple(dict.fromkeys(self.turn.degraded)) if self.turn else ()
 
     def never_ended(self) -> bool:
-        """Whether the turn is open, and no later view will show its end."""
-        return self.turn is not None and self.turn.open and not self.continues
+        return self.turn is not None and self.turn.open
 
     def has_failure(self) -> bool:
         """Whether the turn, a tool call or a model call failed or never ended."""

@@ -1,0 +1,31 @@
+"""Counting a repeated line once. A log shipper delivers at least once."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from math import inf
+
+from .._format import TURN_TYPES
+from .lines import Record
+
+
+class Repeats:
+    """With `max_size`, it forgets the older half of what it has seen when it has that many."""
+
+    def __init__(self, max_size: float = inf) -> None:
+        self._seen: dict[Hashable, None] = {}
+        self._max_size = max_size
+
+    def is_new(self, record: Record) -> bool:
+        """A record with no id or no time of its own always is: an equal one may be another."""
+        kind, time = record["type"], record.get("ts")
+        own_id = record.get("turn_id" if kind in TURN_TYPES else "id")
+        if type(own_id) is not str or type(time) not in (int, float):
+            return True
+        key = f"{own_id} {kind} {'unfinished' in record}", time
+        if key in self._seen:
+            return False
+        self._seen[key] = None
+        if len(self._seen) > self._max_size:
+            self._seen = dict.fromkeys(list(self._seen)[len(self._seen) // 2 :])
+        return True
