@@ -110,14 +110,22 @@ def _overlapping(calls: list[ToolCall]) -> Iterator[ToolCall]:
     """Of calls in starting order, yield each that overlaps another, perhaps more than once."""
     last_to_end = None
     latest_end = -math.inf
+    # An unfinished call may have died with its process, so only that process's calls overlap it.
+    unfinished: dict[str, ToolCall] = {}
     for call in calls:
         if last_to_end is not None and call.started_at is not None and call.started_at < latest_end:
             yield last_to_end
             yield call
-        end = math.inf if call.unfinished else call.ended_at
-        if end is not None and end > latest_end:
+        if call.id is not None:
+            writer = call.id.partition("-")[0]
+            if writer in unfinished:
+                yield unfinished[writer]
+                yield call
+            if call.unfinished:
+                unfinished[writer] = call
+        if call.ended_at is not None and call.ended_at > latest_end:
             last_to_end = call
-            latest_end = end
+            latest_end = call.ended_at
 
 
 def call_lines(
