@@ -128,7 +128,7 @@ def test_hung_late_and_nested_work(page_of, hb, file):
     def marks(name):
         return page.locator("summary", has_text=f"{name}(").locator(".mark").all_inner_texts()
 
-    assert marks("slow") == ["late", "parallel"]
+    assert marks("slow") == ["late", "parallel", "not requested"]
     assert (marks("mail"), marks("search"), marks("refund")) == (["late"], [], ["stubbed"])
     assert (marks("hung"), marks("beside")) == (["unfinished", "parallel"], ["parallel"])
     expect(page.locator("#summary")).to_have_text(

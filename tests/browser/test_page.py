@@ -19,7 +19,7 @@ def test_it_shows_the_run(page_of, tmp_path):
     expect(page.locator("#never-called code")).to_have_text(["delete_account"])
     assert {*page.locator(".mark").all_inner_texts()} == {
         *("parallel", "degraded", "interrupted", "late", "untagged"),
-        "requested, not run",
+        *("requested, not run", "not requested"),
     }
     slow, quick = (page.locator(".bar").nth(n).bounding_box() for n in (0, 1))
     assert slow["x"] <= quick["x"] < quick["x"] + quick["width"] < slow["x"] + slow["width"]
@@ -48,7 +48,7 @@ def test_filtering_and_expanding_by_keyboard(page_of):
     page.keyboard.press("/")
     page.keyboard.type("search_products")
     expect(messages(page)).to_have_text(["マグカップはありますか\uff1f"])
-    for key in ("Tab", "Space", "Tab", "Tab", "Tab", "Enter"):
+    for key in ("Tab", "Space", "Tab", "Tab", "Tab", "Tab", "Enter"):
         page.keyboard.press(key)
     expect(page.get_by_label("Failed only")).to_be_checked()
     expect(page.locator("pre:visible").last).to_contain_text("陶器のマグカップ")

@@ -4,25 +4,39 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from .._reading.index import RecordIndex
 from .._reading.render import describe_gap
 
+if TYPE_CHECKING:
+    from .._reading.lines import Record
+    from .._viewer.page import PageOutput
+    from .._viewer.status import Status
+    from .._viewer.summary import Summary
 
-def write_report(path: str | os.PathLike[str], tests: Iterable[Mapping[str, Any]]) -> None:
+
+def write_report(
+    path: str | os.PathLike[str],
+    tests: Iterable[Mapping[str, Any]],
+    *,
+    headline: str | None = None,
+    passed: bool | None = None,
+) -> None:
     """Write one offline page of tests, each with its calls, for a test runner's plugin.
 
     Args:
         path: The page. `FileExistsError` is raised if something else than a page is there.
-        tests: In the order in which to show them. Each has a `name`, an `outcome` such as "failed",
-            a `message`, and the `recording` and `complete` that `WatchedTrace.recording` returns.
-            `offenders` may list the ids of the calls to mark.
+        tests: In the order in which to show them. Each has a `name`, an `outcome` such as "failed"
+            and a `message`. One with a trace has the `recording` and `complete` that
+            `WatchedTrace.recording` returns. `offenders` and `suspects` may list the ids of calls
+            to mark, and a `note` stands beside the name. A test that ran several times has `runs`,
+            each in the form of a test.
+        headline: The runner's own summary. By default the tests' outcomes are counted.
+        passed: Whether the run passed as a whole. Only then is the headline green.
     """
     # Imported here, since most test runs write no page.
     from .._viewer.filters import Filters
     from .._viewer.page import PageOutput, may_be_overwritten
-    from .._viewer.pipeline import Pipeline
     from .._viewer.status import Status
     from .._viewer.summary import Summary
 
@@ -31,16 +45,29 @@ def write_report(path: str | os.PathLike[str], tests: Iterable[Mapping[str, Any]
         raise FileExistsError(f"{path} exists and is no page of highbar's; name another file")
     status, summary = Status(is_quiet=True), Summary(Filters(), is_for_page=True)
     page = PageOutput(path, status, summary)
-    pipeline = Pipeline(page, Filters(), summary, status)
+    page.headline, page.passed = headline, passed
     for test in tests:
-        index = RecordIndex()
-        for record in test["recording"]["events"]:
-            index.add(record)
-        cautions = [f"{describe_gap(gap)}." for gap in index.gaps.values()]
-        if not test["complete"]:
-            cautions.append("This test's trace is incomplete: calls may be missing.")
-        offenders = set(test.get("offenders", ()))
-        facts = {key: test[key] for key in ("name", "outcome", "message")}
-        page.begin_test(facts | {"cautions": list(dict.fromkeys(cautions))}, offenders)
-        pipeline.read_records(test["name"], test["recording"]["events"])
+        for entry in (test, *test.get("runs", ())):
+            records = entry["recording"]["events"] if "recording" in entry else []
+            facts = {key: entry[key] for key in ("name", "outcome", "message")}
+            facts["note"], facts["isRun"] = entry.get("note"), entry is not test
+            facts["cautions"] = _cautions(records, entry.get("complete", True))
+            page.begin_test(facts, set(entry.get("offenders", ())), set(entry.get("suspects", ())))
+            _show(entry["name"], records, page, summary, status)
     page.finish()
+
+
+def _show(
+    name: str, records: list[Record], page: PageOutput, summary: Summary, status: Status
+) -> None:
+    from .._viewer.filters import Filters
+    from .._viewer.pipeline import Pipeline
+
+    Pipeline(page, Filters(), summary, status).read_records(name, records)
+
+
+def _cautions(records: list[Record], is_complete: bool) -> list[str]:
+    cautions = [f"{describe_gap(record)}." for record in records if record["type"] == "gap"]
+    if not is_complete:
+        cautions.append("This test's trace is incomplete: calls may be missing.")
+    return list(dict.fromkeys(cautions))

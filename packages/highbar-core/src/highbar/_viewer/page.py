@@ -6,19 +6,21 @@ Recorded text is never written as markup. It is embedded as JSON, which the scri
 from __future__ import annotations
 
 import base64
+import contextlib
 import hashlib
 import json
 import os
 import shutil
 import tempfile
 import weakref
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from importlib.resources import files
 from string import Template
-from typing import Any
+from typing import IO, Any
 
 from .._reading import render
 from .._reading.envelopes import Envelope
+from .._reading.models import RequestedCall, ToolCall
 from . import describe, page_data
 from .status import EXIT_OK, Status
 from .summary import Summary
@@ -29,20 +31,28 @@ _MAX_TURNS = _MAX_CALLS  # the page's footer gives one number for both
 _MAX_DATA_SIZE = 250_000_000  # bytes
 _SCRIPTS = ("page_search.js", "page_cards.js", "page_list.js", "page.js")
 _TITLE = b"<title>highbar trace</title>"
+_DESCRIPTORS = ("/dev/stdout", "/dev/stderr", "/dev/fd/", "/proc/")
 
 
 class PageOutput:
     """Keeps turns in a temporary file until the page is full, and writes the page at the end."""
 
     def __init__(self, path: str, status: Status, summary: Summary) -> None:
+        #: The title of a page of tests or groups. Without it, their outcomes are counted.
+        self.headline: str | None = None
+        #: Whether the run passed as a whole, which its tests alone do not tell.
+        self.passed: bool | None = None
         self._path = path
         self._status = status
         self._summary = summary
         #: The files, or in a test run's report the tests, that the turns come from.
         self._sources: list[dict[str, Any]] = []
         self._offenders: Container[str | None] = ()
+        self._suspects: Container[str | None] = ()
+        #: By the call that answered it. An inner turn's call may answer an outer turn's request.
+        self._requests: dict[str | ToolCall, RequestedCall] = {}
         self._cards = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finalize`)
-        weakref.finalize(self, self._cards.close)
+        weakref.finalize(self, _discard, self._cards)
         self._card_count = 0
         self._call_count = 0
         self._calls_left_out = 0
@@ -55,33 +65,70 @@ class PageOutput:
             source["cautions"] = _cautions(envelope)
         self._sources.append(source)
 
-    def begin_test(self, test: dict[str, Any], offenders: Container[str | None]) -> None:
-        """`test` has its `name`, `outcome`, `message` and `cautions`."""
+    def begin_test(
+        self,
+        test: dict[str, Any],
+        offenders: Container[str | None],
+        suspects: Container[str | None] = (),
+    ) -> None:
+        """Begin a test, or a group that was checked.
+
+        `test` has its `name`, `outcome`, `message` and `cautions`. It may have a `note`, and
+        `isRun` if it is one run of the last test without that.
+        """
         self._sources.append(test)
-        self._offenders = offenders
+        self._offenders, self._suspects = offenders, suspects
+        if test["outcome"] == "unverified":
+            self._offenders, self._suspects = (), offenders
 
     def show(self, view: TurnView) -> None:
-        is_full = self._call_count >= _MAX_CALLS or self._cards.tell() >= _MAX_DATA_SIZE
-        if is_full or self._card_count >= _MAX_TURNS:
-            is_new_turn = view.turn is not None and not view.late and not view.continued
-            if is_new_turn:
-                self._turns_left_out += 1
+        if self._is_full() or self._card_count >= _MAX_TURNS:
+            self._turns_left_out += view.turn is not None
             self._calls_left_out += len(view.calls)
             return
 
         card = page_data.turn_card(view, source=len(self._sources) - 1)
-        timeline = page_data.timeline_of(view)
-        for nested in render.call_tree(view.calls):
-            if self._call_count >= _MAX_CALLS:
-                self._calls_left_out += 1
-            else:
-                card["rows"].append(page_data.call_row(view, nested, timeline, self._offenders))
-                self._call_count += 1
-        card["rows"] += map(page_data.request_row, view.not_run)
-        if self._card_count:
-            self._cards.write(b",")
-        self._cards.write(_embeddable_json(card))
+        with self._spooling():
+            if self._card_count:
+                self._cards.write(b",")
+            self._cards.write(_embeddable_json(card).removesuffix(b"}") + b',"rows":[')
+            for number, row in enumerate(self._rows(view)):
+                self._cards.write((b"," if number else b"") + _embeddable_json(row))
+            self._cards.write(b"]}")
         self._card_count += 1
+
+    def _is_full(self) -> bool:
+        return self._call_count >= _MAX_CALLS or self._cards.tell() >= _MAX_DATA_SIZE
+
+    def _rows(self, view: TurnView) -> Iterator[dict[str, Any]]:
+        if not view.depth:
+            self._requests.clear()
+        self._requests |= {each.call.id or each.call: each for each in view.requests if each.call}
+        timeline, knows_requests = page_data.timeline_of(view), page_data.knows_requests(view)
+        for nested in render.call_tree(view.calls):
+            if self._is_full():
+                self._calls_left_out += 1
+                continue
+            call = nested.call
+            request = self._requests.get(call.id or call)
+            row = page_data.call_row(view, nested, timeline, request)
+            if knows_requests and not (request or call.call_id or nested.depth):
+                row["marks"].append("not requested")
+            if call.id in self._offenders:
+                row["marks"].insert(0, "offending")
+            elif call.id in self._suspects:
+                row["marks"].insert(0, "suspect")
+            self._call_count += 1
+            yield row
+        yield from map(page_data.request_row, view.not_run)
+
+    @contextlib.contextmanager
+    def _spooling(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = f"{error.strerror} (in {tempfile.gettempdir()})"
+            raise OSError(error.errno, cause, self._path) from None
 
     def finish(self) -> None:
         if self._calls_left_out or self._turns_left_out:
@@ -92,11 +139,15 @@ class PageOutput:
                 f"The page is full: {calls} and {turns} are left out. {advice}", EXIT_OK
             )
         before, after = _template()
-        with open(self._path, "wb", opener=_open_for_owner_only) as file:
-            file.write(before + b'{"run":' + _embeddable_json(self._run()) + b',"cards":[')
+        with self._spooling():
             self._cards.seek(0)
-            shutil.copyfileobj(self._cards, file)
-            file.write(b"]}" + after)
+        try:
+            with _replacing(self._path) as file:
+                file.write(before + b'{"run":' + _embeddable_json(self._run()) + b',"cards":[')
+                shutil.copyfileobj(self._cards, file)
+                file.write(b"]}" + after)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, self._path) from None
         self._status.print_message(f"wrote {self._path}")
 
     def _run(self) -> dict[str, Any]:
@@ -108,6 +159,8 @@ class PageOutput:
             f" up to {_MAX_DATA_SIZE // 1_000_000} MB."
         )
         return {
+            "headline": self.headline,
+            "passed": self.passed,
             "sources": self._sources,
             "summary": self._summary.text(),
             "warnings": warnings,
@@ -168,6 +221,24 @@ def _csp_hash(source: str) -> str:
     return f"sha256-{base64.b64encode(digest).decode()}"
 
 
-def _open_for_owner_only(path: str, flags: int) -> int:
-    """The page holds recorded values, so it gets the same permissions as a trace."""
-    return os.open(path, flags, 0o600)
+@contextlib.contextmanager
+def _replacing(path: str) -> Iterator[IO[bytes]]:
+    """Give a file that takes the path's place once it is whole. Only its owner can read it."""
+    if path.startswith(_DESCRIPTORS) or (os.path.exists(path) and not os.path.isfile(path)):
+        with open(path, "wb") as file:
+            yield file
+        return
+    path = os.path.realpath(path)  # so that a link stays a link
+    descriptor, temporary = tempfile.mkstemp(prefix=".highbar-", dir=os.path.dirname(path))
+    try:
+        with open(descriptor, "wb") as file:
+            yield file
+        os.replace(temporary, path)
+    except BaseException:
+        os.unlink(temporary)
+        raise
+
+
+def _discard(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # closing writes the buffer, and the disk may be full
+        file.close()

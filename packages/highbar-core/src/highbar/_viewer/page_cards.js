@@ -5,8 +5,10 @@ const MIN_ARGUMENT_LENGTH = 40;
 const MAX_ARGUMENTS_IN_PREVIEW = 12;
 const MAX_HITS_MARKED = 500;
 const MAX_DEPTH = 6;
+const COPIED_MILLISECONDS = 1500;
 const MARKS = {
   offending: "The call that a failed assertion or a broken rule points at.",
+  suspect: "It may have broken a rule that could not be verified.",
   stubbed: "A test's stub answered. The real tool did not run.",
   bypassed: "Its function was called directly. Only a test sees that: production would not.",
   parallel: "It overlaps another call.",
@@ -15,6 +17,7 @@ const MARKS = {
   interrupted: "It paused for a human, or handed over control.",
   degraded: "A value was cut, redacted, omitted or described.",
   untagged: "It is in no turn and has no context, as from a new thread or a test that opens no turn.",
+  "not requested": "None of the model calls recorded in its turn asked for it.",
   "requested, not run": "The model asked for it, and no call was recorded in that turn.",
 };
 
@@ -82,29 +85,67 @@ function scrolling(tag, className, text) {
   return node;
 }
 
+// Over plain HTTP there is no `navigator.clipboard`.
+async function copy(text) {
+  try {
+    await navigator.clipboard.writeText(text);
+    return true;
+  } catch {
+    const fill = (event) => {
+      event.clipboardData.setData("text/plain", text);
+      event.preventDefault();
+    };
+    document.addEventListener("copy", fill);
+    const isCopied = document.execCommand("copy");
+    document.removeEventListener("copy", fill);
+    return isCopied;
+  }
+}
+
+function copyButton(label, text, caption = "Copy") {
+  const button = element("button", "copy", caption);
+  button.setAttribute("aria-label", `Copy ${label}`);
+  let reset = null;
+  button.addEventListener("click", async () => {
+    button.textContent = (await copy(text)) ? "Copied" : "Not copied";
+    clearTimeout(reset);
+    reset = setTimeout(() => (button.textContent = caption), COPIED_MILLISECONDS);
+  });
+  return button;
+}
+
+function argumentButtons(row) {
+  const buttons = row.args.map(([name, json]) =>
+    copyButton(`argument ${name}`, json.startsWith('"') ? JSON.parse(json) : json, name || '""'),
+  );
+  return buttons.length > 0 && element("p", "copy-one", "Copy one:", buttons);
+}
+
 function valueBox(label, value) {
   if (value.withheld) return element("div", "", element("span", "label", label), element("p", "", withheld()));
   const text = value.text ?? indented(value.json);
-  const copy = element("button", "copy", "Copy");
-  copy.setAttribute("aria-label", `Copy ${label}`);
-  copy.addEventListener("click", async () => {
-    await navigator.clipboard.writeText(text);
-    copy.textContent = "Copied";
-  });
-  return element("div", "", element("span", "label", label), copy, scrolling("pre", "", text));
+  const title = label === "result" && value.text !== undefined ? "result, as text" : label;
+  return element("div", "", element("span", "label", title), copyButton(label, text), scrolling("pre", "", text));
+}
+
+function argumentsOf(call) {
+  const pairs = call.args.map(([name, json]) => `${JSON.stringify(name)}: ${json}`);
+  return call.arguments ?? { json: `{${pairs.join(", ")}}` };
 }
 
 function valueBoxes(row) {
-  const pairs = row.args.map(([name, json]) => `${JSON.stringify(name)}: ${json}`);
   const values = {
-    arguments: row.arguments ?? { json: `{${pairs.join(", ")}}` },
+    arguments: argumentsOf(row),
+    "the model asked for": row.asked && argumentsOf(row.asked),
     result: row.result,
     error: row.error,
     context: row.context && { text: row.context.join("\n") },
     degraded: row.degraded && { text: row.degraded.join("\n") },
   };
   const present = Object.entries(values).filter(([, value]) => value);
-  return element("div", "values", present.map(([label, value]) => valueBox(label, value)));
+  const boxes = present.map(([label, value]) => valueBox(label, value));
+  boxes[0].append(argumentButtons(row) || "");
+  return element("div", "values", boxes);
 }
 
 function argumentPreviews(row) {
@@ -115,23 +156,32 @@ function argumentPreviews(row) {
     (pair, number) => number < MAX_ARGUMENTS_IN_PREVIEW || view.search.firstHitIn(pair.join("=")) >= 0,
   );
   const parts = shown.slice(0, 2 * MAX_ARGUMENTS_IN_PREVIEW).flatMap(([name, json], number) => {
+    const hit = view.search.hitsIn(`${name}=${json}`)[Symbol.iterator]().next().value;
+    const spansBoth = hit && hit.index <= name.length && name.length < hit.index + hit[0].length;
+    if (spansBoth) return [number > 0 && ", ", preview(`${name}=${json}`, name.length + length)];
     return [number > 0 && ", ", preview(name, MIN_ARGUMENT_LENGTH), "=", preview(json, length)];
   });
   return shown.length < row.args.length ? [...parts, ", …"] : parts;
 }
 
 function outcomePreviews(row) {
-  const line = (sign, value) =>
-    element("span", "outcome", sign, value.withheld ? withheld() : preview(textOf(value), PREVIEW_LENGTH));
+  const line = (sign, value, text) =>
+    element("span", "outcome", sign, value.withheld ? withheld() : preview(text, PREVIEW_LENGTH));
   const hasHit = (text) => text && view.search.firstHitIn(text) >= 0;
   const showsError = row.error && (row.state === "failed" || hasHit(textOf(row.error)));
-  const showsResult = row.result && (!showsError || hasHit(textOf(row.result)));
+  const showsResult = row.result && (!showsError || hasHit(quoted(row.result)));
   const context = row.context && element("span", "outcome", preview(row.context.join(" · "), PREVIEW_LENGTH));
-  return [showsError && line("✗ ", row.error), showsResult && line("→ ", row.result), context];
+  const asked = row.asked && element("span", "asked", "the model asked for ", highlighted(row.asked.name), "(", argumentPreviews(row.asked), ")");
+  return [
+    asked,
+    showsError && line("✗ ", row.error, textOf(row.error)),
+    showsResult && line("→ ", row.result, quoted(row.result)),
+    context,
+  ];
 }
 
 function markNode(mark) {
-  const node = element("span", `mark ${mark.split(",")[0]}`, highlighted(mark));
+  const node = element("span", `mark ${mark.replace(/\W+/g, "-")}`, highlighted(mark));
   node.title = MARKS[mark];
   return node;
 }
@@ -153,6 +203,7 @@ function rowNode(row) {
   const summary = element("summary", "", what, track(row.bar), element("span", "time", row.time));
   const node = element("details", row.state, summary);
   node.classList.toggle("offending", row.marks.includes("offending"));
+  node.classList.toggle("suspect", row.marks.includes("suspect"));
   const fill = () => node.open && !node.querySelector(".values") && node.append(valueBoxes(row));
   node.open = view.toggled.get(row) ?? view.expandAll;
   fill();
@@ -165,24 +216,27 @@ function rowNode(row) {
 
 function speech(label, value) {
   if (!value) return null;
-  const text = value.withheld ? element("p", "", withheld()) : scrolling("p", "", textOf(value));
-  return element("div", `speech ${label}`, element("span", "label", label), text);
+  const text = value.withheld ? element("p", "", withheld()) : scrolling("p", value.json && "json", textOf(value));
+  const button = !value.withheld && copyButton(label, textOf(value));
+  return element("div", `speech ${label}`, element("span", "label", label), text, button);
 }
 
 function facts(tag, list) {
-  return element(tag, "facts", list.map(([style, text]) => element("span", style, element("bdi", "", highlighted(text)))));
+  const marked = (text) => (HEADING_TIME.test(text) && !view.search.hasTime ? text : highlighted(text));
+  return element(tag, "facts", list.map(([style, text]) => element("span", style, element("bdi", "", marked(text)))));
 }
 
 // A long turn is drawn in pieces. The first has its heading, and the last its reply.
-function cardNode({ card, rows, hiddenRows, isFirst, isLast, sourceName }) {
+function cardNode({ card, rows, isMatch, hiddenRows, isFirst, isLast, sourceName }) {
   const heading = [...(sourceName ? [["", sourceName]] : []), ...card.facts];
+  if (!isMatch) heading.push(["aside", "related to a match"]);
   const context = card.context.map((item) => ["", item]);
   const node = element(
     "article", "",
     isFirst && [facts("h2", heading), context.length > 0 && facts("p", context), speech("message", card.message)],
     rows.length > 0 && element("div", "rows", rows.map(rowNode)),
     isLast && [
-      hiddenRows > 0 && element("p", "note", `${hiddenRows.toLocaleString("en")} more calls do not match.`),
+      hiddenRows > 0 && element("p", "note", `The filter hides ${hiddenRows.toLocaleString("en")} of its calls.`),
       card.notes.map(([style, text]) => element("p", `note ${style}`, "↪ ", highlighted(text))),
       speech("reply", card.reply),
       card.problems.map((problem) => scrolling("p", "problem", problem)),
@@ -190,6 +244,7 @@ function cardNode({ card, rows, hiddenRows, isFirst, isLast, sourceName }) {
     ],
   );
   node.classList.toggle("failed", card.failed);
+  node.classList.toggle("related", !isMatch);
   node.classList.toggle("goes-on", !isLast);
   node.classList.toggle("went-on", !isFirst);
   node.classList.toggle("inner", card.depth > 0);
@@ -200,6 +255,10 @@ function cardNode({ card, rows, hiddenRows, isFirst, isLast, sourceName }) {
 const cautions = (source) => (source.cautions ?? []).map((text) => element("p", "caution", text));
 
 function testNode(test) {
-  const title = element("h2", "", element("span", "verdict", test.outcome), " ", element("bdi", "", highlighted(test.name)));
-  return element("section", `test ${test.outcome}`, title, test.message && scrolling("pre", "", test.message), cautions(test));
+  const name = element("bdi", "", highlighted(test.name));
+  const note = test.note && element("span", "note", highlighted(test.note));
+  const title = element(test.isRun ? "h3" : "h2", "", element("span", "verdict", test.outcome), " ", name, " ", note);
+  const node = element("section", test.isRun ? "run" : "test", title, test.message && scrolling("pre", "", test.message), cautions(test));
+  node.dataset.outcome = test.outcome;
+  return node;
 }

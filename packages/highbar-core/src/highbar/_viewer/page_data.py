@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+import re
 from typing import Any, NamedTuple
 
 from .._reading import render
-from .._reading.models import RequestedCall, ToolCall
-from .._reading.text import whole_json, whole_text
+from .._reading.models import RequestedCall, ToolCall, names_of
+from .._reading.text import whole_json
 from . import describe
 from .turn_view import TurnView
 
 #: A string as `{"text": …}`, other data as `{"json": …}`, or `{"withheld": true}`. JSON stays
 #: text, since JavaScript would round large integers.
 Value = dict[str, Any]
+
+_LOOKS_LIKE_JSON = re.compile(r'(-?\d+(\.\d+)?(e[-+]\d+)?|true|false|null)$|["\[{]')
 
 
 class Timeline(NamedTuple):
@@ -37,7 +39,7 @@ def timeline_of(view: TurnView) -> Timeline:
 
 
 def turn_card(view: TurnView, source: int) -> dict[str, Any]:
-    """Return a turn's card. The caller adds as many `rows` as the page has room for."""
+    """Return a turn's card, without its `rows`."""
     card = {
         "source": source,
         "isTurn": view.turn is not None,
@@ -48,7 +50,6 @@ def turn_card(view: TurnView, source: int) -> dict[str, Any]:
         "problems": describe.problems(view, whole=True),
         "usage": describe.usage(view),
         "failed": view.has_failure(),
-        "rows": [],
     }
     if view.turn is not None:
         for label, name in (("message", "message"), ("reply", "response")):
@@ -58,8 +59,15 @@ def turn_card(view: TurnView, source: int) -> dict[str, Any]:
     return card
 
 
+def knows_requests(view: TurnView) -> bool:
+    """Whether the turn's records say which tools its model asked for."""
+    if any("/fn" in request.degraded for request in view.requests):
+        return False
+    return bool(view.requests) or any("requested" in record for record in view.model_calls)
+
+
 def call_row(
-    view: TurnView, nested: render.NestedCall, timeline: Timeline, offenders: Container[str | None]
+    view: TurnView, nested: render.NestedCall, timeline: Timeline, request: RequestedCall | None
 ) -> dict[str, Any]:
     call = nested.call
     row = _name_and_arguments(call) | {
@@ -67,8 +75,10 @@ def call_row(
         "time": render.duration(call.started_at, call.ended_at),
         "bar": _timeline_bar(call, timeline),
         "depth": nested.depth,
-        "marks": _marks(view, nested, offenders),
+        "marks": _marks(view, nested),
     }
+    if request is not None and _differs(request, call):
+        row["asked"] = _name_and_arguments(request)
     if call.raw_args is not None:
         row["arguments"] = _value(call.raw_args, "/raw_args", call.degraded)
     if call.has_result or "/result" in call.degraded:
@@ -81,6 +91,15 @@ def call_row(
     if own_context:
         row["context"] = _context_items(own_context)
     return row
+
+
+def _differs(request: RequestedCall, call: ToolCall) -> bool:
+    """An argument that only the call has is no difference, since it may be a default."""
+    if request.fn not in names_of(call):
+        return True
+    return any(
+        name not in call.args or call.args[name] != value for name, value in request.args.items()
+    )
 
 
 def request_row(request: RequestedCall) -> dict[str, Any]:
@@ -100,9 +119,7 @@ def _name_and_arguments(call: ToolCall | RequestedCall) -> dict[str, Any]:
     return row
 
 
-def _marks(
-    view: TurnView, nested: render.NestedCall, offenders: Container[str | None]
-) -> list[str]:
+def _marks(view: TurnView, nested: render.NestedCall) -> list[str]:
     call = nested.call
     marks = render.marks(call)
     turn_end = view.turn.ended_at if view.turn is not None else None
@@ -112,8 +129,6 @@ def _marks(
         marks.append("untagged")
     if nested.is_parallel:
         marks.append("parallel")
-    if call.id in offenders:
-        marks.insert(0, "offending")
     return marks
 
 
@@ -146,4 +161,11 @@ def _value(value: object, pointer: str, degraded: tuple[str, ...]) -> Value:
 
 
 def _context_items(context: dict[str, Any]) -> list[str]:
-    return [f"{key}={whole_text(value)}" for key, value in context.items()]
+    return [f"{key}={_context_value(value)}" for key, value in context.items()]
+
+
+def _context_value(value: object) -> str:
+    """A string has quotes only where it could be taken for another type."""
+    if isinstance(value, str) and not _LOOKS_LIKE_JSON.match(value):
+        return value
+    return whole_json(value)
