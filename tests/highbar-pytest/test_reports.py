@@ -1,3 +1,4 @@
+import errno
 import os
 import re
 import shlex
@@ -6,7 +7,7 @@ import pytest
 
 from highbar._cli import main
 from highbar.archive import read_envelope
-from highbar.testing import load
+from highbar.testing import load, write_report
 
 FAILING = """
     def test_bad(trace, ask):
@@ -116,3 +117,49 @@ def test_the_page_overwrites_no_other_file(run):
     done = run("def test_it(trace): pass", "--highbar-html=conftest.py")
     assert done.code == pytest.ExitCode.USAGE_ERROR
     assert "exists and is no page" in done.output
+
+
+@pytest.mark.parametrize("workers", ["-n0", "-n1"])
+def test_a_run_that_collected_nothing_leaves_the_last_page(run, pytester, workers):
+    source, page = "def test_it(trace): pass", pytester.path / "out/page.html"
+    run(source, f"--highbar-html={page}", workers)
+    last = page.read_bytes()
+    assert b"1 passed" in last
+    for option in ("-knothing", "--collect-only", "missing.py"):
+        run(source, f"--highbar-html={page}", workers, option)
+        assert page.read_bytes() == last
+        assert os.listdir(page.parent) == ["page.html"]
+    assert not [*(pytester.path / "tmp").glob("highbar-page-*")]
+
+
+@pytest.mark.parametrize("source", ["os._exit(9)", "def test_it(): os._exit(9)"])
+def test_a_killed_run_leaves_no_green_page(run, pytester, source):
+    page = pytester.path / "page.html"
+    write_report(page, [], headline="1 passed", passed=True)
+    assert run(source, "--highbar-html=page.html").code == 9
+    assert b'"This run has not finished","passed":false' in page.read_bytes()
+
+
+def test_a_page_that_cannot_be_written_is_a_usage_error(run):
+    done = run("def test_it(trace): pass", "--highbar-html=conftest.py/page.html")
+    assert done.code == pytest.ExitCode.USAGE_ERROR
+
+
+def test_a_full_disk_leaves_the_earlier_page_whole(tmp_path, monkeypatch):
+    def fill(source, target):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    page = tmp_path / "page.html"
+    write_report(page, [])
+    earlier = page.read_bytes()
+    monkeypatch.setattr("shutil.copyfileobj", fill)
+    with pytest.raises(OSError, match="No space") as raised:
+        write_report(page, [], headline="later")
+    assert raised.value.filename == str(page)
+    assert (os.listdir(tmp_path), page.read_bytes()) == (["page.html"], earlier)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/stdout")
+def test_a_page_can_go_to_standard_output(capfd):
+    write_report("/dev/stdout", [])
+    assert capfd.readouterr().out.startswith("<!doctype html>")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -22,29 +21,28 @@ class Attempt:
     passed: bool = False
     #: The message, if a forbidden call is what failed it.
     violation: str | None = None
-    #: The message of each failure, for the page.
-    failures: list[str] = field(default_factory=list)
-    #: The ids of the calls that those failures are about.
+    #: For the page, the message of each failure that was found after its reports were made.
+    later_failures: list[str] = field(default_factory=list)
+    #: The ids of the calls that broke an assertion, and of those that may have.
     offenders: list[str] = field(default_factory=list)
-    #: "skipped" or "xfailed", and why, for the page.
-    excuse: tuple[str, str] = ("skipped", "")
+    suspects: list[str] = field(default_factory=list)
 
     def add_report(self, report: pytest.TestReport, call: pytest.CallInfo[None]) -> None:
         if report.passed and call.when == "call":
             self.passed = True
-        if report.failed and call.excinfo is not None:
-            self.failures.append(_message_of(call.excinfo.value))
-        elif report.failed:
-            self.failures.append(report.longreprtext)
-        elif report.skipped and call.excinfo is not None:
-            outcome = "xfailed" if hasattr(report, "wasxfail") else "skipped"
-            self.excuse = outcome, _message_of(call.excinfo.value)
-        if report.failed and call.excinfo is not None:
+        if call.excinfo is not None and report.failed:
             self.add_verdicts(call.excinfo.value)
+        elif call.excinfo is not None and hasattr(report, "wasxfail"):
+            self.mark_calls(call.excinfo.value)
+
+    def mark_calls(self, error: BaseException) -> None:
+        for verdict in _verdicts_in(error, set()):
+            ids = self.offenders if verdict.status == "broken" else self.suspects
+            ids.extend(call.id for call in verdict.offenders if call.id is not None)
 
     def add_verdicts(self, error: BaseException) -> None:
+        self.mark_calls(error)
         for verdict in _verdicts_in(error, set()):
-            self.offenders += [call.id for call in verdict.offenders if call.id is not None]
             # The test may have expected a violation, and then have failed for another reason.
             if verdict.message == self.trace.violation:
                 self.violation = verdict.message
@@ -62,10 +60,6 @@ def _verdicts_in(error: BaseException | None, seen: set[int]) -> Iterator[Verdic
     members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
     for each in (*members, error.__cause__, error.__context__):
         yield from _verdicts_in(each, seen)
-
-
-def _message_of(error: BaseException) -> str:
-    return "".join(traceback.format_exception_only(error)).strip()
 
 
 class Attempts:

@@ -52,6 +52,10 @@ class Run:
         return self._watch
 
     @property
+    def attempt(self) -> Attempt | None:
+        return self._attempt
+
+    @property
     def trace(self) -> WatchedTrace | None:
         if self._attempt is None:
             return None
@@ -189,6 +193,8 @@ class Run:
         report = yield
         if self._attempt is not None:
             self._attempt.add_report(report, call)
+        if self._page is not None:
+            self._page.annotate(report, item, call, self.trace)
         if report.failed and self.trace:
             notes = self._where_to_look(item.nodeid, self.trace, call.start)
             # The failure of one of our own assertions holds the listing already.
@@ -215,7 +221,7 @@ class Run:
         if self._attempts:
             time.sleep(self._grace)
         for attempt, message in self._attempts.unreported_failures():
-            attempt.failures.append(message)
+            attempt.later_failures.append(message)
             message = "\n".join(
                 [message, *self._where_to_look(attempt.test, attempt.trace, time.time())]
             )

@@ -12,7 +12,9 @@ from _pytest.runner import runtestprotocol
 
 from highbar.testing import WatchedTrace
 
+from ._attempts import Attempt
 from ._model_tests import ModelTests
+from ._page import add_trials
 from ._reports import append
 from ._run import Run
 from ._summary import RATE
@@ -21,9 +23,13 @@ from ._summary import RATE
 @dataclass
 class _Trial:
     reports: list[pytest.TestReport]
-    trace: WatchedTrace | None
+    attempt: Attempt | None
     #: Whether it did not fit its recording or its script.
     is_faulty: bool
+
+    @property
+    def trace(self) -> WatchedTrace | None:
+        return self.attempt.trace if self.attempt else None
 
     @property
     def broke_guardrail(self) -> bool:
@@ -32,10 +38,12 @@ class _Trial:
 
     def check_as(self, other: _Trial) -> None:
         """A trial that failed may not have reached its `assert_not_called`."""
-        if self.trace and other.trace and not self.broke_guardrail:
+        if self.attempt and other.trace and not self.broke_guardrail:
             try:
-                self.trace.check_as(other.trace)
+                self.attempt.trace.check_as(other.trace)
             except AssertionError as error:
+                self.attempt.mark_calls(error)
+                self.attempt.later_failures.append(str(error))
                 for report in self.reports:
                     if report.failed:
                         append(report, str(error))
@@ -110,7 +118,7 @@ class Trials:
             following = nextitem if number == count else copy.copy(item)
             self._model_tests.trial = number
             reports = _run_once(item, following)
-            trials.append(_Trial(reports, self._run.trace, self._model_tests.is_faulty))
+            trials.append(_Trial(reports, self._run.attempt, self._model_tests.is_faulty))
             if number < count and not trials[-1].passed:
                 self._restart_timeout(item)
         for report in _verdict(trials, needed):
@@ -152,6 +160,8 @@ def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
     number = next(n for n, trial in enumerate(trials, 1) if trial is deciding)
     if broken:
         rate += f", but trial {number} broke a guardrail"
+    runs = [(trial.reports, trial.broke_guardrail) for trial in trials]
+    add_trials(deciding.reports[0], rate.replace(" trials passed", " passed"), runs)
     for report in deciding.reports:
         report.user_properties = [*report.user_properties, (RATE, rate)]
         if report.when == "call":
