@@ -267,10 +267,9 @@ def bench(session: nox.Session) -> None:
         "throughput",
         "assertions",
         "growth",
-        "rules",
         "replay",
         "handoffs",
-        "viewer",
+        "readers",
         "page",
     ]:
         args = [install_runner(session, BENCH_PYTHON) / "python"] if name == "peers" else []

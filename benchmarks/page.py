@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
-from viewer import measure
+from readers import measure
 from workloads import RESULTS
 
 import highbar

@@ -45,4 +45,5 @@ class CheckPage:
             f"{numbers[word]:,} {word}" for word in (BROKEN, UNVERIFIED, HELD) if numbers[word]
         ]
         self._page.headline = f"{pluralize(total, 'group')}: {', '.join(parts)}"
+        self._page.passed = not self._groups
         self._page.finish()

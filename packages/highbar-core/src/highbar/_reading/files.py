@@ -22,7 +22,7 @@ from .lines import Damage, Record, parse_line
 from .search import Search
 
 STANDARD_INPUT = "-"
-PAGE_TITLE = b"<title>highbar trace</title>"
+_PAGE_TITLE = b"<title>highbar trace</title>"
 
 # An opening brace, then a line break (as in indented JSON) or one of an envelope's keys.
 _ENVELOPE_START = re.compile(
@@ -51,7 +51,7 @@ def open_source(
 
 
 def is_a_page(start: bytes) -> bool:
-    return start.startswith(b"<!doctype html>") and PAGE_TITLE in start[:2048]
+    return start.startswith(b"<!doctype html>") and _PAGE_TITLE in start[:2048]
 
 
 class _Unzipped(io.RawIOBase):
