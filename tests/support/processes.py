@@ -17,7 +17,8 @@ ROOT = Path(__file__).parents[2]
 
 
 def environment(**variables):
-    paths = os.pathsep.join(str(ROOT / folder) for folder in ("tests", "examples"))
+    folders = [ROOT / "tests", ROOT / "examples", os.environ.get("PYTHONPATH")]
+    paths = os.pathsep.join(map(str, filter(None, folders)))
     return {**os.environ, "PYTHONPATH": paths, **{k: str(v) for k, v in variables.items()}}
 
 
