@@ -209,7 +209,8 @@ def test_a_full_disk_is_named_in_one_line(trace):
 
 @needs_signals
 @pytest.mark.parametrize("is_folder", [False, True])
-def test_follow_loses_no_turn_at_a_rename(trace, is_folder):
+@pytest.mark.parametrize("how", ["rename", "compress", "copy"])
+def test_follow_loses_no_turn_at_a_rotation(trace, is_folder, how):
     hb = highbar.Highbar(trace)
     command = [sys.executable, "-m", "highbar", "show", "--follow", "--json"]
     path = trace.parent if is_folder else trace
@@ -220,8 +221,15 @@ def test_follow_loses_no_turn_at_a_rename(trace, is_folder):
             for message in "abc":
                 with hb.turn(message=message):
                     hb.record("look")
-                if message != "c":
+                if how == "copy" and message == "a":
+                    trace.with_name(f"{trace.name}.1").write_bytes(trace.read_bytes())
+                    trace.write_bytes(b"")
+                elif how != "copy" and message != "c":
                     rotate(trace)
+            if how == "compress":
+                oldest = trace.with_name(f"{trace.name}.2")
+                trace.with_name(f"{oldest.name}.gz").write_bytes(gzip.compress(oldest.read_bytes()))
+                oldest.unlink()
             process.send_signal(signal.SIGCONT)
             assert [json.loads(process.stdout.readline())["message"] for _ in "abc"] == [*"abc"]
         finally:
@@ -246,3 +254,52 @@ def test_all_hand_offs_nest_and_a_match_keeps_its_family(command, tmp_path):
     assert shown("--tool", "refund") == family
     assert shown("--grep", "customer 2099") == [("web", "customer 2099"), ("a-worker", None)]
     assert shown()[14:17] == family and len(shown()) == 4_201
+
+
+def test_a_turn_with_no_key_and_no_call_is_judged(command, tmp_path):
+    hb = highbar.Highbar(tmp_path / "t.jsonl")
+    with hb.turn(session_id="a"):
+        hb.record("look")
+    with hb.turn():  # a health check
+        pass
+    (tmp_path / "rules.py").write_text("def rule_looks(trace): trace.assert_called('look')")
+    assert command("check", "RULES", tmp_path / "t.jsonl", "--by", "session_id")[0] == 0
+    with hb.turn(message="Please look"):
+        pass
+    assert command("check", "RULES", tmp_path / "t.jsonl", "--by", "session_id")[0] == 1
+
+
+@pytest.mark.parametrize("in_a_turn", [False, True])
+def test_two_sessions_need_by_whatever_their_turns(command, tmp_path, in_a_turn):
+    hb = highbar.Highbar(tmp_path / "t.jsonl")
+    with hb.turn() if in_a_turn else contextlib.nullcontext():
+        hb.record("look", {"n": 1}, session_id="ann")
+        hb.record("cancel", {"n": 1}, session_id="bob")
+    code, _, error = command("check", "RULES", tmp_path / "t.jsonl")
+    assert code == 2 and "--by KEY" in error
+
+
+def test_an_empty_key_joins_no_turns(command, tmp_path):
+    hb = highbar.Highbar(tmp_path / "t.jsonl")
+    for session, fn in (("ann", "look"), ("", "look"), ("", "cancel")):
+        with hb.turn(session_id=session):
+            hb.record(fn, {"n": 1})
+    assert command("check", "RULES", tmp_path / "t.jsonl", "--by", "session_id")[0] == 1
+
+
+@pytest.mark.parametrize("text", ["one\\ntwo", "office", 'order_id="1700"'])
+def test_grep_finds_what_a_row_shows(command, tmp_path, text):
+    hb = highbar.Highbar(tmp_path / "t.jsonl")
+    with hb.turn():
+        hb.record("look", {"order_id": "1700", "a": "one\ntwo", "b": "o\ufb03ce"})
+    assert "look(" in command("show", tmp_path / "t.jsonl", "--grep", text)[1]
+
+
+def test_a_folder_and_a_page_among_the_traces(command, trace):
+    (trace.parent / "lost+found").mkdir()
+    command("show", trace, "--html", trace.parent / "p.html")
+    assert command("stats", trace.parent)[0] == 0
+    assert command("stats", trace, trace.parent / "p.html")[0] == 0
+    (trace.parent / "old").mkdir()
+    code, _, error = command("stats", trace.parent)
+    assert code == 2 and "a folder inside a folder" in error

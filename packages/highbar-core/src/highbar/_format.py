@@ -11,6 +11,8 @@ from enum import Enum, auto
 TEST_HEADER = "X-Highbar-Test"
 #: The request header that holds a token from `hb.hand_off()`.
 HANDOFF_HEADER = "X-Highbar-Handoff"
+#: The context key that names a conversation, where nothing says otherwise.
+SESSION_KEY = "session_id"
 #: A reader refuses a longer line, so a writer cuts values to fit.
 MAX_LINE_SIZE = 64 * 1024 * 1024
 #: How the `error` of a turn begins if its response was cut off or never begun.

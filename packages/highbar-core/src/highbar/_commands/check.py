@@ -73,7 +73,7 @@ def _groups(store: Store, by: str | None, overlaps: Overlaps) -> tuple[Iterator[
     if by not in (None, BY_NONE):
         return by_key(store, overlaps, by == BY_TURN), False
     families = store.families()
-    if by is None and store.outermost_turns > 1:
+    if by is None and (store.outermost_turns > 1 or len(store.keys.sessions) > 1):
         return as_one_group(families, SHARE_SIZE), True
     return as_one_group(families), False
 
@@ -114,9 +114,10 @@ def _as_one(
         for name, outcome in zip(names, outcomes, strict=True):
             if outcome.relates:
                 keys = f"The keys are: {store.keys}" if store.keys.names else "They have no keys"
+                count = store.outermost_turns
+                parts = f"of the {count:,} turns" if count > 1 else "calls"
                 raise UsageError(
-                    f"{name} relates or counts calls, so say which of the"
-                    f" {store.outermost_turns:,} turns belong together:"
+                    f"{name} relates or counts calls, so say which {parts} belong together:"
                     f" --by KEY, --by turn or --by none. {keys}"
                 )
         whole.heads.extend(group.heads)

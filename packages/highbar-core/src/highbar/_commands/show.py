@@ -90,7 +90,8 @@ class Show:
             if until and all(head.start > until.timestamp() for head in family):
                 return False
         needle = filters.needle()
-        return needle is None or any(needle in store.chunks.data_of(h).lower() for h in family)
+        texts = (store.chunks.data_of(head).decode(errors="ignore") for head in family)
+        return needle is None or any(needle in text.casefold() for text in texts)
 
     def index_of(self, records: Iterable[Record], size: int = 0) -> RecordIndex:
         index = RecordIndex()

@@ -44,6 +44,10 @@ class UnreadableFileError(ValueError):
 def open_source(
     place: TraceFile, on_progress: Progress | None = None, real_path: str | None = None
 ) -> Iterator[Source]:
+    if place.path == STANDARD_INPUT and sys.stdin is None:
+        raise UnreadableFileError("standard input is closed")
+    if place.folder is not None and os.path.isdir(real_path or place.path):
+        raise UnreadableFileError(f"{place.path} is a folder inside a folder. Move it elsewhere")
     with ExitStack() as stack:
         file: Any = sys.stdin.buffer if place.path == STANDARD_INPUT else None
         file = file or stack.enter_context(open_for_reading(real_path or place.path))
@@ -97,7 +101,9 @@ class Source:
         #: Whether there is nothing in it, and whether it begins as a JSON array does.
         self.is_empty = not (first_block or (self._unzipped and self._unzipped.error))
         self.is_array = start.startswith(b"[")
-        if self.is_in_folder and is_a_page(start):  # as `--html` leaves it
+        if (self.is_in_folder or place.is_one_of_several) and is_a_page(
+            start
+        ):  # as `--html` leaves it
             self._blocks, self.is_empty = iter(()), True
         elif not _RECORD_AT_LINE_START.search(start):  # or it is a trace, even if damaged
             self._read_other_form(start)

@@ -6,18 +6,22 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
+from copy import copy
 from dataclasses import dataclass
+from itertools import chain, islice
 from typing import IO
 
 from .._bridge import open_for_reading
 from .blocks import read_blocks, size_in_file, split_lines
-from .files import UnreadableFileError, open_source
+from .files import Source, UnreadableFileError, open_source
 from .hosts import TraceFile, files_in, host_and_age
 from .lines import Damage, Record, parse_line
+from .models import as_number
 from .repeats import Repeats
 from .search import Search
 
 _LAST_BYTES_KEPT = 64
+_MAX_REMEMBERED = 100_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,11 @@ class Follower:
         self.path = path
         self._keeps_open = keeps_open
         self._file: IO[bytes] | None = None
+        #: Reads on in the file that was rotated away, which a writer may still have open.
+        self._rotated: Follower | None = None
+        #: The file's first record, by which a compressed copy of it is known.
+        self.first_record: Record | None = None
+        self.records_read = 0
         #: Whether the file ended in a line with no newline. That line is read once it has one.
         self.has_partial_line = False
         #: The line that was read last, without its newline.
@@ -52,6 +61,8 @@ class Follower:
         Args:
             skip_activity: Save time by skipping intact call, turn and model records.
         """
+        if self._rotated is not None and self._rotated._file is not None:
+            yield from self._rotated._read_on(self._rotated._file, False)
         try:
             file = open_for_reading(self.path)
         except FileNotFoundError:
@@ -66,36 +77,46 @@ class Follower:
             if self._file is not None and not os.path.sameopenfile(
                 self._file.fileno(), file.fileno()
             ):
-                yield from self._read_rotated(self._file, file)
+                yield from self._read_rotated(self._file)
             yield from self._read_on(file, skip_activity)
             if self._keeps_open:
-                self.close()
+                if self._file is not None:
+                    self._file.close()
                 self._file = file
                 stack.pop_all()
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
-        self._file = None
+        for each in (self._file, self._rotated):
+            if each is not None:
+                each.close()
+        self._file = self._rotated = None
 
-    def _read_rotated(self, old: IO[bytes], new: IO[bytes]) -> Iterator[Record | Damage | Restart]:
+    def _read_rotated(self, old: IO[bytes]) -> Iterator[Record | Damage | Restart]:
         """Read the rest of the old file, and any that has come and gone since the last look."""
         yield from self._read_on(old, False)
+        yield from self._read_older_parts(old)
+        earlier, self._rotated = self._rotated, None
+        if earlier is not None:
+            earlier.close()
+        self._rotated, self._file = copy(self), None
         self._reset()
-        known = [os.fstat(file.fileno()) for file in (old, new)]
+
+    def _read_older_parts(self, old: IO[bytes]) -> Iterator[Record | Damage]:
+        """Read what is new in the rotated parts. A part is known by its first record's time."""
+        began_at = _time_of(self.first_record) or os.fstat(old.fileno()).st_mtime
         folder, name = os.path.split(self.path)
-        host, is_newer = host_and_age(name, ())[0], False
         for place in files_in(folder or "."):
-            with suppress(OSError, UnreadableFileError):
-                status = os.stat(place.path) if place.host == host else None
-                if status and any(os.path.samestat(status, each) for each in known):
-                    is_newer = os.path.samestat(status, known[0])
-                elif status and is_newer:
-                    with open_source(TraceFile(place.path)) as source:
-                        yield from source.items()
+            if place.host != host_and_age(name, ())[0] or os.path.basename(place.path) == name:
+                continue
+            with suppress(OSError, UnreadableFileError), open_source(TraceFile(place.path)) as part:
+                time, records = _records_in(part)
+                if time is not None and time >= began_at:
+                    yield from islice(records, self.records_read if time == began_at else 0, None)
 
     def _read_on(self, file: IO[bytes], skip_activity: bool) -> Iterator[Record | Damage | Restart]:
         if self._was_replaced(file):
+            if self._keeps_open:  # it may have been copied, and then emptied
+                yield from self._read_older_parts(file)
             self._reset()
             yield Restart()
         file.seek(self._offset)
@@ -107,6 +128,9 @@ class Follower:
             for number, line in enumerate(split_lines(block), self._lines_read + 1):
                 self.last_line = line
                 item = parse_line(line, self.path, number)
+                if isinstance(item, dict):
+                    self.first_record = self.first_record or item.copy()
+                    self.records_read += 1
                 if item is not None:
                     yield item
 
@@ -117,6 +141,7 @@ class Follower:
 
     def _reset(self) -> None:
         self.has_partial_line = False
+        self.first_record, self.records_read = None, 0
         self._offset = 0
         self._lines_read = 0
         self._last_bytes = b""
@@ -137,6 +162,17 @@ class Follower:
                 return  # a further block would begin with the rest of that line
 
 
+def _time_of(record: Record | None) -> float | None:
+    return as_number(record.get("ts")) if record else None
+
+
+def _records_in(source: Source) -> tuple[float | None, Iterator[Record]]:
+    """Return the time of its first record, and all of them."""
+    records = (item for item in source.items() if not isinstance(item, Damage))
+    first = next(records, None)
+    return _time_of(first), chain([first] if first else [], records)
+
+
 class FolderFollower:
     """The same for a folder with a file for each host, to which files may be added."""
 
@@ -148,7 +184,9 @@ class FolderFollower:
         self._followers: dict[tuple[int, int], Follower] = {}
         self._finished: set[tuple[int, int, int]] = set()
         self._with_records: set[Follower] = set()
-        self._repeats = Repeats()
+        self._repeats = Repeats(_MAX_REMEMBERED)
+        #: How many records have been read of each file, by the time of its first.
+        self._records_read: dict[tuple[str, float | None], int] = {}
         self._last_record: Record = {}
 
     @property
@@ -176,6 +214,9 @@ class FolderFollower:
                             continue
                         item["source_file"], self._last_record = place.host, item
                     yield item
+                if identity in self._followers:
+                    read = self._followers[identity]
+                    self._records_read[place.host, _time_of(read.first_record)] = read.records_read
             except OSError as error:
                 self.strays[place.path] = f"{place.path}: {error.strerror}"
             except UnreadableFileError as error:
@@ -188,7 +229,9 @@ class FolderFollower:
         """A compressed file no longer grows. One that is cut short is still being compressed."""
         if version not in self._finished:
             with open_source(place) as source:
-                yield from (item for item in source.items() if not isinstance(item, Damage))
+                time, records = _records_in(source)
+                known = self._records_read.get((place.host, time), 0) if time else 0
+                yield from islice(records, known, None)
             self._finished.add(version)
 
     def _read_file(

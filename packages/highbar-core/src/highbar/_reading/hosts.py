@@ -18,6 +18,7 @@ class TraceFile(NamedTuple):
     folder: str | None = None
     #: The name of the file that it is a rotated part of, or else its own.
     host: str = ""
+    is_one_of_several: bool = False
 
 
 def host_and_age(name: str, beside: Container[str]) -> tuple[str, tuple[int, int, str]]:
@@ -34,7 +35,7 @@ def host_and_age(name: str, beside: Container[str]) -> tuple[str, tuple[int, int
 
 def files_in(folder: str) -> list[TraceFile]:
     """Hidden files are not traces: they are a system's own, or copies that are under way."""
-    names = {name for name in os.listdir(folder) if name[0] != "."}
+    names = {name for name in os.listdir(folder) if name[0] != "." and name != "lost+found"}
     ordered = sorted((*host_and_age(name, names), name) for name in names)
     return [TraceFile(os.path.join(folder, name), folder, host) for host, _, name in ordered]
 
@@ -55,4 +56,5 @@ def trace_files(paths: Iterable[str]) -> list[TraceFile]:
             if folder_of.setdefault(file.host, path) != path:  # another folder has that name too
                 file = file._replace(host=host)
             by_host.setdefault(host, {})[file.path] = ((2, age_number, ""), file)
-    return [file for parts in by_host.values() for _, file in sorted(parts.values())]
+    files = [file for parts in by_host.values() for _, file in sorted(parts.values())]
+    return [file._replace(is_one_of_several=True) for file in files] if len(files) > 1 else files

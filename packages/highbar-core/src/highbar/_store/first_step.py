@@ -31,6 +31,8 @@ _HEADS_AT_ONCE = 1_000
 _MAX_LISTED = 21
 _ENVELOPE_RECORD_SIZE = 500
 _ACTIVITY = frozenset(ACTIVITY_TYPES)
+_SIGNS_OF_FAILURE = frozenset({"error", "status", "unfinished"})
+_TEXTS = frozenset({"message", "response", "error"})
 #: In `Head.tools`, this stands for a call of an unknown tool.
 ANY_TOOL = "\0any"
 
@@ -62,6 +64,8 @@ class Head(NamedTuple):
     #: What it called or asked for.
     tools: tuple[str, ...]
     may_have_failed: bool
+    #: Whether its turn has a message, a reply or an error.
+    has_text: bool
 
     @property
     def writer(self) -> str:
@@ -214,14 +218,13 @@ class _Writer:
             size = unit.size * len(records) // len(unit.records)
             hellos = tuple(bisect(self._hello_positions, positions[n]) - 1 for n in (0, -1))
             place = (self._number, self._offset, len(data), size, positions[0], hellos)
-            fields = (*place, unit.name, key, *_summary_of(records))
-            head = Head._make(fields)
+            head = _head_of(records, *place, unit.name, key)
             self._offset += len(data)
             heard = as_number(records[-1].get("ts")) or -inf
             facts.last_heard[head.writer] = max(heard, facts.last_heard.get(head.writer, heard))
             facts.has_servers |= "serves" in records[0]
             facts.called.update(head.tools)
-            self._heads.append((marshal.dumps(fields), _names_of(head, records)))
+            self._heads.append((marshal.dumps(tuple(head)), _names_of(head, records)))
         if len(self._heads) >= _HEADS_AT_ONCE:
             self._write_heads()
 
@@ -257,10 +260,10 @@ class _Writer:
         self._heads = []
 
 
-def _summary_of(records: list[Record]) -> tuple[Any, ...]:
-    """Return the fields of a `Head` from `start` on."""
+def _head_of(records: list[Record], *known: Any) -> Head:
+    """`known` are the fields before `start`."""
     start, end = inf, -inf
-    has_start = has_end = may_have_failed = False
+    has_start = has_end = has_text = may_have_failed = False
     origin = counted_in = None
     count = 0
     handoffs, tools = [], set()
@@ -271,7 +274,7 @@ def _summary_of(records: list[Record]) -> tuple[Any, ...]:
             time = as_number(time)
         if time is not None and time < start:
             start = time
-        may_have_failed = may_have_failed or "error" in record or "status" in record
+        may_have_failed = may_have_failed or not _SIGNS_OF_FAILURE.isdisjoint(record)
         count += kind != "turn" and "uncounted" not in record
         if kind in CALL_TYPES:
             tools.add(record["fn"])
@@ -281,6 +284,7 @@ def _summary_of(records: list[Record]) -> tuple[Any, ...]:
                 tools.update(_other_names_in(record))
         elif kind in TURN_TYPES:
             has_start, has_end = has_start or kind == "turn_start", has_end or kind == "turn"
+            has_text = has_text or not _TEXTS.isdisjoint(record)
             parent = as_text(record.get("parent_turn_id"))
             origin = as_text(record.get("handoff_id") or record.get("serves")) or parent or origin
             if parent is not None and "uncounted" not in record:
@@ -295,9 +299,21 @@ def _summary_of(records: list[Record]) -> tuple[Any, ...]:
     times = [as_number(records[-1].get(name)) for name in ("ended_at", "ts")]
     end = max((time for time in times if time is not None), default=inf)
     is_open = True in calls.values() or (has_start and not has_end)
-    start = -inf if start == inf else start
-    facts = has_start, has_end, origin, counted_in, count, tuple(handoffs), tuple(calls)
-    return start, inf if is_open else end, *facts, tuple(tools), may_have_failed or is_open
+    return Head(  # type: ignore[misc]
+        *known,
+        start=-inf if start == inf else start,
+        end=inf if is_open else end,
+        has_start=has_start,
+        has_end=has_end,
+        origin=origin,
+        counted_in=counted_in,
+        counted=count,
+        handoffs=tuple(handoffs),
+        calls=tuple(calls),
+        tools=tuple(tools),
+        may_have_failed=may_have_failed or is_open,
+        has_text=has_text,
+    )
 
 
 def _other_names_in(record: Record) -> list[str]:

@@ -37,8 +37,8 @@ class Overlaps:
         self._starts: dict[str | None, array[float]] = defaultdict(_new_array)
         self._ends: dict[str | None, array[float]] = defaultdict(_new_array)
 
-    def add(self, tools: Iterable[str], start: float, end: float) -> None:
-        for tool in (*tools, None):
+    def add(self, tools: set[str], start: float, end: float) -> None:
+        for tool in (*tools, None) if tools else ():
             self._starts[tool].append(start)
             self._ends[tool].append(end)
 
@@ -102,8 +102,8 @@ def _rows(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[tuple[byt
             name = f"key {group.key}"
             if group.key is None:
                 tools = {tool for head in group.heads for tool in head.tools}
-                if not tools:  # such as a health check
-                    continue
+                if not (tools or any(head.has_text for head in group.heads)):
+                    continue  # such as a health check
                 last_time = max(store.files[h.file].last_heard[h.writer] for h in group.heads)
                 overlaps.add(tools, start, min(_end_of(group.heads), max(last_time, start)))
                 name = f"alone {group.keyless}"

@@ -6,18 +6,19 @@ import json
 from typing import Any
 
 from .._encoding.text import pointer_step
+from .._format import SESSION_KEY
 from .._reading.text import short_text
 
 _MAX_KEYS_LISTED = 20
 
 
 def value_of(key: str, context: dict[str, Any], degraded: tuple[str, ...]) -> str | None:
-    """Return None if it has none. `42` is the same as `"42"`."""
+    """Return None if it has none. `42` is the same as `"42"`, and empty text is none."""
     value = context.get(key)
     if value is None or (degraded and is_degraded(key, degraded)):
         return None  # or all groups would become the one named "[redacted]"
     if isinstance(value, str):
-        return value
+        return value or None
     return json.dumps(value, sort_keys=True, ensure_ascii=False)
 
 
@@ -31,15 +32,20 @@ class KeysSeen:
 
     def __init__(self) -> None:
         self.names: set[str] = set()
+        #: Two values of `session_id` are enough to show that there are several conversations.
+        self.sessions: set[str] = set()
         #: Whether a record had a value for the key that was asked for, or had it degraded.
         self.was_found = self.was_degraded = False
 
     def add(self, context: dict[str, Any]) -> None:
         if len(self.names) < _MAX_KEYS_LISTED:
             self.names.update(context)
+        if len(self.sessions) < 2 and (session := value_of(SESSION_KEY, context, ())):
+            self.sessions.add(session)
 
     def merge(self, other: KeysSeen) -> None:
         self.add(dict.fromkeys(other.names))
+        self.sessions |= other.sessions
         self.was_found |= other.was_found
         self.was_degraded |= other.was_degraded
 

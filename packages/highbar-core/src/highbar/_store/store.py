@@ -154,16 +154,19 @@ class Store:
         count = len(self._leaders)
         sections, places = array("q", [0]) * count, array("d", [0]) * count
         ranks = bytearray(count)  # the best claim to place each family, of its chunks so far
+        has_a_turn = bytearray(count)
         for chunk, head in enumerate(self._heads()):
             leader = self._leader_of(chunk)
             is_outermost = head.origin is None or head.origin.startswith(SENT_BY_A_TEST)
             is_by_time = self.files[head.file].place.folder is not None
             is_telling = head.has_start if is_by_time else head.has_end
-            rank = 1 + (head.has_start or head.has_end) + is_telling + 3 * is_outermost
+            is_a_turn = head.has_start or head.has_end
+            has_a_turn[leader] |= is_a_turn
+            rank = 1 + is_a_turn + 2 * is_telling + 4 * is_outermost
             if rank > ranks[leader]:
                 ranks[leader], sections[leader] = rank, self.sections[head.file]
                 places[leader] = head.start if is_by_time else chunk
-        self.outermost_turns = count - sum(map(ranks.count, (0, 1, 4)))
+        self.outermost_turns = sum(has_a_turn)
         leaders = map(self._leader_of, range(count))
         self.database.executescript(
             "DROP TABLE IF EXISTS places; CREATE TABLE places (section, place, leader);"

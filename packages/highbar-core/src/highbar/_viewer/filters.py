@@ -12,6 +12,10 @@ from .._reading.models import RequestedCall, ToolCall, names_of
 from .._reading.text import short_text, whole_text
 from .turn_view import TurnView, failed_or_unfinished
 
+_JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{0,4}|.)")
+#: What is shown as a word, but not stored as one.
+_NOT_TEXT = ("true", "false", "null", "infinity", "nan")
+
 
 @dataclass(frozen=True)
 class Filters:
@@ -30,14 +34,13 @@ class Filters:
     def asks_for_empty_turns(self) -> bool:
         return self.failed or self.tool is not None or self.grep is not None
 
-    def needle(self) -> bytes | None:
-        """Return bytes that the stored records of any match hold, in one letter case or another."""
+    def needle(self) -> str | None:
+        """Return a word that the stored records of any match hold, in some letter case."""
         for text in (self.test, self.tool and self.tool.rpartition(".")[2], self.grep):
-            # Numbers and `true` are not stored as text, and a few other letters fold to "s" or "k".
-            words = [] if text is None else re.findall(r"[a-jl-rt-z_]+", text.lower())
-            words = [word for word in words if word not in "true false null infinity"]
-            if words and text is not None and text.isascii():
-                return str(max(words, key=len)).encode()
+            words = re.findall(r"[a-z_]+", _JSON_ESCAPE.sub(" ", (text or "").casefold()))
+            words = [word for word in words if not any(word in each for each in _NOT_TEXT)]
+            if words:
+                return str(max(words, key=len))
         return None
 
     def narrow(self, view: TurnView) -> bool:
@@ -107,6 +110,7 @@ def _values_in(view: TurnView) -> Iterator[object]:
         yield from (view.turn.message, view.turn.response, view.turn.error)
     for call in view.calls:
         yield from (call.fn, call.args, call.raw_args, call.result, call.error, call.context)
+        yield from (f"{name}={whole_text([value])[1:-1]}" for name, value in call.args.items())
     for request in view.not_run:
         yield from (request.fn, request.args)
     yield from (record.get("error") for record in view.model_calls)
