@@ -27,7 +27,7 @@ from ._recording.lines import NOTHING, flag, join, next_number, text_field, time
 from ._recording.scope import current_scope
 from ._recording.secrets import quoted_since
 from ._recording.threads import POOL_METHODS, follow_threads, is_a_pools_own, is_timer, wrap_threads
-from ._recording.turn_state import OPEN_TURN_THREADS
+from ._recording.turn_state import OPEN_RUNS, OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
 from ._tools.generators import first_step
 from ._tools.known import clear_stubbed_caches, find_bypass, known_functions, names_of
@@ -36,6 +36,7 @@ from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
 __all__ = [
     "FUNCTION_LISTENERS",
     "JOB_BY_THREAD",
+    "OPEN_RUNS",
     "PENDING_VARIABLE",
     "POOL_METHODS",
     "STUB_FINDERS",

@@ -69,7 +69,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _show(args: argparse.Namespace, status: Status) -> None:
-    filters = Filters(args.test, args.tool, args.failed, args.grep, args.since, args.until)
+    filters = Filters(
+        args.test, args.tool, args.failed, args.grep, args.since, args.until, tuple(args.where)
+    )
     summary = Summary(filters, is_for_page=args.html is not None)
     show = Show(_make_output(args, status, summary), filters, summary, status)
     if args.follow:
@@ -82,7 +84,7 @@ def _show(args: argparse.Namespace, status: Status) -> None:
 def _check(args: argparse.Namespace, status: Status) -> None:
     # Until all are checked, a pipe that closes must not look like success.
     status.exit_code = EXIT_FAILED
-    options = Options(args.rules, args.paths, args.by, args.json, args.html)
+    options = Options(args.rules, args.paths, args.by, args.json, args.html, tuple(args.where))
     with start_workers(args.jobs, args.dask) as workers:
         if check(options, workers, status) and not status.has_damage:
             status.exit_code = EXIT_OK
@@ -90,7 +92,7 @@ def _check(args: argparse.Namespace, status: Status) -> None:
 
 def _stats(args: argparse.Namespace, status: Status) -> None:
     with start_workers(args.jobs, args.dask) as workers:
-        stats(args.paths, args.by, args.json, workers, status)
+        stats(args.paths, args.by, tuple(args.where), args.json, workers, status)
 
 
 def _make_output(args: argparse.Namespace, status: Status, summary: Summary) -> Output:
@@ -147,6 +149,15 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         where.add_argument("--jobs", metavar="N", type=_jobs, default=1, help="use N processes")
         where.add_argument("--dask", metavar="ADDRESS", help="use the Dask cluster there")
         command.add_argument("--json", action="store_true", help="print JSON Lines")
+    for command in (show, checking, counting):
+        command.add_argument(
+            "--where",
+            metavar="KEY=VALUE",
+            type=_pair,
+            action="append",
+            default=[],
+            help="only what has this context value",
+        )
 
     args = parser.parse_args(argv)
     refuse = show.error if args.run is _show else checking.error
@@ -167,6 +178,13 @@ def _jobs(text: str) -> int:
     if not text.isdecimal() or not int(text):
         raise argparse.ArgumentTypeError(f"{text!r} is no number of processes")
     return int(text)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    key, _, value = text.partition("=")
+    if not (key and value):
+        raise argparse.ArgumentTypeError(f"{text!r} is not KEY=VALUE, such as session_id=42")
+    return key, value
 
 
 def _time(text: str) -> datetime:

@@ -16,6 +16,7 @@ from ._guard import describe_error, guard, log_problem
 from ._recording import fields, lines
 from ._recording.call_state import NOT_GIVEN
 from ._recording.destination import Destination, count_lost_record
+from ._recording.error_tests import OF_ALL_TOOLS, IsError, error_test
 from ._recording.events import (
     declare_gap,
     record_gap,
@@ -60,6 +61,10 @@ class Highbar:
             credentials, such as `password` and `api_key`, always are.
         keep: Keys of credentials whose values are recorded all the same.
         max_value_bytes: An argument or a result that is larger than this is cut.
+        is_error: Is given each tool's result, and returns whether it reports a failure. That
+            changes the record, and never the reply.
+        messages: Whether a framework's run fills in its turn's message and reply, where nothing
+            else sets them. Free text is not scrubbed. In a test they always are.
     """
 
     def __init__(
@@ -69,6 +74,8 @@ class Highbar:
         redact: Iterable[str] = (),
         keep: Iterable[str] = (),
         max_value_bytes: int = DEFAULT_MAX_BYTES,
+        is_error: IsError | None = None,
+        messages: bool = False,
     ) -> None:
         max_bytes = DEFAULT_MAX_BYTES
         if isinstance(max_value_bytes, (int, float)) and max_value_bytes >= 1:
@@ -78,6 +85,8 @@ class Highbar:
         keys = SecretKeys(_read_names("redact", redact), _read_names("keep", keep))
         self._encoder = Encoder(keys, max_bytes)
         self._destination = Destination(traces)
+        self._destination.error_test = error_test(is_error, OF_ALL_TOOLS)
+        self._destination.records_messages = bool(messages)
         _instances.add(weakref.ref(self, _instances.discard))
 
     def __repr__(self) -> str:
@@ -110,28 +119,50 @@ class Highbar:
         return cast("Turn", state.handle)
 
     @overload
-    def tool(self, fn: F, *, name: str | None = None, omit: Iterable[str] = ()) -> F: ...
+    def tool(
+        self,
+        fn: F,
+        *,
+        name: str | None = None,
+        omit: Iterable[str] = (),
+        is_error: IsError | None = None,
+    ) -> F: ...
 
     @overload
     def tool(
-        self, fn: str | None = None, *, name: str | None = None, omit: Iterable[str] = ()
+        self,
+        fn: str | None = None,
+        *,
+        name: str | None = None,
+        omit: Iterable[str] = (),
+        is_error: IsError | None = None,
     ) -> Callable[[F], F]: ...
 
-    def tool(self, fn: Any = None, *, name: str | None = None, omit: Iterable[str] = ()) -> Any:
+    def tool(
+        self,
+        fn: Any = None,
+        *,
+        name: str | None = None,
+        omit: Iterable[str] = (),
+        is_error: IsError | None = None,
+    ) -> Any:
         """Declare a function as a tool, and record each call of it. Use it as a decorator.
 
         Args:
             fn: The function. Text in its place is taken as `name`.
             name: The tool's name, in place of the function's own.
             omit: Parameters to leave out of every record of this tool.
+            is_error: As for the `Highbar`. It wins over that one, and over a dispatcher's.
         """
         omitted = _read_names("omit", omit)
         if fn is None or isinstance(fn, str):
-            return lambda function: self.tool(function, name=name or fn, omit=omitted)
+            return lambda function: self.tool(
+                function, name=name or fn, omit=omitted, is_error=is_error
+            )
         try:
             if name is not None:
                 name = tool_name(name).text
-            return decorate(fn, self._destination, self._encoder, name, omitted)
+            return decorate(fn, self._destination, self._encoder, name, omitted, is_error)
         except Exception as error:
             log_problem("could not trace a function, and left it as it is", error)
             with guard("record that a tool is not traced"):
@@ -325,7 +356,7 @@ class Highbar:
             fn: The tool's name.
             args: Its arguments, as a dict or another object with named fields.
             result: What it returned.
-            error: An exception, or any value that says why it failed. Only this marks failure.
+            error: An exception, or any value that says why it failed.
             started_at: When it began, in epoch seconds or as a `datetime`. By default, now.
             ended_at: When it ended, likewise.
             context: Tags for this call, on top of its turn's.
@@ -335,7 +366,16 @@ class Highbar:
             return
         try:
             record_finished_call(
-                sink, self._encoder, fn, args, result, error, started_at, ended_at, context
+                sink,
+                self._encoder,
+                fn,
+                args,
+                result,
+                error,
+                started_at,
+                ended_at,
+                context,
+                self._destination.error_test,
             )
         except Exception as failure:
             count_lost_record(sink, failure)
@@ -423,7 +463,7 @@ def report_call(
         )
         request = Request.that_is_encoded(head, withheld)
         serve = turn_for_client(hb._destination, encoder)
-        view = View(name.text)
+        view = View(name.text, error_test=hb._destination.error_test)
         state = begin_reported_call(sink, encoder, view, request, serve, call_id=call_id, **options)
     except Exception as failure:
         count_lost_record(sink, failure)

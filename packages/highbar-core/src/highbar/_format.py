@@ -103,6 +103,7 @@ FIELDS: dict[str, Content] = {
     "ended_at": Content.NUMBER,
     "unfinished": Content.NUMBER,
     "interrupted": Content.NUMBER,
+    "unjudged": Content.NUMBER,
     "stubbed": Content.NUMBER,
     "bypassed": Content.NUMBER,
     "remote": Content.NUMBER,
@@ -117,6 +118,9 @@ FIELDS: dict[str, Content] = {
     "turn_id": Content.OWN_TEXT,
     "parent_turn_id": Content.OWN_TEXT,
     "inherited_test": Content.NUMBER,
+    "agent_run": Content.NUMBER,
+    "filled_in": Content.NUMBER,
+    "replaces": Content.USER_OBJECT,
     "records": Content.NUMBER,
     "uncounted": Content.NUMBER,
     "background": Content.NUMBER,
@@ -180,7 +184,7 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
     "tool_start": _CALL_FIELDS,
     "tool": (
         *_CALL_FIELDS,
-        *("result", "error", "started_at", "ended_at", "unfinished", "interrupted"),
+        *("result", "error", "started_at", "ended_at", "unfinished", "interrupted", "unjudged"),
     ),
     "llm": (
         *("model", "provider", "input_tokens", "output_tokens", "cache_tokens"),
@@ -192,10 +196,18 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
     ),
     "withdrawn": ("fn", "call_id", "id"),
     "handoff": ("id", "name", "parent_id"),
-    "turn_start": ("message", "parent_turn_id", "inherited_test", "handoff_id"),
+    "turn_start": (
+        "message",
+        "parent_turn_id",
+        "inherited_test",
+        "handoff_id",
+        "agent_run",
+        "filled_in",
+    ),
+    "tag": ("replaces", "id"),
     "turn": (
         *("message", "response", "usage", "error", "status"),
-        *("records", "inherited_test", "handoff_id"),
+        *("records", "inherited_test", "handoff_id", "agent_run", "filled_in"),
     ),
     "gap": ("reason", "tool", "adapter", "parent_id", "writer", "id"),
     "lost": ("count", "id"),
@@ -205,5 +217,5 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
 CALL_TYPES = ("tool", "tool_start")
 TURN_TYPES = ("turn", "turn_start")
 #: The records that tell what an agent did, as against what a writer declared or lost.
-ACTIVITY_TYPES = (*CALL_TYPES, "llm", "witnessed", "withdrawn", "handoff", *TURN_TYPES)
+ACTIVITY_TYPES = (*CALL_TYPES, "llm", "witnessed", "withdrawn", "handoff", "tag", *TURN_TYPES)
 DECLARATION_TYPES = ("hello", "tools", "undeclared")

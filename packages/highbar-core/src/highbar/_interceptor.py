@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from ._call import Call, state_of
 from ._client import Highbar, destination_of, traced_tool
 from ._guard import guard
+from ._recording.error_tests import OF_A_DISPATCHER, IsError, error_test
 from ._recording.file import Declared
 from ._recording.scope import current_scope
 from ._tools.decorator import wrap
@@ -43,17 +44,20 @@ class Interceptor:
 
     Args:
         hb: What records the calls.
+        is_error: A dispatcher's own, which wins over the `Highbar`'s.
     """
 
-    def __init__(self, hb: Highbar) -> None:
+    def __init__(self, hb: Highbar, is_error: IsError | None = None) -> None:
         check_highbar(hb)
         self.hb = hb
         self._owner = Owner()
+        self._owner.error_test = error_test(is_error, OF_A_DISPATCHER)
         self._declared: dict[str, object] = {}
         self._latest: dict[str, TracedTool] = {}
 
     def __reduce__(self) -> tuple[object, ...]:
-        return Interceptor, (self.hb,)
+        test = self._owner.error_test
+        return Interceptor, (self.hb, test and test.function)
 
     @property
     def active(self) -> bool:

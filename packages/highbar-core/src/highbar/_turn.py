@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Any
 
 from ._encoding.encoder import Encoder
+from ._guard import guard, log_problem
 from ._recording.destination import Destination
 from ._recording.scope import (
     OUTSIDE,
@@ -52,6 +53,23 @@ class Turn:
         """A copy, as in another process, is a turn that has not begun."""
         return vars(self) | {"_blocks": OpenBlocks(), "_first_block": None, "_state": None}
 
+    def tag(self, /, **context: Any) -> None:
+        """Add context to the whole turn, its earlier records and handed-off work included.
+
+            hb.current_turn.tag(session_id=body.conversation_id, user=user.id)
+
+        Outside a turn it does nothing. It cannot set `test`, or change a key that the app has set.
+
+        Args:
+            context: Tags, as for `hb.turn`.
+        """
+        with guard("tag a turn"):
+            state = self._state() if self._state else None
+            if state is not None and state.is_at_work:
+                state.tag(context)
+            elif self._destination.sink() is not None:  # or middleware has opened no turn
+                log_problem("ignored tag(), since it was called outside a turn")
+
     def __enter__(self) -> Turn:
         scope, generator = current_scope(), generator_behind(sys._getframe().f_back)
         if self._handoff_id is not None:  # whatever turn or call this worker was left in is stale
@@ -89,6 +107,7 @@ def begin_turn(
     outer: TurnState | None,
     request: RequestState | None = None,
     serves: str | None = None,
+    filled_in: dict[str, Any] | None = None,
 ) -> TurnState:
     """Begin a turn without entering it. The caller keeps the state, and ends it."""
     state = TurnState(
@@ -100,6 +119,7 @@ def begin_turn(
         request,
         turn._handoff_id,
         serves,
+        filled_in,
     )
     turn._state = weakref.ref(state)
     note_entry(state)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 
+from ._agent_run import AgentRun
 from ._call import Call, state_of
 from ._encoding.converters import forget_converters
 from ._frameworks import INJECTED, INTERRUPTS
@@ -14,6 +15,7 @@ from ._recording.scope import CALL_FINDERS
 from ._tools.spec import Outcome, ToolSpec
 
 __all__ = [
+    "AgentRun",
     "Integration",
     "Interceptor",
     "Outcome",

@@ -14,7 +14,6 @@ from ._codecs.responses import read_openai
 from ._codecs.responses_builtins import command_error, openai_provider_tools, read_item
 from ._dispatch.definitions import read_definition
 from ._dispatch.request import ToolRequest
-from ._dispatch.results import result_reader
 from ._encoding.json_text import structured, to_json
 from ._guard import describe_error
 from ._provider_calls import ProviderCalls, record_provider_call
@@ -43,7 +42,6 @@ __all__ = [
     "read_item",
     "read_openai",
     "record_provider_call",
-    "result_reader",
     "structured",
     "to_json",
     "withdraw_request",

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from highbar import Highbar
 from highbar.adapter import Interceptor, ToolSpec, guard
-from highbar.providers import ToolRequest, declared_name, read_definition, result_reader
+from highbar.providers import ToolRequest, declared_name, read_definition
 
 F = TypeVar("F", bound=Callable[..., Any])
 Function = Callable[..., Any]
@@ -44,8 +44,7 @@ def trace_dispatch(
         is_error: Is given a tool's result as it is recorded, and returns whether it reports a
             failure.
     """
-    interceptor = Interceptor(hb)
-    read_result = result_reader(is_error)
+    interceptor = Interceptor(hb, is_error)
     if isinstance(schemas, (str, Mapping)):
         raise TypeError("schemas= takes the list that is passed to the model as tools=")
     definitions = {each.name: each for schema in schemas or () for each in read_definition(schema)}
@@ -67,14 +66,14 @@ def trace_dispatch(
                 return funnel(*args, **kwargs)
             spec, sent = read_call(args, kwargs)
             proceed = functools.partial(funnel, *args, **kwargs)
-            return interceptor.intercept(spec, sent, proceed, read_result=read_result)
+            return interceptor.intercept(spec, sent, proceed)
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             if not interceptor.active:
                 return await funnel(*args, **kwargs)
             spec, sent = read_call(args, kwargs)
             proceed = functools.partial(funnel, *args, **kwargs)
-            return await interceptor.aintercept(spec, sent, proceed, read_result=read_result)
+            return await interceptor.aintercept(spec, sent, proceed)
 
         traced = functools.wraps(funnel)(async_wrapper if described.is_async else wrapper)
         setattr(traced, TRACED_FUNNEL_ATTRIBUTE, TracedFunnel(wrapper=traced, original=funnel))

@@ -9,18 +9,29 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, redirect_stdout
 from functools import partial
+from itertools import chain, islice
 from typing import NamedTuple
 
+from .._format import SESSION_KEY
 from .._reading.text import as_lines, escape_controls, short_text
 from .._rules.evidence import Evidence
 from .._rules.verdict import BROKEN, HELD, UNVERIFIED
 from .._store.evidence import StoreFacts, load_facts
-from .._store.groups import SHARE_SIZE, Group, Overlaps, as_one_group, by_key, in_shares
+from .._store.groups import (
+    SHARE_SIZE,
+    Group,
+    Overlaps,
+    as_one_group,
+    by_key,
+    each_family,
+    in_shares,
+)
+from .._store.keys import Where
 from .._store.store import Store, open_store
 from .._store.workers import Workers
 from .._viewer.status import Status, UsageError
 from .check_page import CheckPage
-from .files import report_files
+from .files import nothing_matches, report_files
 from .rules import Outcome, RulesFile, judge, worst_of
 from .tables import table
 
@@ -35,6 +46,7 @@ class Options(NamedTuple):
     by: str | None
     as_json: bool
     html: str | None
+    where: Where
 
 
 def check(options: Options, workers: Workers, status: Status) -> bool:
@@ -42,10 +54,14 @@ def check(options: Options, workers: Workers, status: Status) -> bool:
     rules = RulesFile.read(options.rules)
     report = _Report(list(rules.load()), options, status)
     key = None if options.by in (BY_TURN, BY_NONE) else options.by
-    with open_store(options.paths, key, workers, status.show_bytes_read) as store:
-        report_files(store, key, status)
+    with open_store(options.paths, key, workers, status.show_bytes_read, options.where) as store:
+        report_files(store, status)
         overlaps = Overlaps()
         groups, is_in_batches = _groups(store, options.by, overlaps)
+        first = next(groups, None)
+        if options.where and not (first and first.heads):
+            raise UsageError(nothing_matches(options.where))
+        groups = chain(filter(None, [first]), groups)
         by = None if options.by == BY_NONE else options.by
         facts = StoreFacts(store, " ".join(options.paths), by, overlaps)
         page = options.html and CheckPage(options.html, facts, store, status)
@@ -72,10 +88,16 @@ def _groups(store: Store, by: str | None, overlaps: Overlaps) -> tuple[Iterator[
     """With no `--by`, only rules about each call alone may run, so batches will do."""
     if by not in (None, BY_NONE):
         return by_key(store, overlaps, by == BY_TURN), False
-    families = store.families()
-    if by is None and (store.outermost_turns > 1 or len(store.keys.sessions) > 1):
-        return as_one_group(families, SHARE_SIZE), True
-    return as_one_group(families), False
+    if by is None and _has_several_conversations(store):
+        return as_one_group(each_family(store), SHARE_SIZE), True
+    return as_one_group(each_family(store)), False
+
+
+def _has_several_conversations(store: Store) -> bool:
+    with_turns = (x for x in each_family(store) if any(h.has_start or h.has_end for h in x.heads))
+    sessions = store.keys.sessions - store.keys.replaced_sessions
+    is_one_session = len(sessions) < 2 or SESSION_KEY in dict(store.where)
+    return len(list(islice(with_turns, 2))) > 1 or not is_one_session
 
 
 def judge_share(
@@ -114,13 +136,12 @@ def _as_one(
         for name, outcome in zip(names, outcomes, strict=True):
             if outcome.relates:
                 keys = f"The keys are: {store.keys}" if store.keys.names else "They have no keys"
-                count = store.outermost_turns
-                parts = f"of the {count:,} turns" if count > 1 else "calls"
                 raise UsageError(
-                    f"{name} relates or counts calls, so say which {parts} belong together:"
+                    f"{name} relates or counts calls, so say which turns belong together:"
                     f" --by KEY, --by turn or --by none. {keys}"
                 )
         whole.heads.extend(group.heads)
+        whole = whole._replace(around=whole.around + group.around)
         merged = list(map(worst_of, zip(merged, outcomes, strict=True))) if merged else outcomes
     yield whole, merged or []
 

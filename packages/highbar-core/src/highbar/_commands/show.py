@@ -17,6 +17,7 @@ from .._viewer.showing import Showing
 from .._viewer.status import EXIT_FAILED, EXIT_OK, EXIT_UNUSABLE_PATH, Status
 from .._viewer.summary import Summary
 from .._viewer.views import views_of
+from .files import require_keys
 
 
 class Show:
@@ -33,8 +34,12 @@ class Show:
         self._path: str | None = None
 
     def read(self, paths: list[str]) -> None:
-        with open_store(paths, None, Workers(), self.status.show_bytes_read) as store:
+        with open_store(
+            paths, None, Workers(), self.status.show_bytes_read, self.filters.where
+        ) as store:
             self._report(store.files)
+            if not self.status.problems:
+                require_keys(store)
             waiting = sorted(set(store.sections), reverse=True)
             for section, family in store.families():
                 while waiting and waiting[-1] <= section:

@@ -16,12 +16,12 @@ from .._reading.lines import Record
 from .._reading.models import ToolCall, as_number, as_text, as_texts
 from .._store.chunks import Chunks, fill
 from .._store.first_step import Head
-from .._store.groups import SHARE_SIZE, as_one_group
-from .._store.keys import value_of
+from .._store.groups import SHARE_SIZE, Group, as_one_group
+from .._store.keys import Where, matches, value_of
 from .._store.store import open_store
 from .._store.workers import Workers
 from .._viewer.status import Status
-from .files import report_files
+from .files import nothing_matches, report_files
 from .tables import table
 
 _TOOL_COLUMNS = ("calls", "failures", "unfinished", "median_ms", "p95_ms")
@@ -92,22 +92,24 @@ def _add_usage(totals: dict[str, int | None], usage: Record) -> None:
 
 
 def stats(
-    paths: list[str], by: str | None, as_json: bool, workers: Workers, status: Status
+    paths: list[str], by: str | None, where: Where, as_json: bool, workers: Workers, status: Status
 ) -> None:
     groups: dict[str | None, _GroupTotals] = defaultdict(_GroupTotals)
-    if by is None:
-        groups[None] = _GroupTotals()
-    with open_store(paths, by, workers, status.show_bytes_read) as store:
-        report_files(store, by, status)
+    with open_store(paths, by, workers, status.show_bytes_read, where) as store:
+        report_files(store, status)
         for facts in store.files:
             if facts.envelope is not None and facts.last_loss is not None:
                 status.report_problem(f"{facts.place.path}: {facts.last_loss.description}")
-        step = partial(add_up_share, [facts.part for facts in store.files], by)
-        shares = as_one_group(store.families(), SHARE_SIZE)
+        step = partial(add_up_share, [facts.part for facts in store.files], by, where)
+        shares = as_one_group((Group(None, family) for _, family in store.families()), SHARE_SIZE)
         for totals in workers.run(partial(step, share.heads) for share in shares):
             for key, each in totals.items():
                 groups[key].merge(each)
     status.clear_progress()
+    if where and not groups:
+        status.print_message(nothing_matches(where))
+    if by is None:
+        groups.setdefault(None, _GroupTotals())
     if as_json:
         for key, group in groups.items():
             print(json.dumps({"key": key, **group.as_dict()}))
@@ -116,7 +118,7 @@ def stats(
 
 
 def add_up_share(
-    parts: list[str], by: str | None, heads: list[Head]
+    parts: list[str], by: str | None, where: Where, heads: list[Head]
 ) -> dict[str | None, _GroupTotals]:
     """The step for each share of the families."""
     index = RecordIndex()
@@ -127,6 +129,8 @@ def add_up_share(
     groups: dict[str | None, _GroupTotals] = defaultdict(_GroupTotals)
 
     def totals_for(context: Record, degraded: tuple[str, ...]) -> _GroupTotals:
+        if not matches(where, context, degraded):
+            return _GroupTotals()
         return groups[None if by is None else value_of(by, context, degraded)]
 
     for call in calls:

@@ -9,10 +9,10 @@ from typing import Any
 
 from .._client import Highbar
 from .._interceptor import Interceptor
+from .._recording.error_tests import IsError
 from .._tools.arguments import Unreadable
 from .registry import Function, InvalidCall, Schemas, ToolRegistry
 from .request import ToolRequest
-from .results import IsError, result_reader
 
 
 class Toolbox:
@@ -41,9 +41,8 @@ class Toolbox:
     ) -> None:
         if isinstance(schemas, Iterator):
             schemas = list(schemas)  # they are read more than once
-        self._interceptor = Interceptor(hb)
+        self._interceptor = Interceptor(hb, is_error)
         self._on_error = on_error
-        self._read_result = result_reader(is_error)
         self._registry = ToolRegistry(tools, schemas)
         #: The names of the tools.
         self.names = frozenset(self._registry.specs)
@@ -131,9 +130,7 @@ class Toolbox:
 
     def _intercept(self, request: ToolRequest, function: Callable[[], Any]) -> Any:
         spec = self._registry.spec_for(request)
-        return self._interceptor.intercept(
-            spec, request.args, function, call_id=request.call_id, read_result=self._read_result
-        )
+        return self._interceptor.intercept(spec, request.args, function, call_id=request.call_id)
 
     def _reject(self, request: ToolRequest, error: InvalidCall) -> Any:
         """Record an invalid call as failed, and return the reply that tells the model why."""

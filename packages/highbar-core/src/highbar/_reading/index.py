@@ -81,6 +81,7 @@ class RecordIndex:
         self._early_withdrawals: Counter[_RequestKey] = Counter()
         self._calls_by_id: dict[str | None, ToolCall] = {}
         self._turns_by_id: dict[str | None, RecordedTurn] = {}
+        self._surrounding: dict[str | None, RecordedTurn] = {}
 
     def add(self, record: Record) -> None:
         self.size += 1
@@ -255,16 +256,44 @@ class RecordIndex:
     def _merged_calls(self) -> list[ToolCall]:
         return self.served.merge(self._calls, self._calls_by_id, self.parent_turn_ids)
 
+    def add_surrounding(self, record: Record) -> None:
+        """Take a record of a turn that is not here, but from which one that is here inherits."""
+        self._senders.learn(record)
+        if record["type"] in TURN_TYPES:
+            turn_id = as_text(record.get("turn_id"))
+            update_turn(self._surrounding.setdefault(turn_id, RecordedTurn()), record)
+            if "parent_turn_id" in record:
+                self.parent_turn_ids[turn_id] = as_text(record["parent_turn_id"])
+
     def inherit_contexts(self) -> None:
-        """Give resumed turns and their calls their senders' context, whichever arrived first."""
-        if not self.handoffs.resumed_by:
+        """Give each part the tags and the message that it inherits, whichever arrived first."""
+        for turn in self.turns if self.parent_turn_ids else ():
+            if turn.message_from in (None, "outer turn"):
+                self._inherit_message(turn)
+        if not self._senders.has_any:
             return
         parts: list[ToolCall | RecordedTurn] = [*self._calls, *self.turns]
         for part in parts:
             turn_id = part.turn_id if isinstance(part, ToolCall) else part.id
-            inherited = self._senders.inherited(turn_id)
-            if inherited is not None:
-                part.context, part.degraded = inherited.under(part.context, part.degraded)
+            if inherited := self._senders.inherited(turn_id):
+                part.context, part.degraded = inherited.fill(part.context, part.degraded)
+        for record in self.model_attempts:
+            if inherited := self._senders.inherited(as_text(record.get("turn_id"))):
+                own = record.get("context", {}), as_texts(record.get("degraded"))
+                record["context"], degraded = inherited.fill(*own)
+                record["degraded"] = list(degraded)
+
+    def _inherit_message(self, turn: RecordedTurn) -> None:
+        seen, turn_id = set(), turn.id
+        while turn_id in self.parent_turn_ids and turn_id not in seen:
+            seen.add(turn_id)
+            turn_id = self.parent_turn_ids[turn_id]
+            outer = self.turn(turn_id) or self._surrounding.get(turn_id)
+            if outer is not None and outer.message_from in ("app", "run"):
+                turn.message, turn.message_from = outer.message, "outer turn"
+                pointers = [each for each in outer.degraded if each.startswith("/message")]
+                turn.degraded = tuple(dict.fromkeys([*turn.degraded, *pointers]))
+                return
 
     def handoff_behind(self, turn_id: str | None) -> Record | None:
         """Return the hand-off that a turn, or one around it, resumes."""

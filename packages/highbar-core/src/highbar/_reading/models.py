@@ -82,10 +82,11 @@ class ToolCall(_PartOfATrace):
     aliases: tuple[str, ...] = field(default=(), repr=False)  # all other names, `alias` first
     partial: tuple[str, ...] = field(default=(), repr=False)
     types: dict[str, str] = field(default_factory=dict, repr=False)
+    unjudged: Any = field(default=None, repr=False)  # why `is_error` gave no answer
 
     @property
     def succeeded(self) -> bool:
-        return not (self.error or self.unfinished or self.interrupted)
+        return not (self.error or self.unfinished or self.interrupted or self.unjudged)
 
     @property
     def turn(self) -> RecordedTurn | None:
@@ -131,6 +132,9 @@ class RecordedTurn:
     ended_at: float | None = field(default=None, repr=False)
     context: dict[str, Any] = field(default_factory=dict, repr=False)
     degraded: tuple[str, ...] = field(default=(), repr=False)
+    agent_run: bool = field(default=False, repr=False)  # a framework's run began it
+    #: Who gave it its message: "app", "run" or, if it has none of its own, "outer turn".
+    message_from: str | None = field(default=None, repr=False)
 
     @property
     def failed(self) -> bool:
@@ -185,6 +189,8 @@ def update_call(call: ToolCall, record: Record) -> None:
 
 def _update_unusual_fields(call: ToolCall, record: Record) -> None:
     call.interrupted = bool(record.get("interrupted"))
+    if record.get("unjudged"):
+        call.unjudged, call.error = call.error or True, None
     call.stubbed = bool(record.get("stubbed"))
     call.raw_args = record.get("raw_args")
     call.alias = as_text(record.get("alias"))
@@ -212,8 +218,11 @@ def update_turn(turn: RecordedTurn, record: Record) -> None:
     turn.id = as_text(record.get("turn_id"))
     turn.context = record.get("context", {})
     turn.message = record.get("message", turn.message)
+    turn.agent_run = bool(record.get("agent_run"))
     if "message" in record:
         turn.degraded = ()
+    if "message" in record or "/message" in as_texts(record.get("degraded")):
+        turn.message_from = "run" if record.get("filled_in") else "app"
     turn.degraded += as_texts(record.get("degraded"))
     if turn.open:
         turn.started_at = as_number(record.get("ts"))

@@ -38,6 +38,7 @@ def marks(call: ToolCall) -> list[str]:
     flags = {
         "unfinished": call.unfinished,
         "interrupted": call.interrupted,
+        "unjudged": call.unjudged,
         "late": call.late,
         "stubbed": call.stubbed,
         "bypassed": call.bypassed,

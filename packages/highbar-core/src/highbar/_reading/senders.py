@@ -1,8 +1,7 @@
-"""Giving a resumed turn, and all that is in it, the context of whoever handed the work off."""
+"""The context that records inherit: their turns' tags, and that of whoever handed the work off."""
 
 from __future__ import annotations
 
-import marshal
 from typing import Any, NamedTuple
 
 from .._format import TURN_TYPES
@@ -13,48 +12,64 @@ from .models import as_text, as_texts
 class Inherited(NamedTuple):
     context: dict[str, Any]
     degraded: tuple[str, ...]
+    #: A framework's values, which the app has replaced. Earlier records still have them.
+    replaced: dict[str, Any]
 
-    def under(self, context: dict[str, Any], degraded: tuple[str, ...]) -> Inherited:
+    @classmethod
+    def of(cls, record: Record) -> Inherited:
+        pointers = tuple(p for p in as_texts(record.get("degraded")) if p.startswith("/context"))
+        replaced = record.get("replaces")
+        return cls(record.get("context", {}), pointers, replaced if type(replaced) is dict else {})
+
+    def fill(self, context: dict[str, Any], degraded: tuple[str, ...]) -> tuple[Any, Any]:
         """Return a record's own context and pointers, with these filled in."""
+        if self.replaced:
+            context = {k: v for k, v in context.items() if self.replaced.get(k) != v}
         more = [each for each in self.degraded if _key_of(each) not in context]
-        return Inherited(self.context | context, tuple(dict.fromkeys([*degraded, *more])))
+        return self.context | context, tuple(dict.fromkeys([*degraded, *more]))
+
+    def over(self, outer: Inherited | None) -> Inherited:
+        if outer is None:
+            return self
+        context, degraded = outer.fill(self.context, self.degraded)
+        return Inherited(context, degraded, outer.replaced | self.replaced)
 
 
 def _key_of(pointer: str) -> str:
     return pointer.removeprefix("/context/").partition("/")[0]
 
 
-class _Sender(NamedTuple):
-    #: Its `Inherited`, packed, since a day's trace may have very many.
-    packed: bytes
-    #: The sending turn. Kept until its context is complete.
-    turn_id: str | None
-
-
 class Senders:
-    """Who handed off the work of each resumed turn. It learns from records in any order."""
+    """Where each turn comes from, and what it inherits. It learns from records in any order."""
 
     def __init__(self) -> None:
-        self._by_handoff: dict[str | None, _Sender] = {}
+        #: By hand-off's id: its context, and the turn that sent it.
+        self._handoffs: dict[str | None, tuple[Inherited, str | None]] = {}
         self._handoff_of_turn: dict[str | None, str] = {}
         self._parent_of_turn: dict[str | None, str] = {}
+        self._tags: dict[str | None, Inherited] = {}
+        #: What `inherited` has found since anything was learnt. A chain of retries may be long.
+        self._found: dict[str | None, Inherited | None] = {}
+
+    @property
+    def has_any(self) -> bool:
+        return bool(self._tags or self._handoff_of_turn)
 
     def learn(self, record: Record) -> None:
-        if record["type"] == "handoff":
-            pointers = [p for p in as_texts(record.get("degraded")) if p.startswith("/context")]
-            packed = marshal.dumps((record.get("context", {}), tuple(pointers)))
-            sender = _Sender(packed, as_text(record.get("turn_id")))
-            self._by_handoff.setdefault(as_text(record.get("id")), sender)
-        elif record["type"] in TURN_TYPES and (
-            "handoff_id" in record or "parent_turn_id" in record
-        ):
-            turn_id = as_text(record.get("turn_id"))
-            handoff_id, parent_id = as_text(record.get("handoff_id")), record.get("parent_turn_id")
-            handoff_id = handoff_id or self._handoff_of_turn.get(as_text(parent_id))
-            if turn_id is not None and handoff_id is not None:
+        kind, turn_id = record["type"], as_text(record.get("turn_id"))
+        if kind == "handoff":
+            self._handoffs.setdefault(as_text(record.get("id")), (Inherited.of(record), turn_id))
+        elif kind == "tag" and turn_id is not None:
+            known, new = self._tags.get(turn_id), Inherited.of(record)
+            self._tags[turn_id] = new.over(known)
+        elif kind in TURN_TYPES and turn_id is not None:
+            if (handoff_id := as_text(record.get("handoff_id"))) is not None:
                 self._handoff_of_turn[turn_id] = handoff_id
-            elif turn_id is not None:  # its parent may turn out to be resumed
-                self._parent_of_turn[turn_id] = str(parent_id)
+            elif "parent_turn_id" in record:
+                self._parent_of_turn[turn_id] = str(record["parent_turn_id"])
+        else:
+            return
+        self._found.clear()
 
     def handoff_of(self, turn_id: str | None) -> str | None:
         """Return the id of the hand-off that a turn, or one around it, resumes."""
@@ -65,18 +80,13 @@ class Senders:
         return self._handoff_of_turn.get(turn_id)
 
     def inherited(self, turn_id: str | None) -> Inherited | None:
-        if not self._handoff_of_turn:
-            return None
-        chain: dict[str, _Sender] = {}
-        handoff_id = self.handoff_of(turn_id)
-        while handoff_id is not None and handoff_id in self._by_handoff and handoff_id not in chain:
-            chain[handoff_id] = self._by_handoff[handoff_id]
-            turn_id = chain[handoff_id].turn_id
-            handoff_id = self.handoff_of(turn_id)
-        found = None
-        for handoff_id, sender in reversed(chain.items()):
-            own = Inherited(*marshal.loads(sender.packed))
-            found = own if found is None else found.under(*own)
-            # A long chain of retries is then not walked again.
-            self._by_handoff[handoff_id] = _Sender(marshal.dumps(tuple(found)), turn_id)
+        chain: dict[str | None, Inherited | None] = {}
+        while turn_id is not None and turn_id not in self._found and turn_id not in chain:
+            sent = self._handoffs.get(self._handoff_of_turn.get(turn_id, ""))
+            chain[turn_id], turn_id = sent or (None, self._parent_of_turn.get(turn_id))
+        found = self._found.get(turn_id)
+        for turn_id, sender in reversed(chain.items()):
+            for own in filter(None, (sender, self._tags.get(turn_id))):
+                found = own.over(found)
+            self._found[turn_id] = found
         return found

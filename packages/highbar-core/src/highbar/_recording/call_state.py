@@ -7,9 +7,10 @@ from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
+from .._encoding.json_text import structured
 from .._encoding.walk import Encoded
 from .._frameworks import COMMANDS, INTERRUPTS
-from .._guard import guard
+from .._guard import describe_error, guard, log_problem
 from . import fields, lines
 from .destination import Sink, count_lost_record
 from .file import all_writers
@@ -23,7 +24,7 @@ from .layers import (
 )
 from .lines import NOTHING, PROCESS, JsonFragment, next_number
 from .secrets import QUOTED, WithheldValues, encode_result
-from .turn_state import TurnState, count_and_tag
+from .turn_state import OPEN_RUNS, TurnState, count_and_tag
 
 
 class NotGiven:
@@ -169,7 +170,7 @@ class CallState:
                 if is_under_adapter and type(result) in COMMANDS:
                     result = NOT_GIVEN  # the adapter finds the tool's reply in it
                 self.end(result, None, False, is_unwrapped)
-            elif self.outer is None and self.inner is None:
+            elif self.outer is None and self.inner is None and self.view.error_test is None:
                 self.ending = _SILENT
                 tags = count_and_tag(self.tags, self.turn, self.sink)
                 self._append_end(
@@ -177,7 +178,7 @@ class CallState:
                 )
             else:
                 ending = Ending(lines.field("result", Encoded(text)))
-                ending.is_unwrapped = is_unwrapped
+                ending.is_unwrapped, ending.kept = is_unwrapped, [result]
                 self.finish(ending)
         except Exception as error:
             count_lost_record(self.sink, error)
@@ -201,14 +202,12 @@ class CallState:
             return Ending(interrupted=True)
         ending = Ending()
         if error is not None:
-            since = self.turn.number if self.turn else self.number
-            withheld = self.withheld + fields.withheld_from(self.tags)
-            ending.error = fields.error(self.encoder, error, since, withheld)
+            ending.error = self._error_field(error)
             ending.is_cancellation = type(error).__name__ == "CancelledError"
         has_failed = ending.error is not NOTHING
         if result is not NOT_GIVEN and not (result is None and has_failed):
             encoded = self.encode_result(result, "/result", self.encoder.max_bytes, has_failed)
-            ending.result = lines.field("result", encoded)
+            ending.result, ending.kept = lines.field("result", encoded), [result]
         return ending
 
     def encode_result(
@@ -243,6 +242,8 @@ class CallState:
         endings = [(x.view, x.ending) for x in layers if x.ending and x.ending is not _SILENT]
         chosen, failure = choose_endings(endings or [(self.view, _SILENT)])
         result = chosen.result
+        if failure is None and result is not NOTHING:
+            failure = self._failure_in(chosen, layers)
         if failure is not None and failure is not chosen:
             # The result was encoded before anyone knew that it reports a failure.
             value = lines.parse(result)["result"]
@@ -255,6 +256,30 @@ class CallState:
         self._write_end(outcome, chosen.ended_at)
         for layer in layers:
             layer.inner = None  # so that no circle keeps the values in memory
+        for _, ending in endings:
+            ending.kept = ()
+
+    def _failure_in(self, ending: Ending, layers: list[CallState]) -> Ending | None:
+        """Ask `is_error` about a result."""
+        tests = [each.view.error_test for each in reversed(layers) if each.view.error_test]
+        if not tests:
+            return None
+        recorded = lines.parse(ending.result)["result"]
+        try:
+            result = structured(ending.kept[0]) if ending.kept else recorded
+            if not min(tests, key=lambda test: test.rank).finds_a_failure(result):
+                return None
+        except Exception as error:
+            log_problem("could not ask is_error about a result", error)
+            # The error is for readers that do not know the flag, so that they see no success.
+            problem = f"is_error could not judge the result: {describe_error(error)}"
+            return Ending(error=lines.join(self._error_field(problem), lines.flag("unjudged")))
+        return Ending(error=self._error_field(recorded or True))  # an empty one means success
+
+    def _error_field(self, error: object) -> JsonFragment:
+        since = self.turn.number if self.turn else self.number
+        withheld = self.withheld + fields.withheld_from(self.tags)
+        return fields.error(self.encoder, error, since, withheld)
 
     def abandon(self, when: str) -> None:
         """Write the call down as unfinished, once. Its real end may still follow."""
@@ -293,5 +318,7 @@ def _at_exit() -> None:
     with guard("record what was open at exit"):
         for call in list(OPEN_CALLS):
             call.abandon("when the interpreter exited")
+        for run in list(OPEN_RUNS.values()):
+            run.end()
         for writer in all_writers():
             writer.write_lost_count()

@@ -13,6 +13,7 @@ from .._encoding.encoder import SECRET_LISTENERS
 from .._encoding.scrubber import Secret
 from .._guard import guard, import_before_fork, log_problem
 from . import lines
+from .error_tests import ErrorTest
 from .file import Declared, FileWriter, real, writer_for
 
 VARIABLE = "HIGHBAR_TRACES_URL"
@@ -103,7 +104,7 @@ class Destination:
 
     __slots__ = (
         *("__weakref__", "_declared_by", "_is_fixed", "_setting", "_test_file", "_writer"),
-        *("declared", "functions", "is_from_a_test", "text"),
+        *("declared", "error_test", "functions", "is_from_a_test", "records_messages", "text"),
     )
 
     #: How often a test's file was passed over, since the variable was empty. A test must know.
@@ -116,6 +117,9 @@ class Destination:
     def __init__(self, traces: object) -> None:
         #: One with a path of its own may then be garbage, so later tests see it only if it records.
         self.is_from_a_test = Destination.tests_have_begun
+        #: The `Highbar`'s `is_error` and `messages`.
+        self.error_test: ErrorTest | None = None
+        self.records_messages = False
         self.declared = Declared()
         #: For each tool, the adapters that declared it. This object stands for all that never end.
         self._declared_by: dict[str, weakref.WeakSet[object]] = {}
@@ -137,9 +141,10 @@ class Destination:
         path = None
         if self._is_fixed and self._writer is not None:
             path = self._writer.path
-        return Destination, (path,), self.declared
+        return Destination, (path,), (self.declared, self.error_test, self.records_messages)
 
-    def __setstate__(self, declared: Declared) -> None:
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        declared, self.error_test, self.records_messages = state
         self.declare(declared)
 
     def sink(self) -> Sink | None:

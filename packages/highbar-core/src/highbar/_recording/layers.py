@@ -19,6 +19,7 @@ from typing import Any
 
 from .._encoding.encoder import Encoder
 from . import fields, lines
+from .error_tests import ErrorTest
 from .lines import NOTHING, JsonFragment
 
 
@@ -29,7 +30,7 @@ class UsersFunction:
 class View:
     """How one layer sees a tool."""
 
-    __slots__ = ("hidden", "is_exact", "name", "names", "source")
+    __slots__ = ("error_test", "hidden", "is_exact", "name", "names", "source")
 
     def __init__(
         self,
@@ -38,7 +39,9 @@ class View:
         is_exact: bool = False,
         hidden: Collection[str] = (),
         names: dict[str, frozenset[str]] | None = None,
+        error_test: ErrorTest | None = None,
     ) -> None:
+        self.error_test = error_test
         self.name = name
         #: What made the layer. One that sees a tool again, inside itself, sees another call.
         self.source = source
@@ -51,7 +54,7 @@ class View:
 
     def also_named(self, name: str, host_filled: frozenset[str]) -> View:
         names = self.names | {name: host_filled}
-        return View(self.name, self.source, self.is_exact, self.hidden, names)
+        return View(self.name, self.source, self.is_exact, self.hidden, names, self.error_test)
 
 
 class Ending:
@@ -63,6 +66,8 @@ class Ending:
     #: Whether an inner layer was still running, so that this says nothing of the tool.
     is_early = False
     ended_at: str | None = None
+    #: The result itself, in a list if it is kept, until `is_error` has been asked.
+    kept: Sequence[object] = ()
 
     def __init__(
         self,

@@ -11,6 +11,7 @@ from .._guard import guard, log_problem
 from . import fields, lines
 from .call_state import CallState
 from .destination import Sink
+from .error_tests import ErrorTest
 from .layers import Ending, UsersFunction, View
 from .lines import NOTHING, JsonFragment
 from .scope import current_scope, innermost_call
@@ -171,11 +172,14 @@ def record_finished_call(
     started_at: object,
     ended_at: object,
     context: dict[str, Any],
+    error_test: ErrorTest | None,
 ) -> None:
     scope = current_scope()
     outer = innermost_call(scope)
     name = fields.tool_name(fn)
-    view = View(name.text, UsersFunction, True, encoder.omitted.get(name.text, ()))
+    view = View(
+        name.text, UsersFunction, True, encoder.omitted.get(name.text, ()), None, error_test
+    )
     head = lines.join(name.field(), fields.arguments(encoder, name.text, args))
     tags = tags_for(scope.turn, encoder, context or None)
     call = root = CallState(

@@ -148,9 +148,9 @@ def innermost_call(scope: Scope) -> CallState | None:
     return call
 
 
-def reset(token: Token[Scope]) -> None:
+def reset(token: Token[Any]) -> None:
     try:
-        SCOPE.reset(token)
+        token.var.reset(token)
     except ValueError:  # the garbage collector closed a coroutine from another context
         return
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from functools import reduce
 from itertools import count
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from .._encoding.encoder import Encoder
 from .._encoding.secret_keys import SecretKeys
+from .._format import SESSION_KEY
 from .._guard import log_problem
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
@@ -31,6 +32,9 @@ _NOT_COUNTING = object()
 #: The open turns that are no request's, each with the thread that began it. A test runner looks
 #: here for those that a fixture holds open.
 OPEN_TURN_THREADS: dict[str, int] = {}
+
+#: The open turns that are agents' runs. One that its caller has abandoned ends with the process.
+OPEN_RUNS: dict[str, TurnState] = {}
 
 #: In a plain thread, the `test` of the turn that started it, for what it does after that turn.
 STARTED_BY: ContextVar[str | None] = ContextVar("highbar.started_by", default=None)
@@ -77,7 +81,15 @@ class TurnState:
         request: RequestState | None,
         handoff_id: str | None,
         serves: str | None,
+        filled_in: dict[str, Any] | None,
     ) -> None:
+        """`filled_in` is given if the turn is an agent's run."""
+        #: The message and the response that an agent's run gave, for where the host sets none.
+        self.filled_in = filled_in or {}
+        #: Whether its `session_id` is a framework's, which the app may replace.
+        self.has_default_session: bool = bool(
+            outer and outer.has_default_session and context.get(SESSION_KEY) is None
+        )
         self._process = PROCESS.check_for_fork()
         self.number = next_number()
         self.id = f"{self._process}-{self.number}"
@@ -111,6 +123,9 @@ class TurnState:
             self._request = outer._request
             if context.get("test") is None and "test" in outer.context:
                 self._origin = lines.flag("inherited_test")
+        if filled_in is not None:
+            self._origin = lines.join(self._origin, lines.flag("agent_run"))
+            OPEN_RUNS[self.id] = self
         if request is None:
             OPEN_TURN_THREADS[self.id] = threading.get_ident()
         self._sink = destination.sink()
@@ -133,9 +148,66 @@ class TurnState:
     def is_recorded(self) -> bool:
         return self._sink is not None
 
+    @property
+    def is_at_work(self) -> bool:
+        """Whether it is open, or its request is still running a background task."""
+        return self.is_open or (self._request is not None and self._request.is_in_background)
+
+    def and_outer_turns(self) -> Iterator[TurnState]:
+        turn: TurnState | None = self
+        while turn is not None:
+            yield turn
+            turn = turn.outer
+
+    def value_of(self, key: str) -> Any:
+        """Return a context value. An outer turn may have been tagged since this one began."""
+        is_replaceable = key == SESSION_KEY
+        found = [turn for turn in self.and_outer_turns() if key in turn.context]
+        own = [turn for turn in found if not (is_replaceable and turn.has_default_session)]
+        return (own or found)[0].context[key] if found else None
+
+    def has_a_message(self) -> bool:
+        return any(
+            turn.handle.message is not None or turn.filled_in.get("message") is not None
+            for turn in self.and_outer_turns()
+        )
+
+    def tag(self, context: Mapping[str, Any], is_default: bool = False) -> None:
+        """Add to its context, and write that down. `is_default` is for a framework's session."""
+        news: dict[str, Any] = {}
+        replaced: dict[str, Any] = {}
+        for key, value in _merged({}, context).items():
+            is_free = key not in self.context or (key == SESSION_KEY and self.has_default_session)
+            if key == "test":
+                log_problem("cannot tag a turn with `test`, and left that out")
+            elif is_free:
+                news[key] = value
+                replaced |= {key: self.context[key]} if key in self.context else {}
+            elif self.context[key] != value:
+                log_problem(f"cannot change a turn's {key!r} by tag(), and kept the earlier value")
+        if not news:
+            return
+        if SESSION_KEY in news:
+            self.has_default_session = is_default
+        self.context, self._tags_by_encoder = self.context | news, {}
+        sink = self._sink or self._destination.sink()
+        if sink is not None:
+            encoder = self._encoder.also_redacting(self.secret_keys)
+            replaces = fields.optional(encoder, "replaces", replaced or None)
+            tags = count_and_tag(self.tags(self._encoder), self, sink)
+            sink.append(lines.record("tag", replaces, lines.own_id(), tags))
+
+    def _text_field(self, name: str) -> JsonFragment:
+        """Return the message or the response."""
+        given = getattr(self.handle, name)
+        if given is not None or self.filled_in.get(name) is None:
+            return fields.optional(self._encoder, name, given)
+        field = fields.value(self._encoder, name, self.filled_in[name])
+        return lines.join(field, lines.flag("filled_in")) if name == "message" else field
+
     def _start_record(self, sink: Sink) -> str:
         self._count_record()
-        parts = [fields.optional(self._encoder, "message", self.handle.message)]
+        parts = [self._text_field("message")]
         parent = self.outer
         while parent is not None and parent._counted_path != sink.path:
             parent = parent.outer
@@ -163,6 +235,7 @@ class TurnState:
         if not was_open or self._process is not PROCESS.prefix:
             return
         OPEN_TURN_THREADS.pop(self.id, None)
+        OPEN_RUNS.pop(self.id, None)
         while self.outer is not None and not self.outer.is_open:  # or it would stay in memory
             self.outer = self.outer.outer
         sink = self._sink or self._destination.sink()
@@ -183,8 +256,8 @@ class TurnState:
         withheld = fields.withheld_from(self.tags(encoder)) if error is not None else ()
         return lines.record(
             "turn",
-            fields.optional(encoder, "message", self.handle.message),
-            fields.optional(encoder, "response", self.handle.response),
+            self._text_field("message"),
+            self._text_field("response"),
             self.usage.field(),
             fields.error(encoder, error, self.number, withheld),
             NOTHING if status is None else lines.count_field("status", status),

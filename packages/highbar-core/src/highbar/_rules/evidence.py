@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from .._bridge import enclosing_ids
+from .._bridge import OPEN_RUNS, enclosing_ids
 from .._format import ACTIVITY_TYPES, CALL_TYPES
 from .._reading.counts import RecordCounts
 from .._reading.declarations import Declarations, InForce
@@ -110,7 +110,8 @@ class Evidence:
         return InForce(self.in_force.values())
 
     def open_turns(self) -> list[RecordedTurn]:
-        around_us = enclosing_ids() | self.surrounding_turns
+        # The test may have abandoned a run, such as a stream, which then ends at no known time.
+        around_us = enclosing_ids() | self.surrounding_turns | OPEN_RUNS.copy().keys()
         turns = self.index.turns + self.index.served.turns
         return [turn for turn in turns if turn.open and turn.id not in around_us]
 

@@ -129,6 +129,8 @@ class CallMatcher:
         if call.unfinished:
             problem = "it had not finished. Let it end before asserting"
             return Mismatch("", certain=False, problem=problem)
+        if call.unjudged:
+            return unjudged_mismatch(call)
         if call.interrupted:
             return Mismatch("", certain=True, problem="it was interrupted")
         return Mismatch("", certain=True, problem=f"it failed: {short_text(call.error, 120)}")
@@ -168,6 +170,11 @@ def recorded_name(argument: str, recorded: Container[str]) -> str:
     return argument
 
 
+def unjudged_mismatch(call: ToolCall) -> Mismatch:
+    problem = f"it is not known whether it failed ({short_text(call.unjudged, 200)})"
+    return Mismatch("", certain=False, problem=problem)
+
+
 def _error_mismatch(call: ToolCall, pattern: re.Pattern[str]) -> Mismatch | None:
     text = call.error
     if not isinstance(text, str):
@@ -176,6 +183,8 @@ def _error_mismatch(call: ToolCall, pattern: re.Pattern[str]) -> Mismatch | None
         if call.error and pattern.pattern and pattern.search(text):  # `.failing("Unfinished")`
             return None
         return Mismatch("", certain=False, problem="it had not finished")
+    if call.unjudged:
+        return unjudged_mismatch(call)
     if not call.error:
         return Mismatch("", certain=True, problem="it did not fail")
     if pattern.pattern and any(f"{p}/".startswith("/error/") for p in call.degraded):

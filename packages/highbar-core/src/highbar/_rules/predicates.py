@@ -9,7 +9,7 @@ from .._reading.models import RecordedTurn, ToolCall
 from .._reading.text import escape_controls, truncate
 from .._reading.timeline import Timeline
 from .compare import Mismatch, ask, copy_of, degraded_mismatch, left_out_mismatch
-from .matcher import Predicate
+from .matcher import Predicate, unjudged_mismatch
 from .order import NO_ORDER
 from .partial import Misses, PartialDict, with_unknown_keys
 from .real_types import with_real_types
@@ -162,6 +162,8 @@ class _Guarded:
             return turn and _Guarded(turn, run)
         elif real.unfinished and name in _OUTCOME_OF_A_CALL:
             run.refuse(f"the call had not finished, so its {name} is not known")
+        elif real.unjudged and name in ("error", "succeeded"):
+            run.refuse(str(unjudged_mismatch(real)))
         elif name == "result" and real.succeeded and not real.has_result:
             run.refuse("the call's result was not seen")
         value = copy_of(getattr(real, name))

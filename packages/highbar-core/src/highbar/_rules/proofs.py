@@ -143,7 +143,7 @@ def the_agent_ran(evidence: Evidence, claim: Claim) -> Iterator[str]:
         return
     meant_to_fail = turns_that_a_script_failed(evidence.index)
     for turn in evidence.index.turns:
-        if turn.failed and turn.id not in meant_to_fail:
+        if turn.failed and not turn.agent_run and turn.id not in meant_to_fail:
             yield (
                 f"{_name_turn(evidence, turn)} {turn_problem(turn)}, so the agent may never have"
                 " run. Fix the request, or accept that with allow_errors=True"

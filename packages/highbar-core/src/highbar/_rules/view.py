@@ -11,7 +11,7 @@ from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text
 from .._tokens import SENT_BY_A_TEST
 from .compare import Mismatch, deciding_mismatch
 from .evidence import Evidence
-from .matcher import CallMatcher
+from .matcher import CallMatcher, unjudged_mismatch
 from .matching import Matching
 from .order import NO_ORDER
 from .proofs import Claim, Undecided, missing_proofs
@@ -129,6 +129,8 @@ class Selection:
         for outcome in self.view.outcomes:
             if call.unfinished:
                 found.append(Mismatch("", False, problem="it had not finished"))
+            elif call.unjudged:
+                found.append(unjudged_mismatch(call))
             elif call.succeeded != outcome:
                 return LEFT_OUT
         mismatch = deciding_mismatch(found)

@@ -80,6 +80,8 @@ class OwnersInProcess:
                 latest = self._by_id.get(str(record["serves"]), latest)
             elif parent_id in self._resumed.open_ids:
                 latest = self._by_id[parent_id]
+            elif record.get("agent_run"):  # which, unlike a turn of the app's, says nothing new
+                latest = self._owner_of_new(record, parent_id, latest).test
             return Owner(self._by_id.setdefault(turn_id or "", latest) if turn_id else latest)
         if own_id in self._by_id:
             return Owner(self._by_id[own_id])

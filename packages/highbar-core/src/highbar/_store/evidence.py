@@ -73,6 +73,8 @@ class StoreFacts:
         if has_no_envelope:  # an envelope states what it dropped, and may begin in mid-turn
             records = evidence.counts.counting(records)
         fill(evidence.index, records, sum(head.size for head in group.heads))
+        for record in chunks.records_of(group.around):
+            evidence.index.add_surrounding(record)
         for turn_id, count in (group.elsewhere or {}).items():
             evidence.counts.add_found(turn_id, count)
         if not group.heads:

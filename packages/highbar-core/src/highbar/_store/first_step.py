@@ -1,6 +1,6 @@
 """The step for each file: scan it, and write its records in chunks that can be found again.
 
-A *chunk* is part or all of one turn or episode, with one value of the key. Its `Head` says enough
+A *chunk* is part or all of one turn or episode, with one value of each key. Its `Head` says enough
 to link and group it without reading it. Any process that shares the folder can run this step.
 """
 
@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from math import inf
 from typing import IO, Any, NamedTuple
 
-from .._format import ACTIVITY_TYPES, CALL_TYPES, TURN_TYPES
+from .._format import ACTIVITY_TYPES, CALL_TYPES, SESSION_KEY, TURN_TYPES
 from .._reading.declarations import DeclarationLog, Declarations, is_declaration
 from .._reading.files import Progress, Source, UnreadableFileError, open_source
 from .._reading.hosts import TraceFile
@@ -22,8 +22,9 @@ from .._reading.lines import Damage, Record, tag_of
 from .._reading.models import as_number, as_text, as_texts
 from .._reading.render import describe_gap
 from .._reading.search import tag_of_damage
+from .._reading.senders import Inherited
 from .._rules.evidence import MODEL, describe_damage, describe_envelope_losses, describe_lost
-from .keys import KeysSeen, is_degraded, value_of
+from .keys import Keys, KeysSeen, Values, value_of
 from .units import Unit, Units
 
 _MAX_WAITING = 2_000_000  # bytes of the file; once parsed they take up to 20 times that
@@ -47,7 +48,8 @@ class Head(NamedTuple):
     #: Which of the file's `since_hello` held as it began, and as it ended.
     hellos: tuple[int, ...]
     unit: str
-    key: str | None
+    #: Its value for each of the store's keys.
+    values: Values
     start: float
     end: float
     has_start: bool
@@ -66,6 +68,9 @@ class Head(NamedTuple):
     may_have_failed: bool
     #: Whether its turn has a message, a reply or an error.
     has_text: bool
+    has_tag: bool
+    #: A framework's `session_id`, if it has the tag that replaced that.
+    replaced_session: str | None
 
     @property
     def writer(self) -> str:
@@ -117,7 +122,7 @@ def store_file(
     real_path: str,
     number: int,
     folder: str,
-    by: str | None,
+    keys: Keys,
     on_progress: Progress | None = None,
 ) -> FileFacts:
     """`real_path` is absolute, since this may run on another machine."""
@@ -126,7 +131,7 @@ def store_file(
     descriptor, facts.part = tempfile.mkstemp(dir=folder)
     facts.heads = f"{facts.part}.heads"
     with open(descriptor, "wb") as part, open(facts.heads, "wb") as heads:
-        writer = _Writer(facts, number, by, part, heads)
+        writer = _Writer(facts, number, keys, part, heads)
         try:
             with open_source(place, on_progress, real_path) as source:
                 writer.read(source)
@@ -144,12 +149,12 @@ def store_file(
 
 class _Writer:
     def __init__(
-        self, facts: FileFacts, number: int, by: str | None, part: IO[bytes], heads: IO[bytes]
+        self, facts: FileFacts, number: int, keys: Keys, part: IO[bytes], heads: IO[bytes]
     ) -> None:
         self.has_begun = False
         self._facts = facts
         self._number = number
-        self._by = by
+        self._keys = keys
         self._part, self._offset = part, 0
         self._heads_file = heads
         self._heads: list[tuple[object, ...]] = []
@@ -182,7 +187,7 @@ class _Writer:
 
     def _add_damage(self, damage: Damage, position: int) -> None:
         self._add_problem(str(damage))
-        test = tag_of_damage(damage) if self._by == "test" else None
+        test = tag_of_damage(damage) if self._keys[0] == "test" else None
         if test is None:
             self._facts.last_loss = Loss(position, describe_damage(damage))
         else:
@@ -212,47 +217,43 @@ class _Writer:
 
     def _write_unit(self, unit: Unit) -> None:
         facts = self._facts
-        for key, (positions, records) in self._split_by_key(unit).items():
+        for values, (positions, records) in self._split_by_key(unit).items():
             data = marshal.dumps((positions, records))
             self._part.write(data)
             size = unit.size * len(records) // len(unit.records)
             hellos = tuple(bisect(self._hello_positions, positions[n]) - 1 for n in (0, -1))
             place = (self._number, self._offset, len(data), size, positions[0], hellos)
-            head = _head_of(records, *place, unit.name, key)
+            head = _head_of(records, *place, unit.name, values)
             self._offset += len(data)
             heard = as_number(records[-1].get("ts")) or -inf
             facts.last_heard[head.writer] = max(heard, facts.last_heard.get(head.writer, heard))
             facts.has_servers |= "serves" in records[0]
             facts.called.update(head.tools)
+            if head.replaced_session in facts.keys.sessions:
+                facts.keys.replaced_sessions.add(head.replaced_session)
             self._heads.append((marshal.dumps(tuple(head)), _names_of(head, records)))
         if len(self._heads) >= _HEADS_AT_ONCE:
             self._write_heads()
 
-    def _split_by_key(self, unit: Unit) -> dict[str | None, tuple[list[int], list[Record]]]:
+    def _split_by_key(self, unit: Unit) -> dict[Values, tuple[list[int], list[Record]]]:
         records = unit.records
-        key = self._key_of(records[-1])
+        values = self._values_of(records[-1])
         context = records[-1].get("context")
         if all(each.get("context") == context and "degraded" not in each for each in records):
-            return {key: (unit.positions, records)}
-        chunks: dict[str | None, tuple[list[int], list[Record]]] = {}
+            return {values: (unit.positions, records)}
+        chunks: dict[Values, tuple[list[int], list[Record]]] = {}
         for position, record in zip(unit.positions, records, strict=True):
-            chunk = chunks.setdefault(self._key_of(record), ([], []))
+            chunk = chunks.setdefault(self._values_of(record), ([], []))
             chunk[0].append(position)
             chunk[1].append(record)
         return chunks
 
-    def _key_of(self, record: Record) -> str | None:
+    def _values_of(self, record: Record) -> Values:
         facts, context = self._facts, record.get("context", {})
         facts.keys.add(context)
         if len(facts.tests) < _MAX_LISTED and (test := tag_of(record)) is not None:
             facts.tests[test] = None
-        if self._by is None:
-            return None
-        degraded = as_texts(record.get("degraded"))
-        key = value_of(self._by, context, degraded)
-        facts.keys.was_found |= key is not None
-        facts.keys.was_degraded |= bool(degraded) and is_degraded(self._by, degraded)
-        return key
+        return tuple(key and facts.keys.find(key, record) for key in self._keys)
 
     def _write_heads(self) -> None:
         if self._heads:
@@ -263,8 +264,8 @@ class _Writer:
 def _head_of(records: list[Record], *known: Any) -> Head:
     """`known` are the fields before `start`."""
     start, end = inf, -inf
-    has_start = has_end = has_text = may_have_failed = False
-    origin = counted_in = None
+    has_start = has_end = has_text = has_tag = may_have_failed = False
+    origin = counted_in = replaced_session = None
     count = 0
     handoffs, tools = [], set()
     calls: dict[str, bool] = {}  # whether each is open
@@ -291,6 +292,10 @@ def _head_of(records: list[Record], *known: Any) -> Head:
                 counted_in = parent
         elif kind == "handoff":
             handoffs.append(str(record.get("id")))
+        elif kind == "tag":
+            has_tag = True
+            replaced = value_of(SESSION_KEY, Inherited.of(record).replaced, ())
+            replaced_session = replaced or replaced_session
         elif kind == "gap":
             tools.add(as_text(record.get("tool")) or ANY_TOOL)
         elif kind != "withdrawn":
@@ -313,6 +318,8 @@ def _head_of(records: list[Record], *known: Any) -> Head:
         tools=tuple(tools),
         may_have_failed=may_have_failed or is_open,
         has_text=has_text,
+        has_tag=has_tag,
+        replaced_session=replaced_session,
     )
 
 

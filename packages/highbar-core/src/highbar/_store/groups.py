@@ -12,6 +12,7 @@ from math import inf
 from operator import itemgetter
 from typing import NamedTuple
 
+from .._format import SESSION_KEY
 from .first_step import Head
 from .store import Family, Store, as_bytes
 
@@ -28,6 +29,10 @@ class Group(NamedTuple):
     elsewhere: dict[str, int] | None = None
     #: The hand-offs that it resumes, and that other groups sent.
     senders: tuple[str, ...] = ()
+    #: The chunks in other groups from which its turns may inherit tags or a message.
+    around: tuple[Head, ...] = ()
+    #: Whether any of it has all the values of `--where`.
+    is_wanted: bool = True
 
 
 class Overlaps:
@@ -70,17 +75,23 @@ def in_shares(groups: Iterable[Group]) -> Iterator[list[Group]]:
         yield share
 
 
-def as_one_group(families: Iterable[tuple[int, Family]], max_size: float = inf) -> Iterator[Group]:
-    """Yield all as one group, or in batches of whole families."""
-    group, size, is_the_first = Group(None, []), 0, True
-    for _, family in families:
-        group.heads.extend(family)
-        size += sum(head.size for head in family)
+def each_family(store: Store) -> Iterator[Group]:
+    """Yield what `--where` leaves of each family."""
+    parts = (_parts(family, store, None) for _, family in store.families())
+    return (group for groups in parts for group in groups if group.is_wanted)
+
+
+def as_one_group(parts: Iterable[Group], max_size: float = inf) -> Iterator[Group]:
+    """Yield all as one group, or in batches of whole parts."""
+    batch, size, is_the_first = [], 0, True
+    for part in parts:
+        batch.append(part)
+        size += sum(head.size for head in part.heads)
         if size >= max_size:
-            yield group
-            group, size, is_the_first = Group(None, []), 0, False
-    if group.heads or is_the_first:
-        yield group
+            yield _joined(batch)._replace(keyless=None)
+            batch, size, is_the_first = [], 0, False
+    if batch or is_the_first:
+        yield _joined(batch or [Group(None, [])])._replace(keyless=None)
 
 
 def by_key(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[Group]:
@@ -92,23 +103,37 @@ def by_key(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[Group]:
     rows = database.execute(
         "SELECT name, data FROM members ORDER BY min(start) OVER (PARTITION BY name), name, rowid"
     )
-    return (_joined(members) for _, members in groupby(rows, itemgetter(0)))
+    members = ([_unpacked(data) for _, data in each] for _, each in groupby(rows, itemgetter(0)))
+    return (group for group in map(_joined, members) if group.is_wanted)
 
 
 def _rows(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[tuple[bytes, float, bytes]]:
     for _, family in store.families():
-        for group in [_whole_turn(family)] if by_turn else _split(family):
+        parts = _parts(family, store, store.asked_keys[0])
+        for group in parts:
+            if by_turn and (turn := _name_of_outermost_turn(family)):
+                group = group._replace(key=turn, keyless=None)
             start = min(head.start for head in group.heads)
             name = f"key {group.key}"
             if group.key is None:
                 tools = {tool for head in group.heads for tool in head.tools}
-                if not (tools or any(head.has_text for head in group.heads)):
-                    continue  # such as a health check
+                if not (tools or (len(parts) == 1 and any(x.has_text for x in group.heads))):
+                    continue  # such as a health check, or a request whose inner turn has the key
                 last_time = max(store.files[h.file].last_heard[h.writer] for h in group.heads)
                 overlaps.add(tools, start, min(_end_of(group.heads), max(last_time, start)))
                 name = f"alone {group.keyless}"
-            fields = (group.key, list(map(tuple, group.heads)), *group[2:])
-            yield as_bytes(name), start, marshal.dumps(fields)
+            yield as_bytes(name), start, _packed(group)
+
+
+def _packed(group: Group) -> bytes:
+    heads, around = (list(map(tuple, each)) for each in (group.heads, group.around))
+    return marshal.dumps(tuple(group._replace(heads=heads, around=around)))  # type: ignore[arg-type]
+
+
+def _unpacked(data: bytes) -> Group:
+    group = Group._make(marshal.loads(data))
+    heads, around = map(Head._make, group.heads), map(Head._make, group.around)
+    return group._replace(heads=list(heads), around=tuple(around))
 
 
 def _end_of(heads: list[Head]) -> float:
@@ -122,58 +147,107 @@ def span_of(group: Group) -> tuple[float, float]:
     return min((head.start for head in group.heads), default=inf), _end_of(group.heads)
 
 
-def _joined(members: Iterable[tuple[bytes, bytes]]) -> Group:
-    parts = [marshal.loads(data) for _, data in members]
-    heads = [Head._make(fields) for part in parts for fields in part[1]]
-    elsewhere = {turn: count for part in parts for turn, count in (part[3] or {}).items()}
-    senders = tuple(each for part in parts for each in part[4])
-    return Group(parts[0][0], heads, parts[0][2], elsewhere, senders)
+def _joined(parts: list[Group]) -> Group:
+    if len(parts) == 1:
+        return parts[0]
+    return parts[0]._replace(
+        heads=[head for part in parts for head in part.heads],
+        elsewhere={turn: n for part in parts for turn, n in (part.elsewhere or {}).items()},
+        senders=tuple(each for part in parts for each in part.senders),
+        around=tuple(each for part in parts for each in part.around),
+        is_wanted=any(part.is_wanted for part in parts),
+    )
 
 
-def _whole_turn(family: Family) -> Group:
+def _name_of_outermost_turn(family: Family) -> str | None:
     units = {head.unit for head in family} | {each for head in family for each in head.handoffs}
     turns = [head for head in family if head.has_start or head.has_end]
     if not turns:
-        return Group(None, family, family[0].unit)
+        return None
     name = min(turns, key=lambda head: (head.origin in units, head.start)).unit
     # Another writer's turns have no ids.
-    return Group(f"turn{name[1:].replace(' ', '-')}" if name[0] == "\0" else name, family)
+    return f"turn{name[1:].replace(' ', '-')}" if name[0] == "\0" else name
 
 
-def _split(family: Family) -> list[Group]:
-    """Split a family by its keys. A chunk with none takes its turn's, or its sender's."""
-    keys = {head.key for head in family}
-    if len(keys) == 1:
-        key = keys.pop()
-        return [Group(key, family, family[0].unit if key is None else None)]
-    own: dict[str, str | None] = {
-        each.unit: each.key for each in family if each.has_end and each.key
-    }
-    origins = {head.unit: head.origin for head in family if head.origin is not None}
-    senders = {name: head for head in family for name in (*head.handoffs, *head.calls)}
+def _parts(family: Family, store: Store, by: str | None) -> list[Group]:
+    """Split a family by a key, and leave out what has another value than `--where` wants.
 
-    def key_of(unit: str) -> str | None:
-        chain: dict[str, None] = {}
-        key = own.get(unit)
-        while key is None and unit not in chain and unit in origins:
-            chain[unit] = None
-            sender = senders.get(origins[unit])
-            unit = sender.unit if sender else origins[unit]
-            key = (sender.key if sender else None) or own.get(unit)
-        own.update(dict.fromkeys(chain, key))  # a chain of retries may be long
-        return key
-
+    What has no value at all stays, since it may be part of a conversation that is wanted.
+    """
+    wanted = [value for _, value in store.where]
+    columns = [_values_of(family, n, key) for n, key in enumerate((by, *store.asked_keys[1:]))]
     by_value: dict[str | None, list[Head]] = defaultdict(list)
+    with_a_match = set()
+    for head, value, *others in zip(family, *columns, strict=True):
+        if others == wanted:
+            with_a_match.add(value)
+        elif any(ours not in (None, theirs) for ours, theirs in zip(others, wanted, strict=True)):
+            continue
+        by_value[value].append(head)
+    groups = [
+        Group(key, heads, heads[0].unit if key is None else None, is_wanted=key in with_a_match)
+        for key, heads in by_value.items()
+    ]
+    if len(groups) == 1 and len(groups[0].heads) == len(family):
+        return groups
+    return list(_with_the_rest(groups, family))
+
+
+def _with_the_rest(groups: list[Group], family: Family) -> Iterator[Group]:
+    """Tell each part of a family what it must know of the others."""
+    totals, came_from = _counts(family), _sources(family)
+    sent = {name for head in family for name in (*head.handoffs, *head.calls)}
+    telling: dict[str, list[Head]] = defaultdict(list)
     for head in family:
-        by_value[key_of(head.unit) if head.key is None else head.key].append(head)
-    totals = _counts(family)
-    groups = []
-    for key, heads in by_value.items():
-        here = _counts(heads)
-        elsewhere = {head.unit: totals[head.unit] - here[head.unit] for head in heads}
-        sent = tuple(head.origin for head in heads if head.origin and head.origin in senders)
-        groups.append(Group(key, heads, heads[0].unit if key is None else None, elsewhere, sent))
-    return groups
+        if head.has_start or head.has_end or head.has_tag or head.handoffs:
+            telling[head.unit].append(head)
+    for group in groups:
+        here, own = _counts(group.heads), set(map(id, group.heads))
+        units: dict[str, None] = {}
+        for unit in [head.unit for head in group.heads]:
+            while unit not in units:
+                units[unit] = None
+                unit = came_from[unit].unit if unit in came_from else unit
+        yield group._replace(
+            elsewhere={head.unit: totals[head.unit] - here[head.unit] for head in group.heads},
+            senders=tuple(x.origin for x in group.heads if x.origin and x.origin in sent),
+            around=tuple(head for unit in units for head in telling[unit] if id(head) not in own),
+        )
+
+
+def _sources(family: Family) -> dict[str, Head]:
+    """Return, for each turn, the chunk that sent it, or one of the turn that it began in."""
+    named = {name: head for head in family for name in (*head.handoffs, *head.calls)}
+    named |= {head.unit: head for head in sorted(family, key=lambda x: (x.has_end, x.has_start))}
+    return {head.unit: named[head.origin] for head in family if head.origin in named}
+
+
+def _values_of(family: Family, place: int, key: str | None) -> list[str | None]:
+    """Return each chunk's value for a key. One with none takes its turn's, or its sender's."""
+    values = [head.values[place] if key else None for head in family]
+    if len(set(values)) == 1:
+        return values
+    of_turns: dict[str, str | None] = {}
+    replaced: dict[str | None, str | None] = {}
+    for head, value in zip(family, values, strict=True):
+        if value and (head.has_end or head.has_tag):
+            of_turns[head.unit] = value
+        if key == SESSION_KEY and head.replaced_session is not None:
+            replaced[head.replaced_session] = value
+    came_from = _sources(family)
+
+    def inherited(unit: str) -> str | None:
+        chain: dict[str, None] = {}
+        value = of_turns.get(unit)
+        while value is None and unit not in chain and unit in came_from:
+            chain[unit] = None
+            source = came_from[unit]
+            unit, value = source.unit, source.values[place] or of_turns.get(source.unit)
+        of_turns.update(dict.fromkeys(chain, value))  # a chain of retries may be long
+        return value
+
+    values = [value or inherited(head.unit) for head, value in zip(family, values, strict=True)]
+    return [replaced.get(value, value) for value in values]
 
 
 def _counts(heads: list[Head]) -> Counter[str | None]:

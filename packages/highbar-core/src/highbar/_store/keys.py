@@ -1,4 +1,4 @@
-"""The context key that `--by` groups records by."""
+"""The context keys that `--by` groups records by, and `--where` selects them by."""
 
 from __future__ import annotations
 
@@ -7,9 +7,21 @@ from typing import Any
 
 from .._encoding.text import pointer_step
 from .._format import SESSION_KEY
+from .._reading.lines import Record
+from .._reading.models import as_texts
 from .._reading.text import short_text
 
 _MAX_KEYS_LISTED = 20
+
+#: The key of `--by` or None, and then those of `--where`; and a record's value for each.
+Keys = tuple[str | None, ...]
+Values = tuple[str | None, ...]
+#: Each key of `--where`, with the value that is wanted.
+Where = tuple[tuple[str, str], ...]
+
+
+def matches(where: Where, context: dict[str, Any], degraded: tuple[str, ...]) -> bool:
+    return all(value_of(key, context, degraded) == value for key, value in where)
 
 
 def value_of(key: str, context: dict[str, Any], degraded: tuple[str, ...]) -> str | None:
@@ -32,29 +44,43 @@ class KeysSeen:
 
     def __init__(self) -> None:
         self.names: set[str] = set()
-        #: Two values of `session_id` are enough to show that there are several conversations.
+        #: A few values of `session_id` are enough to show that there are several conversations.
         self.sessions: set[str] = set()
-        #: Whether a record had a value for the key that was asked for, or had it degraded.
-        self.was_found = self.was_degraded = False
+        self.replaced_sessions: set[str | None] = set()
+        #: Of the keys that were asked for, those that a record had a value for, or had degraded.
+        self.found: set[str] = set()
+        self._degraded: set[str] = set()
 
     def add(self, context: dict[str, Any]) -> None:
         if len(self.names) < _MAX_KEYS_LISTED:
             self.names.update(context)
-        if len(self.sessions) < 2 and (session := value_of(SESSION_KEY, context, ())):
+        if len(self.sessions) < _MAX_KEYS_LISTED and (
+            session := value_of(SESSION_KEY, context, ())
+        ):
             self.sessions.add(session)
+
+    def find(self, key: str, record: Record) -> str | None:
+        degraded = as_texts(record.get("degraded"))
+        value = value_of(key, record.get("context", {}), degraded)
+        if value is not None:
+            self.found.add(key)
+        elif degraded and is_degraded(key, degraded):
+            self._degraded.add(key)
+        return value
 
     def merge(self, other: KeysSeen) -> None:
         self.add(dict.fromkeys(other.names))
         self.sessions |= other.sessions
-        self.was_found |= other.was_found
-        self.was_degraded |= other.was_degraded
+        self.replaced_sessions |= other.replaced_sessions
+        self.found |= other.found
+        self._degraded |= other._degraded
 
     def __str__(self) -> str:
         return ", ".join(short_text(name, 40) for name in sorted(self.names)[:_MAX_KEYS_LISTED])
 
     def why_not_found(self, key: str) -> str:
         hint = "No record has any context"
-        if self.was_degraded:
+        if key in self._degraded:
             hint = "It may have been redacted or removed"
         elif self.names - {key}:
             hint = f"They have: {self}"

@@ -23,7 +23,7 @@ from .._reading.hosts import TraceFile, trace_files
 from .._tokens import SENT_BY_A_TEST
 from .chunks import Chunks
 from .first_step import FileFacts, Head, store_file
-from .keys import KeysSeen
+from .keys import Keys, KeysSeen, Where
 from .workers import Workers
 
 Family = list[Head]
@@ -35,9 +35,13 @@ class NoRoomError(Exception):
 
 @contextmanager
 def open_store(
-    paths: list[str], by: str | None, workers: Workers, on_progress: Progress | None = None
+    paths: list[str],
+    by: str | None,
+    workers: Workers,
+    on_progress: Progress | None = None,
+    where: Where = (),
 ) -> Iterator[Store]:
-    """Read the files. `by` is the context key that chunks are kept apart by."""
+    """Read the files. Chunks are kept apart by the context keys of `by` and `where`."""
     files = trace_files(paths)
     parent = None
     if workers.are_remote:  # the traces' folder is all that they are known to share
@@ -49,9 +53,9 @@ def open_store(
             folder = stack.enter_context(
                 tempfile.TemporaryDirectory("", ".highbar-", parent, ignore_cleanup_errors=True)
             )
-            store = Store(folder)
+            store = Store(folder, by, where)
             stack.callback(store.close)
-            store.read(files, by, workers, on_progress)
+            store.read(files, workers, on_progress)
         except OSError as error:
             raise _no_room(parent, error.strerror) from None
         except sqlite3.Error as error:
@@ -69,15 +73,15 @@ def _no_room(folder: str | None, cause: object) -> NoRoomError:
 
 
 class Store:
-    def __init__(self, folder: str) -> None:
+    def __init__(self, folder: str, by: str | None, where: Where) -> None:
+        self.where = where
+        self.asked_keys: Keys = (by, *(key for key, _ in where))
         self.folder = folder
         self.files: list[FileFacts] = []
         self.keys = KeysSeen()
         self.chunks = Chunks([])
         #: For each file, the first of those that are shown under one heading with it.
         self.sections: list[int] = []
-        #: How many families have a turn.
-        self.outermost_turns = 0
         self.database = sqlite3.connect("")  # on disk, and deleted when it is closed
         self.database.executescript(
             "PRAGMA journal_mode = OFF;"
@@ -90,12 +94,12 @@ class Store:
         self.chunks.close()
         self.database.close()
 
-    def read(
-        self, files: list[TraceFile], by: str | None, workers: Workers, on_progress: Progress | None
-    ) -> None:
+    def read(self, files: list[TraceFile], workers: Workers, on_progress: Progress | None) -> None:
         steps = []
         for number, place in enumerate(files):
-            step = partial(store_file, place, os.path.abspath(place.path), number, self.folder, by)
+            step = partial(
+                store_file, place, os.path.abspath(place.path), number, self.folder, self.asked_keys
+            )
             is_a_pipe = place.path == STANDARD_INPUT or not os.path.isfile(place.path)
             is_here = is_a_pipe or not workers.are_elsewhere
             steps.append((partial(step, on_progress) if is_here else step, is_here))
@@ -109,6 +113,7 @@ class Store:
             self._add_heads(facts)
         self.chunks = Chunks([facts.part for facts in self.files])
         self._link()
+        self._place_families()
 
     def _add_heads(self, facts: FileFacts) -> None:
         if not facts.heads:
@@ -149,33 +154,27 @@ class Store:
             chunk = leaders[chunk]
         return chunk
 
-    def families(self) -> Iterator[tuple[int, Family]]:
-        """Yield each with its section: a file's as they ended, and a folder's as they began."""
+    def _place_families(self) -> None:
         count = len(self._leaders)
         sections, places = array("q", [0]) * count, array("d", [0]) * count
         ranks = bytearray(count)  # the best claim to place each family, of its chunks so far
-        has_a_turn = bytearray(count)
         for chunk, head in enumerate(self._heads()):
             leader = self._leader_of(chunk)
             is_outermost = head.origin is None or head.origin.startswith(SENT_BY_A_TEST)
             is_by_time = self.files[head.file].place.folder is not None
             is_telling = head.has_start if is_by_time else head.has_end
             is_a_turn = head.has_start or head.has_end
-            has_a_turn[leader] |= is_a_turn
             rank = 1 + is_a_turn + 2 * is_telling + 4 * is_outermost
             if rank > ranks[leader]:
                 ranks[leader], sections[leader] = rank, self.sections[head.file]
                 places[leader] = head.start if is_by_time else chunk
-        self.outermost_turns = sum(has_a_turn)
         leaders = map(self._leader_of, range(count))
-        self.database.executescript(
-            "DROP TABLE IF EXISTS places; CREATE TABLE places (section, place, leader);"
-        )
+        self.database.execute("CREATE TABLE places (section, place, leader)")
         rows = ((sections[leader], places[leader], leader) for leader in leaders)
         self.database.executemany("INSERT INTO places VALUES (?, ?, ?)", rows)
-        return self._in_order()
 
-    def _in_order(self) -> Iterator[tuple[int, Family]]:
+    def families(self) -> Iterator[tuple[int, Family]]:
+        """Yield each with its section: a file's as they ended, and a folder's as they began."""
         rows = self.database.execute(
             "SELECT section, leader, head FROM places JOIN heads ON heads.rowid = places.rowid"
             " ORDER BY section, place, leader, heads.rowid"

@@ -12,6 +12,7 @@ from typing import Any
 from .._encoding.encoder import Encoder
 from .._guard import log_problem
 from .._recording.destination import Destination
+from .._recording.error_tests import IsError
 from .._recording.file import Declared
 from .._recording.layers import UsersFunction
 from .generators import wrap_async_generator, wrap_generator
@@ -33,16 +34,23 @@ class _Wrapping:
 
 
 def decorate(
-    function: Any, destination: Destination, encoder: Encoder, name: str | None, omit: list[str]
+    function: Any,
+    destination: Destination,
+    encoder: Encoder,
+    name: str | None,
+    omit: list[str],
+    is_error: IsError | None,
 ) -> Any:
     if isinstance(function, (staticmethod, classmethod)):
-        return type(function)(decorate(function.__func__, destination, encoder, name, omit))
+        return type(function)(
+            decorate(function.__func__, destination, encoder, name, omit, is_error)
+        )
     if not callable(function):
         raise TypeError(
             f"{type(function).__name__} is not callable: put @hb.tool directly above the function"
         )
     parameters = ToolParameters(function, name, omit)
-    name = parameters.name
+    name, parameters.is_error = parameters.name, is_error or parameters.is_error
     if parameters.unknown_omits:
         log_problem(f"cannot omit {parameters.unknown_omits} from {name}: it has no such parameter")
     function = _without_our_wrapper(function, destination, name)
@@ -88,8 +96,8 @@ def wrap(function: Any, tool: TracedTool) -> Any:
     async def coroutine(*args: Any, **kwargs: Any) -> Any:
         return await intercept(function, args, kwargs)
 
-    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[None, Any]:
-        return None, intercept(function, args, kwargs)
+    def start(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return intercept(function, args, kwargs)
 
     body = body_of(function)
     wrapper: Callable[..., Any] = plain

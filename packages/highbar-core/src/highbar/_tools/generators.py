@@ -15,30 +15,46 @@ from .._recording.call_state import NOT_GIVEN, CallState
 from .._recording.destination import count_lost_record
 from .._recording.scope import ResumableScope
 
-#: Takes the arguments, begins the call if anything is recording, and makes the generator.
-Start = Callable[[tuple[Any, ...], dict[str, Any]], tuple[CallState | None, Any]]
+#: Takes the arguments, and makes the generator.
+Start = Callable[[tuple[Any, ...], dict[str, Any]], Any]
 
 MAX_ITEMS = 1_000
 
 
+class Steps:
+    """Who follows a generator: what to enter for each step, and whom to tell what came."""
+
+    def __init__(
+        self,
+        scope: AbstractContextManager[None],
+        add: Callable[[Any], object],
+        end: Callable[[BaseException | None], object],
+    ) -> None:
+        self.scope = scope
+        self.add = add
+        self.end = end
+
+
+#: An async generator cannot delegate to another, so it runs the same loop with no one watching.
+_UNWATCHED = Steps(nullcontext(), id, id)
+
+
+def _progress_of(call: CallState) -> Steps:
+    progress = _Progress(call)
+    return Steps(ResumableScope(call.turn, call), progress.add, progress.end)
+
+
 class _Progress:
-    """The scope of each step, and a capped list of what the steps yielded.
+    """A capped list of what a call's steps yielded."""
 
-    With no call it does nothing: an async generator cannot delegate to another, so its wrapper
-    runs the same loop with tracing off.
-    """
-
-    def __init__(self, call: CallState | None) -> None:
+    def __init__(self, call: CallState) -> None:
         self._call = call
         self._items: list[Encoded] = []
         self._bytes_used = 1
         self._is_cut = False
-        self.scope: AbstractContextManager[None] = nullcontext()
-        if call is not None:
-            self.scope = ResumableScope(call.turn, call)
 
     def add(self, item: object) -> None:
-        if self._call is None or self._is_cut:
+        if self._is_cut:
             return
         encoder = self._call.encoder
         room = encoder.max_bytes - self._bytes_used
@@ -55,8 +71,6 @@ class _Progress:
         self._items.append(encoded)
 
     def end(self, error: BaseException | None) -> None:
-        if self._call is None:
-            return
         if isinstance(error, GeneratorExit):  # its consumer closed it, which is no failure
             error = None
         try:
@@ -70,71 +84,78 @@ class _Progress:
             count_lost_record(self._call.sink, failure)
 
 
-def wrap_generator(start: Start) -> Callable[..., Any]:
-    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
-        call, generator = start(args, kwargs)
-        if call is None:
-            return (yield from generator)
-        progress = _Progress(call)
-        try:
-            resume, value = generator.send, None
-            while True:
-                try:
-                    with progress.scope:
-                        item = resume(value)
-                except StopIteration as stop:
-                    progress.end(None)
-                    return stop.value
-                progress.add(item)
-                try:
-                    value = yield item
-                    resume = generator.send
-                except BaseException as thrown:  # GeneratorExit too, which is what `close` throws
-                    value = thrown
-                    resume = generator.throw
-        except BaseException as error:
-            progress.end(error)
-            raise
-
-    return wrapper
+def follow_steps(generator: Generator[Any, Any, Any], steps: Steps) -> Generator[Any, Any, Any]:
+    """Do as `yield from` does, and tell `steps`."""
+    try:
+        resume, value = generator.send, None
+        while True:
+            try:
+                with steps.scope:
+                    item = resume(value)
+            except StopIteration as stop:
+                steps.end(None)
+                return stop.value
+            steps.add(item)
+            try:
+                value = yield item
+                resume = generator.send
+            except BaseException as thrown:  # GeneratorExit too, which is what `close` throws
+                value = thrown
+                resume = generator.throw
+    except BaseException as error:
+        steps.end(error)
+        raise
 
 
-def wrap_async_generator(start: Start) -> Callable[..., Any]:
+def follow_async_steps(start: Callable[..., tuple[Any, Steps]]) -> Callable[..., Any]:
+    """Return an async generator function that does the same. `start` is given its arguments."""
+
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
-        call, generator = start(args, kwargs)
-        progress = _Progress(call)
+        generator, steps = start(args, kwargs)
         try:
             step = first_step(generator)
             while True:
                 try:
-                    with progress.scope:
+                    with steps.scope:
                         item = await step
                 except StopAsyncIteration:
-                    progress.end(None)
+                    steps.end(None)
                     return
-                progress.add(item)
+                steps.add(item)
                 try:
                     step = generator.asend((yield item))
                 except BaseException as thrown:
                     step = generator.athrow(thrown)
         except BaseException as error:
-            progress.end(error)
+            steps.end(error)
             raise
 
     return wrapper
 
 
+def wrap_generator(start: Start) -> Callable[..., Any]:
+    def wrapper(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+        return (yield from start(args, kwargs))
+
+    return wrapper
+
+
+def wrap_async_generator(start: Start) -> Callable[..., Any]:
+    return follow_async_steps(lambda args, kwargs: (start(args, kwargs), _UNWATCHED))
+
+
 def follow_if_generator(call: CallState, result: Any) -> Any:
     """Return a generator like this one that ends the call, or None for any other result."""
-
-    def start(args: object, kwargs: object) -> tuple[CallState, Any]:
-        return call, result
-
-    if type(result) is AsyncGeneratorType:
-        return wrap_async_generator(start)()
-    if type(result) is GeneratorType and not result.gi_suspended:
-        return wrap_generator(start)()
+    is_new = type(result) is GeneratorType and not result.gi_suspended
+    if is_new or type(result) is AsyncGeneratorType:
+        return follow_generator(result, _progress_of(call))
     return None
+
+
+def follow_generator(generator: Any, steps: Steps) -> Any:
+    if hasattr(generator, "asend"):
+        return follow_async_steps(lambda args, kwargs: (generator, steps))()
+    return follow_steps(generator, steps)
 
 
 def first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:

@@ -21,7 +21,7 @@ PARAMETERS_ATTRIBUTE = "__highbar__"
 class ToolParameters:
     """A function's name as a tool, and which of its parameters are recorded.
 
-    For a function that is under `@hb.tool` already, that decorator's `name` and `omit` apply.
+    For a function that is under `@hb.tool` already, that decorator's options apply.
     """
 
     def __init__(
@@ -38,8 +38,10 @@ class ToolParameters:
         self.omitted: frozenset[str] = omit
         #: The keywords that a `functools.partial` has bound.
         self.fixed: frozenset[str] = bound_keywords(function)
+        self.is_error: Callable[[Any], object] | None = None
         decorated = parameters_if_decorated(body)
         if decorated is not None:
+            self.is_error = decorated.is_error
             self.name = name or decorated.name
             self.omitted |= decorated.omitted
         #: Whether the signature is that of a function further in, as after `functools.wraps`.

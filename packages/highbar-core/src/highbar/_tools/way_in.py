@@ -20,6 +20,7 @@ from .._guard import describe_error, log_problem
 from .._recording import fields, lines
 from .._recording.call_state import NOT_GIVEN, CallState
 from .._recording.destination import Destination, Sink, count_lost_record
+from .._recording.error_tests import OF_THE_TOOL, ErrorTest, error_test
 from .._recording.layers import UsersFunction, View
 from .._recording.lines import NOTHING, JsonFragment
 from .._recording.reported_calls import ReportedCall, Request, begin_reported_call
@@ -76,6 +77,7 @@ class Owner:
     """Stands for an adapter in what must not keep its `Highbar` alive."""
 
     has_ended = False
+    error_test: ErrorTest | None = None
 
 
 class Known:
@@ -128,14 +130,19 @@ class TracedTool:
         self._degraded: tuple[str, ...] = ()
         self._plain_binder: Callable[..., dict[str, Any]] | None = None
         parameters = details.parameters
+        test = (
+            error_test(parameters.is_error if parameters else None, OF_THE_TOOL)
+            or (source.error_test if type(source) is Owner else None)
+            or destination.error_test
+        )
         if parameters is None:
             names = dict.fromkeys(details.names, frozenset[str]())
-            self.view = View(spec.name, source, names=names)
+            self.view = View(spec.name, source, names=names, error_test=test)
             return
         host_filled = frozenset(parameters.injected)
         names = dict.fromkeys([*details.names, parameters.name], host_filled)
         hidden = parameters.hidden
-        self.view = View(spec.name, source, details.is_exact, hidden, names)
+        self.view = View(spec.name, source, details.is_exact, hidden, names, test)
         if parameters.omitted:
             encoder.omit(spec.name, parameters.omitted)
             declared = destination.declared.tools.get(spec.name)
@@ -379,7 +386,7 @@ class TracedTool:
     @cached_property
     def _from_outside(self) -> tuple[View, Callable[[object, str | None], TurnState]]:
         own = self.view
-        view = View(own.name, own.source, False, own.hidden, own.names)
+        view = View(own.name, own.source, False, own.hidden, own.names, own.error_test)
         return view, turn_for_client(self._destination, self._encoder)
 
 
@@ -404,6 +411,8 @@ async def _end_when_done(
         raise
     finally:
         reset(token)
+    if type(result) is CoroutineType:  # an `await` is left out, so the work has not been done
+        call.end(NOT_GIVEN, "The tool returned a coroutine without awaiting it")
     _end(call, result, read_result)
     return result
 

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from .._reading.lines import Record, tag_of
 from .._reading.models import RequestedCall, ToolCall, names_of
 from .._reading.text import short_text, whole_text
+from .._store.keys import Where, matches, value_of
 from .turn_view import TurnView, failed_or_unfinished
 
 _JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{0,4}|.)")
@@ -27,6 +28,7 @@ class Filters:
     grep: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    where: Where = ()
 
     def matches_record(self, record: Record) -> bool:
         return self.test is None or tag_of(record) == self.test
@@ -45,7 +47,7 @@ class Filters:
 
     def narrow(self, view: TurnView) -> bool:
         """Return whether a view matches. Calls in no turn are filtered one by one, in place."""
-        if not (self.asks_for_empty_turns() or self.since or self.until):
+        if not (self.asks_for_empty_turns() or self.since or self.until or self.where):
             return True
         if view.turn is not None:
             return self._matches(view)
@@ -57,7 +59,21 @@ class Filters:
         return True
 
     def _matches(self, view: TurnView) -> bool:
+        if self.where and not self._has_values(view):
+            return False
         return self._has_tool_or_failure(view) and self._is_in_time(view) and self._has_text(view)
+
+    def rules_out(self, view: TurnView) -> bool:
+        """Whether it has another value than is wanted, and so is not shown even beside a match."""
+        values = [(value_of(key, view.context, view.degraded), value) for key, value in self.where]
+        return any(ours not in (None, wanted) for ours, wanted in values)
+
+    def _has_values(self, view: TurnView) -> bool:
+        """A call may have context of its own."""
+        parts = [(call.context, call.degraded) for call in view.calls]
+        if view.turn is not None or not parts:
+            parts.append((view.context, view.degraded))
+        return any(matches(self.where, *part) for part in parts)
 
     def _has_tool_or_failure(self, view: TurnView) -> bool:
         if self.tool is None:
@@ -94,6 +110,7 @@ class Filters:
                 value = value.isoformat()
             if value is not None:
                 options.append(f"--{name} {short_text(value, 60)}")
+        options += [f"--where {short_text('='.join(each), 80)}" for each in self.where]
         if self.failed:
             options.append("--failed")
         return " ".join(options)

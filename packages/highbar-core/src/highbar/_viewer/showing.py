@@ -21,7 +21,7 @@ class Showing:
         matches = {view for view in views if self._filters.narrow(view)}
         wanted = set(matches)
         for view in views:
-            if view.parent in wanted:
+            if view.parent in wanted and not self._filters.rules_out(view):
                 wanted.add(view)
         above: set[TurnView | None] = set()
         for view in reversed(views):

@@ -74,6 +74,5 @@ class TurnView:
         if crashed or failed_in_a_test:
             return False
 
-        has_text = turn.message is not None or turn.response is not None
-        text_was_withheld = "/message" in self.degraded or "/response" in self.degraded
-        return not (has_text or text_was_withheld or self.usage)
+        has_reply = turn.response is not None or "/response" in self.degraded
+        return not (turn.message_from in ("app", "run") or has_reply or self.usage)

@@ -1,0 +1,181 @@
+"""`AgentRun`: a framework's run of an agent, as a turn or as part of the app's turn."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import ContextVar, Token
+from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
+from typing import Any, TypeVar
+
+from ._client import Highbar, destination_of
+from ._format import SESSION_KEY
+from ._guard import guard
+from ._recording.destination import TEST_FILES
+from ._recording.scope import ResumableScope, current_scope, innermost_call, reset
+from ._recording.turn_state import TurnState
+from ._tools.generators import Steps, follow_generator
+from ._turn import begin_turn
+
+T = TypeVar("T")
+
+_OUTERMOST: ContextVar[AgentRun | None] = ContextVar("highbar.run", default=None)
+
+
+class AgentRun:
+    """One run of an agent. In no turn, it is a turn of its own. A sub-agent's does nothing.
+
+        run = AgentRun(hb, message=lambda: prompt, reply=lambda result: result.text)
+        return run.follow(lambda: original(agent, prompt))
+
+    Where `follow` does not fit, enter it as a `with` block around each piece of the run's code,
+    and call `end`. It begins with the first block, and an exception that leaves one ends it.
+
+    Args:
+        hb: What records the turn.
+        session_id: The framework's id of the conversation, unless it makes one up for each run.
+        message: Returns the last user message. Called only if text is to be recorded.
+        reply: Is given what the run returns or yields, and returns the reply in it or None.
+            Likewise.
+    """
+
+    def __init__(
+        self,
+        hb: Highbar,
+        *,
+        session_id: object = None,
+        message: Callable[[], Any] | None = None,
+        reply: Callable[[Any], Any] | None = None,
+    ) -> None:
+        self._hb = hb
+        self._session_id = session_id
+        self._read_message = message
+        self._read_reply = reply
+        self._has_begun = self._is_open = self._wants_text = False
+        #: The turn that it fills in, and the same if it began that turn.
+        self._turn: TurnState | None = None
+        self._own_turn: TurnState | None = None
+        self._scope: AbstractContextManager[None] = nullcontext()
+        self._tokens: list[Token[AgentRun | None]] = []
+
+    def __enter__(self) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            with guard("begin an agent's run"):
+                self._begin()
+        self._tokens.append(_OUTERMOST.set(self if self._is_open else _OUTERMOST.get()))
+        self._scope.__enter__()
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._scope.__exit__(None, None, None)
+        reset(self._tokens.pop())
+        if error is not None:
+            self.end(error)
+
+    def __del__(self) -> None:
+        if self._is_open:  # its caller has abandoned it
+            self.end()
+
+    def _begin(self) -> None:
+        scope, outer = current_scope(), _OUTERMOST.get()
+        call = innermost_call(scope)
+        is_a_sub_agent = (outer and outer._is_open) or (call and call.ending is None)
+        if is_a_sub_agent or not self._hb.active:
+            return
+        self._is_open = True
+        self._wants_text = destination_of(self._hb).records_messages or bool(TEST_FILES)
+        turn, session_id = scope.turn, self._session_id
+        if type(session_id) is str and not session_id:
+            session_id = None
+        if turn is not None and turn.is_at_work:
+            known = turn.value_of(SESSION_KEY)
+            if session_id is None or not turn.has_default_session or known == session_id:
+                self._join(turn, session_id if known is None else None)
+                return
+        elif turn is not None and (TEST_FILES or "test" in turn.context):
+            return  # it is late work of that turn's test, and a new turn would hide that
+        self._begin_own_turn(turn, session_id)
+
+    def _join(self, turn: TurnState, session_id: object) -> None:
+        self._turn = turn
+        if session_id is not None:
+            turn.tag({SESSION_KEY: session_id}, is_default=True)
+        if not turn.has_a_message():
+            turn.filled_in["message"] = self._text(self._read_message)
+
+    def _begin_own_turn(self, outer: TurnState | None, session_id: object) -> None:
+        """`outer` has ended, or an earlier run in it was of another conversation."""
+        if outer and outer.value_of(SESSION_KEY) is not None and not outer.has_default_session:
+            session_id = None
+        handle = self._hb.turn(**{SESSION_KEY: session_id})
+        filled_in = {"message": self._text(self._read_message)}
+        self._turn = self._own_turn = begin_turn(handle, outer, filled_in=filled_in)
+        self._turn.has_default_session |= session_id is not None
+        self._scope = ResumableScope(self._turn, None)
+
+    def _text(self, read: Callable[..., Any] | None, *args: object) -> Any:
+        if read is not None and self._wants_text:
+            with guard("read a run's message or reply"):
+                return read(*args)
+        return None
+
+    def saw(self, output: object) -> None:
+        """Take the reply from something that the run gave. The last that has one counts.
+
+        Args:
+            output: It is passed to `reply`.
+        """
+        reply = self._text(self._read_reply, output)
+        if reply is not None and self._turn is not None:
+            self._turn.filled_in["response"] = reply
+
+    def end(self, error: BaseException | None = None) -> None:
+        """End the run. Only the first end counts.
+
+        Args:
+            error: What it raised.
+        """
+        self._has_begun, self._is_open = True, False
+        if isinstance(error, (StopIteration, StopAsyncIteration, GeneratorExit)):
+            error = None
+        if self._own_turn is not None:
+            self._own_turn.end(error)
+
+    def follow(self, start: Callable[[], T]) -> T:
+        """Call a function as the whole run, and return or raise what it does.
+
+        Args:
+            start: It returns the result. If that is a coroutine or a generator, sync or async,
+                the run lasts until that is done.
+        """
+        with self:
+            result: Any = start()
+        if type(result) is CoroutineType:
+            result = self._awaited(result)
+        elif type(result) in (GeneratorType, AsyncGeneratorType):
+            result = self.stream(result)
+        else:
+            self.saw(result)
+            self.end()
+        return result  # type: ignore[no-any-return]
+
+    def stream(self, items: T) -> T:
+        """Return a generator like this one, which is the whole run. That begins at its first step.
+
+        Args:
+            items: A generator, sync or async, that has not been started.
+        """
+        followed: T = follow_generator(items, Steps(self, self.saw, self.end))
+        return followed
+
+    async def _awaited(self, pending: Awaitable[T]) -> T:
+        with self:
+            result = await pending
+        self.saw(result)
+        self.end()
+        return result
