@@ -31,11 +31,12 @@ from ._recording.turn_state import OPEN_TURN_THREADS
 from ._recording.windows import enable_escape_codes, is_closed_pipe, prefer_utf8
 from ._tools.generators import first_step
 from ._tools.known import clear_stubbed_caches, find_bypass, known_functions, names_of
-from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS
+from ._tools.stubs import FUNCTION_LISTENERS, OTHER_TOOLS, STUB_FINDERS
 
 __all__ = [
     "FUNCTION_LISTENERS",
     "JOB_BY_THREAD",
+    "OTHER_TOOLS",
     "PENDING_VARIABLE",
     "POOL_METHODS",
     "STUB_FINDERS",

@@ -15,6 +15,7 @@ from ._commands.check import Options, check
 from ._commands.follow import follow
 from ._commands.show import Show
 from ._commands.stats import stats
+from ._commands.to_test import Request, to_test
 from ._reading.text import escape_controls
 from ._store.store import NoRoomError
 from ._store.workers import WorkersError, start_workers
@@ -93,6 +94,11 @@ def _stats(args: argparse.Namespace, status: Status) -> None:
         stats(args.paths, args.by, args.json, workers, status)
 
 
+def _to_test(args: argparse.Namespace, status: Status) -> None:
+    with start_workers(1, None) as workers:
+        to_test(Request(args.paths, args.turn, args.agent, args.rules, args.by), workers, status)
+
+
 def _make_output(args: argparse.Namespace, status: Status, summary: Summary) -> Output:
     if args.html is not None:
         return PageOutput(args.html, status, summary)
@@ -147,6 +153,21 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         where.add_argument("--jobs", metavar="N", type=_jobs, default=1, help="use N processes")
         where.add_argument("--dask", metavar="ADDRESS", help="use the Dask cluster there")
         command.add_argument("--json", action="store_true", help="print JSON Lines")
+
+    testing = commands.add_parser(
+        "to-test",
+        help="print a pytest file that plays a turn again",
+        description="Print a pytest file that scripts a turn's model and stubs its tools.",
+        epilog="Exit status: 1 if the turn alone shows no breach of --rules, 2 for a usage error.",
+    )
+    testing.add_argument("paths", nargs="+", metavar="PATH", help=_PATH_HELP)
+    testing.add_argument("--turn", metavar="ID", required=True, help="its id, or a unique prefix")
+    testing.add_argument(
+        "--agent", metavar="MODULE:FUNCTION", required=True, help="what to call with the message"
+    )
+    testing.add_argument("--rules", metavar="RULES.py", help="apply those that the turn broke")
+    testing.add_argument("--by", metavar="KEY", help="judge it with the turns that share this key")
+    testing.set_defaults(run=_to_test, html=None)
 
     args = parser.parse_args(argv)
     refuse = show.error if args.run is _show else checking.error

@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
+from .._bridge import OTHER_TOOLS
 from .._reading.models import names_of
 from .._rules.evidence import Evidence
 from .._rules.proofs import did_you_mean
@@ -19,6 +20,7 @@ class ToolStub:
         self, name: str, mock: Callable[..., Any], side_effect: object, file: str, line: int
     ) -> None:
         self.name = name
+        self.label = "a tool under stub_others" if name == OTHER_TOOLS else name
         #: Where the test made it.
         self.file, self.line = file, line
         self.has_answered = False
@@ -33,7 +35,7 @@ class ToolStub:
 
     def refuse(self) -> NoReturn:
         self.refusal = (
-            f"{self.name} is stubbed, but hb.start_call cannot keep it from running, so the test"
+            f"{self.label} is stubbed, but hb.start_call cannot keep it from running, so the test"
             " was stopped. Run the tool through hb.run_tool"
         )
         raise AssertionError(self.refusal)
@@ -59,15 +61,22 @@ class Stubs:
 
     def add(self, stub: ToolStub, position: int) -> None:
         self.by_name[stub.name] = stub
-        self._since.setdefault(stub.name, position)
+        if stub.name != OTHER_TOOLS:
+            self._since.setdefault(stub.name, position)
         self._all.append(stub)
 
     def check_calls(self, evidence: Evidence) -> None:
         """Raise if a stubbed tool ran, or was about to."""
         for stub in self._all:
             if stub.refusal is not None:
-                raise failure(evidence, _rule(stub.name), f"{stub.refusal}.", {})
+                raise failure(evidence, _rule(stub.label), f"{stub.refusal}.", {})
         index = evidence.index
+        if any(stub.name == OTHER_TOOLS and stub.has_answered for stub in self._all):
+            calls = [x for x in index.calls() if x.stubbed and not self._since.keys() & names_of(x)]
+            names = ", ".join(dict.fromkeys(call.fn for call in calls)) or "A tool"
+            message = f"{names} was called, but has no stub. It did not run. Add a trace.stub."
+            rule = "only stubbed tools were called"
+            raise failure(evidence, rule, message, dict.fromkeys(calls, ""), calls)
         for name, since in self._since.items():
             calls = [call for call in index.calls() if name in names_of(call) and not call.stubbed]
             real = [call for call in calls if index.first_position[call] > since]

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import itertools
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from .._bridge import now, record_witnessed
+from .._bridge import OTHER_TOOLS, now, record_witnessed
 from .._format import HANDOFF_HEADER, TEST_HEADER
 from .._reading.declarations import Declarations
 from .._rules.proofs import Claim, no_call_is_misfiled, no_record_is_missing
 from .._rules.trace import Trace
 from .._tokens import make_token
+from .allowing import Allowing
 from .checks import LiveChecks
 from .router import Router
 from .shared import SharedRun
@@ -85,6 +86,13 @@ class WatchedTrace(Trace):
             side_effect: As in `unittest.mock`: an exception to raise, an iterable of answers, or
                 a function that is given the call's arguments by name: those that it takes.
         """
+        self._add_stub(name, return_value, side_effect)
+
+    def stub_others(self) -> None:
+        """Keep every tool that has no stub from running. A call of one fails the test."""
+        self._add_stub(OTHER_TOOLS, None, AssertionError("this tool has no stub in this test"))
+
+    def _add_stub(self, name: str, return_value: Any, side_effect: Any) -> None:
         from unittest.mock import Mock  # slow to import
 
         if self._stub_owners is None:
@@ -94,11 +102,21 @@ class WatchedTrace(Trace):
             )
         if not isinstance(name, str) or not name:
             raise TypeError(f"a stub is for one tool's name, not {name!r}")
-        caller = sys._getframe(1)
+        caller = sys._getframe(2)
         mock = Mock(return_value=return_value, side_effect=side_effect)
         stub = ToolStub(name, mock, side_effect, caller.f_code.co_filename, caller.f_lineno)
         self._stub_owners.switch_on()
         self._checks.stubs.add(stub, self._checks.current().index.size)
+
+    def apply(self, rule: Callable[[Trace], object], *, allow_blocked: bool = False) -> None:
+        """Run a rule on this trace.
+
+        Args:
+            rule: A function that asserts on a trace, such as one of `highbar-trace check`.
+            allow_blocked: Pass this to each of its assertions, so that a request that was never
+                run is accepted.
+        """
+        rule(Trace(Allowing(self._checks)) if allow_blocked else self)
 
     def witness(
         self,

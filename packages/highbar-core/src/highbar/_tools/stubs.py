@@ -16,13 +16,15 @@ class Stub(Protocol):
         """Stop the test, since the tool is about to run for real."""
 
 
+#: In place of a name: any tool that has no stub of its own.
+OTHER_TOOLS = "\0others"
 STUB_FINDERS: list[Callable[[str], Stub | None]] = []
 #: Each is told of a function that has become known as a tool's, and of where its calls go.
 FUNCTION_LISTENERS: list[Callable[[FunctionType, object], None]] = []
 
 
 def find_stub(names: Iterable[str]) -> Stub | None:
-    for name in names:
+    for name in (*names, OTHER_TOOLS):
         for find in STUB_FINDERS:
             stub = find(name)
             if stub is not None:

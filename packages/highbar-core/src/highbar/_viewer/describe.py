@@ -63,6 +63,8 @@ def turn_heading(view: TurnView, with_context: bool = True) -> list[StyledText]:
         for key, value in list(view.context.items())[:_MAX_HEADING_CONTEXT_ITEMS]:
             parts.append(StyledText("", _context_item(key, value)))
     parts += _turn_status(view)
+    if view.turn_id:
+        parts.append(StyledText("", f"turn {short_text(view.turn_id, 200)}"))
     degraded_fields = _top_level_fields(view.degraded)[:_MAX_DEGRADED_FIELDS]
     if degraded_fields:
         parts.append(StyledText("warn", f"degraded: {', '.join(degraded_fields)}"))

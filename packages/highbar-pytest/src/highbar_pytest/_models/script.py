@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from highbar.providers import Answer
@@ -20,9 +20,15 @@ _COMPACTION = "/responses/compact"
 class ScriptedModel:
     """The `scripted_model` fixture. It answers each model request of a test with the next step."""
 
-    def __init__(self, steps: deque[Step], requests: list[dict[str, Any]]) -> None:
+    def __init__(
+        self,
+        steps: deque[Step],
+        requests: list[dict[str, Any]],
+        on_allow_unused: Callable[[], None],
+    ) -> None:
         self._steps = steps
         self._requests = requests
+        self._on_allow_unused = on_allow_unused
 
     def reply(self, *steps: str | Expected | Sequence[Expected] | int) -> None:
         """Queue one step for each model request, after any that are queued already.
@@ -33,6 +39,10 @@ class ScriptedModel:
         """
         __tracebackhide__ = True
         self._steps.extend([read_step(step) for step in steps])
+
+    def allow_unused(self) -> None:
+        """Let the test pass with steps left over, as when the agent may stop early."""
+        self._on_allow_unused()
 
     @property
     def requests(self) -> list[dict[str, Any]]:
@@ -50,7 +60,8 @@ class Script:
         self._problems: list[str] = []
         #: By the id of each reply in one of Anthropic's threads, what the server then holds.
         self._threads: dict[str, dict[str, Any]] = {}
-        self.model = ScriptedModel(self._steps, self._requests)
+        self._may_be_unused = threading.Event()
+        self.model = ScriptedModel(self._steps, self._requests, self._may_be_unused.set)
 
     def answer(self, request: ModelRequest) -> Reply:
         """Use up the next step. A fault of the script gets HTTP 400, which no client retries."""
@@ -114,7 +125,7 @@ class Script:
     def unused(self) -> list[str]:
         """Describe the steps that no request asked for."""
         with self._lock:
-            if not self._steps:
+            if not self._steps or self._may_be_unused.is_set():
                 return []
             left = ", ".join(map(describe_step, list(self._steps)))
             made = len(self._requests)
