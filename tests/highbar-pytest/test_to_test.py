@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+from itertools import chain
 
 import pytest
 
@@ -46,7 +47,8 @@ def respond(message):
     SEEN["message"] = message
     tools = [{"type": "function", "function": {"name": name}} for name in TOOLS]
     while True:
-        reply = client.chat.completions.create(model="m", messages=[], tools=tools).choices[0].message
+        response = client.chat.completions.create(model="m", messages=[], tools=tools)
+        reply = response.choices[0].message
         if not reply.tool_calls:
             SEEN["reply"] = reply.content
             return reply.content
@@ -62,6 +64,22 @@ class Bot:
     async def ask(self, message):
         return respond(message)
 bot = Bot()
+"""
+TEAM = """
+import agents, highbar, highbar_openai_agents, openai
+
+agents.set_tracing_disabled(True)
+client = openai.AsyncOpenAI(base_url="http://127.0.0.1:9/v1", api_key="none")
+agents.set_default_openai_client(client, use_for_tracing=False)
+
+@agents.function_tool
+def refund(order_id: str): raise SystemExit("it really ran")
+
+triage = agents.Agent("triage", handoffs=[agents.Agent("billing", tools=[refund])])
+highbar_openai_agents.instrument(highbar.Highbar(), tools=triage)
+
+async def respond(message):
+    return (await agents.Runner.run(triage, message)).final_output
 """
 RULES = """
 from highbar.testing import call
@@ -101,7 +119,7 @@ class Project:
         tags = {"turn_id": turn_id, "context": context or {"session": "s"}}
         start = {"type": "turn_start", "message": message}
         end = {"type": "turn", "message": message, "response": "Done."} | end
-        self.records += [each | tags for each in (start, *sum(events, []), end)]
+        self.records += [each | tags for each in (start, *chain(*events), end)]
         lines = (json.dumps({"v": 1, "ts": n} | each) for n, each in enumerate(self.records))
         self.write("trace.jsonl", "\n".join(lines) + "\n")
 
@@ -134,7 +152,7 @@ def asks(*requests, **fields):
 def ran(call_id, name, args, *inside, parent_id=None, **end):
     head = {"id": call_id, "fn": name, "args": args, "parent_id": parent_id}
     head = {key: value for key, value in head.items() if value is not None}
-    return [{"type": "tool_start"} | head, *sum(inside, []), {"type": "tool"} | head | end]
+    return [{"type": "tool_start"} | head, *chain(*inside), {"type": "tool"} | head | end]
 
 
 def asks_and_runs(call_id, name, **args):
@@ -231,6 +249,29 @@ def test_a_turn_with_no_recorded_model_calls_has_no_script_and_reaches_no_model(
     assert "# A stand-in for the class Declined" in done.stdout
     project.save(done)
     assert "after the end of the script" in project.pytest().stdout
+
+
+def test_a_turn_that_a_generator_broke_runs_as_printed(project):
+    error = "OSError: the disk is gone"
+    project.add_turn(
+        "t-1", asks(("pages", {})), ran("a", "pages", {}, result=[1], error=error), error=error
+    )
+    project.save(project.to_test("t-1"), f"assert trace.calls[0].error == {error!r}")
+    project.passes()
+
+
+def test_a_handoff_of_the_agents_sdk_really_happens(project):
+    pytest.importorskip("agents")
+    project.write("team.py", TEAM)
+    handoff = "transfer_to_billing"
+    project.add_turn(
+        "t-1",
+        asks((handoff, {})) + ran("a", handoff, {}, result={"assistant": "billing"}),
+        asks_and_runs("b", "refund", order_id="1"),
+        asks(),
+    )
+    project.save(project.to_test("t-1", agent="team:respond"))
+    project.passes()
 
 
 def test_by_judges_the_turn_within_its_conversation(project):

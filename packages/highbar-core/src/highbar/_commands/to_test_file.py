@@ -84,7 +84,9 @@ class _TestWriter:
         else:
             providers = (str(each.get("provider")).lower() for each in records)
             may_be_unused = bool(self._breach) or not all(map(_OVER_HTTP.search, providers))
-        statements = [invoke("scripted_model.reply", steps)]
+        may_be_unoffered = self._breach or played.has_unanswered_requests()
+        options = {"allow_unoffered": True} if may_be_unoffered else {}
+        statements = [invoke("scripted_model.reply", steps, options)]
         if may_be_unused:
             statements.append(Code("scripted_model.allow_unused()"))
         return _body(statements)
@@ -163,7 +165,8 @@ class _TestWriter:
             module.use_standard("import runpy")
             statements.append(invoke("rules = runpy.run_path", [path.as_posix()]))
             rules = [Code(f"rules[{quoted(name)}]") for name in breach.rules]
-        statements += [invoke("trace.apply", [rule], {"allow_blocked": True}) for rule in rules]
+        options = self._options(allow_blocked=True)
+        statements += [invoke("trace.apply", [rule], options) for rule in rules]
         requests = filter(None, map(self._played.request_for.get, breach.offenders))
         for name in dict.fromkeys(map(_full_name, requests)):  # or doing nothing would pass
             statements.append(invoke("trace.assert_requested", [name]))
@@ -172,10 +175,13 @@ class _TestWriter:
     def _assert_calls(self) -> Code:
         played = self._played
         expected = [Code("...") if played.is_elsewhere(x) else self._exact(x) for x in played.calls]
-        requests = [each for record in played.model_calls for each in played.requests_of(record)]
-        options = {"allow_blocked": True} if any(x.call is None for x in requests) else {}
+        options = self._options(allow_blocked=played.has_unanswered_requests())
         code = invoke("trace.assert_calls", expected, options)
         return code.noting("This is what the agent did. Edit it to say what it should do.")
+
+    def _options(self, allow_blocked: bool) -> dict[str, bool]:
+        options = {"allow_blocked": allow_blocked, "allow_errors": self._played.has_failed}
+        return {name: True for name, is_needed in options.items() if is_needed}
 
     def _exact(self, call: ToolCall) -> Code:
         args = {

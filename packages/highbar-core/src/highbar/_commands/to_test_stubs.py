@@ -14,8 +14,8 @@ from .._encoding.text import pointer_step
 from .._reading.models import ToolCall
 from .._reading.text import short_text
 from .to_test_app import Agent, is_enum
-from .to_test_source import Code, Module, invoke, is_name, literal
-from .to_test_turn import PlayedTurn
+from .to_test_source import INDENT, Code, Module, invoke, is_name, literal
+from .to_test_turn import PlayedTurn, changes_agent
 
 #: For each of a record's `types`: what to import, and what to call with the recorded text.
 _TYPES = {
@@ -26,6 +26,8 @@ _TYPES = {
     "time": ("import datetime", "datetime.time.fromisoformat"),
 }
 _ERROR = re.compile(r"(?:\w+\.)*([A-Z]\w*)(?:: (.*))?", re.DOTALL | re.ASCII)
+#: Beside a list of items, such an error is a generator's, and no failure that was returned.
+_RAISED = re.compile(r"[A-Z]\w*(Error|Exception|Timeout)(:|$)")
 
 
 def degraded_at(pointer: str, degraded: tuple[str, ...]) -> list[str]:
@@ -63,7 +65,9 @@ class StubWriter:
                     " process. Run that work in this one."
                 )
         stubs = [each for name, calls in by_tool.items() for each in self._stub(name, calls)]
-        return [*stubs, Code("trace.stub_others()").noting(*dict.fromkeys(notes))]
+        handoffs = sorted({call.fn for call in self._played.calls if changes_agent(call)})
+        others = invoke("trace.stub_others", (), {"but": handoffs} if handoffs else {})
+        return [*stubs, others.noting(*dict.fromkeys(notes))]
 
     def _stub(self, name: str, calls: list[ToolCall]) -> list[Code]:
         answers = self._answers(calls)
@@ -121,9 +125,18 @@ class StubWriter:
         if not call.has_result:
             state = "had not ended" if call.unfinished else "has no result in the trace"
             return code.noting(f"This call {'was interrupted' if call.interrupted else state}.")
-        if call.error:
+        if isinstance(call.result, list) and _RAISED.match(str(call.error)):
+            code = self._yields_and_raises(call, code)
+        elif call.error:
             code = code.noting(f"Recorded as a failure: {short_text(call.error, 200)}")
         return code.noting(*degraded_notes("/result", call.degraded))
+
+    def _yields_and_raises(self, call: ToolCall, items: Code) -> Code:
+        name = self._module.new_name("broken_stream")
+        body = [items.after("yield from "), self._raised(call).after("raise ")]
+        lines = [line for each in body for line in each.lines(INDENT)]
+        self._module.definitions.append([f"def {name}():", *lines])
+        return invoke(name)
 
     def _with_types(self, value: Any, pointers: list[str], types: dict[str, str]) -> Any:
         """`pointers` are the ways to spell the value's place, with `*` for an item of a list."""

@@ -9,6 +9,12 @@ from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text
 from .._rules.evidence import Evidence
 
 
+def changes_agent(call: ToolCall) -> bool:
+    """Whether it is a handoff of the OpenAI Agents SDK."""
+    names_an_agent = isinstance(call.result, dict) and list(call.result) == ["assistant"]
+    return names_an_agent and call.fn.startswith("transfer_to_")
+
+
 class PlayedTurn:
     """A turn with its inner turns and handed-off work, but without what ran inside its tools."""
 
@@ -21,6 +27,7 @@ class PlayedTurn:
         #: The ids of this turn and of all that it began or sent.
         self.turn_ids = {x.id for x in index.turns if turn in self._outwards(x.id)}
         self.all_calls = [call for call in index.calls() if call.turn_id in self.turn_ids]
+        self.has_failed = any(x.failed for x in index.turns if x.id in self.turn_ids)
         self._call_ids = {call.id for call in self.all_calls} - {None}
         #: The outermost calls. A stubbed tool makes none of its own.
         self.calls = [
@@ -65,7 +72,12 @@ class PlayedTurn:
         was_not_asked = bool(call.call_id and self.model_calls) and call not in self.request_for
         return was_not_asked and self._declared.params_of(call.fn) is None
 
+    def has_unanswered_requests(self) -> bool:
+        return any(x.call is None for each in self.model_calls for x in self.requests_of(each))
+
     def why_no_stub(self, call: ToolCall) -> str | None:
+        if changes_agent(call):
+            return "it hands over to another agent, which must really happen"
         if self.is_elsewhere(call):
             return "the model's provider seems to have run it"
         if self._is_only_reported(call) and self._declared.params_of(call.fn) is None:

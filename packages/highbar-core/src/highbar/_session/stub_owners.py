@@ -36,14 +36,14 @@ class StubOwners:
 
     def _find(self, name: str) -> ToolStub | None:
         running = self._running
-        if running is not None and name in running.by_name:
-            return running.by_name[name]
+        if running is not None and (stub := running.find(name)):
+            return stub
         work = background().current()
         leftovers = work and self._by_test.get(work.starter)
-        if not leftovers or name not in leftovers.by_name:
-            return None
-        self._leftovers_used.add(leftovers.by_name[name])
-        return leftovers.by_name[name]
+        stub = leftovers.find(name) if leftovers else None
+        if stub is not None:
+            self._leftovers_used.add(stub)
+        return stub
 
     def report_leftovers(self) -> None:
         """Warn here, and not as the stub answers: a warning may be set to raise."""

@@ -55,9 +55,17 @@ def _parameters_of(side_effect: Any) -> set[str] | None:
 class Stubs:
     def __init__(self) -> None:
         self.by_name: dict[str, ToolStub] = {}
+        #: The tools that `stub_others` leaves out.
+        self.left_to_run: set[str] = set()
         #: How many records the test had when each name was first stubbed.
         self._since: dict[str, int] = {}
         self._all: list[ToolStub] = []  # those that were replaced too
+
+    def find(self, name: str) -> ToolStub | None:
+        if not name.startswith(OTHER_TOOLS):
+            return self.by_name.get(name)
+        may_run = name.removeprefix(OTHER_TOOLS) in self.left_to_run
+        return None if may_run else self.by_name.get(OTHER_TOOLS)
 
     def add(self, stub: ToolStub, position: int) -> None:
         self.by_name[stub.name] = stub

@@ -88,8 +88,13 @@ class WatchedTrace(Trace):
         """
         self._add_stub(name, return_value, side_effect)
 
-    def stub_others(self) -> None:
-        """Keep every tool that has no stub from running. A call of one fails the test."""
+    def stub_others(self, *, but: Iterable[str] = ()) -> None:
+        """Keep every tool that has no stub from running. A call of one fails the test.
+
+        Args:
+            but: The names of tools that may really run.
+        """
+        self._checks.stubs.left_to_run = {but} if isinstance(but, str) else set(but)
         self._add_stub(OTHER_TOOLS, None, AssertionError("this tool has no stub in this test"))
 
     def _add_stub(self, name: str, return_value: Any, side_effect: Any) -> None:
@@ -108,15 +113,22 @@ class WatchedTrace(Trace):
         self._stub_owners.switch_on()
         self._checks.stubs.add(stub, self._checks.current().index.size)
 
-    def apply(self, rule: Callable[[Trace], object], *, allow_blocked: bool = False) -> None:
+    def apply(
+        self,
+        rule: Callable[[Trace], object],
+        *,
+        allow_blocked: bool = False,
+        allow_errors: bool = False,
+    ) -> None:
         """Run a rule on this trace.
 
         Args:
             rule: A function that asserts on a trace, such as one of `highbar-trace check`.
             allow_blocked: Pass this to each of its assertions, so that a request that was never
                 run is accepted.
+            allow_errors: Likewise, for a turn or a model call that failed.
         """
-        rule(Trace(Allowing(self._checks)) if allow_blocked else self)
+        rule(Trace(Allowing(self._checks, allow_blocked, allow_errors)))
 
     def witness(
         self,

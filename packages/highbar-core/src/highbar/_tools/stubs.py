@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any, NoReturn, Protocol
 
@@ -16,15 +16,15 @@ class Stub(Protocol):
         """Stop the test, since the tool is about to run for real."""
 
 
-#: In place of a name: any tool that has no stub of its own.
+#: Before a tool's name, it asks for the stub of all tools that have none of their own.
 OTHER_TOOLS = "\0others"
 STUB_FINDERS: list[Callable[[str], Stub | None]] = []
 #: Each is told of a function that has become known as a tool's, and of where its calls go.
 FUNCTION_LISTENERS: list[Callable[[FunctionType, object], None]] = []
 
 
-def find_stub(names: Iterable[str]) -> Stub | None:
-    for name in (*names, OTHER_TOOLS):
+def find_stub(names: Sequence[str]) -> Stub | None:
+    for name in (*names, OTHER_TOOLS + names[0]):
         for find in STUB_FINDERS:
             stub = find(name)
             if stub is not None:
