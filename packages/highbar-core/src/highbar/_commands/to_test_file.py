@@ -14,7 +14,7 @@ from .._reading.lines import Record
 from .._reading.models import RequestedCall, ToolCall
 from .._reading.text import short_text
 from .to_test_app import Agent
-from .to_test_source import INDENT, Code, Module, comment, invoke, is_name, literal, quoted
+from .to_test_source import INDENT, Code, Module, assign, comment, invoke, is_name, literal, quoted
 from .to_test_stubs import StubWriter, degraded_at, degraded_notes
 from .to_test_turn import PlayedTurn
 
@@ -120,13 +120,14 @@ class _TestWriter:
         notes = degraded_notes("/message", owner.degraded)
         if owner.message is None:
             notes = notes or ["The turn's message was not recorded. Write it here."]
-        message = literal("" if owner.message is None else owner.message).after("message = ")
+        message = assign("message", "" if owner.message is None else owner.message)
         # `test` would give the records to another test, and `hb.turn` takes `message` itself.
         context = {k: v for k, v in turn.context.items() if k not in ("test", "message")}
         self._module.use_package("import highbar")
         block = invoke("with hb.turn", (), {"message": Code("message"), **context}).before(":")
         block = block.noting(*degraded_notes("/context", turn.degraded))
-        lines = _body([message.noting(*notes), Code("hb = highbar.Highbar()"), block])
+        lines = [line for note in notes for line in comment(note, INDENT)]
+        lines += [*message, *_body([Code("hb = highbar.Highbar()"), block])]
         inner = self._call_agent()
         if turn.error:
             self._module.use_standard("from contextlib import suppress")

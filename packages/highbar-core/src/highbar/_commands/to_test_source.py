@@ -84,6 +84,15 @@ def literal(value: Any) -> Code:
     return Code(repr(value).replace("e+", "e"))
 
 
+def assign(name: str, value: Any) -> list[str]:
+    """Return the lines of an assignment in a function's body."""
+    code = literal(value)
+    lines, alone = code.after(f"{name} = ").lines(INDENT), INDENT * 2 + code.flat()
+    if width(alone) <= _LINE_WIDTH < width(lines[0]):
+        return [f"{INDENT}{name} = (", alone, f"{INDENT})"]
+    return lines
+
+
 def invoke(function: str, args: Iterable[Any] = (), named: Mapping[str, Any] | None = None) -> Code:
     """Return the source of a call. A keyword that is no Python name is passed through `**`."""
     named = named or {}
