@@ -23,7 +23,7 @@ from highbar._format import (
     Content,
 )
 from highbar._recording.jobs import Job
-from highbar.adapter import Integration, ToolSpec
+from highbar.adapter import AgentRun, Integration, ToolSpec
 from highbar.archive import record_run
 from highbar.asgi import Middleware
 from highbar.providers import withdraw_request
@@ -62,6 +62,10 @@ def use_every_feature(hb):
         with hb.turn(), hb.start_call("outer"):
             hb.record_llm(error=asyncio.CancelledError())
             hb.record_gap("an unknown item", tool="search")
+    with AgentRun(hb, session_id="thread", message=lambda: "hello") as run:
+        hb.current_turn.tag(session_id="ours")
+        hb.tool(lambda: 1, name="judged", is_error=len)()
+    run.end()
     hb.start_call("served", join={"id": "client-1"}).end()
     integration = Integration("highbar-shop", {"json:moved": print})
     spec = ToolSpec.from_schema("send", None, aliases=["post", "mail"], remote=True)
@@ -94,7 +98,7 @@ def written(tmp_path, complaints):
     folder = tmp_path / "folder"
     folder.touch()  # a file in the folder's place, so that the first record is lost
     file = TraceFile(folder / "trace.jsonl")
-    hb = highbar.Highbar(file.path)
+    hb = highbar.Highbar(file.path, messages=True)
     hb.record("look")
     assert "could not write to" in complaints.take()
     folder.unlink()

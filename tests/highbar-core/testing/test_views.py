@@ -28,7 +28,7 @@ def test_a_view_has_just_its_calls(trace, verdict):
     whole.only(turn=-1).only("look").assert_calls()
     whole.only(turn=1).forbid(call("cancel").unless_preceded_by("look"))
     assert whole.only(turn=1).usage.input_tokens == 200
-    assert [turn.message for turn in whole.only(turn=0).turns] == ["First", None]
+    assert [turn.message for turn in whole.only(turn=0).turns] == ["First", "First"]
     assert "in only(turn=0), but it was called once" in verdict(whole.only(turn=0).forbid, "cancel")
     assert repr(whole.only("look")).endswith("1 call (look) in only(look)>")
 

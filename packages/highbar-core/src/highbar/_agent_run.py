@@ -58,13 +58,14 @@ class AgentRun:
         self._scope: AbstractContextManager[None] = nullcontext()
         self._tokens: list[Token[AgentRun | None]] = []
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> AgentRun:
         if not self._has_begun:
             self._has_begun = True
             with guard("begin an agent's run"):
                 self._begin()
         self._tokens.append(_OUTERMOST.set(self if self._is_open else _OUTERMOST.get()))
         self._scope.__enter__()
+        return self
 
     def __exit__(
         self,

@@ -10,7 +10,7 @@ from .._encoding.fast_path import encode_if_plain
 from .._encoding.json_text import structured
 from .._encoding.walk import Encoded
 from .._frameworks import COMMANDS, INTERRUPTS
-from .._guard import describe_error, guard, log_problem
+from .._guard import describe_error, guard
 from . import fields, lines
 from .destination import Sink, count_lost_record
 from .file import all_writers
@@ -270,7 +270,6 @@ class CallState:
             if not min(tests, key=lambda test: test.rank).finds_a_failure(result):
                 return None
         except Exception as error:
-            log_problem("could not ask is_error about a result", error)
             # The error is for readers that do not know the flag, so that they see no success.
             problem = f"is_error could not judge the result: {describe_error(error)}"
             return Ending(error=lines.join(self._error_field(problem), lines.flag("unjudged")))

@@ -26,7 +26,7 @@ class Steps:
 
     def __init__(
         self,
-        scope: AbstractContextManager[None],
+        scope: AbstractContextManager[Any],
         add: Callable[[Any], object],
         end: Callable[[BaseException | None], object],
     ) -> None:
