@@ -157,7 +157,7 @@ def trace(tmp_path):
 @pytest.mark.parametrize("words", [["show"], ["stats"], ["check", "RULES"]], ids=lambda w: w[0])
 def test_another_form_is_named(command, trace, change, says, words):
     trace.write_bytes(change(trace.read_bytes()))
-    (line,) = command(*words, trace)[2].splitlines()
+    (line,) = [x for x in command(*words, trace)[2].splitlines() if not x.startswith("call ")]
     assert says in line
 
 

@@ -39,7 +39,7 @@ def to_test(request: Request, workers: Workers, status: Status) -> None:
     rules = None if request.rules is None else RulesFile.read(request.rules)
     key = None if request.by in (BY_TURN, BY_NONE) else request.by
     with open_store(request.paths, key, workers, status.show_bytes_read) as store:
-        report_files(store, key, status)
+        report_files(store, status)
         turn_id, family = _find_turn(store, request.turn)
         facts = StoreFacts(store, " ".join(request.paths), key, Overlaps())
         read = partial(facts.evidence_of, chunks=store.chunks)

@@ -11,6 +11,7 @@ from .._reading.declarations import DeclarationLog, is_declaration
 from .._reading.files import Source, open_source
 from .._reading.hosts import trace_files
 from .._reading.lines import Damage, Record, tag_of
+from .._reading.models import as_text
 from .._reading.repeats import Repeats
 from .._reading.search import tag_of_damage
 from .assertions import Assertion, Guardrail
@@ -145,7 +146,7 @@ class _FileLoader:
             self._add_loss(describe_lost(record))
         elif is_declaration(record):
             self.declarations.add(record)
-        elif kind in SIGNS_OF_A_RUN and self._test in (None, tag_of(record)):
+        elif kind in SIGNS_OF_A_RUN and self._is_own(record):
             self._add_own_record(record)
         elif kind in (*MAY_BE_UNTAGGED, "handoff") and tag_of(record) is None:
             if is_envelope:  # all of it is one run, so it has the calls of any hand-off
@@ -160,6 +161,15 @@ class _FileLoader:
                     for key in ("type", "fn", "alias", "aliases", "tool", "degraded")
                 ]
                 self._untagged.setdefault(str(names), record)
+
+    def _is_own(self, record: Record) -> bool:
+        """A tag that is too long for a token is only in the sender's records."""
+        tag, index = tag_of(record), self._evidence.index
+        if tag is not None or self._test is None:
+            return self._test in (None, tag)
+        turn_ids = (as_text(record.get(name)) for name in ("turn_id", "parent_turn_id"))
+        resumes_ours = as_text(record.get("handoff_id")) in index.handoffs.records
+        return resumes_ours or any(map(index.handoff_behind, turn_ids))
 
     def _add_own_record(self, record: Record) -> None:
         if not self._has_own_record and record["type"] == "turn_start":
