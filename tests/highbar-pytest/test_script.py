@@ -150,3 +150,15 @@ def test_a_fault_fails_the_test_even_if_the_agent_catches_it(run):
     assert "Model call 1 came after the end of the script" in failures["test_past_the_end"]
     assert "refund(amount=1)" in failures["test_left_over"]
     assert "did not offer. It offered get_order" in failures["test_not_offered"]
+
+
+@pytest.mark.parametrize("api", [api for api in Api if api is not Api.OTHER])
+def test_only_the_steps_that_allow_it_ask_for_a_tool_that_was_not_offered(api):
+    script, request = Script(), ModelRequest(api, {})
+    script.model.reply([call("wipe", all=True), call("db.drop")], allow_unoffered=True)
+    script.model.reply(call("wipe"))
+    asked = api.codec.read_reply(script.answer(request).body).asked(set())
+    assert [(each.name, each.args) for each in asked] == [("wipe", {"all": True}), ("db.drop", {})]
+    assert script.problems() == []
+    assert script.answer(request).status == 400
+    assert "pass allow_unoffered=True" in script.problems()[0]

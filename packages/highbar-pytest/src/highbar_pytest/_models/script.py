@@ -11,7 +11,7 @@ from highbar.providers import Answer
 from highbar.testing import Expected
 
 from .exchange import Api, ModelRequest, Reply, error_reply
-from .script_steps import Step, describe_step, read_step
+from .script_steps import Calls, Step, describe_step, read_step
 from .script_tools import NotOffered, offered_calls
 
 _COMPACTION = "/responses/compact"
@@ -24,15 +24,18 @@ class ScriptedModel:
         self._steps = steps
         self._requests = requests
 
-    def reply(self, *steps: str | Expected | Sequence[Expected] | int) -> None:
+    def reply(
+        self, *steps: str | Expected | Sequence[Expected] | int, allow_unoffered: bool = False
+    ) -> None:
         """Queue one step for each model request, after any that are queued already.
 
         Args:
             steps: Each is the text of an answer, a `call(...)` with plain values, a list of
                 calls to make in parallel, or an HTTP error status such as 429.
+            allow_unoffered: Let these steps ask for a tool that the request does not offer.
         """
         __tracebackhide__ = True
-        self._steps.extend([read_step(step) for step in steps])
+        self._steps.extend([read_step(step, allow_unoffered) for step in steps])
 
     @property
     def requests(self) -> list[dict[str, Any]]:
@@ -77,7 +80,7 @@ class Script:
             except NotOffered as problem:
                 return self._refuse(request, f"Model call {number}: {problem}")
 
-    def _write(self, step: str | list[Expected], request: ModelRequest) -> Reply:
+    def _write(self, step: str | Calls, request: ModelRequest) -> Reply:
         codec, answer = request.api.codec, Answer(request.model or "scripted")
         whole = self._with_its_thread(request.body)
         if isinstance(step, str):

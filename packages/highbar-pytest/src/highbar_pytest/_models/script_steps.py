@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 import json
+from typing import NamedTuple
 
 from highbar.testing import Expected, call
 
-#: Text, calls to make in parallel, or an HTTP error status.
-Step = str | list[Expected] | int
+
+class Calls(NamedTuple):
+    """Calls to make in parallel."""
+
+    calls: list[Expected]
+    allow_unoffered: bool
 
 
-def read_step(given: object) -> Step:
+#: Text, calls, or an HTTP error status.
+Step = str | Calls | int
+
+
+def read_step(given: object, allow_unoffered: bool) -> Step:
     """Return a step that later changes to `given` cannot alter. Raise if it is none."""
     if isinstance(given, str):
         return given
@@ -19,11 +28,11 @@ def read_step(given: object) -> Step:
             raise ValueError(f"a scripted HTTP status is an error, from 400 to 599, not {given}")
         return int(given)
     if isinstance(given, Expected):
-        return [_plain_call(given)]
+        return Calls([_plain_call(given)], allow_unoffered)
     if isinstance(given, (list, tuple)):
         are_calls = all(isinstance(each, Expected) for each in given)
         if given and are_calls:
-            return [_plain_call(each) for each in given]
+            return Calls([_plain_call(each) for each in given], allow_unoffered)
     raise TypeError(
         f"a step is text, a call(...), a list of calls or an HTTP error status, not {given!r}"
     )
@@ -52,6 +61,6 @@ def _plain_call(given: Expected) -> Expected:
 def describe_step(step: Step) -> str:
     if isinstance(step, int):
         return f"HTTP {step}"
-    if isinstance(step, list) and len(step) == 1:
-        return repr(step[0])
+    if isinstance(step, Calls):
+        return repr(step.calls[0] if len(step.calls) == 1 else step.calls)
     return repr(step)
