@@ -12,6 +12,7 @@ import pytest
 
 from . import _fixtures, _settings
 from ._leftovers import Leftovers
+from ._misses import Misses
 from ._run import Run
 from ._saving import Saving
 from ._summary import Summary
@@ -49,9 +50,12 @@ class _ModelTest:
 
 
 class ModelTests:
-    def __init__(self, config: pytest.Config, run: Run, saving: Saving, summary: Summary) -> None:
+    def __init__(
+        self, config: pytest.Config, run: Run, saving: Saving, misses: Misses, summary: Summary
+    ) -> None:
         self._run = run
         self._saving = saving
+        self._misses = misses
         self._record = config.getoption("highbar_record")
         self._live = config.getoption("highbar_live")
         if self._record and self._live:
@@ -63,6 +67,8 @@ class ModelTests:
         self._leftovers = Leftovers(config, run, summary)
         #: The wider fixtures that have called the model, by name.
         self._fixtures_that_asked: set[str] = set()
+        #: The paths of the recordings that tests and fixtures have been given.
+        self.recordings: set[Path] = set()
         #: The number of the running trial, if the test has trials.
         self.trial: int | None = None
 
@@ -102,8 +108,9 @@ class ModelTests:
         from ._models.source import Live
 
         kinds, named = vary.read_marker(marker)
+        self.recordings.add(path)
         if self._record:
-            recorder = Recorder(path, named)
+            recorder = Recorder(path, named, kinds)
             self._saving.add(item.nodeid, recorder, self._run.trace)
             return recorder, named
         return Live() if self._live else Replayer(path, kinds, named), named
@@ -158,7 +165,7 @@ class ModelTests:
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
-        test = self._test
+        test, item = self._test, self._item
         if fixturedef.scope != "function":
             source = self._source_for_wider_fixture(fixturedef, request)
             if source is None:
@@ -166,9 +173,9 @@ class ModelTests:
             # Finalizers run last first, so these two stand around the fixture's own clean-up.
             teardown = contextlib.ExitStack()
             fixturedef.addfinalizer(teardown.close)
-            with self._as_its_own(fixturedef.argname, source):
+            with self._as_its_own(fixturedef.argname, source, item):
                 value = yield
-            during = self._as_its_own(fixturedef.argname, source)
+            during = self._as_its_own(fixturedef.argname, source, item)
             if _fixtures.has_user_teardown(fixturedef) and not source.is_passive:
                 fixturedef.addfinalizer(lambda: teardown.enter_context(during))
             return value
@@ -200,11 +207,14 @@ class ModelTests:
         marker = item.get_closest_marker("replay")
         if marker is None:
             return Source()
-        path = paths.fixture_recording_path(fixturedef, request)
+        param_index = request.param_index if hasattr(request, "param") else None
+        path = paths.fixture_recording_path(fixturedef, request.node, param_index)
         return self._source_for_replay(item, marker, path)[0]
 
     @contextlib.contextmanager
-    def _as_its_own(self, fixture: str, source: Source) -> Iterator[None]:
+    def _as_its_own(
+        self, fixture: str, source: Source, first_test: pytest.Item | None
+    ) -> Iterator[None]:
         """Lead a wider fixture's requests to its own source, and not to the running test's."""
         from ._models import hooks
 
@@ -227,7 +237,7 @@ class ModelTests:
                 outer.is_paused = False
                 hooks.serve_children(outer)
             if own.problems() and own.problems() != known:
-                _fail("\n".join(own.problems()))
+                self._fail_for(source, first_test, own.problems())
 
     def _stop_after_teardown(self, test: _ModelTest, item: pytest.Item) -> None:
         """The first finalizer runs after the test's own fixtures end, and before wider ones do."""
@@ -274,8 +284,7 @@ class ModelTests:
         if self._test is not None:
             self._test.is_passing &= report.passed
             self._test.has_failed |= report.failed or hasattr(report, "wasxfail")
-            if report.when == "teardown" and self._test.is_passing:
-                self._saving.save_if_forked()
+        self._saving.save_if_forked(report)
         return report
 
     def pytest_unconfigure(self) -> None:
@@ -300,7 +309,9 @@ class ModelTests:
     def _check_problems(self) -> None:
         test = self._test
         if test is not None and not (test.is_faulty and test.has_failed):  # report it once
-            _fail_on(test, test.interceptor.problems() if test.problems is None else test.problems)
+            self._fail_on(
+                test, test.interceptor.problems() if test.problems is None else test.problems
+            )
 
     def _check_unused(self, test: _ModelTest) -> None:
         is_all_shared = (  # its model calls were all made by a wider fixture
@@ -309,13 +320,20 @@ class ModelTests:
             and not test.source.has_replies
         )
         if test.is_passing and not is_all_shared:
-            _fail_on(test, test.source.unused())
+            self._fail_on(test, test.source.unused())
 
+    def _fail_on(self, test: _ModelTest, messages: list[str]) -> None:
+        if messages:
+            test.is_faulty = True
+            self._fail_for(test.source, self._item, messages)
 
-def _fail_on(test: _ModelTest, messages: list[str]) -> None:
-    if messages:
-        test.is_faulty = True
-        _fail("\n".join(messages))
+    def _fail_for(self, source: Source, item: pytest.Item | None, messages: list[str]) -> NoReturn:
+        try:
+            _fail("\n".join(messages))
+        except pytest.fail.Exception as error:
+            if source.has_file:
+                self._misses.add(error, item if source.stands_in else None)
+            raise
 
 
 def _fail(message: str) -> NoReturn:

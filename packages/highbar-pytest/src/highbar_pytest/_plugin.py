@@ -9,6 +9,7 @@ import pytest
 from highbar.testing import WatchedTrace
 
 from . import _settings
+from ._misses import Misses
 from ._model_tests import ModelTests
 from ._page import Page
 from ._run import Run
@@ -16,6 +17,7 @@ from ._saving import Saving
 from ._summary import Summary
 from ._trace_file import temporary_trace
 from ._trials import Trials
+from ._unused import Unused
 
 if TYPE_CHECKING:
     from ._models.script import ScriptedModel
@@ -37,7 +39,7 @@ _OPTIONS = {
 }
 # Not in the ini file, where they would make every run call the real model.
 _FLAGS = {
-    "record": "let `replay` tests call the real model, and save the recordings of those that pass",
+    "record": "let `replay` tests call the real model, and save those that pass or xfail",
     "live": "let `replay` tests call the real model, and save nothing",
 }
 
@@ -73,14 +75,16 @@ def pytest_configure(config: pytest.Config) -> None:
         page = Page(config, page_path)
         config.pluginmanager.register(page, "highbar-page")
     run = config.stash[_RUN] = Run(config, summary, page)
-    saving = Saving(summary)
-    model_tests = config.stash[_MODEL_TESTS] = ModelTests(config, run, saving, summary)
+    saving, misses = Saving(summary), Misses()
+    model_tests = config.stash[_MODEL_TESTS] = ModelTests(config, run, saving, misses, summary)
     # In this order, since the hook wrappers of each go around those of the earlier ones.
     plugins = {
         "run": run,
         "model-tests": model_tests,
         "saving": saving,
         "trials": Trials(run, model_tests),
+        "misses": misses,
+        "unused": Unused(config, model_tests),
         "summary": summary,
     }
     for name, plugin in plugins.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Generator
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -53,6 +53,10 @@ class _Trial:
         return all(report.passed for report in self.reports)
 
     @property
+    def failed(self) -> bool:
+        return any(report.failed for report in self.reports)
+
+    @property
     def inconclusive(self) -> bool:
         """Whether it was skipped, or a fixture or the stand-in model failed: not the agent."""
         if self.is_faulty:
@@ -78,6 +82,11 @@ def _counts(marker: pytest.Mark) -> tuple[int, int]:
         f"trials(n, min_pass=n) takes whole numbers with 1 <= min_pass <= n,"
         f" not {marker.args} {marker.kwargs}"
     )
+
+
+def trial_numbers(item: pytest.Item) -> Sequence[int | None]:
+    marker = item.get_closest_marker("trials")
+    return [None] if marker is None else range(1, _counts(marker)[0] + 1)
 
 
 class Trials:
@@ -152,7 +161,8 @@ def _verdict(trials: list[_Trial], needed: int) -> list[pytest.TestReport]:
     broken = [trial for trial in trials if trial.broke_guardrail]
     inconclusive = [trial for trial in trials if trial.inconclusive]
     if broken or inconclusive:
-        deciding = (broken or inconclusive)[0]
+        # Under `xfail`, only a trial that missed its recording has a report that failed.
+        deciding = min(broken + inconclusive, key=lambda trial: not trial.failed)
     elif len(passed) >= needed:
         deciding = passed[0]
     else:

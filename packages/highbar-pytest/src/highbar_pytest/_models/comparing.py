@@ -21,10 +21,13 @@ _UNORDERED = {"functionDeclarations", "functions", "required", "tools"}
 
 
 def as_the_model_sees_it(body: dict[str, Any]) -> dict[str, Any]:
+    return with_sorted_definitions({name: body[name] for name in body if name not in _UNSEEN})
+
+
+def with_sorted_definitions(body: dict[str, Any]) -> dict[str, Any]:
     return {
         name: _in_one_order(name, value) if name in _DEFINITIONS else value
         for name, value in body.items()
-        if name not in _UNSEEN
     }
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import inspect
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,19 +20,38 @@ def recording_path(item: pytest.Item, trial: int | None) -> Path:
     name = _file_name(".".join([*_classes(item), item.name]))
     if trial is not None:
         name += f".trial-{trial}"
-    return item.path.parent / "recordings" / _file_name(item.path.stem) / f"{name}.json"
+    return folder_of(item.path) / f"{name}.json"
 
 
-def fixture_recording_path(fixturedef: Any, request: Any) -> Path:
+def folder_of(module: Path) -> Path:
+    return module.parent / "recordings" / _file_name(module.stem)
+
+
+def fixture_recording_path(fixturedef: Any, node: Any, param_index: int | None) -> Path:
     """A wider fixture has a recording of its own, since any of its tests may come first."""
     if fixturedef.scope in ("class", "module"):
-        path = Path(request.node.path)
+        module = Path(node.path)
     else:
-        path = Path(inspect.unwrap(fixturedef.func).__code__.co_filename)
-    name = ".".join([*_classes(request.node), fixturedef.argname])
-    if hasattr(request, "param"):
-        name += f"[{request.param_index}]"
-    return path.parent / "recordings" / _file_name(path.stem) / f"fixture.{_file_name(name)}.json"
+        module = Path(inspect.unwrap(fixturedef.func).__code__.co_filename)
+    name = ".".join([*_classes(node), fixturedef.argname])
+    if param_index is not None:
+        name += f"[{param_index}]"
+    return folder_of(module) / f"fixture.{_file_name(name)}.json"
+
+
+def fixture_recording_paths(item: pytest.Item) -> Iterator[Path]:
+    """Yield the path for each wider fixture that a test asks for, without running it."""
+    by_name = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
+    indices = getattr(getattr(item, "callspec", None), "indices", {})
+    for name, definitions in by_name.items():
+        for fixturedef in reversed(definitions):
+            if fixturedef.scope != "function" and hasattr(
+                inspect.unwrap(fixturedef.func), "__code__"
+            ):
+                node = item if fixturedef.scope == "class" else item.getparent(pytest.File)
+                yield fixture_recording_path(fixturedef, node or item, indices.get(name))
+            if name not in fixturedef.argnames:  # or it builds on the one that it overrides
+                break
 
 
 def _classes(node: Any) -> list[str]:

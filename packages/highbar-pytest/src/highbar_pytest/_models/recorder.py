@@ -6,29 +6,33 @@ import json
 import os
 import re
 import threading
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from highbar.testing import RecordingScrubber
 
-from . import credentials, recording
-from .canonical import canonical
+from . import changes, credentials, recording
+from .canonical import Canonicals, canonical
 from .exchange import Api, ModelRequest, Reply
-from .recording import Entry, Recording
+from .ordering import in_conversations
+from .recording import Entry, Recording, RecordingError
 from .source import NO_MODEL_CALL, Source
-from .vary import NamedValues
-from .witness import requests_in
+from .vary import NamedValues, Variation
+from .witness import calls_in, requests_in
 
 
 class Recorder(Source):
     """It holds each exchange as it will be saved, with no secret in it."""
 
     is_passive = False
+    has_file = True
 
-    def __init__(self, path: Path, named: NamedValues) -> None:
+    def __init__(self, path: Path, named: NamedValues, vary: Sequence[str] = ()) -> None:
         self.path = path
         self._named = named
+        self._variation = Variation(vary)
         self._scrubber = RecordingScrubber()
         self._has_errors = False
         self._lock = threading.Lock()
@@ -36,6 +40,10 @@ class Recorder(Source):
         self._unanswered: list[ModelRequest] = []
         self._to_save: dict[int, ModelRequest] = {}  # by the id of a request that is on its way
         self._api_keys: set[str] = set()
+
+    @property
+    def was_asked(self) -> bool:
+        return bool(self._entries or self._unanswered)
 
     def sent(self, request: ModelRequest) -> None:
         with self._lock:
@@ -128,15 +136,45 @@ class Recorder(Source):
             return [NO_MODEL_CALL]
         return []
 
-    def save(self) -> None:
-        """Replace the file in one step, so that an interruption leaves the old one whole."""
+    def save(self) -> list[str]:
+        """Write the file, and return a line for each change in behaviour since the older one."""
         problems = self.problems()  # again, since a thread may have outlived the test
         if problems:
             raise ValueError(problems[0])
         if not self._entries and not self.path.exists():  # as for most wider fixtures
-            return
+            return []
         rules = self._scrubber.rules if self._scrubber.has_scrubbed else None
-        content = recording.dumps(Recording(self._entries, rules, sorted(self._named.used)))
+        canonicals = Canonicals()
+        conversations = in_conversations(self._entries, self._variation, canonicals)
+        entries = [entry for conversation in conversations for entry in conversation]
+        content = recording.dumps(Recording(entries, rules, sorted(self._named.used)), canonicals)
+        older = self.path.read_bytes() if self.path.exists() else content
+        self._write(content)
+        return [] if older == content else self._changes_since(older, conversations)
+
+    def _changes_since(self, older: bytes, conversations: list[list[Entry]]) -> list[str]:
+        try:
+            entries = recording.loads(older).entries
+        except RecordingError:
+            return ["The older file could not be read, so nothing was compared."]
+        old = in_conversations(entries, self._variation, Canonicals())
+        # It may hold what is a secret only by today's rules, and its calls may quote that.
+        for conversation in old:
+            credentials.scrubbed_body(self._scrubber, conversation[-1].request)
+        return changes.describe(
+            changes.Behaviour(old, self._hide), changes.Behaviour(conversations, self._hide)
+        )
+
+    def _hide(self, value: Any) -> Any:
+        value = credentials.hide_keys(list(self._api_keys), self._named.mask(value))
+        if isinstance(value, list):  # calls, whereas schemas stay whole
+            value = self._scrubber.scrub(value, [call["name"] for calls in value for call in calls])
+        else:
+            value = credentials.without_mcp_credentials(value)
+        return json.loads(self._variation.mask_json(json.dumps(value)))
+
+    def _write(self, content: bytes) -> None:
+        """Replace the file in one step, so that an interruption leaves the old one whole."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         temporary = self.path.with_name(f".{os.urandom(8).hex()}.tmp")
         try:
@@ -167,15 +205,7 @@ def _replies_of(entries: list[Entry]) -> tuple[list[Any], list[Any]]:
     """Return all that is saved of the replies, and the model's own words in them."""
     whole = [recording.pack_reply(entry.reply) for entry in entries]
     said = [credentials.change_echo(reply, lambda echo: {}) for reply in whole]
-    return whole, [*said, *(_calls_in(entry.request, entry.reply) for entry in entries)]
-
-
-def _calls_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
-    """Return what a reply asks for, with each stream's names and arguments brought together."""
-    return [
-        {"name": each["fn"], "args": each.get("args") or each.get("raw_args")}
-        for each in requests_in(request, reply)
-    ]
+    return whole, [*said, *(calls_in(entry.request, entry.reply) for entry in entries)]
 
 
 def _as_name(key: str) -> str:

@@ -38,10 +38,10 @@ class Recording:
     vary: Sequence[str] = ()
 
 
-def dumps(recording: Recording) -> bytes:
+def dumps(recording: Recording, canonicals: Canonicals | None = None) -> bytes:
     calls = []
     earlier: list[_Parts] = []
-    canonicals = Canonicals()
+    canonicals = canonicals or Canonicals()
     for entry in recording.entries:
         parts = _Parts(entry.request, canonicals)
         call = {"api": entry.request.api.value, **_pack_request(parts, earlier)}

@@ -16,6 +16,7 @@ from .comparing import as_the_model_sees_it
 from .credentials import hide_keys, scrubbed_body, without_mcp_credentials
 from .exchange import Api, ModelRequest, Reply, error_reply
 from .recording import Entry, Recording, RecordingError
+from .results import ResultOrder
 from .source import NO_MODEL_CALL, Source
 from .vary import NamedValues, Variation
 
@@ -37,6 +38,7 @@ class _Unused(NamedTuple):
 class Replayer(Source):
     is_passive = False
     stands_in = True
+    has_file = True
 
     def __init__(self, path: Path, vary: Sequence[str], named: NamedValues) -> None:
         self._name = "/".join(path.parts[-3:])
@@ -51,6 +53,7 @@ class Replayer(Source):
         loaded = self._load(path)
         self._scrubber = RecordingScrubber(loaded.scrubbed) if loaded.scrubbed else None
         self._scrubber_for_messages = RecordingScrubber()
+        self._results = ResultOrder(loaded.entries)
         self._total = len(loaded.entries)
         self.has_replies = bool(loaded.entries)
         self._unused = [
@@ -62,7 +65,7 @@ class Replayer(Source):
         body = without_mcp_credentials(self._named.mask_body(request.body))
         if request.api is not Api.OTHER:
             body = as_the_model_sees_it(body)
-        return replace(request, body=body)
+        return self._results.apply(replace(request, body=body))
 
     def _split(self, request: ModelRequest, is_saved: bool = False) -> tuple[list[str], list[str]]:
         """Return the texts that must be equal, and the values that may differ."""
@@ -143,9 +146,9 @@ class Replayer(Source):
         near = sorted(
             self._unused, key=lambda unused: len(parts.symmetric_difference(unused.fixed))
         )
-        changes = [(self._changes(unused, request), unused.number) for unused in near[:_COMPARED]]
-        nearest, number = min(changes, key=lambda pair: diff.size(pair[0]))
-        heading = f"Model call {number} of {self._total} differs from {self._name}:"
+        changes = [self._changes(unused, request) for unused in near[:_COMPARED]]
+        nearest = min(changes, key=diff.size)
+        heading = f"Model call {self._requests} of {self._total} differs from {self._name}:"
         return "\n".join([heading, *diff.show(nearest), _RECORD_AGAIN])
 
     def _changes(self, unused: _Unused, request: ModelRequest) -> list[diff.Change]:

@@ -20,6 +20,8 @@ class Source:
     stands_in = False
     #: Whether it has replies waiting, as a script or a recording does.
     has_replies = False
+    #: Whether it reads or writes a recording.
+    has_file = False
 
     def answer(self, request: ModelRequest) -> Reply | None:
         """Return the reply, or None to ask the real model."""

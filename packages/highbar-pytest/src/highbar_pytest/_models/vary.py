@@ -187,6 +187,11 @@ class Variation:
             model["model"] = rest.pop("model")
         return {**model, **self._mask(rest, found)}
 
+    def mask_json(self, text: str) -> str:
+        return (
+            json.dumps(self._mask(json.loads(text), []), ensure_ascii=False) if self.is_on else text
+        )
+
     def _mask(self, value: Any, found: list[str]) -> Any:
         """Return the value with a placeholder for each part that may differ, and collect those."""
         if isinstance(value, str):

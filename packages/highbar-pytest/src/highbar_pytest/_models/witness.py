@@ -37,6 +37,23 @@ def requests_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
     return _read(request, reply)[1]
 
 
+def what_it_says(api: Api, reply: Reply) -> ModelReply:
+    """A reply that cannot be read says nothing."""
+    try:
+        return read_reply(api, reply)
+    except Exception:
+        return ModelReply()
+
+
+def calls_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
+    """Return each call's name and arguments, with those that the provider ran."""
+    by_provider = [each.request for each in what_it_says(request.api, reply).provider_calls]
+    calls = [*requests_in(request, reply), *(each.as_requested() for each in by_provider if each)]
+    return [
+        {"name": each["fn"], "args": each.get("args") or each.get("raw_args")} for each in calls
+    ]
+
+
 def _read(request: ModelRequest, reply: Reply) -> tuple[ModelReply, list[dict[str, Any]]]:
     try:
         read, offered = read_reply(request.api, reply), request.tool_names
