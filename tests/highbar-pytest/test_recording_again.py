@@ -112,8 +112,8 @@ def test_a_whole_run_names_unused_recordings(run, model, pytester, workers):
         def test_fails(): assert False
     """)
     pytester.makepyfile(test_off="import pytest; pytest.skip(allow_module_level=True)")
-    used = ["test_skipped.trial-2", "fixture.shared-0", "test_fails"]
-    unused = ["test_gone/test_a", "test_it/fixture.old", "test_it/test_skipped.trial-3"]
+    used = ["test_skipped-1.trial-2", "fixture.shared-0", "test_fails"]
+    unused = ["test_gone/test_a", "test_it/fixture.old", "test_it/test_skipped-1.trial-3"]
     for name in [*unused, *(f"test_it/{name}" for name in used), "test_off/test_a", "audio/a"]:
         path = pytester.path / "recordings" / f"{name}.json"
         path.parent.mkdir(parents=True, exist_ok=True)

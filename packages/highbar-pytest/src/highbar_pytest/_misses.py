@@ -22,26 +22,18 @@ _KEPT = ("-c", "--config-file", "-m", "-o", "--override-ini", "-p", "--import-mo
 
 class Misses:
     def __init__(self) -> None:
-        #: Each failure, and the test to record for it, if that would help.
+        #: Each failure that has no report yet, and the test to record for it, if that would help.
         self._faults: dict[BaseException, pytest.Item | None] = {}
-        self._unreported: list[BaseException] = []
         self._missed: set[str] = set()
 
     def add(self, error: BaseException, to_record: pytest.Item | None) -> None:
         self._faults[error] = to_record
-        self._unreported.append(error)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_makereport(
-        self, item: pytest.Item, call: pytest.CallInfo[None]
+        self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
-        raised = call.excinfo.value if call.excinfo else None
-        faults = {error: self._faults[error] for error in self._unreported}
-        self._unreported = []
-        if not faults:  # a wider fixture's failure is raised again in each of its tests
-            faults = {
-                error: test and item for error, test in self._faults.items() if error is raised
-            }
+        faults, self._faults = self._faults, {}
         report = yield
         if faults and report.skipped and hasattr(report, "wasxfail"):
             del report.wasxfail

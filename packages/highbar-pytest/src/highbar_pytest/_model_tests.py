@@ -67,6 +67,8 @@ class ModelTests:
         self._leftovers = Leftovers(config, run, summary)
         #: The wider fixtures that have called the model, by name.
         self._fixtures_that_asked: set[str] = set()
+        #: By name, the sources of the wider fixtures that are set up.
+        self._fixture_sources: dict[str, Source] = {}
         #: The paths of the recordings that tests and fixtures have been given.
         self.recordings: set[Path] = set()
         #: The number of the running trial, if the test has trials.
@@ -160,8 +162,17 @@ class ModelTests:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._test, self._item = None, item
-        with self._problems_first():
-            yield
+        # A fixture that missed its recording in an earlier test is no good for this one either.
+        names = getattr(item, "fixturenames", ())
+        earlier = {name: each for name, each in self._fixture_sources.items() if name in names}
+        try:
+            with self._problems_first():
+                yield
+        finally:
+            for name, source in earlier.items():
+                is_current = self._fixture_sources.get(name) is source
+                if is_current and source.has_file and source.stands_in and source.problems():
+                    self._fail_for(source, item, source.problems())
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, Any]:
@@ -173,6 +184,8 @@ class ModelTests:
             # Finalizers run last first, so these two stand around the fixture's own clean-up.
             teardown = contextlib.ExitStack()
             fixturedef.addfinalizer(teardown.close)
+            self._fixture_sources[fixturedef.argname] = source
+            teardown.callback(self._fixture_sources.pop, fixturedef.argname, None)
             with self._as_its_own(fixturedef.argname, source, item):
                 value = yield
             during = self._as_its_own(fixturedef.argname, source, item)

@@ -14,6 +14,8 @@ from .exchange import Api
 from .recording import Entry
 from .witness import calls_in
 
+#: Takes out of JSON whatever is secret, or varies from run to run.
+_Hide = Callable[[Any], Any]
 _TOOL_LISTS = ("tools", "functions", "functionDeclarations", "function_declarations", "mcp_servers")
 
 
@@ -24,20 +26,22 @@ class _Call(NamedTuple):
 
 
 class Behaviour:
-    """`hide` takes out of JSON whatever is secret, or varies from run to run."""
+    """What one recording offered and asked for."""
 
-    def __init__(self, conversations: list[list[Entry]], hide: Callable[[Any], Any]) -> None:
+    def __init__(
+        self, conversations: list[list[Entry]], hide_in_tools: _Hide, hide_in_calls: _Hide
+    ) -> None:
         #: By name, each definition that was offered.
         self.tools: dict[str, set[str]] = {}
         #: For each conversation.
         self.calls: list[list[_Call]] = []
         for entries in conversations:
-            self._add_tools(entries, hide)
-            replies = hide([calls_in(entry.request, entry.reply) for entry in entries])
+            self._add_tools(entries, hide_in_tools)
+            replies = hide_in_calls([calls_in(entry.request, entry.reply) for entry in entries])
             # The calls of one reply are made at once, so their order says nothing.
             self.calls.append([call for calls in replies for call in sorted(map(_read, calls))])
 
-    def _add_tools(self, entries: list[Entry], hide: Callable[[Any], Any]) -> None:
+    def _add_tools(self, entries: list[Entry], hide: _Hide) -> None:
         requests = [entry.request for entry in entries if entry.request.api is not Api.OTHER]
         lists = {canonical(_tool_lists(as_the_model_sees_it(each.body))) for each in requests}
         for text in lists:

@@ -48,7 +48,7 @@ def fixture_recording_paths(item: pytest.Item) -> Iterator[Path]:
             if fixturedef.scope != "function" and hasattr(
                 inspect.unwrap(fixturedef.func), "__code__"
             ):
-                node = item if fixturedef.scope == "class" else item.getparent(pytest.File)
+                node = item if fixturedef.scope == "class" else item.getparent(pytest.Module)
                 yield fixture_recording_path(fixturedef, node or item, indices.get(name))
             if name not in fixturedef.argnames:  # or it builds on the one that it overrides
                 break

@@ -161,16 +161,20 @@ class Recorder(Source):
         # It may hold what is a secret only by today's rules, and its calls may quote that.
         for conversation in old:
             credentials.scrubbed_body(self._scrubber, conversation[-1].request)
+        hide = self._hide_in_tools, self._hide_in_calls
         return changes.describe(
-            changes.Behaviour(old, self._hide), changes.Behaviour(conversations, self._hide)
+            changes.Behaviour(old, *hide), changes.Behaviour(conversations, *hide)
         )
 
-    def _hide(self, value: Any) -> Any:
+    def _hide_in_tools(self, fields: Any) -> Any:
+        return self._masked(credentials.without_mcp_credentials(fields))
+
+    def _hide_in_calls(self, replies: Any) -> Any:
+        names = [call["name"] for calls in replies for call in calls]
+        return self._masked(self._scrubber.scrub(self._named.mask(replies), names))
+
+    def _masked(self, value: Any) -> Any:
         value = credentials.hide_keys(list(self._api_keys), self._named.mask(value))
-        if isinstance(value, list):  # calls, whereas schemas stay whole
-            value = self._scrubber.scrub(value, [call["name"] for calls in value for call in calls])
-        else:
-            value = credentials.without_mcp_credentials(value)
         return json.loads(self._variation.mask_json(json.dumps(value)))
 
     def _write(self, content: bytes) -> None:
