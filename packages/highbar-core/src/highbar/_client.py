@@ -10,6 +10,7 @@ from typing import Any, Protocol, TypeVar, cast, overload
 
 from ._call import Call, state_of
 from ._encoding.encoder import DEFAULT_MAX_BYTES, MAX_FIELD_BYTES, Encoder
+from ._encoding.paths import without_paths
 from ._encoding.secret_keys import SecretKeys
 from ._encoding.text import replace_surrogates
 from ._guard import describe_error, guard, log_problem
@@ -151,7 +152,7 @@ class Highbar:
         Args:
             fn: The function. Text in its place is taken as `name`.
             name: The tool's name, in place of the function's own.
-            omit: Parameters to leave out of every record of this tool.
+            omit: Parameters, or dotted paths into them, to leave out of every record of this tool.
             is_error: As for the `Highbar`. It wins over that one, and over a dispatcher's.
         """
         omitted = _read_names("omit", omit)
@@ -450,16 +451,17 @@ def report_call(
     if sink is None:
         return Call(None)
     try:
-        name, withheld = tool_name(fn), tuple[WithheldValues, ...]()
+        name, withheld, inside = tool_name(fn), tuple[WithheldValues, ...](), list[str]()
         if omit and isinstance(args, dict):
-            left_out = _read_names("omit", omit)
-            withheld = (WithheldValues([(key, dict.get(args, key)) for key in left_out]),)
-            args = {key: value for key, value in args.items() if key not in left_out}
+            args, removed = without_paths(dict(args.items()), _read_names("omit", omit), "/args")
+            withheld = (WithheldValues(list(removed.values())),)
+            inside = [pointer for pointer in removed if pointer.count("/") > 2]
         head = lines.join(
             name.field(),
             fields.call_id(call_id),
             fields.namespace(namespace),
             fields.arguments(encoder, name.text, args, raw_args),
+            lines.degraded(inside),
         )
         request = Request.that_is_encoded(head, withheld)
         serve = turn_for_client(hb._destination, encoder)

@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing, redirect_stdout
 from functools import partial
-from itertools import chain, islice
+from itertools import chain
 from typing import NamedTuple
 
 from .._format import SESSION_KEY
@@ -32,7 +32,7 @@ from .._store.workers import Workers
 from .._viewer.status import Status, UsageError
 from .check_page import CheckPage
 from .files import nothing_matches, report_files
-from .rules import Outcome, RulesFile, judge, worst_of
+from .rules import Outcome, Rule, RulesFile, judge, place_of, worst_of
 from .tables import table
 
 #: How many messages are printed for each rule.
@@ -52,7 +52,7 @@ class Options(NamedTuple):
 def check(options: Options, workers: Workers, status: Status) -> bool:
     """Print the verdicts, and return whether all rules held."""
     rules = RulesFile.read(options.rules)
-    report = _Report(list(rules.load()), options, status)
+    report = _Report(rules.load(), options, status)
     key = None if options.by in (BY_TURN, BY_NONE) else options.by
     with open_store(options.paths, key, workers, status.show_bytes_read, options.where) as store:
         report_files(store, status)
@@ -94,10 +94,14 @@ def _groups(store: Store, by: str | None, overlaps: Overlaps) -> tuple[Iterator[
 
 
 def _has_several_conversations(store: Store) -> bool:
-    with_turns = (x for x in each_family(store) if any(h.has_start or h.has_end for h in x.heads))
-    sessions = store.keys.sessions - store.keys.replaced_sessions
-    is_one_session = len(sessions) < 2 or SESSION_KEY in dict(store.where)
-    return len(list(islice(with_turns, 2))) > 1 or not is_one_session
+    outermost_turns, sessions = 0, set()
+    for _, family in store.families():
+        wanted = [part for part in split(family, store, SESSION_KEY) if part.is_wanted]
+        outermost_turns += any(h.has_start or h.has_end for part in wanted for h in part.heads)
+        sessions |= {part.key for part in wanted if part.key is not None}
+        if outermost_turns > 1 or len(sessions) > 1:
+            return True
+    return False
 
 
 def judge_share(
@@ -147,9 +151,10 @@ def _as_one(
 
 
 class _Report:
-    def __init__(self, rules: list[str], options: Options, status: Status) -> None:
+    def __init__(self, rules: dict[str, Rule], options: Options, status: Status) -> None:
         self.counts: dict[str, Counter[str]] = {name: Counter() for name in rules}
         self._messages: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._places = {name: place_of(rule) for name, rule in rules.items()}
         self._options = options
         self._status = status
         self._keyless = 0
@@ -174,6 +179,8 @@ class _Report:
                 fields = {"rule": name, "key": group.key, "verdict": word, "message": message}
                 print(json.dumps(fields))
             elif counts[word] <= _SHOWN.get(word, 0):
+                if self._places[name] and not message.rpartition("\n")[2].startswith("rule: "):
+                    message += f"\nrule: {self._places[name]}"  # it was no assertion of the trace's
                 where = f" for {self.name_of(group)}" if self.name_of(group) else ""
                 self._messages[name, word].append(f"{name} is {word}{where}\n{_indent(message)}\n")
 

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import inspect
+import linecache
 import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from contextlib import redirect_stdout
+from contextlib import redirect_stdout, suppress
 from functools import partial
+from importlib.util import decode_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -18,6 +20,7 @@ from .._reading.text import short_text
 from .._rules.assertions import Assertion, Guardrail
 from .._rules.evidence import Evidence
 from .._rules.load import Loaded
+from .._rules.places import describe_place
 from .._rules.verdict import BROKEN, HELD, UNVERIFIED, CannotVerify, Verdict
 from .._viewer.status import UsageError
 from ..testing import Trace
@@ -72,6 +75,8 @@ def _run(rules_file: RulesFile) -> dict[str, Rule]:
     module = sys.modules["highbar_rules"] = ModuleType("highbar_rules")
     module.__file__ = os.path.join(folders[0], os.path.basename(path))
     sys.path[:0] = folders
+    with suppress(SyntaxError, ValueError):  # which compiling reports. A worker may lack the file
+        linecache.cache[path] = (len(source), None, decode_source(source).splitlines(True), path)
     try:
         with redirect_stdout(sys.stderr):  # which keeps `--json` readable
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
@@ -117,7 +122,12 @@ def judge(rule: Rule, evidence: Evidence) -> Outcome:
     verdicts += [_verdict_of(partial(run.check, guardrail)) for guardrail in run.forbidden]
     relates = run.relates or timeline.times_looked_back > looked_back
     failures = [
-        Outcome(each.status, each.message, tuple(call.id for call in each.offenders), relates)
+        Outcome(
+            each.status,
+            each.message,
+            tuple(call.id for call in each.offenders),
+            relates,
+        )
         for each in verdicts
         if each.status != HELD
     ]
@@ -130,6 +140,11 @@ def judge(rule: Rule, evidence: Evidence) -> Outcome:
         )
         return Outcome(UNVERIFIED, message)
     return Outcome(HELD, relates=relates)
+
+
+def place_of(rule: Rule) -> str | None:
+    code = getattr(inspect.unwrap(rule), "__code__", None)
+    return code and describe_place(code, code.co_firstlineno)
 
 
 def _verdict_of(step: Callable[[], object]) -> Verdict:

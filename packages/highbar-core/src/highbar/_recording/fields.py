@@ -13,6 +13,7 @@ from typing import Any
 
 from .._encoding.encoder import Encoder
 from .._encoding.fast_path import encode_if_plain
+from .._encoding.paths import without_paths
 from .._encoding.scrubber import REDACTED_JSON
 from .._encoding.text import pointer_step, replace_surrogates
 from .._encoding.walk import Encoded
@@ -118,10 +119,9 @@ def arguments(
         if text is not None:
             return lines.call_head(NOTHING, text)
     left_out = NOTHING
-    if omitted and isinstance(args, dict) and not omitted.isdisjoint(args):
-        secrets = tuple((name, dict.get(args, name)) for name in omitted.intersection(args))
-        left_out = JsonFragment("", argument_pointers(dict(secrets), base), secrets)
-        args = {key: item for key, item in args.items() if key not in omitted}
+    if omitted and isinstance(args, dict):
+        args, removed = without_paths(dict(dict.items(args)), sorted(omitted), f"{base}/args")
+        left_out = JsonFragment("", tuple(removed), tuple(removed.values()))
     encoded = _EMPTY_OBJECT if args is None else encoder.encode_object(args, f"{base}/args")
     if encoded is None:
         log_problem(f"needs arguments as an object, and got {type(args).__name__}: see raw_args")

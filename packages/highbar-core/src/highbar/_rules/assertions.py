@@ -18,6 +18,7 @@ from .order_across_hosts import HostOrder
 from .proofs import Claim, Undecided, describe_undecided
 from .report import MAX_MARKED_CALLS, broken_rule, failure, raise_if_in_doubt
 from .sequence import Pattern, TooAmbiguous, fits, pair_up
+from .verdict import SayingWhere
 from .view import Selection, View
 
 __tracebackhide__ = True
@@ -31,6 +32,8 @@ class Assertion:
     view: View
     allow_blocked: bool = False
     allow_errors: bool = False
+    #: The function, file and line that made it.
+    place: str | None = None
     returns_a_call: ClassVar[bool] = False
 
     @property
@@ -46,6 +49,11 @@ class Assertion:
 
     def check(self, selection: Selection) -> Any:
         """Return if it holds. Otherwise raise an error that carries the `Verdict`."""
+        with SayingWhere(self.place):
+            selection.require_turn()
+            return self.judge(selection)
+
+    def judge(self, selection: Selection) -> Any:
         raise NotImplementedError
 
 
@@ -83,6 +91,10 @@ class Guardrail(Assertion):
 
     def check_calls(self, selection: Selection) -> Undecided:
         """Raise if a call matches. Return those that may."""
+        with SayingWhere(self.place):
+            return self._judge_calls(selection)
+
+    def _judge_calls(self, selection: Selection) -> Undecided:
         suspects, when = self.suspects(selection), selection.when
         offenders = [call for call, mismatch in suspects.items() if mismatch is None]
         if not offenders:
@@ -97,9 +109,8 @@ class Guardrail(Assertion):
         message = f"A rule was broken {times}{self.view}{when}. Forbidden: {self.matcher}"
         raise broken_rule(selection.evidence, str(self), message, marks)
 
-    def check(self, selection: Selection) -> None:
-        selection.require_turn()
-        claim = self.claim(selection, self.check_calls(selection))
+    def judge(self, selection: Selection) -> None:
+        claim = self.claim(selection, self._judge_calls(selection))
         if doubts := selection.doubts(claim):
             raise_if_in_doubt(selection.evidence, f"that {self}", doubts, claim.undecided)
 
@@ -129,8 +140,7 @@ class Called(Assertion):
     times: int | None
     returns_a_call = True
 
-    def check(self, selection: Selection) -> ToolCall | None:
-        selection.require_turn()
+    def judge(self, selection: Selection) -> ToolCall | None:
         evidence, matcher, times = selection.evidence, self.matcher, self.times
         calls = list(filter(matcher.is_same_tool, selection.matching.timeline.calls))
         ids = {call.id for call in calls}  # a function's own recursion is no second call of it
@@ -167,8 +177,7 @@ class ExactCalls(Assertion):
     items: list[CallMatcher | None]
     ordered: bool
 
-    def check(self, selection: Selection) -> None:
-        selection.require_turn()
+    def judge(self, selection: Selection) -> None:
         _check_sequence(selection, self)
 
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from difflib import get_close_matches
+from types import FunctionType
 from typing import Any
 
 from .._bridge import strictest_encoder
@@ -23,6 +24,7 @@ from .._encoding.secret_keys import CREDENTIALS
 from .._encoding.text import pointer_step
 from .._reading.text import escape_controls, short_json, short_text, truncate
 from .partial import Misses, is_inside, with_unknown_keys
+from .places import describe_place, source_of_lambda
 from .real_types import with_real_types
 
 #: Stands for a value that is not there, which is not the same as None.
@@ -54,14 +56,23 @@ class Mismatch:
 
 def describe_expected(expected: Any, *keys: str, tools: Iterable[str] = ()) -> str:
     """Show what a test expects under some keys. It goes to CI's log, so it holds no secret."""
-    if callable(expected) and getattr(expected, "__name__", None):
+    source = None
+    if type(expected) is FunctionType and expected.__name__ == "<lambda>":
+        code = expected.__code__
+        source = source_of_lambda(code, code.co_filename) or describe_place(
+            code, code.co_firstlineno
+        )
+    elif callable(expected) and getattr(expected, "__name__", None):
         return truncate(escape_controls(str(expected.__name__)), 120)
     encoder = strictest_encoder(tools)
+    keys = (*keys, *(step for key in keys for step in key.split(".")), ".".join(keys[2:]))
     scrubber = Scrubber(encoder.keys, is_printed=True)
     is_omitted = any(not names.isdisjoint(keys) for names in encoder.omitted.values())
     is_secret = is_omitted or any(scrubber.withholds(key, expected) for key in keys)
     if is_secret and not _is_mock_any(expected):
         return REDACTED_JSON
+    if source is not None:
+        return truncate(escape_controls(scrubber.scrub_text(source)), 200)
     if type(expected) in SCALARS:
         return short_json(scrubber.scrub(expected), 120)
     return truncate(escape_controls(scrubber.scrub_text(repr(expected))), 120)

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
 from .._reading.models import RequestedCall, ToolCall, names_of
 from .._reading.text import short_text
+from .arguments import compare_argument
 from .compare import ABSENT, Comparison, Mismatch, deciding_mismatch, describe_expected
 
 _OTHER_TOOL = Mismatch("/fn", certain=True, problem="is another tool")
-# A tool that takes free text is declared with `input`, which LangChain passes as `__arg1`.
-_OTHER_ARGUMENT_NAME = {"input": "__arg1", "__arg1": "input"}
 
 
 class RelationKind(Enum):
@@ -143,8 +142,7 @@ class CallMatcher:
         if isinstance(call, ToolCall):
             comparison.partial, comparison.types = call.partial, call.types
         found = [
-            comparison.compare_key(value, call.args, recorded_name(key, call.args), "/args")
-            for key, value in self.args.items()
+            compare_argument(comparison, value, call.args, key) for key, value in self.args.items()
         ]
         if self._is_name_in_doubt(call):
             found.append(Mismatch("", certain=False, problem="its name is degraded in the trace"))
@@ -160,14 +158,6 @@ class CallMatcher:
             return comparison.compare(self.result, call.result, "/result")
         ended_without_one = call.interrupted or bool(call.error and not call.unfinished)
         return Mismatch("/result", certain=ended_without_one, problem="was not seen")
-
-
-def recorded_name(argument: str, recorded: Container[str]) -> str:
-    """Return the name under which to look for an argument that a test names."""
-    other = _OTHER_ARGUMENT_NAME.get(argument)
-    if other is not None and other in recorded and argument not in recorded:
-        return other
-    return argument
 
 
 def unjudged_mismatch(call: ToolCall) -> Mismatch:

@@ -7,9 +7,10 @@ from functools import cached_property
 from .._reading.models import ToolCall
 from .._reading.render import arguments
 from .._reading.text import short_json, short_text
-from .compare import Mismatch
+from .arguments import read_argument
+from .compare import ABSENT, Mismatch
 from .evidence import Evidence
-from .matcher import CallMatcher, Predicate, Relation, RelationKind, recorded_name
+from .matcher import CallMatcher, Predicate, Relation, RelationKind
 from .predicates import PredicateRun
 from .proofs import Claim, missing_proofs
 from .relations import RelatedCalls
@@ -136,26 +137,30 @@ class Matching:
             return ""
         related = self._related_calls(relation, coerce=True)
 
-        def is_same(other: ToolCall) -> bool:
-            return all(call.args.get(a) == other.args.get(b) for a, b in relation.same.items())
+        def differing(other: ToolCall) -> list[str]:
+            pairs = relation.same.items()
+            return [b for a, b in pairs if _value_of(call, a) != _value_of(other, b)]
 
-        def distance(other: ToolCall) -> tuple[bool, int]:
-            return not is_same(other), abs(self._numbers[other] - self._numbers[call])
+        def distance(other: ToolCall) -> tuple[int, int]:
+            return len(differing(other)), abs(self._numbers[other] - self._numbers[call])
 
         other = min(others, key=distance)
-        if other.bypassed:
+        mismatch = self.mismatch(relation.other, other, must_succeed=True)
+        is_before = relation.kind is RelationKind.NOT_PRECEDED
+        if names := differing(other):
+            reason = f"its {' and '.join(names)} differ{'s' * (len(names) == 1)}"
+        elif mismatch is not None and (mismatch.certain or not other.unfinished):
+            reason = str(mismatch)
+        elif other.bypassed:
             reason = "production would not see that run of its function. Put @hb.tool on it"
         elif self.timeline.were_asked_for_together(call, other):
             reason = "one model response asked for both"
+        elif other in self.timeline.index.call_and_ancestors(call):
+            reason = "this call ran inside it"
         elif not related.is_in_time(call, other):
-            is_before = relation.kind is RelationKind.NOT_PRECEDED
             reason = "it had not ended by then" if is_before else "it began too early"
         else:
-            mismatch = self.mismatch(relation.other, other, must_succeed=True)
-            if mismatch is None and other in self.timeline.index.call_and_ancestors(call):
-                reason = "this call ran inside it"
-            else:
-                reason = str(mismatch or f"its {' or '.join(relation.same.values())} differs")
+            reason = str(mismatch or f"its {' or '.join(relation.same.values())} differs")
         return f".\nThe nearest is {self._name(other)}, but {reason}"
 
     def _name(self, call: ToolCall) -> str:
@@ -171,7 +176,7 @@ def _describe_absence(relation: Relation, call: ToolCall) -> str:
     if relation.other.error is not None:
         text = f"no {relation.other}"
     values = [
-        f"{theirs}={short_json(call.args.get(recorded_name(ours, call.args)), 60)}"
+        f"{theirs}={short_json(_value_of(call, ours), 60)}"
         for ours, theirs in relation.same.items()
     ]
     if values:
@@ -179,3 +184,8 @@ def _describe_absence(relation: Relation, call: ToolCall) -> str:
     if relation.kind is RelationKind.NOT_PRECEDED:
         return f"{text} came before it"
     return f"{text} came after it"
+
+
+def _value_of(call: ToolCall, path: str) -> object:
+    _, value, _ = read_argument(call, path)
+    return None if value is ABSENT else value

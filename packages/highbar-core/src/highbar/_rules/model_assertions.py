@@ -32,8 +32,7 @@ class Requested(Assertion):
     matcher: CallMatcher
     returns_a_call = True
 
-    def check(self, selection: Selection) -> RequestedCall:
-        selection.require_turn()
+    def judge(self, selection: Selection) -> RequestedCall:
         return _check_requested(selection, self.matcher)
 
 
@@ -47,8 +46,7 @@ class Budget(Assertion):
         parts = [f"{limit:,} {_NOUNS[name]}" for name, limit in self.limits.items()]
         return f"there were at most {' and '.join(parts)}{self.view}"
 
-    def check(self, selection: Selection) -> None:
-        selection.require_turn()
+    def judge(self, selection: Selection) -> None:
         _check_budget(selection, self)
 
 

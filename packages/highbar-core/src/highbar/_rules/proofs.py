@@ -14,9 +14,10 @@ from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text, as
 from .._reading.render import describe_gap, turn_problem
 from .._reading.text import short_json, short_text
 from .._tokens import SENT_BY_A_TEST
+from .arguments import parameter_of
 from .compare import Mismatch
 from .evidence import MODEL, Evidence
-from .matcher import CallMatcher, recorded_name
+from .matcher import CallMatcher
 from .model_failures import turns_that_a_script_failed, unrecovered_failures
 
 #: Calls that may or may not match, each with the reason why that is not known.
@@ -269,8 +270,9 @@ def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[st
             continue
         own_calls = [call for call in evidence.index.calls() if name in names_of(call)]
         known = {key for call in own_calls for key in call.args}.union(params or ())
-        for key in (*matcher.args, *matcher.compared):
-            if recorded_name(key, known) in known:
+        for path in (*matcher.args, *matcher.compared):
+            key, _ = parameter_of(path, known)
+            if key in known:
                 continue
             hint = did_you_mean(key, known)
             if params is not None or hint:

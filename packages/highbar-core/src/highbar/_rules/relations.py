@@ -8,11 +8,11 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from .._encoding.text import pointer_step
 from .._reading.models import ToolCall
 from .._reading.timeline import Timeline
-from .compare import Comparison, Mismatch, degraded_mismatch, hash_key
-from .matcher import Relation, RelationKind, recorded_name
+from .arguments import read_argument
+from .compare import ABSENT, Comparison, Mismatch, hash_key
+from .matcher import Relation, RelationKind
 from .order import NO_ORDER
 
 
@@ -205,13 +205,11 @@ class RelatedCalls:
 def _values_of(call: ToolCall, names: Iterable[str]) -> _Values:
     known, problem = {}, None
     for place, name in enumerate(names):
-        name = recorded_name(name, call.args)
-        pointer = f"/args/{pointer_step(name)}"
-        if not Comparison(call.degraded, coerce=False).is_intact(pointer):
-            problem = degraded_mismatch(pointer)
-        elif name not in call.args:
+        pointer, value, doubt = read_argument(call, name)
+        if value is ABSENT and not (doubt and call.degraded):
             advice = "is not among its arguments. Name one that every call has"
-            problem = Mismatch(pointer, certain=False, problem=advice)
-        else:
-            known[place] = call.args[name]
+            doubt = Mismatch(pointer, certain=False, problem=advice)
+        if doubt is None:
+            known[place] = value
+        problem = doubt or problem
     return _Values(known, problem)

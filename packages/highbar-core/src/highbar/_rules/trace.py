@@ -14,6 +14,7 @@ from .evidence import Evidence
 from .expected import Expected, Tools, matcher_of
 from .matcher import CallMatcher
 from .model_assertions import Budget, Requested
+from .places import place_of_the_rule
 from .report import format_trace
 from .view import Selection, View
 
@@ -67,8 +68,14 @@ class Trace:
         selection.require_turn()
         return selection
 
-    def _options(self, allow_blocked: bool, allow_errors: bool) -> dict[str, Any]:
-        return {"view": self._view, "allow_blocked": allow_blocked, "allow_errors": allow_errors}
+    def _options(
+        self,
+        allow_blocked: bool = False,
+        allow_errors: bool = False,
+        is_checked_later: bool = False,
+    ) -> dict[str, Any]:
+        allowed = {"allow_blocked": allow_blocked, "allow_errors": allow_errors}
+        return {"view": self._view, "place": place_of_the_rule(is_checked_later), **allowed}
 
     def _matcher(self, expected: Tools | Expected) -> CallMatcher:
         matcher = matcher_of(expected)
@@ -138,7 +145,7 @@ class Trace:
                 do not count.
         """
         _check_count("times", times)
-        assertion = Called(self._matcher(expected), times, view=self._view)
+        assertion = Called(self._matcher(expected), times, **self._options())
         return cast("ToolCall", self._source.check(assertion))
 
     def assert_not_called(
@@ -164,7 +171,7 @@ class Trace:
             allow_blocked: Accept a request that was never run, and an interrupted call.
             allow_errors: Accept a turn or a model call that failed, as in a test of an outage.
         """
-        options = self._options(allow_blocked, allow_errors)
+        options = self._options(allow_blocked, allow_errors, is_checked_later=True)
         self._source.forbid(Guardrail(self._matcher(expected), **options))
 
     def assert_calls(
@@ -192,7 +199,7 @@ class Trace:
         Args:
             expected: A tool's name, a set of names, or `call(...)`.
         """
-        assertion = Requested(self._matcher(expected), view=self._view, allow_blocked=True)
+        assertion = Requested(self._matcher(expected), **self._options(allow_blocked=True))
         return cast("RequestedCall", self._source.check(assertion))
 
     def assert_at_most(

@@ -213,7 +213,8 @@ class _Scrubbers:
         """Return a call's arguments, an object or JSON text, with the omitted ones redacted."""
         if not omitted:
             return arguments
-        return self._make(SecretKeys(omitted, with_credentials=False), False).scrub(arguments)
+        keys = omitted.union(path.rpartition(".")[2] for path in omitted)  # at any depth
+        return self._make(SecretKeys(keys, with_credentials=False), False).scrub(arguments)
 
 
 def _is_tool_list(name: str, value: object) -> bool:

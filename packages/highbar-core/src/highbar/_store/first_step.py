@@ -229,8 +229,6 @@ class _Writer:
             facts.last_heard[head.writer] = max(heard, facts.last_heard.get(head.writer, heard))
             facts.has_servers |= "serves" in records[0]
             facts.called.update(head.tools)
-            if head.replaced_session in facts.keys.sessions:
-                facts.keys.replaced_sessions.add(head.replaced_session)
             self._heads.append((marshal.dumps(tuple(head)), _names_of(head, records)))
         if len(self._heads) >= _HEADS_AT_ONCE:
             self._write_heads()

@@ -77,7 +77,7 @@ def in_shares(groups: Iterable[Group]) -> Iterator[list[Group]]:
 
 def each_family(store: Store) -> Iterator[Group]:
     """Yield what `--where` leaves of each family."""
-    parts = (_parts(family, store, None) for _, family in store.families())
+    parts = (split(family, store, None) for _, family in store.families())
     return (group for groups in parts for group in groups if group.is_wanted)
 
 
@@ -109,7 +109,7 @@ def by_key(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[Group]:
 
 def _rows(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[tuple[bytes, float, bytes]]:
     for _, family in store.families():
-        parts = _parts(family, store, store.asked_keys[0])
+        parts = split(family, store, store.asked_keys[0])
         for group in parts:
             if by_turn and (turn := _name_of_outermost_turn(family)):
                 group = group._replace(key=turn, keyless=None)
@@ -169,7 +169,7 @@ def _name_of_outermost_turn(family: Family) -> str | None:
     return f"turn{name[1:].replace(' ', '-')}" if name[0] == "\0" else name
 
 
-def _parts(family: Family, store: Store, by: str | None) -> list[Group]:
+def split(family: Family, store: Store, by: str | None) -> list[Group]:
     """Split a family by a key, and leave out what has another value than `--where` wants.
 
     What has no value at all stays, since it may be part of a conversation that is wanted.

@@ -6,7 +6,6 @@ import json
 from typing import Any
 
 from .._encoding.text import pointer_step
-from .._format import SESSION_KEY
 from .._reading.lines import Record
 from .._reading.models import as_texts
 from .._reading.text import short_text
@@ -44,9 +43,6 @@ class KeysSeen:
 
     def __init__(self) -> None:
         self.names: set[str] = set()
-        #: A few values of `session_id` are enough to show that there are several conversations.
-        self.sessions: set[str] = set()
-        self.replaced_sessions: set[str | None] = set()
         #: Of the keys that were asked for, those that a record had a value for, or had degraded.
         self.found: set[str] = set()
         self._degraded: set[str] = set()
@@ -54,10 +50,6 @@ class KeysSeen:
     def add(self, context: dict[str, Any]) -> None:
         if len(self.names) < _MAX_KEYS_LISTED:
             self.names.update(context)
-        if len(self.sessions) < _MAX_KEYS_LISTED and (
-            session := value_of(SESSION_KEY, context, ())
-        ):
-            self.sessions.add(session)
 
     def find(self, key: str, record: Record) -> str | None:
         degraded = as_texts(record.get("degraded"))
@@ -70,8 +62,6 @@ class KeysSeen:
 
     def merge(self, other: KeysSeen) -> None:
         self.add(dict.fromkeys(other.names))
-        self.sessions |= other.sessions
-        self.replaced_sessions |= other.replaced_sessions
         self.found |= other.found
         self._degraded |= other._degraded
 

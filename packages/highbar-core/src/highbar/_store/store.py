@@ -18,6 +18,7 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 
+from .._format import SESSION_KEY
 from .._reading.files import STANDARD_INPUT, Progress
 from .._reading.hosts import TraceFile, trace_files
 from .._tokens import SENT_BY_A_TEST
@@ -95,7 +96,7 @@ class Store:
         self.database.close()
 
     def read(self, files: list[TraceFile], workers: Workers, on_progress: Progress | None) -> None:
-        steps = []
+        steps, keys = [], (self.asked_keys[0] or SESSION_KEY, *self.asked_keys[1:])
         for number, place in enumerate(files):
             step = partial(
                 store_file, place, os.path.abspath(place.path), number, self.folder, self.asked_keys

@@ -10,6 +10,7 @@ from types import CodeType
 from typing import Any
 
 from .._encoding.converters import Withheld
+from .._encoding.paths import first_step
 from .._encoding.scrubber import Secret
 from .._encoding.text import replace_surrogates
 from .._frameworks import is_injected_annotation
@@ -77,7 +78,7 @@ class ToolParameters:
         # `compiled_binder` is called as the function is, and leaves `**kwargs` as one argument.
         if self.var_keyword is None:
             self.recorded = tuple(self._shown)
-            self.unknown_omits = sorted(omit.difference(names))
+            self.unknown_omits = sorted(x for x in omit if first_step(x, names)[0] not in names)
             self.compiled_binder = _compile_binder(parameters, self._shown)
         else:
             self.compiled_binder = _compile_binder(parameters, [*self._shown, self.var_keyword])

@@ -1,0 +1,71 @@
+"""Finding the argument that a rule names, by its name or by a dotted path."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any, NamedTuple
+
+from .._encoding.json_text import structured
+from .._encoding.paths import first_step
+from .._encoding.text import pointer_step
+from .._reading.models import ToolCall
+from .compare import ABSENT, Comparison, Mismatch, degraded_mismatch, left_out_mismatch
+from .partial import is_inside
+
+# A tool that takes free text is declared with `input`, which LangChain passes as `__arg1`.
+_OTHER_ARGUMENT_NAME = {"input": "__arg1", "__arg1": "input"}
+
+
+def parameter_of(path: str, recorded: Container[str]) -> tuple[str, str | None]:
+    """Return the name under which to look for an argument, and the rest of its path."""
+    other = _OTHER_ARGUMENT_NAME.get(path)
+    if other is not None and other in recorded and path not in recorded:
+        return other, None
+    return first_step(path, recorded)
+
+
+class Place(NamedTuple):
+    """As far as a path leads: the value there, and the steps that it lacks."""
+
+    pointer: str
+    value: Any
+    rest: tuple[str, ...] = ()
+
+
+def follow_path(args: dict[str, Any], path: str) -> Place:
+    key, rest = parameter_of(path, args)
+    pointer, value = f"/args/{pointer_step(key)}", args.get(key, ABSENT)
+    while rest is not None:
+        holder = structured(value)
+        if type(holder) is list:
+            holder = {str(number): item for number, item in enumerate(holder)}
+        key, after = first_step(rest, holder if type(holder) is dict else ())
+        if type(holder) is not dict or key not in holder:
+            return Place(pointer, value, tuple(rest.split(".")))
+        pointer, value, rest = f"{pointer}/{pointer_step(key)}", holder[key], after
+    return Place(pointer, value)
+
+
+def compare_argument(
+    comparison: Comparison, expected: Any, args: dict[str, Any], path: str
+) -> Mismatch | None:
+    """What a path lacks is expected as nested dicts, so a misspelt step is noticed as a key is."""
+    key, rest = parameter_of(path, args)
+    place = Place("", None) if rest is None else follow_path(args, path)
+    for step in reversed(place.rest):
+        expected = {step: expected}
+    if rest is None or key not in args:
+        return comparison.compare_key(expected, args, key, "/args")
+    return comparison.compare(expected, place.value, place.pointer)
+
+
+def read_argument(call: ToolCall, path: str) -> tuple[str, Any, Mismatch | None]:
+    """Return an argument's pointer, its value or `ABSENT`, and why that is not known."""
+    place = follow_path(call.args, path)
+    pointer = "/".join([place.pointer, *map(pointer_step, place.rest)])
+    value = ABSENT if place.rest else place.value
+    if call.degraded and not Comparison(call.degraded, coerce=False).is_intact(pointer):
+        return pointer, value, degraded_mismatch(pointer)
+    if value is ABSENT and is_inside(pointer, call.partial):
+        return pointer, value, left_out_mismatch(pointer)
+    return pointer, value, None
