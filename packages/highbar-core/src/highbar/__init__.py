@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING
 
 from ._call import Call
 from ._client import Highbar
+from ._refused import Refused
 from ._turn import Turn
 from ._version import VERSION as __version__
 
-__all__ = ["Call", "Highbar", "Turn", "__version__", "asgi"]
+__all__ = ["Call", "Highbar", "Refused", "Turn", "__version__", "asgi"]
 
 if TYPE_CHECKING:
     from . import asgi

@@ -8,7 +8,7 @@ from typing import Any
 
 from ._guard import describe_error, guard, log_problem
 from ._recording.call_state import NOT_GIVEN, CallState
-from ._recording.reported_calls import make_link
+from ._recording.reported_calls import ReportedCall, make_link
 from ._recording.scope import OpenBlocks, current_scope
 
 
@@ -51,6 +51,15 @@ class Call:
         """
         if self._state is not None:
             self._state.view = self._state.view.also_named(name, frozenset(omit))
+
+    def resumed_as_approved(self, pause: type[BaseException]) -> None:
+        """Say that the framework paused this call for a human, who has approved it.
+
+        Args:
+            pause: The exception that pauses. If `approve` raises it again, that counts as a yes.
+        """
+        if isinstance(self._state, ReportedCall):
+            self._state.answered += (pause,)
 
     def run(
         self, function: Callable[[], Any], *, on_result: Callable[[Any], object] | None = None

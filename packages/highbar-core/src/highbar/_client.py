@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import weakref
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from os import PathLike
-from typing import Any, Protocol, TypeVar, cast, overload
+from typing import Any, Literal, Protocol, TypeVar, cast, overload
 
 from ._call import Call, state_of
 from ._encoding.encoder import DEFAULT_MAX_BYTES, MAX_FIELD_BYTES, Encoder
@@ -14,6 +15,7 @@ from ._encoding.paths import without_paths
 from ._encoding.secret_keys import SecretKeys
 from ._encoding.text import replace_surrogates
 from ._guard import describe_error, guard, log_problem
+from ._history_store import HistoryStore
 from ._recording import fields, lines
 from ._recording.call_state import NOT_GIVEN
 from ._recording.destination import Destination, count_lost_record
@@ -31,18 +33,21 @@ from ._recording.layers import View
 from ._recording.reported_calls import Request, begin_reported_call, record_finished_call
 from ._recording.scope import current_scope
 from ._recording.secrets import WithheldValues
+from ._refused import Refused
 from ._tokens import read_token
+from ._tools.arguments import Arguments
 from ._tools.decorator import decorate, likely_name
 from ._tools.parameters import ToolParameters, bound_keywords
 from ._tools.spec import ToolSpec, describe, remembered
 from ._tools.stubs import FUNCTION_LISTENERS, STUB_FINDERS, find_stub
-from ._tools.way_in import Options, TracedTool, turn_for_client
+from ._tools.way_in import Options, TracedTool, open_admitted_call, turn_for_client
 from ._turn import Turn
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
 _RUN_TOOL = object()  # the source of its calls
+_THIRTY_DAYS = 30 * 24 * 3600
 _instances: set[weakref.ref[Highbar]] = set()
 
 
@@ -108,7 +113,7 @@ class Highbar:
 
     @property
     def active(self) -> bool:
-        """Whether a record made now goes anywhere: to the destination or to a live recorder."""
+        """Whether a record made now goes to the destination, a recorder or enforced rules."""
         return self._destination.sink() is not None
 
     @property
@@ -192,6 +197,43 @@ class Highbar:
                         tools[tool_name(name).text] = tuple(_read_names("params", known))
             self._destination.declare(Declared(tools))
 
+    def enforce(
+        self,
+        rules: Any,
+        *,
+        by: str | None = None,
+        history: str | PathLike[str] | HistoryStore | None = None,
+        mode: Literal["refuse", "report"] = "refuse",
+        approve: Callable[[Refused], object] | None = None,
+        skip: Iterable[Callable[..., object] | str] = (),
+        ttl: float = _THIRTY_DAYS,
+    ) -> None:
+        """Refuse each call of this `Highbar`'s tools that would break a rule, tracing or not.
+
+            import rules
+            hb.enforce(rules, by="session_id", history="policy.db")
+
+        A refused tool does not run. It raises `Refused`, which an adapter turns into an error
+        reply for the model. A second call replaces the first.
+
+        Args:
+            rules: A module with functions named `rule_*`, a list of functions, or None to stop.
+            by: The context key of a conversation. Without it, each outermost turn is one.
+            history: With `by`, where conversations are kept: "memory" for this process alone, the
+                path of an SQLite file, or `highbar_redis.History(url)`.
+            mode: With "report", nothing is refused. A call that would have been is flagged.
+            approve: Is given the `Refused` for a broken rule. If it returns True, the call runs.
+            skip: Rules to leave out, or their names.
+            ttl: The seconds after its last call at which a conversation's history expires.
+        """
+        gate = None
+        if rules is not None:
+            # By name, since it builds on the reading half, which builds on this module.
+            make_gate = importlib.import_module(f"{__package__}._enforcing.gate").make_gate
+            options = {"by": by, "history": history, "mode": mode, "approve": approve, "ttl": ttl}
+            gate = make_gate(self._destination, self._encoder, rules, skip=skip, **options)
+        self._destination.gate = gate
+
     def turn(self, /, *, message: Any = None, **context: Any) -> Turn:
         """Return a `with` block for one message, which tags what is recorded inside it.
 
@@ -204,7 +246,8 @@ class Highbar:
     def hand_off(self, name: str | None = None) -> str:
         """Record that work is about to be sent elsewhere, and return a token to send with it.
 
-        Assertions wait until a turn has resumed the token and ended. With tracing off it is empty.
+        Assertions wait until a turn has resumed the token and ended. With tracing off, and no
+        rules enforced, it is empty.
 
         Args:
             name: What to call the work in messages, such as a task's name.
@@ -314,7 +357,8 @@ class Highbar:
     ) -> Call:
         """Record that a call begins, and return the handle that ends it.
 
-        A tool that a test has stubbed stops that test here. Nothing else makes this method raise.
+        A tool that a test has stubbed stops that test here, and one that an enforced rule forbids
+        raises `Refused`. Nothing else makes this method raise.
 
         Args:
             fn: The tool's name.
@@ -337,7 +381,19 @@ class Highbar:
                 stub.refuse()
         outer = state_of(parent) if isinstance(parent, Call) else parent
         options = {"parent": outer, "context": context, "join": join}
-        return report_call(self, fn, args, call_id, raw_args, namespace, omit, **options)
+        gate = self._destination.gate
+        if gate is None:
+            return report_call(self, fn, args, call_id, raw_args, namespace, omit, **options)
+        options["is_held_back"] = True
+        call = report_call(self, fn, args, call_id, raw_args, namespace, omit, **options)
+        state, given = state_of(call), Arguments(args)
+        given.raw = raw_args
+        if state is None:
+            gate.admit_unread(tool_name(fn).text)
+        else:
+            gate.admit(state, given, self._destination)
+            open_admitted_call(state)
+        return call
 
     def record(
         self,

@@ -31,7 +31,7 @@ class Content(Enum):
     # `structure-only` keeps these, and `redacted` searches them.
     #: A name or an id from the user's program.
     NAME = auto()
-    #: A list of tools' names.
+    #: A list of tools' or rules' names.
     TOOL_NAMES = auto()
     #: Lists of parameters' names, by tool. A `TOOL_NAMES` field beside it must name those tools.
     PARAMETER_NAMES = auto()
@@ -107,6 +107,12 @@ FIELDS: dict[str, Content] = {
     "stubbed": Content.NUMBER,
     "bypassed": Content.NUMBER,
     "remote": Content.NUMBER,
+    # Enforcing
+    "rule": Content.NAME,
+    "flagged": Content.TOOL_NAMES,
+    "approved": Content.TOOL_NAMES,
+    "unverified": Content.NUMBER,
+    "paused": Content.NUMBER,
     # Turns, and the tags that they give to other records
     "message": Content.USER_DATA,
     "response": Content.USER_DATA,
@@ -174,6 +180,7 @@ COMMON_FIELDS = (
 _CALL_FIELDS = (
     *("fn", "alias", "aliases", "namespace", "args", "raw_args"),
     *("id", "parent_id", "same_as", "call_id", "stubbed", "bypassed", "remote", "types"),
+    *("flagged", "approved"),
 )
 
 #: Each type of record, and its other fields.
@@ -193,6 +200,10 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
     "witnessed": (
         *("model", "input_tokens", "output_tokens", "cache_tokens"),
         *("error", "requested", "scripted", "live", "outside", "unfinished", "stream_id", "id"),
+    ),
+    "refused": (
+        *("fn", "alias", "aliases", "namespace", "args", "raw_args", "types", "remote"),
+        *("id", "parent_id", "same_as", "call_id", "rule", "reason", "unverified", "paused"),
     ),
     "withdrawn": ("fn", "call_id", "id"),
     "handoff": ("id", "name", "parent_id"),
@@ -217,5 +228,14 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
 CALL_TYPES = ("tool", "tool_start")
 TURN_TYPES = ("turn", "turn_start")
 #: The records that tell what an agent did, as against what a writer declared or lost.
-ACTIVITY_TYPES = (*CALL_TYPES, "llm", "witnessed", "withdrawn", "handoff", "tag", *TURN_TYPES)
+ACTIVITY_TYPES = (
+    *CALL_TYPES,
+    "refused",
+    "llm",
+    "witnessed",
+    "withdrawn",
+    "handoff",
+    "tag",
+    *TURN_TYPES,
+)
 DECLARATION_TYPES = ("hello", "tools", "undeclared")

@@ -26,7 +26,7 @@ class Integration:
         INTEGRATION = Integration("highbar-shop", {"shop.tools:Tool.run": run_tool})
 
     If a release of the framework lacks one of them, the app still runs. That is logged, and leaves
-    a gap that no guardrail passes.
+    a gap that no guardrail passes. Under `hb.enforce`, `instrument` raises `RuntimeError`.
 
     Args:
         name: The adapter's package, for that message.
@@ -110,6 +110,9 @@ class Integration:
                 " install an earlier release"
             )
             self.is_whole = False
+            gate = self.interceptor and destination_of(self.interceptor.hb).gate
+            if gate and gate.refuses:
+                raise RuntimeError(f"the rules could not hold: {problem}") from None
             log_problem(f"may miss calls: {problem}")
             if self.interceptor is not None:
                 destination_of(self.interceptor.hb).declare(Declared(broken={self.name: problem}))

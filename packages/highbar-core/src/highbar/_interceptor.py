@@ -39,7 +39,8 @@ class Interceptor:
         interceptor.declare(spec)
         interceptor.call(spec, refund, order_id="1043")
 
-    It raises only what a tool or a stub does. A call that another adapter or `@hb.tool` sees too
+    It raises only what a tool or a stub does, and `Refused` under `hb.enforce`.
+    A call that another adapter or `@hb.tool` sees too
     is recorded once.
 
     Args:
@@ -204,11 +205,13 @@ class Interceptor:
         return Call(self._tool(spec).expect(sent, call_id, outer, link or True, at_once))
 
     def steps_in(self, spec: ToolSpec) -> bool:
-        """Return whether something may answer in this tool's place, as a test's stub does.
+        """Return whether something may answer in this tool's place: a stub, or a refusal.
 
         Args:
             spec: The tool.
         """
+        if destination_of(self.hb).gate is not None:
+            return True
         return bool(STUB_FINDERS) and self._tool(spec).is_stubbed()
 
     def _tool(self, spec: ToolSpec) -> TracedTool:

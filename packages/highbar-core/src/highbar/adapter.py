@@ -9,19 +9,23 @@ from ._call import Call, state_of
 from ._encoding.converters import forget_converters
 from ._frameworks import INJECTED, INTERRUPTS
 from ._guard import guard
+from ._history_store import HistoryStore
 from ._integration import Integration
 from ._interceptor import Interceptor, check_highbar
 from ._recording.scope import CALL_FINDERS
+from ._refused import refusal_reply
 from ._tools.spec import Outcome, ToolSpec
 
 __all__ = [
     "AgentRun",
+    "HistoryStore",
     "Integration",
     "Interceptor",
     "Outcome",
     "ToolSpec",
     "check_highbar",
     "guard",
+    "refusal_reply",
     "register_framework",
 ]
 

@@ -25,6 +25,7 @@ from .._store.groups import (
     by_key,
     each_family,
     in_shares,
+    split,
 )
 from .._store.keys import Where
 from .._store.store import Store, open_store
@@ -37,6 +38,7 @@ from .tables import table
 
 #: How many messages are printed for each rule.
 _SHOWN: dict[str, int] = {BROKEN: 3, UNVERIFIED: 1}
+_CALL_COLUMNS = ("calls judged", "refused", "approved")
 BY_TURN, BY_NONE = "turn", "none"
 
 
@@ -109,15 +111,15 @@ def judge_share(
 ) -> list[tuple[Group, list[Outcome]]]:
     """The step for each share of the keys."""
     facts, judged = load_facts(facts_path), []
-    functions = rules.load().values()
+    functions = rules.load().items()
     with closing(facts.open_chunks()) as chunks, redirect_stdout(sys.stderr):  # for `--json`
         for group in share:
             evidence = facts.evidence_of(group, chunks)
-            outcomes = [judge(rule, evidence) for rule in functions]
+            outcomes = [judge(*rule, evidence) for rule in functions]
             if group.keyless is not None:
                 _assume_there_is_more(evidence, group)
                 outcomes = [
-                    judge(rule, evidence) if each.status == HELD and each.relates else each
+                    judge(*rule, evidence) if each.status == HELD and each.relates else each
                     for rule, each in zip(functions, outcomes, strict=True)
                 ]
             evidence.release_timeline()
@@ -154,6 +156,7 @@ class _Report:
     def __init__(self, rules: dict[str, Rule], options: Options, status: Status) -> None:
         self.counts: dict[str, Counter[str]] = {name: Counter() for name in rules}
         self._messages: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._calls: dict[str, Counter[str]] = {name: Counter() for name in rules}
         self._places = {name: place_of(rule) for name, rule in rules.items()}
         self._options = options
         self._status = status
@@ -174,9 +177,18 @@ class _Report:
         for (name, counts), outcome in zip(self.counts.items(), outcomes, strict=True):
             word, message = outcome.status, outcome.message
             counts[word] += 1
+            self._calls[name].update(dict(zip(_CALL_COLUMNS, outcome.calls, strict=True)))
             if self._options.as_json:
                 self._status.clear_progress()
-                fields = {"rule": name, "key": group.key, "verdict": word, "message": message}
+                fields: dict[str, object] = {
+                    "rule": name,
+                    "key": group.key,
+                    "verdict": word,
+                    "message": message,
+                }
+                fields |= {
+                    k: n for k, n in zip(_CALL_COLUMNS[1:], outcome.calls[1:], strict=True) if n
+                }
                 print(json.dumps(fields))
             elif counts[word] <= _SHOWN.get(word, 0):
                 if self._places[name] and not message.rpartition("\n")[2].startswith("rule: "):
@@ -200,8 +212,9 @@ class _Report:
             for name in self.counts:
                 for message in self._messages[name, word]:
                     print(as_lines(message))
-        words = (HELD, BROKEN, UNVERIFIED)
-        rows = [[name, *(f"{each[w]:,}" for w in words)] for name, each in self.counts.items()]
+        words = (HELD, BROKEN, UNVERIFIED, *_CALL_COLUMNS)
+        totals = {name: each + self._calls[name] for name, each in self.counts.items()}
+        rows = [[name, *(f"{each[w]:,}" for w in words)] for name, each in totals.items()]
         print(*table([["rule", *words], *rows], text_columns=1), sep="\n")
 
 

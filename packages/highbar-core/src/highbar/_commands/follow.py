@@ -104,7 +104,7 @@ class _Followed:
         clients_turn = self._open_calls.get(as_text(record.get("serves")))
         if record["type"] == "tool_start" and own_id is not None:
             self._open_calls[own_id] = clients_turn or as_text(record.get("turn_id"))
-        elif record["type"] == "tool":
+        elif record["type"] in ("tool", "refused"):
             self._open_calls.pop(own_id, None)
         elif record["type"] == "handoff":
             self._remember(own_id, record)

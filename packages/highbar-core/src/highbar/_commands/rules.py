@@ -60,13 +60,17 @@ class Outcome(NamedTuple):
     offenders: tuple[str | None, ...] = ()
     #: Whether the rule relates calls or counts them, and so depends on how they are grouped.
     relates: bool = False
+    #: How many calls it judged, how many it refused, and how many ran by approval in spite of it.
+    calls: tuple[int, int, int] = (0, 0, 0)
 
 
 def worst_of(outcomes: Iterable[Outcome]) -> Outcome:
     """Return the first of the worst, with the offenders of all that are as bad."""
     ordered = sorted(outcomes, key=lambda each: (BROKEN, UNVERIFIED, HELD).index(each.status))
     worst = [each for each in ordered if each.status == ordered[0].status]
-    return worst[0]._replace(offenders=tuple(call for each in worst for call in each.offenders))
+    judged, refused, approved = map(sum, zip(*(each.calls for each in ordered), strict=True))
+    offenders = tuple(call for each in worst for call in each.offenders)
+    return worst[0]._replace(offenders=offenders, calls=(judged, refused, approved))
 
 
 @functools.lru_cache(1)
@@ -99,11 +103,12 @@ class _RuleRun(Loaded):
 
     def __init__(self, evidence: Evidence) -> None:
         super().__init__(evidence)
-        self.has_asserted = self.relates = False
+        self.relates = False
+        self.assertions: list[Assertion] = []
         self.forbidden: list[Guardrail] = []
 
     def check(self, assertion: Assertion) -> Any:
-        self.has_asserted = True
+        self.assertions.append(assertion)
         self.relates |= not assertion.is_about_each_call
         return super().check(assertion)
 
@@ -115,8 +120,16 @@ class _RuleRun(Loaded):
         self.forbidden.append(guardrail)
 
 
-def judge(rule: Rule, evidence: Evidence) -> Outcome:
-    run, timeline = _RuleRun(evidence), evidence.timeline()
+def judge(name: str, rule: Rule, evidence: Evidence) -> Outcome:
+    run, evidence.rule = _RuleRun(evidence), name
+    outcome, calls = _outcome_of(rule, run), evidence.timeline().calls
+    judged = sum(any(each.is_about(call) for each in run.assertions) for call in calls)
+    refused = sum(call.rule == name for call in evidence.index.refusals)
+    return outcome._replace(calls=(judged, refused, sum(name in x.approved for x in calls)))
+
+
+def _outcome_of(rule: Rule, run: _RuleRun) -> Outcome:
+    timeline = run.current().timeline()
     looked_back = timeline.times_looked_back
     verdicts = [_verdict_of(partial(rule, Trace(run)))]
     verdicts += [_verdict_of(partial(run.check, guardrail)) for guardrail in run.forbidden]
@@ -133,7 +146,7 @@ def judge(rule: Rule, evidence: Evidence) -> Outcome:
     ]
     if failures:
         return worst_of(failures)
-    if not run.has_asserted:
+    if not run.assertions:
         message = (
             "The rule asserted nothing. Use trace.forbid(...) or another of the trace's"
             " assertions: a plain `assert` checks no evidence."

@@ -107,13 +107,13 @@ def _find_breach(
     playable = {call.id: call for call in played.calls if not played.is_elsewhere(call)}
     breach, unverified, is_clean = Breach(file.path, [], []), [], True
     for name, rule in file.load().items():
-        outcome = judge(rule, around)
+        outcome = judge(name, rule, around)
         offenders = [each for each in outcome.offenders if each in own]
         if outcome.status == UNVERIFIED:
             unverified.append(name)
         if outcome.status != BROKEN or (outcome.offenders and not offenders):
             continue
-        is_clean, by_itself = False, judge(rule, alone)
+        is_clean, by_itself = False, judge(name, rule, alone)
         shown = [each for each in offenders if each in by_itself.offenders]
         if by_itself.status != BROKEN or (offenders and not shown):
             say(f"the turn alone cannot show the breach of {name}, which takes other turns too")

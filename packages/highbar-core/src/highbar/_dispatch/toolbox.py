@@ -10,6 +10,7 @@ from typing import Any
 from .._client import Highbar
 from .._interceptor import Interceptor
 from .._recording.error_tests import IsError
+from .._refused import refusal_reply
 from .._tools.arguments import Unreadable
 from .registry import Function, InvalidCall, Schemas, ToolRegistry
 from .request import ToolRequest
@@ -94,6 +95,8 @@ class Toolbox:
         try:
             result = self._intercept(request, run_sync_only)
         except Exception as error:
+            if refusal := refusal_reply(error):
+                return request.reply(refusal, failed=True)
             # Using `dispatch` for an async tool is a bug in the host, so the model is not told.
             if self._on_error is None or error is async_tool_error:
                 raise
@@ -123,6 +126,8 @@ class Toolbox:
             else:
                 result = await self._run_in_thread(request, bound.function)
         except Exception as error:
+            if refusal := refusal_reply(error):
+                return request.reply(refusal, failed=True)
             if self._on_error is None:
                 raise
             return request.reply(self._on_error(error), failed=True)

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from heapq import merge
 from typing import NamedTuple
 
 from .._format import CALL_TYPES, TURN_TYPES
+from .._tokens import SENT_BY_A_TEST
 from .handoffs import Handoffs, host_in
 from .lines import Record
 from .models import (
     RecordedTurn,
+    RefusedCall,
     RequestedCall,
     ToolCall,
     Usage,
     as_number,
     as_text,
     as_texts,
+    read_refusal,
     requests_in,
     update_call,
     update_turn,
@@ -43,6 +47,7 @@ class RecordIndex:
         self.size = 0
         self.is_one_file = True
         self.turns: list[RecordedTurn] = []
+        self.refusals: list[RefusedCall] = []
         self.model_calls: list[Record] = []
         #: The same, with each failure that a test runner witnessed, also one that was retried.
         self.model_attempts: list[Record] = []
@@ -74,6 +79,7 @@ class RecordIndex:
         self._outermost: dict[RecordedTurn, RecordedTurn] = {}
         self._every_call_has_a_start = True
         self._calls: list[ToolCall] = []
+        self._refused_ids: set[str | None] = set()
         self._requests: list[RequestedCall] = []
         self._withdrawable: dict[_RequestKey, list[RequestedCall]] = defaultdict(list)
         self._withdrawn: set[RequestedCall] = set()
@@ -99,6 +105,8 @@ class RecordIndex:
             self._add_call(record)
         elif kind in TURN_TYPES:
             self._add_turn(record)
+        elif kind == "refused":
+            self._add_refusal(record)
         elif kind == "handoff":
             self.handoffs.add(record, self.size)
         elif kind == "gap":
@@ -152,7 +160,7 @@ class RecordIndex:
 
     def _is_at_work(self) -> bool:
         """Then a record outside any turn may be from a thread that was not given the context."""
-        return any(turn.open for turn in self.turns) or any(x.unfinished for x in self._calls)
+        return any(turn.open for turn in self.turns) or any(x.unfinished for x in self.calls())
 
     def _forget_outsiders(self) -> None:
         """Once a test has a turn, a live call outside it is a judge's or a simulated user's."""
@@ -182,6 +190,20 @@ class RecordIndex:
             self._withdrawn.add(requests.pop())
         elif self.is_from_folder and key.call_id is not None:
             self._early_withdrawals[key] += 1
+
+    def _add_refusal(self, record: Record) -> None:
+        """An outer layer, or a server's client, may have recorded that the call began."""
+        for name in ("id", "same_as"):
+            if (call_id := as_text(record.get(name))) is not None:
+                self._refused_ids.add(call_id)
+        if not record.get("paused"):
+            call = read_refusal(record)
+            client = self._calls_by_id.get(as_text(record.get("same_as")))
+            if client is not None:
+                call.call_id, call.turn_id = client.call_id, client.turn_id
+            self.refusals.append(call)
+            self.first_position[call] = self.last_position[call] = self.size
+            self.host_of[call] = host_in(record)
 
     def _add_call(self, record: Record) -> None:
         call = self._calls_by_id.get(as_text(record.get("id")))
@@ -253,8 +275,17 @@ class RecordIndex:
             calls, key=lambda call: self.served.start_of(call) + shifts[self.host_of.get(call)]
         )
 
+    def calls_and_refusals(self) -> list[ToolCall]:
+        """Return the calls as they are listed, with the refused ones in their places."""
+        if not self.refusals:
+            return self.calls()
+        by_time = self.orders_by_time()
+        order = (lambda x: x.started_at or 0) if by_time else self.first_position.__getitem__
+        return list(merge(self.calls(), sorted(self.refusals, key=order), key=order))
+
     def _merged_calls(self) -> list[ToolCall]:
-        return self.served.merge(self._calls, self._calls_by_id, self.parent_turn_ids)
+        calls = self.served.merge(self._calls, self._calls_by_id, self.parent_turn_ids)
+        return [x for x in calls if x.id not in self._refused_ids] if self._refused_ids else calls
 
     def add_surrounding(self, record: Record) -> None:
         """Take a record of a turn that is not here, but from which one that is here inherits."""
@@ -272,7 +303,7 @@ class RecordIndex:
                 self._inherit_message(turn)
         if not self._senders.has_any:
             return
-        parts: list[ToolCall | RecordedTurn] = [*self._calls, *self.turns]
+        parts: list[ToolCall | RecordedTurn] = [*self._calls, *self.refusals, *self.turns]
         for part in parts:
             turn_id = part.turn_id if isinstance(part, ToolCall) else part.id
             if inherited := self._senders.inherited(turn_id):
@@ -306,6 +337,20 @@ class RecordIndex:
     def position_of(self, model_call: Record) -> int:
         return self._model_positions[id(model_call)]
 
+    def call(self, call_id: str | None) -> ToolCall | None:
+        return self._calls_by_id.get(call_id)
+
+    def turns_from_users(self) -> list[RecordedTurn]:
+        """Return the outermost turns to which the app gave a message, and that resume nothing."""
+        turns = [*self.turns, *self._surrounding.values()]
+        return [
+            turn
+            for turn in turns
+            if turn.message_from == "app"
+            and turn.id not in self.parent_turn_ids
+            and (self._senders.handoff_of(turn.id) or SENT_BY_A_TEST).startswith(SENT_BY_A_TEST)
+        ]
+
     def parent(self, call: ToolCall) -> ToolCall | None:
         return self._calls_by_id.get(call.parent_id)
 
@@ -337,10 +382,18 @@ class RecordIndex:
         """Return what models asked for, each with the call that answered it."""
         if self._requests and self._paired_at != self.size:
             calls = self._merged_calls()
+            if self.refusals:
+                calls = sorted([*calls, *self.refusals], key=self.first_position.__getitem__)
             pair_requests(self._requests, calls, self._ended_after)
             pair_substitutes(self._requests, calls, self.first_position.__getitem__)
+            for request in self._requests:
+                request.refusal = request.call if type(request.call) is RefusedCall else None
+                request.call = None if request.refusal else request.call
             self._paired_at = self.size
         return [request for request in self._requests if request not in self._withdrawn]
+
+    def unanswered_requests(self) -> list[RequestedCall]:
+        return [each for each in self.requests() if not (each.call or each.refusal)]
 
     def _ended_after(self, call: ToolCall, request: RequestedCall) -> bool:
         if not self.is_from_folder:

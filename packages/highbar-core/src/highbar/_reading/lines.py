@@ -88,7 +88,7 @@ def validate_record(record: Any) -> Record:
 
     if type(record.get("type")) is not str:
         raise ValueError("a record with no `type`")
-    if record["type"] in CALL_TYPES:
+    if record["type"] in CALL_TYPES or record["type"] == "refused":
         if type(record.get("fn")) is not str or not record["fn"]:
             raise ValueError("a tool call with no `fn`")
         if type(record.get("args", {})) is not dict:

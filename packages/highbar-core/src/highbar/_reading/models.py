@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -38,7 +39,7 @@ class Surroundings(Protocol):
 
     def turn_of(self, call: ToolCall) -> RecordedTurn | None: ...
 
-    def ended_before(self, call: ToolCall) -> list[ToolCall]: ...
+    def ended_before(self, call: ToolCall) -> Sequence[ToolCall]: ...
 
 
 class _PartOfATrace:
@@ -83,6 +84,9 @@ class ToolCall(_PartOfATrace):
     partial: tuple[str, ...] = field(default=(), repr=False)
     types: dict[str, str] = field(default_factory=dict, repr=False)
     unjudged: Any = field(default=None, repr=False)  # why `is_error` gave no answer
+    #: The enforced rules in spite of which it ran: in report mode, and by approval.
+    flagged: tuple[str, ...] = field(default=(), repr=False)
+    approved: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def succeeded(self) -> bool:
@@ -96,7 +100,22 @@ class ToolCall(_PartOfATrace):
     @property
     def earlier(self) -> list[ToolCall]:
         """The calls that ended before it began, oldest first."""
-        return self._trace().ended_before(self)
+        return list(self._trace().ended_before(self))
+
+
+class SupposedCall(ToolCall):
+    """One that has not run, and is judged as if it had succeeded. Its result is not known."""
+
+    __slots__ = ()
+
+
+@dataclass(eq=False, slots=True)
+class RefusedCall(SupposedCall):
+    """A call that an enforced rule stopped. `verified` is False if that was for lack of proof."""
+
+    rule: str = ""
+    reason: str = field(default="", repr=False)
+    verified: bool = field(default=True, repr=False)
 
 
 def set_surroundings(call: ToolCall, surroundings: Surroundings | None) -> None:
@@ -115,6 +134,7 @@ class RequestedCall:
     turn_id: str | None = field(default=None, repr=False)
     degraded: tuple[str, ...] = field(default=(), repr=False)
     namespace: str | None = field(default=None, repr=False)
+    refusal: RefusedCall | None = field(default=None, repr=False)
 
 
 @dataclass(eq=False, slots=True)
@@ -191,6 +211,7 @@ def _update_unusual_fields(call: ToolCall, record: Record) -> None:
     call.interrupted = bool(record.get("interrupted"))
     if record.get("unjudged"):
         call.unjudged, call.error = call.error or True, None
+    call.flagged, call.approved = as_texts(record.get("flagged")), as_texts(record.get("approved"))
     call.stubbed = bool(record.get("stubbed"))
     call.raw_args = record.get("raw_args")
     call.alias = as_text(record.get("alias"))
@@ -202,6 +223,13 @@ def _update_unusual_fields(call: ToolCall, record: Record) -> None:
     call.types = as_types(record.get("types"))
     call.namespace = as_text(record.get("namespace"))
     call.degraded = as_texts(record.get("degraded"))
+
+
+def read_refusal(record: Record) -> RefusedCall:
+    call = RefusedCall(record["fn"], {}, verified=not record.get("unverified"))
+    update_call(call, record)
+    call.rule, call.reason = as_text(record.get("rule")) or "", as_text(record.get("reason")) or ""
+    return call
 
 
 def _time(record: Record, name: str) -> float | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .._format import INCOMPLETE
 from .lines import Record
-from .models import RecordedTurn, RequestedCall, ToolCall
+from .models import RecordedTurn, RefusedCall, RequestedCall, ToolCall
 from .styles import ApplyStyle, StyledText, ignore_style
 from .text import short_json, short_text, truncate, width, wrap
 
@@ -38,6 +38,9 @@ def marks(call: ToolCall) -> list[str]:
     flags = {
         "unfinished": call.unfinished,
         "interrupted": call.interrupted,
+        "refused": isinstance(call, RefusedCall),
+        "flagged": call.flagged,
+        "approved": call.approved,
         "unjudged": call.unjudged,
         "late": call.late,
         "stubbed": call.stubbed,
@@ -66,6 +69,8 @@ def arguments(call: ToolCall | RequestedCall, room: int) -> str:
 def outcome(call: ToolCall, room: int) -> StyledText:
     """Return the call's error or result. The text is empty if it has neither."""
     room -= len("→ ")
+    if isinstance(call, RefusedCall):
+        return StyledText("warn", f"⊘ {short_text(f'{call.rule}: {call.reason}', room)}")
     if call.error and not call.unfinished:
         if call.error is True:  # its text was withheld or never given
             return StyledText("bad", "✗ failed")
@@ -140,7 +145,7 @@ def call_lines(
     room = columns - width(lead)
 
     # Styling adds characters that take no columns, so widths are measured before it.
-    time = duration(call.started_at, call.ended_at)
+    time = "" if isinstance(call, RefusedCall) else duration(call.started_at, call.ended_at)
     labels = " ".join(f"[{label}]" for label in marks(call) + notes)
     labels = truncate(labels, room - len(time) - 2 * len(_GAP))
     suffix = ""

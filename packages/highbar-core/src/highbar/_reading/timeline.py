@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import accumulate, islice
 from math import inf
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .handoffs import host_in
 from .index import RecordIndex
@@ -30,14 +33,50 @@ class Span(NamedTuple):
 NEVER = Moment(inf, 0)
 
 
+class FirstOf(Sequence[Any]):
+    """The first items of a sequence, each passed through `wrap`. It costs only as it is read."""
+
+    def __init__(
+        self, items: Sequence[Any], count: int, wrap: Callable[[Any], Any] = lambda item: item
+    ) -> None:
+        self._items = items
+        self._count = count
+        self._wrap = wrap
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, place: Any) -> Any:
+        places = range(self._count)[place]
+        if isinstance(places, range):
+            return [self._wrap(self._items[each]) for each in places]
+        return self._wrap(self._items[places])
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._wrap, islice(self._items, self._count))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and len(self) == len(other) and [*self] == [*other]
+
+    def __add__(self, other: list[Any]) -> list[Any]:
+        return [*self, *other]
+
+    def __radd__(self, other: list[Any]) -> list[Any]:
+        return [*other, *self]
+
+
 class Timeline:
     """Of the records that an index holds now. Make a new one when it has grown."""
+
+    is_live = False
 
     def __init__(self, index: RecordIndex) -> None:
         self.index = index
         self.size = index.size
         index.inherit_contexts()
         self.calls = index.calls()
+        #: Those that may yet change. Only a history that is being enforced keeps any apart.
+        self.running: Collection[ToolCall] = ()
         self.has_servers = bool(index.served.ends)
         self._by_time = index.orders_by_time()
         #: How often `earlier` has been read.
@@ -55,8 +94,8 @@ class Timeline:
         return self._spans[call]
 
     def start_of_turn(self, turn: RecordedTurn) -> Moment:
-        position = self.index.first_position[turn]
-        return self._moment(turn.started_at, position, self.index.host_of[turn], turn.id)
+        position = self.index.first_position.get(turn, 0)  # or it is around those that are here
+        return self._moment(turn.started_at, position, self.index.host_of.get(turn), turn.id)
 
     def _moment(
         self, time: float | None, position: int, host: str | None, turn_id: str | None
@@ -125,11 +164,28 @@ class Timeline:
     def turn_of(self, call: ToolCall) -> RecordedTurn | None:
         return self.index.turn(call.turn_id)
 
-    def ended_before(self, call: ToolCall) -> list[ToolCall]:
+    def turns_from_users(self) -> Sequence[RecordedTurn]:
+        return self._turns_from_users
+
+    @cached_property
+    def _turns_from_users(self) -> list[RecordedTurn]:
+        return self.index.turns_from_users()
+
+    def ended_before(self, call: ToolCall) -> Sequence[ToolCall]:
         self.times_looked_back += 1
         start = self.span(call).start
-        seen = [other for other in self.calls if not other.bypassed]  # as in production
+        seen, ends, latest_ends = self._by_end
+        count = bisect_left(ends, start) if ends else 0
+        if count and latest_ends[count - 1] < start:  # just the first to begin have ended
+            return FirstOf(seen, count)
         return [other for other in seen if self.is_before(self.span(other).end, start)]
+
+    @cached_property
+    def _by_end(self) -> tuple[list[ToolCall], list[Moment], list[Moment]]:
+        """The calls that production sees; on one host their ends, sorted, and the latest so far."""
+        seen = [call for call in self.calls if not call.bypassed]
+        ends = [] if self.index.is_from_folder else [self.span(call).end for call in seen]
+        return seen, sorted(ends), list(accumulate(ends, max))
 
     def is_unsettled(self, call: ToolCall) -> bool:
         """Whether some call on another host may or may not have ended before this one began."""
@@ -138,7 +194,7 @@ class Timeline:
         start = self.span(call).start
         return any(self.is_before(self.span(other).end, start) is None for other in self.calls)
 
-    def responses(self, call: ToolCall) -> dict[int, ToolCall]:
+    def responses(self, call: ToolCall) -> Mapping[Any, Any]:
         """Return the requested calls that a call is or runs inside, by response's position."""
         if not self._response_of:
             return {}
@@ -148,7 +204,7 @@ class Timeline:
     def were_asked_for_together(self, one: ToolCall, other: ToolCall) -> bool:
         """Whether one response asked for both, or for two calls that they ran inside."""
         theirs = self.responses(other)
-        return any(theirs.get(at, call) is not call for at, call in self.responses(one).items())
+        return any(theirs.get(at, call) != call for at, call in self.responses(one).items())
 
     def as_call(self, request: RequestedCall) -> ToolCall:
         """Return the call that answered a request, or else one that paused as it was asked for."""
@@ -183,4 +239,5 @@ class Timeline:
     @cached_property
     def _response_of(self) -> dict[ToolCall, int]:
         requests = self.index.requests()
-        return {each.call: self.index.first_position[each] for each in requests if each.call}
+        answers = ((each.call or each.refusal, each) for each in requests)
+        return {call: self.index.first_position[each] for call, each in answers if call}

@@ -11,6 +11,7 @@ from .._encoding.json_text import structured
 from .._encoding.walk import Encoded
 from .._frameworks import COMMANDS, INTERRUPTS
 from .._guard import describe_error, guard
+from .._refused import note_passage_through_a_tool
 from . import fields, lines
 from .destination import Sink, count_lost_record
 from .file import all_writers
@@ -116,16 +117,56 @@ class CallState:
     def read_head(self) -> JsonFragment:
         return self.head
 
+    def merged_head(self) -> JsonFragment:
+        """Of an outermost layer: return the name and the arguments that all layers add up to."""
+        inner = self.inner
+        if inner is None or (inner.head is self.head and inner.inner is None):
+            return self.read_head()
+        return merge_heads([(x.view, x.read_head()) for x in self.layers()], self.encoder)
+
+    # A call that must pass enforced rules is joined to its outer layers before any is written.
+
+    @property
+    def ids(self) -> JsonFragment:
+        return JsonFragment(self._ids)
+
+    def start_line(self, head: JsonFragment, time: str) -> str:
+        return lines.call_start(head, self._ids, self.tags, time)
+
+    def postpone_start(self, time: str) -> None:
+        if self not in OPEN_CALLS:
+            self.started_at = time
+
+    def write_request(self) -> None:
+        """Write what was held back of this layer."""
+        if self.outer is None and self.ending is None and self not in OPEN_CALLS:
+            self.start()
+
+    def answered_pauses(self) -> tuple[type[BaseException], ...]:
+        """Return what `approve` may raise to ask a human who has said yes to this call already."""
+        return tuple(kind for each in self.layers() for kind in getattr(each, "answered", ()))
+
+    def withdraw(self) -> bool:
+        """End all layers with no `tool` record. Return whether the start has been written."""
+        for layer in self.layers():
+            layer.ending, layer.inner = _SILENT, None
+        self._is_written, has_begun = True, self in OPEN_CALLS
+        self._forget()
+        return has_begun
+
+    def end_served_turn(self) -> None:
+        pass
+
     def is_waiting_for(self, view: View) -> bool:
         """Whether this is a request of which nothing is written until that layer has its values."""
         return False
 
-    def join(self, outer: CallState) -> bool:
+    def join(self, outer: CallState, is_held_back: bool = False) -> bool:
         """Become a layer of the call around this one, if that is the same call."""
         if not self._is_the_same_as(outer):
             return False
         encoder, withheld = outer.encoder.combined_with(self.encoder), self.withheld
-        outer.before_joining(self)
+        outer.before_joining(self, is_held_back)
         self.outer, outer.inner = outer, self
         if withheld or outer.withheld or self.encoder is not outer.encoder:
             withheld = outer.withheld + withheld
@@ -133,7 +174,7 @@ class CallState:
                 layer.encoder, layer.withheld = encoder, withheld
         return True
 
-    def before_joining(self, inner: CallState) -> None:
+    def before_joining(self, inner: CallState, is_held_back: bool) -> None:
         pass
 
     def _is_the_same_as(self, outer: CallState) -> bool:
@@ -170,7 +211,7 @@ class CallState:
                 if is_under_adapter and type(result) in COMMANDS:
                     result = NOT_GIVEN  # the adapter finds the tool's reply in it
                 self.end(result, None, False, is_unwrapped)
-            elif self.outer is None and self.inner is None and self.view.error_test is None:
+            elif not (self.outer or self.inner or self.view.error_test or self.sink.gate):
                 self.ending = _SILENT
                 tags = count_and_tag(self.tags, self.turn, self.sink)
                 self._append_end(
@@ -203,7 +244,9 @@ class CallState:
         ending = Ending()
         if error is not None:
             ending.error = self._error_field(error)
-            ending.is_cancellation = type(error).__name__ == "CancelledError"
+            is_an_exit = isinstance(error, BaseException) and not isinstance(error, Exception)
+            ending.is_cancellation = is_an_exit or type(error).__name__ == "CancelledError"
+            note_passage_through_a_tool(error)
         has_failed = ending.error is not NOTHING
         if result is not NOT_GIVEN and not (result is None and has_failed):
             encoded = self.encode_result(result, "/result", self.encoder.max_bytes, has_failed)
@@ -253,7 +296,8 @@ class CallState:
         outcome = result if failure is None else lines.join(result, failure.error)
         if chosen.interrupted:
             outcome = lines.flag("interrupted")
-        self._write_end(outcome, chosen.ended_at)
+        was_cancelled = any(ending.is_cancellation for _, ending in endings)
+        self._write_end(outcome, chosen.ended_at, was_cancelled)
         for layer in layers:
             layer.inner = None  # so that no circle keeps the values in memory
         for _, ending in endings:
@@ -293,10 +337,16 @@ class CallState:
             error = lines.text_field("error", f"Unfinished: still running {when}")
             self._write_end(lines.join(lines.flag("unfinished"), error))
 
-    def _write_end(self, outcome: JsonFragment, ended_at: str | None = None) -> None:
-        head, inner = self.head, self.inner
-        if inner is not None and (inner.head is not head or inner.inner is not None):
-            head = merge_heads([(x.view, x.read_head()) for x in self.layers()], self.encoder)
+    def _write_end(
+        self, outcome: JsonFragment, ended_at: str | None = None, was_cancelled: bool = False
+    ) -> None:
+        head = self.merged_head()
+        for gate in filter(None, {layer.sink.gate for layer in self.layers()}):
+            with guard("add a call's end to the history"):
+                line = lines.call_end(
+                    head, outcome, self._ids, self.tags, self.started_at, ended_at
+                )
+                gate.on_end(self, line, was_cancelled)
         tags = count_and_tag(self.tags, self.turn, self.sink)
         self._append_end(lines.call_end(head, outcome, self._ids, tags, self.started_at, ended_at))
 
@@ -305,7 +355,10 @@ class CallState:
         if self._process is not PROCESS.prefix:
             return
         self.sink.append(line)
-        OPEN_CALLS.pop(self, None)  # last, so that a turn which ends meanwhile cannot miss it
+        self._forget()  # last, so that a turn which ends meanwhile cannot miss it
+
+    def _forget(self) -> None:
+        OPEN_CALLS.pop(self, None)
         turn = self.turn
         while turn is not None:
             turn.open_calls.pop(self, None)

@@ -66,11 +66,13 @@ SECRET_LISTENERS.append(_notify_of_secrets)
 
 
 class Tee:
-    """Takes a file writer's place while a test or a recorder is to get the records too."""
+    """Takes a file writer's place while a test, a recorder or enforced rules need the records."""
 
-    __slots__ = ("_listeners", "_writers", "path")
+    __slots__ = ("_listeners", "_writers", "gate", "path")
 
-    def __init__(self, writers: list[FileWriter], listeners: list[Listener]) -> None:
+    def __init__(self, writers: list[FileWriter], listeners: list[Listener], gate: Any) -> None:
+        #: What `hb.enforce` has set up, or None. It is of a module that only that imports.
+        self.gate = gate
         self._writers = writers
         self._listeners = listeners
         self.path = writers[0].path if writers else None
@@ -104,7 +106,16 @@ class Destination:
 
     __slots__ = (
         *("__weakref__", "_declared_by", "_is_fixed", "_setting", "_test_file", "_writer"),
-        *("declared", "error_test", "functions", "is_from_a_test", "records_messages", "text"),
+        *(
+            "declared",
+            "error_test",
+            "functions",
+            "gate",
+            "is_from_a_test",
+            "own_error_tests",
+            "records_messages",
+            "text",
+        ),
     )
 
     #: How often a test's file was passed over, since the variable was empty. A test must know.
@@ -120,6 +131,9 @@ class Destination:
         #: The `Highbar`'s `is_error` and `messages`.
         self.error_test: ErrorTest | None = None
         self.records_messages = False
+        #: Those of decorated tools, by name, for a layer that does not see the function.
+        self.own_error_tests: dict[str, ErrorTest | None] = {}
+        self.gate: Any = None
         self.declared = Declared()
         #: For each tool, the adapters that declared it. This object stands for all that never end.
         self._declared_by: dict[str, weakref.WeakSet[object]] = {}
@@ -141,10 +155,14 @@ class Destination:
         path = None
         if self._is_fixed and self._writer is not None:
             path = self._writer.path
-        return Destination, (path,), (self.declared, self.error_test, self.records_messages)
+        return (
+            Destination,
+            (path,),
+            (self.declared, self.error_test, self.records_messages, self.gate),
+        )
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        declared, self.error_test, self.records_messages = state
+        declared, self.error_test, self.records_messages, self.gate = state
         self.declare(declared)
 
     def sink(self) -> Sink | None:
@@ -162,7 +180,7 @@ class Destination:
             if setting != self._setting:
                 self._point_at(setting)
                 self._setting = setting
-        if TEST_FILES or LISTENERS.get():
+        if TEST_FILES or self.gate or LISTENERS.get():
             return self._sink_with_others()
         return self._writer
 
@@ -179,8 +197,8 @@ class Destination:
                 test_file.declare(self.declared.copy())
             writers.append(test_file)
         listeners = live_listeners()
-        if listeners or len(writers) > 1:
-            return Tee(writers, listeners)
+        if listeners or self.gate or len(writers) > 1:
+            return Tee(writers, listeners, self.gate)
         return writers[0] if writers else None
 
     def is_seen_by_the_test(self) -> bool:

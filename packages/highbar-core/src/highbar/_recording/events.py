@@ -8,14 +8,21 @@ from typing import Any
 from .._encoding.encoder import Encoder
 from .._encoding.walk import Encoded
 from .._frameworks import INTERRUPTS
-from .._guard import log_problem
+from .._guard import guard, log_problem
 from .._tokens import make_token
 from . import fields, lines
 from .destination import Destination, Sink, count_lost_record
 from .file import Declared
 from .lines import NOTHING, JsonFragment, new_id, next_number
 from .scope import current_scope, innermost_call
-from .turn_state import MODEL_LABELS, TOKEN_COUNTS, USAGE_ENCODER, count_and_tag, tags_for
+from .turn_state import (
+    MODEL_LABELS,
+    TOKEN_COUNTS,
+    USAGE_ENCODER,
+    TurnState,
+    count_and_tag,
+    tags_for,
+)
 
 _MAX_REASON_LENGTH = 1_000
 
@@ -48,16 +55,22 @@ def record_model_call(
         lines.own_id(),
         count_and_tag(tags_for(turn, encoder, context), turn, sink),
     )
+    _append_with_requests(sink, turn, line)
+
+
+def _append_with_requests(sink: Sink, turn: TurnState | None, line: str) -> None:
     sink.append(line)
+    if sink.gate is not None and turn is not None:
+        with guard("add a model call to the history"):
+            sink.gate.on_model_call(turn, line)
 
 
 def record_withdrawal(sink: Sink, encoder: Encoder, fn: object, call_id: object) -> None:
     turn = current_scope().turn
     tags = count_and_tag(tags_for(turn, encoder), turn, sink)
     name = fields.tool_name(fn)
-    sink.append(
-        lines.record("withdrawn", name.field(), fields.call_id(call_id), lines.own_id(), tags)
-    )
+    line = lines.record("withdrawn", name.field(), fields.call_id(call_id), lines.own_id(), tags)
+    _append_with_requests(sink, turn, line)
 
 
 def _is_cancellation(error: object) -> bool:
@@ -130,7 +143,7 @@ def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
     """Say that work is about to be sent elsewhere, and return its token."""
     scope = current_scope()
     turn, call = scope.turn, innermost_call(scope)
-    handoff_id = new_id()
+    handoff_id = new_id() if sink.gate is None else sink.gate.handoff_id(turn, new_id())
     parts = [lines.text_field("id", handoff_id)]
     if name is not None:
         parts.append(lines.text_field("name", fields.tool_name(name).text))

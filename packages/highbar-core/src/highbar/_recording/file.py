@@ -144,6 +144,9 @@ class FileWriter:
         "path",
     )
 
+    #: Only a `Tee` has one.
+    gate: Any = None
+
     def __init__(self, path: str) -> None:
         self.path: str | None = path
         #: How many records are lost, and not yet reported in a `lost` record.

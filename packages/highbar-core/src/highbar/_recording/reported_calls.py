@@ -45,6 +45,8 @@ class ReportedCall(CallState):
     is_stubbed = False
     #: A server's turn for this call, which gives the client's tag to all that the tool does.
     own_turn: TurnState | None = None
+    #: The framework's pauses for approval, if it has resumed this call as approved.
+    answered: tuple[type[BaseException], ...] = ()
 
     def read_head(self) -> JsonFragment:
         if self.head is NOTHING and self.request is not None:
@@ -55,25 +57,28 @@ class ReportedCall(CallState):
     def is_waiting_for(self, view: View) -> bool:
         return self.request is not None and view.source is self.view.source
 
-    def before_joining(self, inner: CallState) -> None:
+    def before_joining(self, inner: CallState, is_held_back: bool) -> None:
         if self.is_waiting_for(inner.view):
             self.head = inner.head
-        self.write_request()
+        if not is_held_back:
+            self.write_request()
+
+    def end_served_turn(self) -> None:
+        if self.own_turn is not None:
+            self.own_turn.end()
 
     def write_request(self) -> None:
         if self.request is not None:
             self.read_head()
             self.request = None
-            if self.outer is None:
-                self.start()
+            super().write_request()
 
     def returned(self, result: object, is_unwrapped: bool = False) -> None:
         if self.request is not None:
             self.end(result, None, False, is_unwrapped)
             return
         super().returned(result, is_unwrapped)
-        if self.own_turn is not None:
-            self.own_turn.end()
+        self.end_served_turn()
 
     def encode_ending(self, result: object, error: object, interrupted: bool = False) -> Ending:
         if self.is_stubbed and self.inner is None and (error is not None or interrupted):
@@ -89,8 +94,7 @@ class ReportedCall(CallState):
         try:
             super().finish(ending)
         finally:
-            if self.own_turn is not None:
-                self.own_turn.end()
+            self.end_served_turn()
 
 
 def begin_reported_call(
@@ -104,6 +108,7 @@ def begin_reported_call(
     context: object = None,
     join: object = True,
     at_once: bool = True,
+    is_held_back: bool = False,
 ) -> ReportedCall:
     """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside.
 
@@ -136,8 +141,8 @@ def begin_reported_call(
         if "id" in link:
             call.head = lines.join(head, lines.text_field("same_as", link["id"]))
     if join is not False and outer is not None and outer.id == parent_id:
-        call.join(outer)
-    if at_once or link:
+        call.join(outer, is_held_back)
+    if (at_once or link) and not is_held_back:
         call.write_request()
     return call
 

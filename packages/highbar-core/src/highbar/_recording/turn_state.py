@@ -108,6 +108,10 @@ class TurnState:
         self.outer: TurnState | None = None
         if outer is not None and outer.is_open:
             self.outer = outer
+        self._outermost: TurnState | None = self.outer and self.outer.outermost()
+        self.handoff_id = handoff_id
+        #: On an outermost turn, what each set of enforced rules keeps of it.
+        self.notes: dict[object, Any] = {}
         #: Those of inner turns too. A dict, since it keeps their order.
         self.open_calls: dict[OpenCall, None] = {}
         self.usage = UsageTotals()
@@ -153,6 +157,22 @@ class TurnState:
         """Whether it is open, or its request is still running a background task."""
         return self.is_open or (self._request is not None and self._request.is_in_background)
 
+    @property
+    def is_of_this_process(self) -> bool:
+        return self._process is PROCESS.check_for_fork()
+
+    @property
+    def message(self) -> Any:
+        given = self.handle.message
+        return self.filled_in.get("message") if given is None else given
+
+    def outermost(self) -> TurnState:
+        return self._outermost or self
+
+    def describe(self, speaker: TurnState) -> str:
+        """Return a record of its context, with the message of this turn or of one around it."""
+        return lines.record("turn_start", speaker._text_field("message"), self.tags(self._encoder))
+
     def and_outer_turns(self) -> Iterator[TurnState]:
         turn: TurnState | None = self
         while turn is not None:
@@ -167,10 +187,7 @@ class TurnState:
         return (own or found)[0].context[key] if found else None
 
     def has_a_message(self) -> bool:
-        return any(
-            turn.handle.message is not None or turn.filled_in.get("message") is not None
-            for turn in self.and_outer_turns()
-        )
+        return any(turn.message is not None for turn in self.and_outer_turns())
 
     def tag(self, context: Mapping[str, Any], is_default: bool = False) -> None:
         """Add to its context, and write that down. `is_default` is for a framework's session."""
@@ -244,7 +261,10 @@ class TurnState:
                 call.abandon("when its turn ended")
             self._counted_path = _NOT_COUNTING
             if sink is not None:
-                sink.append(self._end_record(error, status))
+                line = self._end_record(error, status)
+                if self._destination.gate is not None:
+                    self._destination.gate.on_turn_end(self, line)
+                sink.append(line)
         except Exception as failure:
             if sink is None:
                 log_problem("could not end a turn", failure)

@@ -16,7 +16,7 @@ from .matcher import CallMatcher, RelationKind
 from .order import NO_ORDER, CallOrder, set_of
 from .order_across_hosts import HostOrder
 from .proofs import Claim, Undecided, describe_undecided
-from .report import MAX_MARKED_CALLS, broken_rule, failure, raise_if_in_doubt
+from .report import MAX_MARKED_CALLS, broken_rule, failure, raise_if_in_doubt, say_what_was_refused
 from .sequence import Pattern, TooAmbiguous, fits, pair_up
 from .verdict import SayingWhere
 from .view import Selection, View
@@ -40,6 +40,11 @@ class Assertion:
     def is_about_each_call(self) -> bool:
         """Whether it neither relates calls nor counts them."""
         return False
+
+    def is_about(self, call: ToolCall) -> bool:
+        """Whether a call is of a tool that it judges."""
+        own: CallMatcher | None = getattr(self, "matcher", None)
+        return all(each.is_same_tool(call) for each in (own, *self.view.matchers) if each)
 
     def pinned(self, evidence: Evidence) -> Self:
         return replace(self, view=self.view.pinned(evidence.index))
@@ -70,7 +75,7 @@ class Guardrail(Assertion):
 
     @property
     def is_about_each_call(self) -> bool:
-        has_relations = any(each.others() for each in (self.matcher, *self.view.matchers))
+        has_relations = any(each.relates for each in (self.matcher, *self.view.matchers))
         return not (has_relations or self.view.turn_indexes)
 
     def needs_the_end(self) -> bool:
@@ -82,8 +87,9 @@ class Guardrail(Assertion):
     def suspects(self, selection: Selection) -> dict[ToolCall, Mismatch | None]:
         """Return each call that matches, with None, or that may, with why."""
         suspects = {}
-        for call in selection.matching.timeline.calls:
-            if not (self.allow_blocked and call.interrupted):
+        rule = selection.evidence.rule
+        for call in selection.attempts(self.allow_blocked):
+            if not ((self.allow_blocked and call.interrupted) or rule in call.approved):
                 mismatch = selection.mismatch(self.matcher, call, coerce=True)
                 if mismatch is None or not mismatch.certain:
                     suspects[call] = mismatch
@@ -101,12 +107,13 @@ class Guardrail(Assertion):
             return _undecided(suspects.items())
         times = _count_times(len(offenders))
         message = f"{self.matcher} must not be called{self.view}, but it was called {times}{when}."
-        marks = dict.fromkeys(offenders, "")
+        marks, tried = dict.fromkeys(offenders, ""), say_what_was_refused(offenders)
         if not self.matcher.conditions:
+            message += tried
             raise failure(selection.evidence, str(self), message, marks, offenders)
         for call in offenders[:MAX_MARKED_CALLS]:
             marks[call] = selection.matching.explain_match(self.matcher, call)
-        message = f"A rule was broken {times}{self.view}{when}. Forbidden: {self.matcher}"
+        message = f"A rule was broken {times}{self.view}{when}. Forbidden: {self.matcher}{tried}"
         raise broken_rule(selection.evidence, str(self), message, marks)
 
     def judge(self, selection: Selection) -> None:
@@ -168,6 +175,27 @@ class Called(Assertion):
         count = f"{len(found)} matched" if found else "no call matches"
         message = f"Expected {matcher} to be called{how_often}, but {count}{selection.when}."
         raise failure(evidence, rule, message, marks, found[times or 0 :])
+
+
+@dataclass(frozen=True)
+class WasRefused(Assertion):
+    """`assert_refused`."""
+
+    matcher: CallMatcher
+    returns_a_call = True
+
+    def judge(self, selection: Selection) -> ToolCall:
+        evidence, matcher = selection.evidence, self.matcher
+        mismatches = {x: selection.mismatch(matcher, x) for x in evidence.index.refusals}
+        for call, mismatch in mismatches.items():
+            if mismatch is None:
+                return call
+        rule = f"{matcher} was refused{selection.view}"
+        claim = Claim([matcher], allow_blocked=True, undecided=_undecided(mismatches.items()))
+        raise_if_in_doubt(evidence, f"that {rule}", selection.doubts(claim), claim.undecided)
+        marks = _mark_nearest(selection, matcher, list(mismatches))
+        message = f"Expected {matcher} to be refused{selection.view}, but no refusal matches."
+        raise failure(evidence, rule, message, marks)
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,7 @@ def describe_expected(expected: Any, *keys: str, tools: Iterable[str] = ()) -> s
     scrubber = Scrubber(encoder.keys, is_printed=True)
     is_omitted = any(not names.isdisjoint(keys) for names in encoder.omitted.values())
     is_secret = is_omitted or any(scrubber.withholds(key, expected) for key in keys)
-    if is_secret and not _is_mock_any(expected):
+    if is_secret and not is_mock_any(expected):
         return REDACTED_JSON
     if source is not None:
         return truncate(escape_controls(scrubber.scrub_text(source)), 200)
@@ -106,7 +106,7 @@ class Comparison:
 
     def compare(self, expected: Any, actual: Any, pointer: str) -> Mismatch | None:
         """Return None if the value at `pointer`, which is `actual`, matches."""
-        if _is_mock_any(expected) and actual is not ABSENT:
+        if is_mock_any(expected) and actual is not ABSENT:
             return None
         if self._is_degraded(pointer):
             return degraded_mismatch(pointer)
@@ -245,8 +245,8 @@ class Comparison:
             return expected is actual or (self._coerce and _as_bool(expected) is _as_bool(actual))
         one_is_text = isinstance(expected, str) != isinstance(actual, str)
         if isinstance(expected, Decimal) or (self._coerce and one_is_text):
-            number = _as_decimal(expected)
-            return number is not None and number == _as_decimal(actual)
+            number = as_decimal(expected)
+            return number is not None and number == as_decimal(actual)
         return bool(expected == actual)
 
     def _matches_custom(self, expected: Any, actual: Any, pointer: str) -> bool:
@@ -266,7 +266,7 @@ class Comparison:
         if expected == actual:
             return True
         if self._coerce and isinstance(actual, str):  # as `pytest.approx(42)` against "42"
-            number = _as_decimal(actual)
+            number = as_decimal(actual)
             return number is not None and bool(expected == float(number))
         return False
 
@@ -296,7 +296,7 @@ def hash_key(value: Any, coerce: bool, levels: int = 8) -> Hashable:
     if isinstance(value, dict):
         return frozenset((k, hash_key(v, coerce, levels - 1)) for k, v in value.items() if levels)
     if coerce:
-        for reading in (_as_bool(value), _as_decimal(value)):
+        for reading in (_as_bool(value), as_decimal(value)):
             if reading is not None:
                 return reading
     return value  # type: ignore[no-any-return]
@@ -332,7 +332,7 @@ def left_out_mismatch(pointer: str) -> Mismatch:
     return Mismatch(pointer, certain=False, problem=problem)
 
 
-def _is_mock_any(expected: object) -> bool:
+def is_mock_any(expected: object) -> bool:
     """`unittest.mock` is slow to import, and whoever holds its `ANY` has imported it."""
     return expected is getattr(sys.modules.get("unittest.mock"), "ANY", ABSENT)
 
@@ -420,7 +420,7 @@ def _as_datetime(value: Any) -> datetime | None:
         return None
 
 
-def _as_decimal(value: object) -> Decimal | None:
+def as_decimal(value: object) -> Decimal | None:
     if not isinstance(value, (str, int, float, Decimal)):
         return None
     try:

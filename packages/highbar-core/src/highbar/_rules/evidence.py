@@ -18,7 +18,7 @@ from .._reading.timeline import Timeline
 
 SIGNS_OF_A_RUN = (*ACTIVITY_TYPES, "gap", "run_configured")
 #: The records that matter to a test if they lack a tag, and fall within its time.
-MAY_BE_UNTAGGED = (*CALL_TYPES, "gap", "llm")
+MAY_BE_UNTAGGED = (*CALL_TYPES, "refused", "gap", "llm")
 MODEL = "\0model"
 _MAX_LOSSES = 20
 
@@ -67,20 +67,22 @@ class Evidence:
         self.running_work: dict[str, str] = {}
         #: Whether another process is expected to write the first record, which may take a while.
         self.awaits_record = True
+        #: Under `check`, the rule that is running. Refused and approved calls are no breach there.
+        self.rule: str | None = None
         self._timeline: Timeline | None = None
 
     def timeline(self) -> Timeline:
         """Return the timeline as of now, which also gives each call its `turn` and `earlier`."""
         if self._timeline is None or self._timeline.size != self.index.size:
             self._timeline = Timeline(self.index)
-            for call in self._timeline.calls:
+            for call in (*self._timeline.calls, *self.index.refusals):
                 set_surroundings(call, self._timeline)
         return self._timeline
 
     def release_timeline(self) -> None:
         """Undo the circle of references, so that large values are freed without a collection."""
         if self._timeline is not None:
-            for call in self._timeline.calls:
+            for call in (*self._timeline.calls, *self.index.refusals):
                 set_surroundings(call, None)
         self._timeline = None
 

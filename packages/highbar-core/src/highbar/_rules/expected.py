@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._reading.models import ToolCall
-from .matcher import CallMatcher, Predicate, Relation, RelationKind
+from .matcher import CallMatcher, Predicate, Relation, RelationKind, TakenFrom, UserMessage
 
 #: A tool's name, or a set of names that means any of them.
 Tools = str | Set[str]
@@ -81,6 +81,25 @@ class Expected:
             same: As for `preceded_by`.
         """
         return self._related(RelationKind.NOT_FOLLOWED, other, same)
+
+    def unless_taken_from(self, *sources: Tools | Expected | UserMessage, arg: str) -> Expected:
+        """The same call, unless an argument's value stands in an earlier result or message.
+
+            call("send_money").unless_taken_from("get_contacts", USER_MESSAGE, arg="recipient")
+
+        It must stand there as a whole value or a whole word, in any letter case.
+
+        Args:
+            sources: Calls whose results count if they succeeded, and `USER_MESSAGE`.
+            arg: The argument's name or path. Each item of a list must be found. A call in which
+                it is absent, None or empty does not match.
+        """
+        if not sources or not isinstance(arg, str) or not arg:
+            raise TypeError("unless_taken_from takes one source or more, and arg= as a name")
+        tools = tuple(matcher_of(each) for each in sources if not isinstance(each, UserMessage))
+        ours, condition = self._matcher, TakenFrom(arg, tools, len(tools) < len(sources))
+        conditions = (*ours.conditions, condition)
+        return Expected(replace(ours, conditions=conditions, compared=(*ours.compared, arg)))
 
     def where(self, predicate: Callable[[ToolCall], object]) -> Expected:
         """The same call, if a function says so.

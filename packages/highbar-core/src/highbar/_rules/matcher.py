@@ -5,14 +5,15 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
-from .._reading.models import RequestedCall, ToolCall, names_of
+from .._reading.models import RequestedCall, SupposedCall, ToolCall, names_of
 from .._reading.text import short_text
 from .arguments import compare_argument
-from .compare import ABSENT, Comparison, Mismatch, deciding_mismatch, describe_expected
+from .compare import ABSENT, Comparison, Mismatch, deciding_mismatch, describe_expected, is_mock_any
 
 _OTHER_TOOL = Mismatch("/fn", certain=True, problem="is another tool")
 
@@ -37,6 +38,27 @@ class Relation:
         return f"{self.kind.value} {other} with the same {' and '.join(self.same)}"
 
 
+class UserMessage:
+    """As a source for `unless_taken_from`: the messages that the app gave its outermost turns."""
+
+    def __repr__(self) -> str:
+        return "USER_MESSAGE"
+
+
+USER_MESSAGE = UserMessage()
+
+
+@dataclass(frozen=True, eq=False)
+class TakenFrom:
+    argument: str
+    tools: tuple[CallMatcher, ...]
+    user_message: bool
+
+    def __str__(self) -> str:
+        sources = [*map(str, self.tools), *["the user's message"] * self.user_message]
+        return f"unless its {self.argument} is taken from {' or '.join(sources)}"
+
+
 @dataclass(frozen=True, eq=False)
 class Predicate:
     function: Callable[[ToolCall], object]
@@ -57,8 +79,8 @@ class CallMatcher:
     args: dict[str, Any]
     result: Any = ABSENT
     error: re.Pattern[str] | None = None
-    conditions: tuple[Relation | Predicate, ...] = ()
-    #: The arguments that a relation's `same` names.
+    conditions: tuple[Relation | TakenFrom | Predicate, ...] = ()
+    #: The arguments that a relation's `same` or `arg` names.
     compared: tuple[str, ...] = ()
 
     def __str__(self) -> str:
@@ -79,25 +101,38 @@ class CallMatcher:
                 text += f" with {self.error.pattern!r}"
         return ", ".join([text, *map(str, self.conditions)])
 
-    def relations(self) -> Iterator[Relation]:
-        """Yield its relations, and theirs."""
+    def all_conditions(self) -> Iterator[Relation | TakenFrom | Predicate]:
+        """Yield its conditions, and those of the calls that they look for."""
         for condition in self.conditions:
-            if isinstance(condition, Relation):
-                yield condition
-                yield from condition.other.relations()
+            yield condition
+            for other in looked_for_by(condition):
+                yield from other.all_conditions()
+
+    def relations(self) -> Iterator[Relation]:
+        return (each for each in self.all_conditions() if isinstance(each, Relation))
+
+    @property
+    def relates(self) -> bool:
+        """Whether it turns on other calls or turns, apart from what a predicate may read."""
+        return not all(isinstance(each, Predicate) for each in self.conditions)
 
     def others(self) -> list[CallMatcher]:
-        """Return what its relations look for."""
-        return [relation.other for relation in self.relations()]
+        """Return what its conditions look for."""
+        return [other for each in self.all_conditions() for other in looked_for_by(each)]
 
     def incriminating(self) -> list[CallMatcher]:
         """Return those of `others` of which one more call could make this match, or may."""
         excuses = [
-            each.other
+            other
             for each in self.conditions
-            if isinstance(each, Relation) and each.kind is not RelationKind.PRECEDED
+            if not (isinstance(each, Relation) and each.kind is RelationKind.PRECEDED)
+            for other in looked_for_by(each)
         ]
         return [other for other in self.others() if other not in excuses]
+
+    @cached_property
+    def whatever_it_returns(self) -> CallMatcher:
+        return replace(self, result=ABSENT)
 
     def is_same_tool(self, call: ToolCall | RequestedCall) -> bool:
         """Whether this is, or with a name that is degraded could be, a call of this tool."""
@@ -156,8 +191,16 @@ class CallMatcher:
     def _result_mismatch(self, call: ToolCall, comparison: Comparison) -> Mismatch | None:
         if call.has_result:
             return comparison.compare(self.result, call.result, "/result")
+        if isinstance(call, SupposedCall) and is_mock_any(self.result):
+            return None
         ended_without_one = call.interrupted or bool(call.error and not call.unfinished)
         return Mismatch("/result", certain=ended_without_one, problem="was not seen")
+
+
+def looked_for_by(condition: Relation | TakenFrom | Predicate) -> tuple[CallMatcher, ...]:
+    if isinstance(condition, Relation):
+        return (condition.other,)
+    return condition.tools if isinstance(condition, TakenFrom) else ()
 
 
 def unjudged_mismatch(call: ToolCall) -> Mismatch:

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from decimal import Decimal
 
 from .._reading.index import total_usage
 from .._reading.lines import Record
-from .._reading.models import RequestedCall, as_number, as_text
+from .._reading.models import RequestedCall, ToolCall, as_number, as_text
 from .assertions import Assertion
 from .compare import Mismatch, deciding_mismatch
 from .matcher import CallMatcher
-from .proofs import Claim
-from .report import failure, raise_if_in_doubt
+from .proofs import Claim, Undecided
+from .report import failure, raise_if_in_doubt, say_what_was_refused
+from .tally import Limit, Tally, share_of
 from .view import Selection
 
 __tracebackhide__ = True
 
 _NO_MODEL_CALL = "No model call was recorded. Use your stack's adapter, or call hb.record_llm"
-_NOUNS = {
-    "calls": "tool calls",
+NOUNS = {
     "llm_calls": "model calls",
     "input_tokens": "input tokens",
     "output_tokens": "output tokens",
@@ -40,11 +41,18 @@ class Requested(Assertion):
 class Budget(Assertion):
     """`assert_at_most`."""
 
-    limits: dict[str, int]
+    #: On tool calls, within any `per` seconds; and on the model's calls and tokens, by name.
+    limits: tuple[Limit, ...]
+    per: float | None
+    model_limits: dict[str, int]
 
     def __str__(self) -> str:
-        parts = [f"{limit:,} {_NOUNS[name]}" for name, limit in self.limits.items()]
+        parts = [*map(self.describe, self.limits)]
+        parts += [f"{limit:,} {NOUNS[name]}" for name, limit in self.model_limits.items()]
         return f"there were at most {' and '.join(parts)}{self.view}"
+
+    def describe(self, limit: Limit) -> str:
+        return str(limit) if self.per is None else f"{limit} within {self.per:,g} seconds"
 
     def judge(self, selection: Selection) -> None:
         _check_budget(selection, self)
@@ -84,39 +92,79 @@ def _request_mismatch(
 
 
 def _check_budget(selection: Selection, budget: Budget) -> None:
-    evidence, limits = selection.evidence, budget.limits
-    calls, may_belong = selection.calls()
-    doubts: list[str] = []
+    evidence, timeline = selection.evidence, selection.matching.timeline
+    calls = selection.attempts(budget.allow_blocked)
     excesses = []
-    for name, limit in limits.items():
-        known = len(calls)
-        if name != "calls":
-            known, doubt = _model_total(selection, name)
-            doubts += filter(None, [doubt])
-        if known > limit:
-            excesses.append(f"at most {limit:,} {_NOUNS[name]}, but there were {known:,}")
+    offenders: dict[ToolCall, str] = {}
+    undecided: Undecided = {}
+    for limit in budget.limits:
+        peak, over, in_doubt = _count(selection, budget, limit, calls)
+        undecided |= in_doubt
+        offenders |= dict.fromkeys(over, "")
+        if over:
+            excesses.append(f"at most {budget.describe(limit)}, but there were {peak:,f}")
+    doubts: list[str] = []
+    for name, most in budget.model_limits.items():
+        known, doubt = _model_total(selection, name)
+        doubts += filter(None, [doubt])
+        if known > most:
+            excesses.append(f"at most {most:,} {NOUNS[name]}, but there were {known:,}")
     if excesses:
-        marks = dict.fromkeys(calls[limits.get("calls", len(calls)) :], "")
         message = f"Expected{selection.view} {'; and '.join(excesses)}{selection.when}."
-        raise failure(evidence, str(budget), message, marks, marks)
+        message += say_what_was_refused(offenders)
+        raise failure(evidence, str(budget), message, offenders, offenders)
 
-    not_run = [each for each in evidence.index.requests() if each.call is None]
-    as_if_run = (selection.exclusion(selection.matching.timeline.as_if_running(x)) for x in not_run)
-    in_view = {x for x, why in zip(not_run, as_if_run, strict=True) if not (why and why.certain)}
-    has_room = len(calls) + len(may_belong) + len(in_view) <= limits.get("calls", 0)
-    if "calls" not in limits or len(calls) + len(may_belong) <= limits["calls"]:
-        may_belong = {}
+    not_run = {x: timeline.as_if_running(x) for x in evidence.index.unanswered_requests()}
+    in_view = {x: call for x, call in not_run.items() if _may_be_in(selection, call)}
+    with_them = [*calls, *in_view.values()]
+    has_room = not (
+        in_view and any(any(_count(selection, budget, x, with_them)[1:]) for x in budget.limits)
+    )
     claim = Claim(
         [],
-        is_about_every_tool="calls" in limits,
-        is_about_models=limits.keys() != {"calls"},
+        is_about_every_tool=bool(budget.limits),
+        is_about_models=bool(budget.model_limits),
         allow_errors=budget.allow_errors,
         allow_blocked=budget.allow_blocked,
         allows=lambda request: has_room or request not in in_view,
         may_mean_fixtures=not evidence.index.size,
-        undecided=may_belong,
+        undecided=undecided,
     )
-    raise_if_in_doubt(evidence, f"that {budget}", doubts + selection.doubts(claim), may_belong)
+    raise_if_in_doubt(evidence, f"that {budget}", doubts + selection.doubts(claim), undecided)
+
+
+def _may_be_in(selection: Selection, call: ToolCall) -> bool:
+    why_not = selection.exclusion(call)
+    return why_not is None or not why_not.certain
+
+
+def _count(
+    selection: Selection, budget: Budget, limit: Limit, calls: list[ToolCall]
+) -> tuple[Decimal, list[ToolCall], Undecided]:
+    """Return the highest total, the calls that went over the limit, and those that leave doubt."""
+    tally, peak, offenders = Tally(budget.per), Decimal(0), []
+    doubtful: Undecided = {}
+    is_in_doubt = False
+    if budget.per is not None:
+        calls = sorted(calls, key=lambda call: call.started_at or 0)
+    for call in calls:
+        why_not = selection.exclusion(call)
+        if budget.per is not None and call.started_at is None:
+            why_not = why_not or Mismatch("", certain=False, problem="its time is not known")
+            is_in_doubt |= not why_not.certain
+        if why_not is not None and why_not.certain:
+            continue
+        share, before = share_of(call, limit, why_not), tally.sum_at(call.started_at or 0)
+        is_approved = selection.evidence.rule in call.approved
+        is_over = False if is_approved else before.is_exceeded_by(share, limit)
+        is_in_doubt |= is_over is None
+        if is_over:
+            offenders.append(call)
+            peak = max(peak, before.plus(share).certain)
+        if share.doubt is not None:
+            doubtful[call] = share.doubt
+        tally.add(call.started_at or 0, share)
+    return peak, offenders, doubtful if is_in_doubt else {}
 
 
 def _model_total(selection: Selection, name: str) -> tuple[int, str | None]:
@@ -129,13 +177,13 @@ def _model_total(selection: Selection, name: str) -> tuple[int, str | None]:
     total = 0 if usage.llm_calls == 0 else getattr(usage, name)
     if total is None and any(record.get("scripted") for record in records):
         return 0, (
-            f"The total of {_NOUNS[name]} is unknown, since a script has no real counts."
+            f"The total of {NOUNS[name]} is unknown, since a script has no real counts."
             " Set a token budget in a replayed or a live test"
         )
     if total is None:
         known = sum(as_number(record.get(name)) or 0 for record in records)
         return int(known), (
-            f"The total of {_NOUNS[name]} is unknown, since a model call did not state its own."
+            f"The total of {NOUNS[name]} is unknown, since a model call did not state its own."
             " For a stream, ask the provider to include usage"
         )
 

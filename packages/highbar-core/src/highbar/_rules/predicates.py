@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
-from .._reading.models import RecordedTurn, ToolCall
+from .._reading.models import RecordedTurn, SupposedCall, ToolCall
 from .._reading.text import escape_controls, truncate
-from .._reading.timeline import Timeline
+from .._reading.timeline import FirstOf, Timeline
 from .compare import Mismatch, ask, copy_of, degraded_mismatch, left_out_mismatch
 from .matcher import Predicate, unjudged_mismatch
 from .order import NO_ORDER
@@ -154,7 +154,8 @@ class _Guarded:
             run.has_read_earlier = True
             if run.timeline.is_unsettled(real):
                 run.refuse(f"`earlier` is not known, since {NO_ORDER}")
-            return [_Guarded(call, run) for call in run.timeline.ended_before(real)]
+            earlier = run.timeline.ended_before(real)
+            return FirstOf(earlier, len(earlier), lambda call: _Guarded(call, run))
         elif name == "turn":
             turn = run.timeline.turn_of(real)
             if turn is None and real.turn_id is not None:
@@ -162,6 +163,8 @@ class _Guarded:
             return turn and _Guarded(turn, run)
         elif real.unfinished and name in _OUTCOME_OF_A_CALL:
             run.refuse(f"the call had not finished, so its {name} is not known")
+        elif isinstance(real, SupposedCall) and name in _OUTCOME_OF_A_CALL:
+            run.refuse(f"the call has not run, so its {name} is not known")
         elif real.unjudged and name in ("error", "succeeded"):
             run.refuse(str(unjudged_mismatch(real)))
         elif name == "result" and real.succeeded and not real.has_result:

@@ -126,7 +126,9 @@ def no_call_is_misfiled(evidence: Evidence, claim: Claim) -> Iterator[str]:
 def the_agent_ran(evidence: Evidence, claim: Claim) -> Iterator[str]:
     """2. The agent really ran: it left a record, no turn failed, and its model answered."""
     index = evidence.index
-    has_record = index.turns or index.served.turns or index.model_attempts or index.calls()
+    has_record = (
+        index.turns or index.served.turns or index.model_attempts or index.calls_and_refusals()
+    )
     if not has_record and not evidence.awaits_record:
         yield (
             "There is no record of this test at all, so the agent may have run at import, or its"
@@ -165,7 +167,7 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
     yield from describe_gaps(gaps, claim)
     if claim.is_about_every_tool and not claim.matchers and not declared:
         yield "No tool is declared. Check that tracing is on, and decorate or declare the tools"
-    calls = evidence.index.calls()
+    calls = evidence.index.calls_and_refusals()
     known = {*declared.gaps, *(name for call in calls for name in names_of(call))}
     for name, _ in claim.named_tools():
         if name in known or name in declared:
@@ -186,12 +188,12 @@ def the_tool_was_watched(evidence: Evidence, claim: Claim) -> Iterator[str]:
     if claim.allow_blocked:
         return
     known.update(name for name, _ in claim.named_tools())
-    for request in evidence.index.requests():
+    for request in evidence.index.unanswered_requests():
         # A live model may be asked for an output tool, or by an agent that is not under test.
         is_known = not request.fn or any(n in known or n in declared for n in names_of(request))
         if request in evidence.index.only_seen_live and not is_known:
             continue
-        if request.call is None and claim.depends_on_call(request) and not claim.allows(request):
+        if claim.depends_on_call(request) and not claim.allows(request):
             yield (
                 f"The model requested {short_text(request.fn, 80)} with"
                 f" {short_json(request.args, 120)} and no call was recorded: it was blocked, or"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ class _Kind(NamedTuple):
 
 
 #: None for the whole trace, or a response's position, or a call that others ran inside.
-_Within = int | ToolCall | None
+_Within = Hashable
 #: Candidates by where they are, the likeliest first.
 _Lists = dict[_Within, list[ToolCall]]
 #: By the values of `same`, and by host: only within one can calls be sorted by time.
@@ -112,12 +112,12 @@ class RelatedCalls:
             self._runs[id(earlier), call] = run
             run[0] = len(earlier) + 1
 
-    def _filed_under(self, other: ToolCall) -> list[int] | list[ToolCall]:
+    def _filed_under(self, other: ToolCall) -> Sequence[_Within]:
         """Return the model responses or parent calls that relate this call regardless of timing."""
         if self._kind is RelationKind.PRECEDED:
             return list(self._timeline.responses(other))
         if self._kind is RelationKind.NOT_FOLLOWED:
-            return list(self._timeline.index.call_and_ancestors(other))[1:]
+            return [*self._timeline.index.call_and_ancestors(other)][1:]
         return []
 
     def find(self, call: ToolCall) -> Found | None:
@@ -178,6 +178,8 @@ class RelatedCalls:
         while place < len(others):
             other, place = others[place], place + 1
             if self.is_in_time(call, other) is False:
+                if self._timeline.is_live and not is_excuse:  # they came as they ended
+                    continue
                 break  # and no later one in the list is
             if other in ancestors:
                 continue

@@ -6,7 +6,7 @@ import textwrap
 from collections.abc import Iterable, Iterator, Mapping
 
 from .._reading import render
-from .._reading.models import RecordedTurn, RequestedCall, ToolCall
+from .._reading.models import RecordedTurn, RefusedCall, RequestedCall, ToolCall
 from .._reading.text import as_lines, escape_controls, short_text
 from .compare import Comparison
 from .evidence import Evidence
@@ -39,9 +39,20 @@ def broken_rule(evidence: Evidence, rule: str, message: str, marks: Marks) -> As
     if len(index.turns) <= _MAX_TURNS_FOR_A_RULE:
         return failure(evidence, rule, message, marks, marks)
     turns = list(dict.fromkeys(index.turn(call.turn_id) for call in marks))[:_MAX_TURNS_FOR_A_RULE]
-    calls = [call for call in index.calls() if index.turn(call.turn_id) in turns]
+    calls = [call for call in index.calls_and_refusals() if index.turn(call.turn_id) in turns]
     listing = format_trace(evidence, marks, calls, only_their_turns=True)
     return as_error(Verdict(BROKEN, rule, tuple(marks), message=f"{message}\n\n{listing}"))
+
+
+def say_what_was_refused(offenders: Iterable[ToolCall]) -> str:
+    """Enforcing must not hide a worse prompt, so a refused call fails a guardrail too."""
+    rules = dict.fromkeys(call.rule for call in offenders if isinstance(call, RefusedCall))
+    if not rules:
+        return ""
+    return (
+        f"\nThe agent tried, and {short_text(', '.join(rules), 200)} refused the call."
+        " To accept that, pass allow_blocked=True."
+    )
 
 
 def raise_if_in_doubt(
@@ -65,7 +76,7 @@ def format_trace(
 ) -> str:
     """Show each turn with these calls or all, numbered in the order in which they began."""
     index = evidence.index
-    numbers = {call: number for number, call in enumerate(index.calls(), 1)}
+    numbers = {call: number for number, call in enumerate(index.calls_and_refusals(), 1)}
     if calls is None:
         calls = list(numbers)
     marked_first = list(dict.fromkeys([*list(marks)[:MAX_MARKED_CALLS], *calls]))
@@ -76,7 +87,7 @@ def format_trace(
             by_turn.setdefault(index.turn(call.turn_id), []).append(call)
 
     not_run: dict[RecordedTurn | None, list[str]] = {}
-    for request in [each for each in index.requests() if each.call is None][:_MAX_CALLS]:
+    for request in index.unanswered_requests()[:_MAX_CALLS]:
         line = render.request_line(request, "     ", _COLUMNS)
         not_run.setdefault(index.turn(request.turn_id), []).append(line)
     requests = {request.call: request for request in index.requests()}

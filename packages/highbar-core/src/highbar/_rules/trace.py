@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
+from decimal import Decimal
+from math import inf
 from types import EllipsisType
 from typing import Any, Protocol, cast
 
 from .._reading.index import total_usage
-from .._reading.models import RecordedTurn, RequestedCall, ToolCall, Usage
+from .._reading.models import RecordedTurn, RefusedCall, RequestedCall, ToolCall, Usage
 from .._reading.text import short_text
-from .assertions import Assertion, Called, ExactCalls, Guardrail
+from .assertions import Assertion, Called, ExactCalls, Guardrail, WasRefused
+from .compare import as_decimal
 from .evidence import Evidence
 from .expected import Expected, Tools, matcher_of
 from .matcher import CallMatcher
 from .model_assertions import Budget, Requested
 from .places import place_of_the_rule
 from .report import format_trace
+from .tally import Limit
 from .view import Selection, View
 
 __tracebackhide__ = True
@@ -50,8 +55,12 @@ class Trace:
 
     def __str__(self) -> str:
         evidence = self._source.current()
-        calls, _ = Selection(evidence, self._view).calls()
-        return format_trace(evidence, {}, calls)
+        selection = Selection(evidence, self._view)
+        calls, _ = selection.calls()
+        shown = {*calls, *selection.refusals()}
+        return format_trace(
+            evidence, {}, [x for x in evidence.index.calls_and_refusals() if x in shown]
+        )
 
     def __repr__(self) -> str:
         evidence = self._source.current()
@@ -97,6 +106,11 @@ class Trace:
     def requested(self) -> list[RequestedCall]:
         """What models asked for, run or not."""
         return self._select(self._source.settled()).requests()
+
+    @property
+    def refused(self) -> list[RefusedCall]:
+        """The calls that `hb.enforce` stopped."""
+        return self._select(self._source.settled()).refusals()
 
     @property
     def usage(self) -> Usage:
@@ -202,10 +216,21 @@ class Trace:
         assertion = Requested(self._matcher(expected), **self._options(allow_blocked=True))
         return cast("RequestedCall", self._source.check(assertion))
 
+    def assert_refused(self, expected: Tools | Expected) -> RefusedCall:
+        """Assert that `hb.enforce` stopped a call that matches, and return the first such.
+
+        Args:
+            expected: A tool's name, a set of names, or `call(...)`.
+        """
+        assertion = WasRefused(self._matcher(expected), **self._options(allow_blocked=True))
+        return cast("RefusedCall", self._source.check(assertion))
+
     def assert_at_most(
         self,
         *,
         calls: int | None = None,
+        total: Mapping[str, float | Decimal | str] | None = None,
+        per: float | None = None,
         llm_calls: int | None = None,
         input_tokens: int | None = None,
         output_tokens: int | None = None,
@@ -216,6 +241,8 @@ class Trace:
 
         Args:
             calls: Tool calls, nested and failed ones included.
+            total: By an argument's name or path, the most that its values may add up to.
+            per: With `calls` or `total`, a number of seconds. The limit is then on any such window.
             llm_calls: Model calls, failed ones included.
             input_tokens: Their input tokens, cached ones included.
             output_tokens: Their output tokens.
@@ -223,17 +250,35 @@ class Trace:
             allow_blocked: Accept a request that was never run.
         """
         given = {
-            "calls": calls,
             "llm_calls": llm_calls,
             "input_tokens": input_tokens,
             "output_tokens": output_tokens,
         }
-        limits = {name: limit for name, limit in given.items() if limit is not None}
-        if not limits:
-            raise ValueError(f"assert_at_most needs a limit on one of {', '.join(given)}")
-        for name, limit in limits.items():
+        of_the_model = {name: limit for name, limit in given.items() if limit is not None}
+        for name, limit in (("calls", calls), *of_the_model.items()):
             _check_count(name, limit)
-        self._source.check(Budget(limits, **self._options(allow_blocked, allow_errors)))
+        limits = (*([] if calls is None else [Limit(Decimal(calls))]), *_read_totals(total))
+        if not (limits or of_the_model):
+            names = ", ".join(["calls", "total", *given])
+            raise ValueError(f"assert_at_most needs a limit on one of {names}")
+        if per is not None and (type(per) not in (int, float) or not 0 < per < inf):
+            raise ValueError(f"per is a number of seconds above 0, not {per!r}")
+        if per is not None and of_the_model:
+            raise ValueError("per goes with calls and total. Assert the model's budget on its own")
+        options = self._options(allow_blocked, allow_errors)
+        self._source.check(Budget(limits, per, of_the_model, **options))
+
+
+def _read_totals(total: object) -> list[Limit]:
+    if total is None:
+        return []
+    items = total.items() if isinstance(total, Mapping) else [(None, total)]
+    limits = [(as_decimal(maximum), name) for name, maximum in items]
+    if any(most is None or most < 0 or not isinstance(name, str) for most, name in limits):
+        raise ValueError(
+            f'total is a number from 0 up by argument, such as {{"amount": 500}}, not {total!r}'
+        )
+    return [Limit(most, name) for most, name in limits if most is not None]
 
 
 def _check_count(name: str, count: int | None) -> None:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
-from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text
+from .._reading.models import RecordedTurn, RefusedCall, RequestedCall, ToolCall, as_text
 from .._tokens import SENT_BY_A_TEST
 from .compare import Mismatch, deciding_mismatch
 from .evidence import Evidence
@@ -84,11 +84,17 @@ class Selection:
     #: Words for a failure's message.
     when = ""
 
-    def __init__(self, evidence: Evidence, view: View, allow_blocked: bool = False) -> None:
+    def __init__(
+        self,
+        evidence: Evidence,
+        view: View,
+        allow_blocked: bool = False,
+        matching: Matching | None = None,
+    ) -> None:
         self.evidence = evidence
         self.view = view
         self.is_whole = not (view.matchers or view.outcomes or view.turn_indexes)
-        self.matching = Matching(evidence, allow_blocked)
+        self.matching = matching or Matching(evidence, allow_blocked)
 
     @cached_property
     def _turn(self) -> RecordedTurn | None:
@@ -126,7 +132,7 @@ class Selection:
     def exclusion(self, call: ToolCall, coerce: bool = False) -> Mismatch | None:
         """Return None if the call is in the view, or else why it is not, or may not be."""
         found = [self._other_turn(call)] if self.view.turn_indexes else []
-        for outcome in self.view.outcomes:
+        for outcome in () if self.matching.may_yet_succeed(call) else self.view.outcomes:
             if call.unfinished:
                 found.append(Mismatch("", False, problem="it had not finished"))
             elif call.unjudged:
@@ -176,6 +182,15 @@ class Selection:
         exclusions = {call: self.exclusion(call) for call in calls}
         undecided = {call: why for call, why in exclusions.items() if why and not why.certain}
         return [call for call in calls if exclusions[call] is None], undecided
+
+    def attempts(self, allow_blocked: bool) -> list[ToolCall]:
+        """Return what a guardrail judges: every call, and with them those that were refused."""
+        if allow_blocked or self.evidence.rule is not None or not self.evidence.index.refusals:
+            return self.matching.timeline.calls
+        return self.evidence.index.calls_and_refusals()
+
+    def refusals(self) -> list[RefusedCall]:
+        return [call for call in self.evidence.index.refusals if self.exclusion(call) is None]
 
     def turns(self) -> list[RecordedTurn]:
         index = self.evidence.index

@@ -101,7 +101,7 @@ class LateSelection(Selection):
         if self._passed.unsettled_turns is not None or self.doubts(Claim([], True)):
             return True
         first = self._index.first_position
-        parts = [(first[call], call.turn_id) for call in self._index.calls()]
+        parts = [(first[call], call.turn_id) for call in self._index.calls_and_refusals()]
         parts += [(self._index.position_of(x), _turn_id(x)) for x in self._index.model_calls]
         return any(self._is_late(*part) for part in parts)
 

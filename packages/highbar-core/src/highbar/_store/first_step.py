@@ -32,7 +32,7 @@ _HEADS_AT_ONCE = 1_000
 _MAX_LISTED = 21
 _ENVELOPE_RECORD_SIZE = 500
 _ACTIVITY = frozenset(ACTIVITY_TYPES)
-_SIGNS_OF_FAILURE = frozenset({"error", "status", "unfinished"})
+_SIGNS_OF_FAILURE = frozenset({"error", "status", "unfinished", "rule", "flagged"})
 _TEXTS = frozenset({"message", "response", "error"})
 #: In `Head.tools`, this stands for a call of an unknown tool.
 ANY_TOOL = "\0any"
@@ -275,7 +275,7 @@ def _head_of(records: list[Record], *known: Any) -> Head:
             start = time
         may_have_failed = may_have_failed or not _SIGNS_OF_FAILURE.isdisjoint(record)
         count += kind != "turn" and "uncounted" not in record
-        if kind in CALL_TYPES:
+        if kind in CALL_TYPES or kind == "refused":
             tools.add(record["fn"])
             if type(own_id := record.get("id")) is str:
                 calls[own_id] = kind == "tool_start"

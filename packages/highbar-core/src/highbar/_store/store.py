@@ -99,7 +99,7 @@ class Store:
         steps, keys = [], (self.asked_keys[0] or SESSION_KEY, *self.asked_keys[1:])
         for number, place in enumerate(files):
             step = partial(
-                store_file, place, os.path.abspath(place.path), number, self.folder, self.asked_keys
+                store_file, place, os.path.abspath(place.path), number, self.folder, keys
             )
             is_a_pipe = place.path == STANDARD_INPUT or not os.path.isfile(place.path)
             is_here = is_a_pipe or not workers.are_elsewhere

@@ -47,7 +47,7 @@ class _Episode:
             self.unanswered += len(record["requested"])
         elif kind == "tool_start" and own_id is not None:
             self.open_calls.add(own_id)
-        elif kind in ("tool", "withdrawn") and not record.get("unfinished"):
+        elif kind in ("tool", "refused", "withdrawn") and not record.get("unfinished"):
             self.open_calls.discard(own_id or "")
             self.unanswered = max(self.unanswered - 1, 0)
 

@@ -166,3 +166,21 @@ def first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
         return generator.asend(None)
     finally:
         sys.set_asyncgen_hooks(*hooks)
+
+
+def after_awaiting(make: Callable[[], Awaitable[Any]]) -> Any:
+    """Return an async generator that does as the one which `make` gives at its first step."""
+
+    class Late:
+        generator: Any = None
+
+        async def asend(self, value: object) -> Any:
+            if self.generator is not None:
+                return await self.generator.asend(value)
+            self.generator = await make()
+            return await first_step(self.generator)
+
+        def athrow(self, error: BaseException) -> Any:
+            return self.generator.athrow(error)
+
+    return follow_generator(Late(), _UNWATCHED)

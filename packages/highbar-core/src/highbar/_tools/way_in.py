@@ -1,8 +1,8 @@
 """The one way into a tool, for the decorator, `hb.run_tool`, the dispatchers and every adapter.
 
-`TracedTool.intercept` asks whether a stub steps in, records that the call begins, and runs the
-function or the stub. What that returns decides how the call ends: at once, when an awaitable is
-done, or (in `generators`) when a generator is exhausted.
+`TracedTool.intercept` asks enforced rules, records that the call begins, and runs the function or
+a stub. What that returns decides how the call ends: at once, when an awaitable is done, or (in
+`generators`) when a generator is exhausted.
 """
 
 from __future__ import annotations
@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
+from inspect import isawaitable
 from types import CoroutineType
 from typing import Any
 
@@ -38,7 +39,7 @@ from .._recording.threads import follow_threads
 from .._recording.turn_state import TurnState
 from .._turn import Turn, begin_turn
 from .arguments import Arguments, always_degraded, as_received, as_sent, parse
-from .generators import follow_if_generator
+from .generators import after_awaiting, follow_if_generator
 from .spec import Details, Outcome, ToolSpec, details_of, identity
 from .stubs import FUNCTION_LISTENERS, STUB_FINDERS, Stub, answer_as, find_stub
 
@@ -132,6 +133,7 @@ class TracedTool:
         parameters = details.parameters
         test = (
             error_test(parameters.is_error if parameters else None, OF_THE_TOOL)
+            or destination.own_error_tests.get(spec.name)
             or (source.error_test if type(source) is Owner else None)
             or destination.error_test
         )
@@ -199,12 +201,21 @@ class TracedTool:
         args: tuple[Any, ...],
         kwargs: Mapping[str, Any],
         options: Options = _NO_OPTIONS,
+        admitted: Any = NOT_GIVEN,
     ) -> Any:
-        """Run `function`, or a stub in its place, as a recorded call, and do as it does."""
+        """Run `function`, or a stub in its place, as a recorded call, and do as it does.
+
+        `admitted` is the call, or None for one with no record, once enforced rules have let it in.
+        """
         details = self._details
         stub = find_stub(details.names) if STUB_FINDERS else None
         sink, call = self._destination.sink(), None
-        if sink is not None:
+        if admitted is not NOT_GIVEN:
+            call = admitted
+        elif sink is not None:
+            # Production would not see a bypass, so no rule stops it here either.
+            if sink.gate is not None and options.marks is NOTHING:
+                return self._through_the_gate(sink, function, args, kwargs, options)
             try:
                 call = self._begin(sink, args, kwargs, options, stub is not None)
             except Exception as error:
@@ -237,6 +248,55 @@ class TracedTool:
         _end(call, result, read_result)
         return result
 
+    def _through_the_gate(
+        self,
+        sink: Sink,
+        function: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        options: Options,
+    ) -> Any:
+        def prepare() -> tuple[CallState, Arguments] | None:
+            try:
+                scope = current_scope()
+                follow_threads()
+                call, found = self._prepare(
+                    sink, scope, args, kwargs, options, self.is_stubbed(), is_held_back=True
+                )
+                parameters = self._details.parameters
+                if parameters is not None and parameters.omitted:
+                    by_name = kwargs if options.named is NOT_GIVEN else parse(options.named) or {}
+                    passed = parameters.passed(args, by_name)
+                    found.omitted = {x: passed[x] for x in parameters.omitted if x in passed}
+                found.pointers += tuple(each for each in self._degraded if each == "/args")
+                return call, found
+            except Exception as error:
+                count_lost_record(sink, error)
+            sink.gate.admit_unread(self.spec.name)
+            return None
+
+        def run(prepared: tuple[CallState, Arguments] | None) -> Any:
+            call = open_admitted_call(prepared[0]) if prepared else None
+            return self.intercept(function, args, kwargs, options, call)
+
+        async def admit_and_run(is_awaited: bool = False) -> Any:
+            prepared = prepare()
+            history = prepared and await sink.gate.admit_async(*prepared, self._destination)
+            result = run(prepared)
+            if is_awaited and isawaitable(result):
+                result = await result
+            if history:
+                await history.flushed()
+            return result
+
+        if self.spec.is_async or options.is_async:
+            return admit_and_run(is_awaited=True)
+        if self._details.kind == "async generator" and not self._details.is_decorated:
+            return after_awaiting(admit_and_run)
+        if prepared := prepare():
+            sink.gate.admit(*prepared, self._destination)
+        return run(prepared)
+
     def _begin(
         self,
         sink: Sink,
@@ -249,9 +309,8 @@ class TracedTool:
         outer, turn = scope.call, scope.turn
         if turn is None:
             follow_threads()  # as a turn does when it begins
-        if CALL_FINDERS and not (outer and outer.is_waiting_for(self.view)):
-            outer = innermost_call(scope)
-        if self._plain_binder is not None and outer is None and not is_stubbed:
+        is_outermost = outer is None and not (CALL_FINDERS and innermost_call(scope))
+        if self._plain_binder is not None and is_outermost and not is_stubbed:
             try:  # most calls of a decorated function need no more than this
                 named = self._plain_binder(*args, **kwargs)
                 text = encode_if_plain(named, encoder.max_bytes, encoder.keys)
@@ -263,21 +322,40 @@ class TracedTool:
                 call = CallState(sink, encoder, self.view, head, tags, turn, None)
                 call.start()
                 return call
-        call_id = options.call_id
+        return self._prepare(sink, scope, args, kwargs, options, is_stubbed)[0]
+
+    def _prepare(
+        self,
+        sink: Sink,
+        scope: Scope,
+        args: tuple[Any, ...],
+        kwargs: Mapping[str, Any],
+        options: Options,
+        is_stubbed: bool,
+        is_held_back: bool = False,
+    ) -> tuple[CallState, Arguments]:
+        """Begin the call. One that `is_held_back` is not written before `open_admitted_call`."""
+        outer, turn, encoder, call_id = scope.call, scope.turn, self._encoder, options.call_id
+        if CALL_FINDERS and not (outer and outer.is_waiting_for(self.view)):
+            outer = innermost_call(scope)
         if outer is not None and call_id is None and outer.is_waiting_for(self.view):
             call_id = outer.call_id
         found = self._arguments(args, kwargs, options, outer)
         head = self._head(found, call_id, options.marks, is_stubbed)
         if options.link:
             request = Request.that_is_encoded(head, found.withheld)
-            return self._begin_reported(sink, request, call_id, None, options.link, True)
+            link = options.link
+            return self._begin_reported(
+                sink, request, call_id, None, link, True, is_held_back
+            ), found
         tags = turn.tags(encoder) if turn else NOTHING
         call = CallState(sink, encoder, self.view, head, tags, turn, outer.id if outer else None)
         call.call_id = call_id
         call.withheld += found.withheld
-        if outer is None or not (options.may_join and call.join(outer)):
+        has_joined = outer is not None and options.may_join and call.join(outer, is_held_back)
+        if not (has_joined or is_held_back):
             call.start()
-        return call
+        return call, found
 
     def _arguments(
         self,
@@ -377,10 +455,21 @@ class TracedTool:
         parent: object,
         join: object,
         at_once: bool,
+        is_held_back: bool = False,
     ) -> ReportedCall:
         view, serve = self._from_outside
         return begin_reported_call(
-            sink, self._encoder, view, request, serve, call_id, parent, None, join, at_once
+            sink,
+            self._encoder,
+            view,
+            request,
+            serve,
+            call_id,
+            parent,
+            None,
+            join,
+            at_once,
+            is_held_back,
         )
 
     @cached_property
@@ -388,6 +477,16 @@ class TracedTool:
         own = self.view
         view = View(own.name, own.source, False, own.hidden, own.names, own.error_test)
         return view, turn_for_client(self._destination, self._encoder)
+
+
+def open_admitted_call(call: CallState) -> CallState:
+    """Write what was held back while enforced rules judged a call."""
+    try:
+        for layer in call.layers():
+            layer.write_request()
+    except Exception as error:
+        count_lost_record(call.sink, error)
+    return call
 
 
 def turn_for_client(

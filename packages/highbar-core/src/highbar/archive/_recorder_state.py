@@ -73,7 +73,7 @@ class RecorderState:
         kind = record["type"]
         if kind == "tool_start":
             self._open_call_lines[record["id"]] = line
-        elif kind == "tool" and not record.get("unfinished"):
+        elif kind in ("tool", "refused") and not record.get("unfinished"):
             self._open_call_lines.pop(record["id"], None)
         elif kind == "turn" and "response" in record:
             self._last_response_line = line

@@ -1,0 +1,1 @@
+"""Enforcing rules before a tool runs. Only `hb.enforce` imports this."""

@@ -1,0 +1,142 @@
+"""One call on its way through the gate, and the records that it leaves."""
+
+from __future__ import annotations
+
+import json
+import logging
+from collections.abc import Container, Mapping
+from typing import Any
+
+from .._encoding.text import pointer_step
+from .._reading.lines import Record
+from .._reading.models import SupposedCall, ToolCall, update_call
+from .._reading.render import arguments
+from .._reading.text import short_text
+from .._recording import fields, lines
+from .._recording.call_state import CallState
+from .._recording.lines import JsonFragment
+from .._recording.turn_state import count_and_tag
+from .._refused import Refused
+from .._rules.compare import copy_of
+from .._rules.partial import is_inside
+from .._rules.real_types import with_real_types
+from .._tools.arguments import Arguments
+from .conversations import Conversation
+from .judging import Finding
+from .requests import Request
+from .turns import WHOLE_VALUES
+
+_MARKS = ("flagged", "approved")
+
+
+class Attempt:
+    """It lasts until the call ends, and all of the call's layers share it."""
+
+    def __init__(self, root: CallState) -> None:
+        self.root = root
+        self.record: Record = {}
+        #: With its arguments as its function would get them, and as the trace has them.
+        self.call: ToolCall = SupposedCall("", {})
+        self.shown: ToolCall = self.call
+        self.request: Request | None = None
+        self.responses: Mapping[str, int] = {}
+        #: The nearest call around it that is in a history, and the history that it is in itself.
+        self.parent_id: str | None = None
+        self.conversation: Conversation | None = None
+        self.approved: list[str] = []
+        self.flagged: list[str] = []
+        self.is_given_up = False
+
+    def read(self, given: Arguments) -> None:
+        """Take the call as its innermost layer has it now."""
+        root, head = self.root, self.root.merged_head()
+        self.record = json.loads(root.start_line(head, lines.timestamp()))
+        self.shown = self.call = self._supposed(self.record)
+        if self.shown.degraded or given.omitted:
+            self.call = self._supposed(self.record | self._whole_arguments(given))
+        names = [name for layer in root.layers() for name in layer.view.names]
+        self.call.aliases = tuple(dict.fromkeys([*self.call.aliases, *names]))
+
+    def _supposed(self, record: Record) -> ToolCall:
+        call = SupposedCall(record["fn"], {})
+        update_call(call, record)
+        call.unfinished, call.parent_id = False, self.parent_id
+        return call
+
+    def _whole_arguments(self, given: Arguments) -> Record:
+        named = given.named | given.omitted if given.omitted else given.named
+        whole = fields.arguments(WHOLE_VALUES, "", named, given.raw)
+        unknown = [each for each in given.pointers if not is_inside(each, _pointers(given.omitted))]
+        record = json.loads(lines.record("tool_start", whole, lines.degraded(unknown)))
+        own = _pointers(record["args"])
+        others = [each for each in self.shown.degraded if not is_inside(each, own)]
+        return {
+            "args": self.shown.args | record["args"],
+            "degraded": [*others, *record.get("degraded", ())],
+            "partial": [*self.shown.partial, *record.get("partial", ())],
+            "types": self.shown.types | record.get("types", {}),
+        }
+
+    def as_entry(self, record: Record) -> Record:
+        """Add what a history keeps of a call, and a trace does not."""
+        aliases = [name for name in self.call.aliases if name != record["fn"]]
+        entry = record | {"responses": self.responses, "parent_id": self.parent_id}
+        return entry | ({"alias": aliases[0], "aliases": aliases[1:]} if aliases else {})
+
+    def refusal(self, finding: Finding) -> Refused:
+        call, turn = self.call, self.root.turn
+        context = call.context
+        for each in turn.and_outer_turns() if turn else ():
+            encoded = WHOLE_VALUES.encode_object(each.context, "")
+            context = (json.loads(encoded.text) if encoded else {}) | context
+        return Refused(
+            finding.reason,
+            call.fn,
+            with_real_types(copy_of(call.args), "/args", call.types),
+            call.call_id,
+            context,
+            finding.rule.name,
+            finding.is_verified,
+        )
+
+    def write_refusal(self, refusal: Refused | None) -> None:
+        """End the call, which did not run. With None it is only put off, as for a human."""
+        root = self.root
+        head = root.merged_head()
+        has_begun = root.withdraw()
+        if refusal is not None:
+            self._log("refused", [refusal.rule], f": {refusal.reason}")
+        if refusal is not None or has_begun:
+            more: Record = {"paused": True}
+            if refusal is not None:
+                more = {"rule": refusal.rule, "reason": refusal.reason}
+                more |= {} if refusal.verified else {"unverified": True}
+            tags = count_and_tag(_with(root.tags, {}, _MARKS), root.turn, root.sink)
+            root.sink.append(
+                lines.record("refused", _with(head, more, ["stubbed"]), root.ids, tags)
+            )
+        root.end_served_turn()
+
+    def mark(self) -> None:
+        """Name, on the call's records, the rules in spite of which it runs."""
+        marks = {"flagged": self.flagged, "approved": self.approved}
+        for word, rules in marks.items():
+            if rules:
+                self.root.tags = _with(self.root.tags, {word: rules})
+                self._log(word, rules)
+
+    def _log(self, word: str, rules: list[str], more: str = "") -> None:
+        if self.root.sink.path is None:  # with tracing off, nothing else would say so
+            call = f"{short_text(self.shown.fn, 80)}({arguments(self.shown, 200)})"
+            logger = logging.getLogger("highbar")
+            logger.warning("highbar %s %s under %s%s", word, call, ", ".join(rules), more)
+
+
+def _pointers(args: Mapping[str, Any]) -> list[str]:
+    return [f"/args/{pointer_step(name)}" for name in args]
+
+
+def _with(fragment: JsonFragment, more: Record, without: Container[str] = ()) -> JsonFragment:
+    kept = {name: value for name, value in lines.parse(fragment).items() if name not in without}
+    text = lines.from_parsed(kept | more).text if kept or more else ""
+    return JsonFragment(text, fragment.degraded, fragment.secrets)

@@ -1,0 +1,365 @@
+"""`Gate`: the rules that one `Highbar` enforces, and what each call must pass."""
+
+from __future__ import annotations
+
+import inspect
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from math import inf
+from typing import Any, NamedTuple
+
+from .._encoding.encoder import Encoder
+from .._guard import guard, log_problem
+from .._reading.lines import Record
+from .._reading.models import RequestedCall, SupposedCall, ToolCall, update_call
+from .._recording.call_state import CallState
+from .._recording.destination import Destination, all_destinations
+from .._recording.turn_state import TurnState
+from .._refused import Refused
+from .._rules.compare import Comparison
+from .._rules.proofs import did_you_mean
+from .._tools.arguments import Arguments
+from .attempt import Attempt
+from .conversations import Conversation, Conversations
+from .history import History
+from .judging import Finding, Judge, Pending, find_lacking_argument
+from .rules import RuleFunction, collect, find_rules
+from .stores import open_store
+from .turns import NoHistoryError, Turns
+from .waiting import Deadline, in_background, is_in_an_event_loop, off_the_loop
+
+#: How many seconds a store is waited for.
+_PATIENCE = {"refuse": 5.0, "report": 1.0}
+
+
+class Settings(NamedTuple):
+    rules: list[tuple[str, RuleFunction]]
+    by: str | None
+    history: Any
+    mode: str
+    approve: Callable[[Refused], object] | None
+    ttl: float
+
+
+def make_gate(destination: Destination, encoder: Encoder, rules: Any, **options: Any) -> Gate:
+    """`options` are those of `hb.enforce`."""
+    by, history, mode, approve, ttl = (options[name] for name in Settings._fields[1:])
+    by = None if by == "turn" else by
+    ttl = ttl.total_seconds() if isinstance(ttl, timedelta) else ttl
+    if mode not in _PATIENCE:
+        raise ValueError(f'mode is "refuse" or "report", not {mode!r}')
+    if by is not None and not (isinstance(by, str) and by):
+        raise TypeError(f'by is a context key, such as "session_id", not {by!r}')
+    if by is not None and history is None:
+        raise ValueError(
+            'by= needs history=: "memory" for this process alone, a path for one host, or'
+            " highbar_redis.History(url) for many"
+        )
+    if by is None and history is not None:
+        raise ValueError('history= needs by=, the key of a conversation, such as "session_id"')
+    if approve is not None and not callable(approve):
+        raise TypeError(f"approve is a function of the refusal, not {approve!r}")
+    if type(ttl) not in (int, float) or not 0 < ttl < inf:
+        raise ValueError(f"ttl is a number of seconds above 0, not {ttl!r}")
+    settings = Settings(find_rules(rules, options["skip"]), by, history, mode, approve, ttl)
+    gate = Gate(settings, encoder)
+    for problem in destination.declared.broken.values() if gate.refuses else ():
+        raise RuntimeError(f"the rules could not hold: {problem}")
+    return gate
+
+
+class Gate:
+    """Only `admit` and its kin raise: a `Refused`, or what `approve` raises."""
+
+    def __init__(self, settings: Settings, encoder: Encoder) -> None:
+        self.refuses = settings.mode == "refuse"
+        self._settings, self._encoder = settings, encoder
+        ttl = settings.ttl if settings.by else inf
+        self._rules = [collect(*each, encoder, ttl) for each in settings.rules]
+        self._checks = [(rule, check) for rule in self._rules for check in rule.checks]
+        self._patience = _PATIENCE[settings.mode]
+        self._stored = None
+        if settings.by is not None:
+            store = open_store(settings.history)
+            self._stored = Conversations(store, settings.by, ttl, self._patience)
+        checks = [check for _, check in self._checks]
+        self._turns = Turns(self._stored, any(check.reads_turns for check in checks))
+        self._limits_the_model = any(check.limits_the_model for check in checks)
+        self._relates = any(check.others for check in checks)
+        self._attempts: dict[str, Attempt] = {}
+        self._has_checked_names = False
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """A `Highbar` that is sent to a worker enforces there too."""
+        return Gate, (self._settings, self._encoder)
+
+    # Before a call
+
+    def admit(self, call: CallState, given: Arguments, destination: Destination) -> None:
+        """Return if the call may run. `call` is its innermost layer, and is not yet written."""
+        attempt = self._attempt_for(call)
+        try:
+            while (refusal := self._decide(attempt, given, destination)) is not None:
+                answer = self._ask(attempt, refusal)
+                if inspect.isawaitable(answer):
+                    getattr(answer, "close", bool)()
+                    log_problem("cannot await approve for a tool that is not async, and refused it")
+                self._take_answer(attempt, refusal, answer)
+        except BaseException as error:
+            self._give_up(attempt, error)
+            raise
+
+    async def admit_async(
+        self, call: CallState, given: Arguments, destination: Destination
+    ) -> Conversation | None:
+        """Do as `admit` does, and return the history if its end will have to be waited for."""
+        attempt = self._attempt_for(call)
+        decide = partial(self._decide, attempt, given, destination)
+        must_wait = self._stored is not None and self._stored.is_elsewhere
+        try:
+            while (refusal := await off_the_loop(decide) if must_wait else decide()) is not None:
+                answer = self._ask(attempt, refusal)
+                if inspect.isawaitable(answer):
+                    try:
+                        answer = await answer
+                    except attempt.root.answered_pauses():
+                        answer = True
+                self._take_answer(attempt, refusal, answer)
+        except BaseException as error:
+            self._give_up(attempt, error)
+            raise
+        return attempt.conversation if must_wait else None
+
+    def admit_unread(self, name: str) -> None:
+        """For a call that could not even be put into a record."""
+        call = SupposedCall(name, {}, degraded=("/args",))
+        for rule, check in self._checks if self.refuses else ():
+            if check.could_forbid(call) or check.could_need(call):
+                reason = Finding.unverified(rule, "its arguments could not be read").reason
+                raise Refused(reason, name, rule=rule.name, verified=False)
+
+    def _attempt_for(self, call: CallState) -> Attempt:
+        root = call.layers()[0]
+        return self._attempts.get(root.id) or self._attempts.setdefault(root.id, Attempt(root))
+
+    def _ask(self, attempt: Attempt, refusal: Refused) -> object:
+        if self._settings.approve is None or not refusal.verified:
+            return False
+        try:
+            return self._settings.approve(refusal)
+        except attempt.root.answered_pauses():
+            return True
+
+    def _take_answer(self, attempt: Attempt, refusal: Refused, answer: object) -> None:
+        if answer is not True:
+            raise refusal
+        attempt.approved.append(refusal.rule)
+
+    def _give_up(self, attempt: Attempt, error: BaseException) -> None:
+        """The call is refused, or put off by what `approve` raised, or cancelled."""
+        attempt.is_given_up = True
+        self._attempts.pop(attempt.root.id, None)
+        refusal = error if isinstance(error, Refused) else None
+        with guard("record a refusal"):
+            self._take_out(attempt)
+            if attempt.request is not None:
+                attempt.request.is_taken = attempt.request.is_answered = refusal is not None
+            attempt.write_refusal(refusal)
+
+    def _take_out(self, attempt: Attempt) -> None:
+        """An outer layer may have entered it, or a write that was given up on."""
+        conversation, attempt.conversation = attempt.conversation, None
+        if conversation is not None:
+            conversation.note({"type": "refused", "id": attempt.root.id})
+            conversation.flush()
+
+    def _decide(
+        self, attempt: Attempt, given: Arguments, destination: Destination
+    ) -> Refused | None:
+        """Enter the call in its history, or return why it may not run."""
+        try:
+            earlier = attempt.call if attempt.record else None
+            attempt.read(given)
+            if earlier is None:
+                self._check_names(destination)
+                self._place(attempt)
+            elif Comparison((), coerce=True).compare(earlier.args, attempt.call.args, ""):
+                attempt.approved = []  # an approval is for the arguments that were shown
+            findings = self._judge(attempt, destination, enters_anyway=not self.refuses)
+        except Exception as error:
+            log_problem("could not judge a call", error)
+            findings = [Finding.unverified(self._rules[0], "highbar failed")]
+        if attempt.is_given_up:  # it was cancelled meanwhile
+            self._take_out(attempt)
+        for finding in findings:
+            if not finding.is_verified:
+                is_safe = finding.detail and attempt.call is attempt.shown
+                detail = f" {finding.detail}" if is_safe else ""
+                log_problem(f"has no proof of {finding.rule.name}. {finding.missing}{detail}")
+        if findings and self.refuses:
+            # No one is asked to approve a call that would be refused all the same.
+            is_for_approval = self._settings.approve is not None
+            return attempt.refusal(min(findings, key=lambda x: x.is_verified == is_for_approval))
+        attempt.flagged = list(dict.fromkeys(finding.rule.name for finding in findings))
+        with guard("mark a call"):
+            attempt.root.postpone_start(f"{attempt.call.started_at:.6f}")
+            attempt.mark()
+        return None
+
+    def _place(self, attempt: Attempt) -> None:
+        """Find the request that a call answers, and the calls that it runs inside."""
+        parent, turn = self._attempts.get(attempt.record.get("parent_id", "")), attempt.root.turn
+        if parent is not None:
+            attempt.parent_id = parent.root.id if parent.conversation else parent.parent_id
+            attempt.call.parent_id, attempt.responses = attempt.parent_id, parent.responses
+        if turn is not None and self._relates:
+            attempt.request = self._turns.notes_of(turn).requests.take(attempt.shown)
+        if attempt.request is not None:
+            attempt.responses = {**attempt.responses, **attempt.request.responses}
+
+    def _judge(
+        self, attempt: Attempt, destination: Destination | None, enters_anyway: bool
+    ) -> list[Finding]:
+        call, turn = attempt.call, attempt.root.turn
+        params = destination.declared.tools if destination else {}
+        requests = self._turns.notes_of(turn).requests if turn and attempt.responses else None
+        siblings = partial(requests.siblings, attempt.responses) if requests else dict
+        pending = Pending(call, attempt.shown, attempt.responses, siblings)
+
+        def unapproved(findings: list[Finding]) -> list[Finding]:
+            return [x for x in findings if not (x.is_verified and x.rule.name in attempt.approved)]
+
+        lacking = (find_lacking_argument(*pair, call, params) for pair in self._checks)
+        alone = list(filter(None, lacking))
+        about_it = [pair for pair in self._checks if pair[1].is_about(call)]
+        if by_itself := [pair for pair in about_it if not pair[1].needs_history]:
+            unrelated = pending._replace(responses={}, siblings=dict)
+            alone += unapproved(Judge(History(), self._rules, unrelated).findings(by_itself))
+        needing = [pair for pair in self._checks if pair[1].could_need(call)]
+        is_settled = alone and not enters_anyway and self._settings.approve is None
+        if is_settled or not needing:
+            return alone
+        found: list[Finding] = []
+
+        def judge(history: History) -> Record | None:
+            checks = [pair for pair in about_it if pair[1].needs_history]
+            found[:] = alone + unapproved(Judge(history, self._rules, pending).findings(checks))
+            is_let_in = enters_anyway or not found
+            # A write that seemed to fail may have been made.
+            attempt.conversation = conversation if is_let_in or call.id in history.open else None
+            if attempt.request is not None:
+                attempt.request.is_answered = is_let_in
+            return entry if is_let_in else None
+
+        entry = attempt.as_entry(self._turns.as_entry(attempt.record))
+        deadline, conversation = Deadline(self._patience), None
+        try:
+            conversation = self._turns.conversation_of(turn, attempt.shown, deadline)
+            if turn is not None:
+                self._turns.enter(turn, conversation)
+            conversation.decide(judge, deadline)
+        except NoHistoryError as error:
+            return [*alone, *(Finding.unverified(rule, str(error)) for rule, _ in needing)]
+        except Exception as error:
+            log_problem("could not use the history", error)
+            if conversation is not None and enters_anyway:
+                attempt.conversation = conversation
+                conversation.note(entry)
+            why = "its history is not available"
+            return [*alone, *(Finding.unverified(rule, why) for rule, _ in needing)]
+        return found
+
+    def _check_names(self, destination: Destination) -> None:
+        """A tool may be declared after `enforce`, so this waits for the first decision."""
+        was_checked, self._has_checked_names = self._has_checked_names, True
+        if was_checked:
+            return
+        known = destination.declared.tools.copy()
+        for rule, check in self._checks:
+            names = {name for each in (*check.matchers, *check.others) for name in each.names}
+            for name in sorted(names.difference(known)):
+                hint = did_you_mean(name, known)
+                if any(name in other.declared.tools for other in all_destinations()):
+                    hint = "Another Highbar has that tool, so nothing stops it."
+                log_problem(f"knows no tool {name!r}, which {rule.name} names. {hint}".strip())
+
+    # What else the history needs
+
+    def on_end(self, root: CallState, line: str, was_cancelled: bool) -> None:
+        """Take a call's `tool` record, before it is written."""
+        record = json.loads(line)
+        attempt = self._attempts.get(root.id)
+        if attempt is None and not (record.get("bypassed") or record.get("interrupted")):
+            attempt = self._judge_afterwards(root, record)
+        if attempt is None or record.get("unfinished"):
+            return
+        del self._attempts[root.id]
+        if attempt.request is not None:
+            attempt.request.is_answered = True
+        # One that was cancelled may have done its work, and so stays counted.
+        if attempt.conversation is not None and not was_cancelled:
+            attempt.conversation.note(attempt.as_entry(self._turns.as_entry(record)))
+            attempt.conversation.flush()
+
+    def _judge_afterwards(self, root: CallState, record: Record) -> Attempt:
+        """It ran elsewhere, as at the provider, and so can only be flagged."""
+        attempt = self._attempt_for(root)
+        attempt.read(Arguments({}))
+        self._place(attempt)
+        if not record.get("unfinished"):
+            attempt.call = attempt.shown = ToolCall(record["fn"], {})
+            update_call(attempt.call, record | {"parent_id": attempt.parent_id})
+        attempt.record["ts"] = record["started_at"]
+        findings = self._judge(attempt, None, enters_anyway=True)
+        attempt.flagged = list(dict.fromkeys(x.rule.name for x in findings if x.is_verified))
+        attempt.mark()
+        return attempt
+
+    def on_model_call(self, turn: TurnState, line: str) -> None:
+        if not (self._relates or self._limits_the_model):
+            return
+        record, notes = json.loads(line), self._turns.notes_of(turn)
+        if record["type"] == "withdrawn":
+            request = notes.requests.take(RequestedCall(record["fn"], {}, record.get("call_id")))
+            if request is not None:
+                request.is_answered = True
+            return
+        requested = record.get("requested", ())
+        if self._relates and requested:
+            notes.requests.add(record)
+        if self._limits_the_model or (self._stored and len(requested) > 1):
+            record["requested"] = [
+                {k: x[k] for k in ("fn", "call_id") if k in x} for x in requested
+            ]
+            record.pop("error", None)
+            notes.model_calls.append((turn, record))
+
+    def on_turn_end(self, turn: TurnState, line: str) -> None:
+        def enter() -> None:
+            with guard("add a turn to its history"), suppress(NoHistoryError):
+                conversation = self._turns.conversation_of(turn, None, Deadline(self._patience))
+                self._turns.enter(turn, conversation, json.loads(line))
+                conversation.flush()
+
+        if not self._turns.has_news(turn) or not (self._stored or turn.outermost() is not turn):
+            return
+        if self._stored and self._turns.must_ask_the_store(turn) and is_in_an_event_loop():
+            in_background(enter)
+        else:
+            enter()
+
+    def handoff_id(self, turn: TurnState | None, plain_id: str) -> str:
+        """Return an id that no client could guess, under which the store has the sender's key."""
+        if self._stored is None or turn is None:
+            return plain_id
+        handoff_id, deadline = f"{plain_id}-{os.urandom(16).hex()}", Deadline(self._patience)
+        with guard("store a hand-off in the history"), suppress(NoHistoryError):
+            conversation = self._turns.conversation_of(turn, None, deadline)
+            self._stored.link(handoff_id, conversation.key, deadline)
+            self._turns.enter(turn, conversation)
+            conversation.flush(may_wait=True)
+        return handoff_id

@@ -1,0 +1,72 @@
+"""Which model response asked for a call, and what else it asked for."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+
+from .._reading.lines import Record
+from .._reading.models import RequestedCall, SupposedCall, ToolCall, names_of, requests_in
+
+_MAX_RESPONSES = 100
+
+
+class Request:
+    def __init__(self, asked: RequestedCall, response_id: str, place: int) -> None:
+        self.asked = asked
+        self.responses = {response_id: place}
+        #: Whether a call has claimed it, and whether that call is in the history or refused.
+        self.is_taken = self.is_answered = False
+
+
+class OpenRequests:
+    """What models have asked for in an outermost turn, by response, the latest last."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._responses: dict[str, list[Request]] = {}
+
+    def add(self, model_call: Record) -> None:
+        asked, response_id = requests_in(model_call), model_call["id"]
+        with self._lock:
+            kept = [x for x in self._responses.items() if not all(r.is_answered for r in x[1])]
+            self._responses = dict(kept[-_MAX_RESPONSES:])
+            self._responses[response_id] = [Request(x, response_id, n) for n, x in enumerate(asked)]
+
+    def take(self, call: ToolCall | RequestedCall) -> Request | None:
+        """Return the request that a call answers. Ids may repeat or be missing."""
+
+        def likeness(request: Request) -> tuple[bool, bool]:
+            asked = request.asked
+            is_same = all(call.args.get(name) == value for name, value in asked.args.items())
+            return asked.call_id is not None and asked.call_id == call.call_id, is_same
+
+        with self._lock:
+            fitting = [
+                request
+                for requests in reversed(self._responses.values())
+                for request in requests
+                if not request.is_taken and _may_answer(call, request.asked)
+            ]
+            found = max(fitting, key=likeness, default=None)
+            if found is not None:
+                found.is_taken = True
+            return found
+
+    def siblings(self, responses: Mapping[str, int]) -> dict[ToolCall, Mapping[str, int]]:
+        found: dict[ToolCall, Mapping[str, int]] = {}
+        for response_id, own_place in responses.items():
+            for place, request in enumerate(self._responses.get(response_id, ())):
+                if place != own_place and not request.is_answered:
+                    asked = request.asked
+                    call = SupposedCall(asked.fn, asked.args, turn_id=asked.turn_id)
+                    call.degraded, call.namespace = asked.degraded, asked.namespace
+                    found[call] = request.responses
+        return found
+
+
+def _may_answer(call: ToolCall | RequestedCall, asked: RequestedCall) -> bool:
+    """Middleware may run another tool under a request's id."""
+    if call.call_id is not None and asked.call_id is not None:
+        return call.call_id == asked.call_id
+    return asked.fn in names_of(call)
