@@ -40,6 +40,13 @@ def plain(text="plain"):
     return Reply(text.encode())
 
 
+def tagged(session):
+    note("before")
+    hb.current_turn.tag(session_id=session)
+    note("after")
+    return Reply()
+
+
 def health(text):
     def body():
         yield note(text).encode()
@@ -114,6 +121,7 @@ SCENARIOS = {
     f"/{scenario.__name__}": scenario
     for scenario in (
         plain,
+        tagged,
         health,
         teapot,
         empty,

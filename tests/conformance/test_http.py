@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from highbar.testing import load
 from support.processes import serve
 from support.records import TraceFile, wait_for
 
@@ -65,6 +66,14 @@ def client(server):
 def gate(tmp_path):
     yield tmp_path / "gate"
     (tmp_path / "gate").touch()
+
+
+def test_handler_tags_its_whole_turn_and_no_other(client):
+    client.fetch("/tagged?session=s1")
+    client.fetch("/plain")
+    calls = [c for c in load(client.server.file.path).calls if c.context.get("test") == client.id]
+    sessions = [(call.args["text"], call.context.get("session_id")) for call in calls]
+    assert sessions == [("before", "s1"), ("after", "s1"), ("plain", None)]
 
 
 def test_request_is_one_tagged_turn(client):

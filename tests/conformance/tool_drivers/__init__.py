@@ -40,6 +40,11 @@ class ToolDriver:
     sees_functions: ClassVar[bool] = True
     #: Whether `close` takes an adapter off.
     is_instrumented: ClassVar[bool] = False
+    #: Whether `run` is a framework's run of an agent, which answers "Done." if nothing is asked.
+    runs_an_agent: ClassVar[bool] = False
+    #: Whether the framework has conversations, and `run` gives it `session` as the id of one.
+    has_sessions: ClassVar[bool] = False
+    session = None
 
     def __init__(self, hb, functions):
         """Make a tool of each function, and record through `hb`.
@@ -63,6 +68,11 @@ class ToolDriver:
     async def arun(self, *requests):
         """The same for async tools, which run concurrently."""
         raise NotImplementedError
+
+    @staticmethod
+    def prompt(*requests):
+        """Return the user's message in a run of an agent."""
+        return "Go."
 
     @staticmethod
     def secret_in(injected):

@@ -141,15 +141,19 @@ class Runner(ToolDriver):
         "test_a_result_keeps_its_types": "a runner's tool must return text",
     }
     injected_type = str
-    validates = is_instrumented = True
+    validates = is_instrumented = runs_an_agent = True
 
     def __init__(self, hb, functions):
         self.tools = [runnable(function) for function in functions]
         if hb is not None:
             highbar_anthropic.instrument(hb, tools=self.tools)
 
+    @staticmethod
+    def prompt(*requests):
+        return json.dumps(message(requests))
+
     def runner(self, client, requests):
-        prompt = {"role": "user", "content": json.dumps(message(requests))}
+        prompt = {"role": "user", "content": self.prompt(*requests)}
         return client.beta.messages.tool_runner(
             model=MODEL, max_tokens=100, messages=[prompt], tools=self.tools
         )

@@ -95,7 +95,12 @@ class Agent(LangChainDriver):
     name = "langchain-agent"
     injected_type = ToolRuntime
     build = staticmethod(scripted.agent)
-    config: ClassVar = {"configurable": {"credential": INJECTED_SECRET}}
+    runs_an_agent = has_sessions = True
+
+    @property
+    def config(self):
+        thread = {} if self.session is None else {"thread_id": self.session}
+        return {"configurable": {"credential": INJECTED_SECRET, **thread}}
 
     @staticmethod
     def secret_in(injected):

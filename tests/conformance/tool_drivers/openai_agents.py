@@ -69,7 +69,7 @@ def with_context_first(function):
 class AgentsRunner(ToolDriver):
     name = "openai-agents"
     injected_type = RunContextWrapper
-    validates = is_instrumented = True
+    validates = is_instrumented = runs_an_agent = has_sessions = True
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)
@@ -93,6 +93,7 @@ class AgentsRunner(ToolDriver):
             self.agent,
             "Go.",
             context={"credential": INJECTED_SECRET},
+            conversation_id=self.session,
             run_config=RunConfig(model=AskingOnce(requests), tracing_disabled=True),
         )
         items = [item for item in result.new_items if item.type == "tool_call_output_item"]

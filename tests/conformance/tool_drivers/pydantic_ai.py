@@ -52,7 +52,7 @@ def with_context_first(function):
 class Agent(ToolDriver):
     name = "pydantic-ai"
     injected_type = RunContext[str]
-    validates = is_instrumented = True
+    validates = is_instrumented = runs_an_agent = has_sessions = True
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)
@@ -69,7 +69,7 @@ class Agent(ToolDriver):
         return asyncio.run(self.arun(*requests))
 
     async def arun(self, *requests):
-        result = await self.agent.run("Go.", model=asking(requests), deps=INJECTED_SECRET)
+        result = await self.agent.run("Go.", model=asking(requests), deps=INJECTED_SECRET, conversation_id=self.session)
         replies = [part for message in result.all_messages()[2:3] for part in message.parts]
         return [(part.part_kind, part.tool_call_id, part.content) for part in replies]
 

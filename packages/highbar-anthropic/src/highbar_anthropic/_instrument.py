@@ -10,7 +10,7 @@ from highbar import Highbar
 from highbar.adapter import Integration, Interceptor, guard
 from highbar.providers import ProviderCalls
 
-from . import _tool_run
+from . import _runs, _tool_run
 from ._model_call import ModelCall
 from ._tools import describe_all
 
@@ -59,7 +59,7 @@ def _begin_model_call(interceptor: Interceptor, runner: Any) -> ModelCall:
 def _take_reply(interceptor: Interceptor, call: ModelCall, reply: Any, follow: Method) -> None:
     with guard("follow a model's response", on_failure=interceptor.hb.record_gap):
         if hasattr(reply, "get_final_message"):
-            reply._iterator = follow(reply, reply._iterator)
+            reply._iterator = follow(reply._iterator)
         else:
             call.end(reply)
 
@@ -75,7 +75,7 @@ def _request(
         except BaseException as error:
             call.end(error=error)
             raise
-        _take_reply(interceptor, call, reply, call.follow)
+        _take_reply(interceptor, call, reply, lambda events: _runs.read_events(runner, call.follow(reply, events)))
         yield reply
 
 
@@ -90,7 +90,7 @@ async def _arequest(
         except BaseException as error:
             call.end(error=error)
             raise
-        _take_reply(interceptor, call, reply, call.afollow)
+        _take_reply(interceptor, call, reply, lambda events: _runs.aread_events(runner, call.afollow(reply, events)))
         yield reply
 
 
@@ -101,6 +101,10 @@ _INTEGRATION = Integration(
     {
         f"{_TOOLS}._beta_functions:BetaFunctionTool.call": _tool_run.call_function,
         f"{_TOOLS}._beta_functions:BetaAsyncFunctionTool.call": _tool_run.call_function,
+        f"{_RUNNERS}:BaseSyncToolRunner.__run__": _runs.loop,
+        f"{_RUNNERS}:BaseAsyncToolRunner.__run__": _runs.loop,
+        f"{_RUNNERS}:BaseSyncToolRunner.generate_tool_call_response": _runs.run_tools,
+        f"{_RUNNERS}:BaseAsyncToolRunner.generate_tool_call_response": _runs.arun_tools,
         f"{_RUNNERS}:BaseSyncToolRunner._run_tool": _tool_run.run_tool,
         f"{_RUNNERS}:BaseAsyncToolRunner._run_tool": _tool_run.arun_tool,
         f"{_RUNNERS}:BetaToolRunner._handle_request": _request,

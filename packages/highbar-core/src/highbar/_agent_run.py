@@ -13,7 +13,7 @@ from ._format import SESSION_KEY
 from ._guard import guard
 from ._recording.destination import TEST_FILES
 from ._recording.scope import ResumableScope, current_scope, innermost_call, reset
-from ._recording.turn_state import TurnState
+from ._recording.turn_state import OPEN_RUNS, TurnState
 from ._tools.generators import Steps, follow_generator
 from ._turn import begin_turn
 
@@ -56,14 +56,21 @@ class AgentRun:
         self._turn: TurnState | None = None
         self._own_turn: TurnState | None = None
         self._scope: AbstractContextManager[None] = nullcontext()
-        self._tokens: list[Token[AgentRun | None]] = []
+        self._blocks: list[tuple[Token[AgentRun | None], AbstractContextManager[None]]] = []
+
+    @staticmethod
+    def current() -> AgentRun | None:
+        """Return the outermost run that the running code is inside, as a callback may need to."""
+        run = _OUTERMOST.get()
+        return run if run is not None and run._is_open else None
 
     def __enter__(self) -> AgentRun:
         if not self._has_begun:
             self._has_begun = True
             with guard("begin an agent's run"):
                 self._begin()
-        self._tokens.append(_OUTERMOST.set(self if self._is_open else _OUTERMOST.get()))
+        token = _OUTERMOST.set(self if self._is_open else _OUTERMOST.get())
+        self._blocks.append((token, self._scope))
         self._scope.__enter__()
         return self
 
@@ -73,8 +80,9 @@ class AgentRun:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        self._scope.__exit__(None, None, None)
-        reset(self._tokens.pop())
+        token, scope = self._blocks.pop()
+        scope.__exit__(None, None, None)
+        reset(token)
         if error is not None:
             self.end(error)
 
@@ -83,9 +91,11 @@ class AgentRun:
             self.end()
 
     def _begin(self) -> None:
-        scope, outer = current_scope(), _OUTERMOST.get()
+        scope = current_scope()
         call = innermost_call(scope)
-        is_a_sub_agent = (outer and outer._is_open) or (call and call.ending is None)
+        # A thread is given its starter's turn and call, but not its run.
+        is_in_a_run = self.current() or (scope.turn and scope.turn.id in OPEN_RUNS)
+        is_a_sub_agent = is_in_a_run or (call and call.ending is None)
         if is_a_sub_agent or not self._hb.active:
             return
         self._is_open = True
@@ -114,7 +124,9 @@ class AgentRun:
         if outer and outer.value_of(SESSION_KEY) is not None and not outer.has_default_session:
             session_id = None
         handle = self._hb.turn(**{SESSION_KEY: session_id})
-        filled_in = {"message": self._text(self._read_message)}
+        around = outer.and_outer_turns() if outer and outer.is_open else ()
+        has_the_apps_message = any(turn.handle.message is not None for turn in around)
+        filled_in = {"message": None if has_the_apps_message else self._text(self._read_message)}
         self._turn = self._own_turn = begin_turn(handle, outer, filled_in=filled_in)
         self._turn.has_default_session |= session_id is not None
         self._scope = ResumableScope(self._turn, None)
@@ -135,6 +147,17 @@ class AgentRun:
         if reply is not None and self._turn is not None:
             self._turn.filled_in["response"] = reply
 
+    def learn_session(self, session_id: object) -> None:
+        """Give the conversation's id, where the framework has none until the run is under way.
+
+        Args:
+            session_id: It is ignored if it is None, or if the turn has one.
+        """
+        with guard("tag a turn"):
+            turn = self._turn
+            if turn is not None and turn.is_at_work and turn.value_of(SESSION_KEY) is None:
+                turn.tag({SESSION_KEY: session_id}, is_default=True)
+
     def end(self, error: BaseException | None = None) -> None:
         """End the run. Only the first end counts.
 
@@ -142,6 +165,7 @@ class AgentRun:
             error: What it raised.
         """
         self._has_begun, self._is_open = True, False
+        self._scope = nullcontext()
         if isinstance(error, (StopIteration, StopAsyncIteration, GeneratorExit)):
             error = None
         if self._own_turn is not None:

@@ -13,7 +13,7 @@ from langchain_core.tools import BaseTool
 from highbar import Call, Highbar
 from highbar.adapter import Interceptor, Outcome, ToolSpec, guard
 
-from . import _open_runs, _structured_output
+from . import _graph_runs, _open_runs, _structured_output
 from ._bound_tools import record_gaps_for_unseen_tools
 from ._model_calls import ai_messages, record_model_call
 from ._outcomes import error_to_record, read_output
@@ -37,6 +37,15 @@ class CallbackHandler(BaseCallbackHandler):
     def __init__(self, hb: Highbar, *, tools: Any = None) -> None:
         self._registry: ToolRegistry | None = ToolRegistry(Interceptor(hb))
         self._undeclared_tools = read_tools(tools)
+        _graph_runs.follow_graphs(CallbackHandler._find_highbar)
+
+    @staticmethod
+    def _find_highbar(handlers: list[Any]) -> Highbar | None:
+        for handler in (GLOBAL_HANDLER, *handlers):
+            registry = handler._registry if isinstance(handler, CallbackHandler) else None
+            if registry is not None and registry.hb.active:
+                return registry.hb
+        return None
 
     def __deepcopy__(self, memo: object) -> Self:
         return self  # a copy of a config must still record through the same `Highbar`
@@ -107,10 +116,12 @@ class CallbackHandler(BaseCallbackHandler):
     def on_chain_start(self, serialized: Any, inputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         with guard("follow a LangChain run"):
             if self._active_registry() is not None:
+                _graph_runs.start_chain(run_id)
                 _open_runs.start_chain(run_id, kwargs.get("parent_run_id"))
 
     def on_chain_end(self, outputs: Any, *, run_id: UUID, **kwargs: Any) -> None:
         _open_runs.chains.pop(run_id, None)
+        _graph_runs.end_chain(run_id, outputs)
         with guard("look for a structured answer"):
             _structured_output.end_chain(run_id, kwargs.get("parent_run_id"), outputs)
 
@@ -186,6 +197,7 @@ class GlobalHandler(CallbackHandler):
             registry = ToolRegistry(interceptor)
         registry.add(tools)
         self._registry = registry
+        _graph_runs.follow_graphs(CallbackHandler._find_highbar)
 
     def switch_off(self) -> None:
         self._registry = None

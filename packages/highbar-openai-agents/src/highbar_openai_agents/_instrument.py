@@ -8,13 +8,15 @@ from typing import Any
 from highbar import Highbar
 from highbar.adapter import Integration, Interceptor
 
-from . import _builtin_tools, _function_tools, _handoffs, _model_calls
+from . import _builtin_tools, _function_tools, _handoffs, _model_calls, _runs
 from ._tools import describe_all, find_tools
 
 # The SDK's public hooks will not do: `RunHooks` miss nested agents and cannot tell an error from
 # a result, and trace processors hear nothing when the SDK's tracing is disabled.
 _ACTIONS = "agents.run_internal.tool_actions"
 _WRAPPERS: dict[str, Callable[..., Any]] = {
+    "agents.run:AgentRunner.run": _runs.run,
+    "agents.run:start_streaming": _runs.run_streamed,
     "agents.tool:_FailureHandlingFunctionToolInvoker.__call__": _function_tools.invoke,
     "agents.tool:_invoke_function_tool_with_metadata": _function_tools.invoke_hand_built,
     "agents.run_internal.tool_execution:_invoke_function_tool_with_metadata": (

@@ -13,6 +13,7 @@ from highbar.adapter import Integration, Interceptor, guard, register_framework
 
 from . import _calls
 from ._capability import RunRecorder
+from ._runs import describe_run
 from ._tools import output_functions, read_tools
 
 
@@ -46,15 +47,18 @@ async def _iter(
             interceptor.declare(*output_functions(interceptor, output_type))
             recorder = RunRecorder(interceptor, _INTEGRATION.patch)
             kwargs["capabilities"] = [*(kwargs.get("capabilities") or ()), recorder]
-    try:
-        async with original(agent, *args, **kwargs) as agent_run:
-            yield agent_run
-    except BaseException as error:
+    with describe_run(interceptor.hb, args[0] if args else kwargs.get("user_prompt"), kwargs) as run:
+        try:
+            async with original(agent, *args, **kwargs) as agent_run:
+                yield agent_run
+        except BaseException as error:
+            if recorder is not None:
+                recorder.end_run(error)
+            raise
         if recorder is not None:
-            recorder.end_run(error)
-        raise
-    if recorder is not None:
-        recorder.end_run(None)
+            recorder.end_run(None)
+    run.saw(agent_run)  # only now, since a capability may replace the result on the way out
+    run.end()
 
 
 def _execute(interceptor: Interceptor, original: Any, /, *args: Any, **kwargs: Any) -> Any:
