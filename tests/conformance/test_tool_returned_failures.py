@@ -1,5 +1,7 @@
 """`is_error` changes the record of a call on every stack, and never its reply."""
 
+import contextlib
+
 import pytest
 
 import highbar
@@ -19,13 +21,19 @@ def says_error(result):
 READS = [("read", {"path": "missing"}), ("read", {"path": "there"})]
 
 
+@pytest.fixture
+def bare_replies(tool_driver, in_mode, is_async):
+    with contextlib.closing(tool_driver(None, [in_mode(read)])) as driver:
+        return Agent(driver, is_async).run(*READS)
+
+
 def failures(file):
-    return {each.args["path"]: each.failed for each in load(file.path).calls}
+    return {each.args["path"]: not each.succeeded for each in load(file.path).calls}
 
 
-def test_setting_marks_the_call_and_leaves_the_reply(agent_with, file):
-    expected = agent_with(read, hb=None).run(*READS)
-    assert agent_with(read, hb=highbar.Highbar(file.path, is_error=says_error)).run(*READS) == expected
+def test_setting_marks_the_call_and_leaves_the_reply(agent_with, file, bare_replies):
+    hb = highbar.Highbar(file.path, is_error=says_error)
+    assert agent_with(read, hb=hb).run(*READS) == bare_replies
     assert failures(file) == {"missing": True, "there": False}
 
 
@@ -35,21 +43,27 @@ def test_a_tools_own_wins(set_up, in_mode, is_async, file):
     assert failures(file) == {"missing": True, "there": False}
 
 
-@pytest.mark.parametrize("is_own", [False, True], ids=["setting", "own"])
-def test_a_stubs_answer_is_judged(set_up, in_mode, is_async, watch, is_own):
+def test_a_stubs_answer_is_judged(agent_with, watch):
     trace = watch.begin()
     trace.stub("read", return_value="Error: stubbed")
-    hb = highbar.Highbar(is_error=None if is_own else says_error)
-    function = hb.tool(in_mode(read), is_error=says_error) if is_own else in_mode(read)
-    assert "Error: stubbed" in str(Agent(set_up(hb, [function]), is_async).call("read", path="there"))
+    hb = highbar.Highbar(is_error=says_error)
+    assert "Error: stubbed" in str(agent_with(read, hb=hb).call("read", path="there"))
     assert trace.assert_called(call("read").failing()).stubbed
 
 
-def test_one_that_raises_leaves_the_call_unjudged(agent_with, file, complaints):
-    expected = agent_with(read, hb=None).call("read", path="there")
+def test_a_stubs_answer_is_judged_by_the_tools_own(set_up, in_mode, is_async, watch):
+    trace = watch.begin()
+    trace.stub("read", return_value="Error: stubbed")
+    hb = highbar.Highbar()
+    driver = set_up(hb, [hb.tool(in_mode(read), is_error=says_error)])
+    assert "Error: stubbed" in str(Agent(driver, is_async).call("read", path="there"))
+    assert trace.assert_called(call("read").failing()).stubbed
+
+
+def test_one_that_raises_leaves_the_call_unjudged(agent_with, file, complaints, bare_replies):
     hb = highbar.Highbar(file.path, is_error=lambda result: 1 / 0)
-    assert agent_with(read, hb=hb).call("read", path="there") == expected
-    (recorded,) = load(file.path).calls
+    assert agent_with(read, hb=hb).run(*READS) == bare_replies
+    recorded, _ = load(file.path).calls
     assert "ZeroDivisionError" in recorded.unjudged
-    assert not recorded.failed
+    assert not (recorded.error or recorded.succeeded)
     complaints.take()

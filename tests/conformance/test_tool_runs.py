@@ -3,8 +3,6 @@
 import json
 import sys
 
-import pytest
-
 import highbar
 from conformance.agent import get_order, needs, requests
 from highbar._cli import main
@@ -173,7 +171,7 @@ def test_commands_select_a_conversation(agent_with, file, tmp_path, capsys, monk
         assert (code, "cancel" in out, "get_order" in out) == (0, True, False)
     check = "check rules.py trace.jsonl --by session_id"
     rows = map(json.loads, command(f"{check} --json")[1].splitlines())
-    assert {row["key"]: row["verdict"] for row in rows} == {"careful": "passed", "hasty": "failed"}
+    assert {row["key"]: row["verdict"] for row in rows} == {"careful": "held", "hasty": "broken"}
     assert command(f"{check} --where session_id=careful")[0] == 0
     assert command(f"{check} --where session_id=hasty")[0] == 1
     assert command(f"{check} --where session_id=nobody")[0] != 0

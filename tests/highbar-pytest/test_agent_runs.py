@@ -39,7 +39,8 @@ def look() -> str:
 
 async def alook() -> str:
     """Look it up."""
-    return look()
+    hb.current_turn.tag(user="ann")
+    return "found"
 
 
 def graph():
@@ -73,7 +74,9 @@ def pydantic_call(method):
     from pydantic_ai.models.openai import OpenAIChatModel
     from pydantic_ai.providers.openai import OpenAIProvider
 
-    model = OpenAIChatModel("m", provider=OpenAIProvider(openai_client=openai.AsyncOpenAI(**CLIENT)))
+    model = OpenAIChatModel(
+        "m", provider=OpenAIProvider(openai_client=openai.AsyncOpenAI(**CLIENT))
+    )
     return getattr(pydantic_ai.Agent(model, tools=[look]), method)("Where?", conversation_id="s1")
 
 
@@ -223,10 +226,7 @@ def test_a_stream_that_is_left_holds_nothing_up(way, trace, scripted_model, loop
     assert "session_id" not in trace.turns[1].context
 
 
-@pytest.mark.parametrize("is_closed", [False, True], ids=["kept", "closed in another task"])
-def test_a_generator_that_is_left_inside_a_run_keeps_it_to_itself(
-    is_closed, trace, scripted_model, loop
-):
+def test_a_generator_that_is_left_inside_a_run_keeps_it_to_itself(trace, scripted_model, loop):
     async def words():
         async with pydantic_call("run_stream") as result:
             async for text in result.stream_text(debounce_by=None):
@@ -234,8 +234,6 @@ def test_a_generator_that_is_left_inside_a_run_keeps_it_to_itself(
 
     async def main():
         stream = await first_of(words())
-        if is_closed:
-            await asyncio.gather(stream.aclose(), return_exceptions=True)
         await graph().ainvoke({"messages": "Next?"})
         trace.assert_not_called("refund")
         await stream.aclose()

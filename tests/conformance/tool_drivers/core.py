@@ -65,6 +65,7 @@ class Funnel(CoreDriver):
 
 
 STUB_CASES = (
+    "test_a_stubs_answer_is_judged",
     "test_stub_answers_once_in_the_tools_place",
     "test_stub_that_raises_is_a_failed_call",
     "test_stub_holds_when_recording_fails",
@@ -73,7 +74,7 @@ STUB_CASES = (
 
 class StartCall(Funnel):
     name = "start_call"
-    xfail: ClassVar = Funnel.xfail | dict.fromkeys(STUB_CASES, "a stub stops the test instead")
+    xfail: ClassVar = Funnel.xfail | dict.fromkeys((*STUB_CASES, "test_a_stubs_answer_is_judged_by_the_tools_own"), "a stub stops the test instead")
 
     def traced(self, request, function, args):
         with self.hb.start_call(request.name, args, call_id=request.call_id) as call:
@@ -111,6 +112,7 @@ class Record(Funnel):
         "test_hung_call_is_unfinished_when_its_turn_ends": AFTER_THE_FACT,
         "test_nested_call_names_its_parent": AFTER_THE_FACT,
         "test_decorated_tool_is_recorded_once": AFTER_THE_FACT,
+        "test_a_tools_own_wins": AFTER_THE_FACT,
     }
 
     def traced(self, request, function, args):

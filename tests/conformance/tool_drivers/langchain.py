@@ -23,6 +23,7 @@ from support import scripted_langchain as scripted
 def asking(requests):
     """Return the input to which the scripted model responds with these requests."""
     return scripted.asking(
+        content="" if requests else "Done.",
         tool_calls=[{"name": r.name, "args": r.args, "id": r.call_id} for r in requests],
         response_metadata={"model_name": MODEL},
         usage_metadata={

@@ -69,7 +69,9 @@ class Agent(ToolDriver):
         return asyncio.run(self.arun(*requests))
 
     async def arun(self, *requests):
-        result = await self.agent.run("Go.", model=asking(requests), deps=INJECTED_SECRET, conversation_id=self.session)
+        result = await self.agent.run(
+            "Go.", model=asking(requests), deps=INJECTED_SECRET, conversation_id=self.session
+        )
         replies = [part for message in result.all_messages()[2:3] for part in message.parts]
         return [(part.part_kind, part.tool_call_id, part.content) for part in replies]
 

@@ -75,7 +75,12 @@ def _request(
         except BaseException as error:
             call.end(error=error)
             raise
-        _take_reply(interceptor, call, reply, lambda events: _runs.read_events(runner, call.follow(reply, events)))
+        _take_reply(
+            interceptor,
+            call,
+            reply,
+            lambda events: _runs.read_events(runner, call.follow(reply, events)),
+        )
         yield reply
 
 
@@ -90,7 +95,12 @@ async def _arequest(
         except BaseException as error:
             call.end(error=error)
             raise
-        _take_reply(interceptor, call, reply, lambda events: _runs.aread_events(runner, call.afollow(reply, events)))
+        _take_reply(
+            interceptor,
+            call,
+            reply,
+            lambda events: _runs.aread_events(runner, call.afollow(reply, events)),
+        )
         yield reply
 
 

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
-from contextvars import ContextVar, Token
-from types import AsyncGeneratorType, CoroutineType, GeneratorType, TracebackType
+from contextvars import ContextVar
+from types import AsyncGeneratorType, CoroutineType, FrameType, GeneratorType, TracebackType
 from typing import Any, TypeVar
 
 from ._client import Highbar, destination_of
 from ._format import SESSION_KEY
 from ._guard import guard
 from ._recording.destination import TEST_FILES
-from ._recording.scope import ResumableScope, current_scope, innermost_call, reset
+from ._recording.scope import ResumableScope, current_scope, generator_behind, innermost_call, reset
 from ._recording.turn_state import OPEN_RUNS, TurnState
 from ._tools.generators import Steps, follow_generator
 from ._turn import begin_turn
@@ -20,6 +21,39 @@ from ._turn import begin_turn
 T = TypeVar("T")
 
 _OUTERMOST: ContextVar[AgentRun | None] = ContextVar("highbar.run", default=None)
+_MARK: ContextVar[None] = ContextVar("highbar.run.mark")
+
+
+class _Block:
+    """One `with` block of a run. In a generator, it stays in the context of that one's consumer."""
+
+    def __init__(
+        self, run: AgentRun | None, scope: AbstractContextManager[None], generator: FrameType | None
+    ) -> None:
+        self._scope = scope
+        self._generator = generator
+        self._mark = _MARK.set(None)
+        self._token = _OUTERMOST.set(run)
+        scope.__enter__()
+
+    def leave(self) -> None:
+        self._scope.__exit__(None, None, None)
+        reset(self._token)
+        reset(self._mark)
+
+    def is_paused(self) -> bool:
+        """Whether the running code is the consumer of the block's generator."""
+        frame: FrameType | None = sys._getframe()
+        while frame is not None and frame is not self._generator:
+            frame = frame.f_back
+        if self._generator is None or frame is not None:
+            return False
+        try:
+            _MARK.reset(self._mark)  # only a token can tell contexts apart
+        except (RuntimeError, ValueError):
+            return False
+        self._mark = _MARK.set(None)
+        return True
 
 
 class AgentRun:
@@ -56,7 +90,7 @@ class AgentRun:
         self._turn: TurnState | None = None
         self._own_turn: TurnState | None = None
         self._scope: AbstractContextManager[None] = nullcontext()
-        self._blocks: list[tuple[Token[AgentRun | None], AbstractContextManager[None]]] = []
+        self._blocks: list[_Block] = []
 
     @staticmethod
     def current() -> AgentRun | None:
@@ -69,9 +103,8 @@ class AgentRun:
             self._has_begun = True
             with guard("begin an agent's run"):
                 self._begin()
-        token = _OUTERMOST.set(self if self._is_open else _OUTERMOST.get())
-        self._blocks.append((token, self._scope))
-        self._scope.__enter__()
+        outermost = self if self._is_open else _OUTERMOST.get()
+        self._blocks.append(_Block(outermost, self._scope, generator_behind(sys._getframe(1))))
         return self
 
     def __exit__(
@@ -80,9 +113,7 @@ class AgentRun:
         error: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        token, scope = self._blocks.pop()
-        scope.__exit__(None, None, None)
-        reset(token)
+        self._blocks.pop().leave()
         if error is not None:
             self.end(error)
 
@@ -92,15 +123,20 @@ class AgentRun:
 
     def _begin(self) -> None:
         scope = current_scope()
-        call = innermost_call(scope)
+        turn, call, outer = scope.turn, innermost_call(scope), _OUTERMOST.get()
+        if outer and any(block.is_paused() for block in outer._blocks):
+            if turn is not None and turn is outer._own_turn:
+                turn = turn.outer
+                self._scope = ResumableScope(turn, None)
+            outer = None
         # A thread is given its starter's turn and call, but not its run.
-        is_in_a_run = self.current() or (scope.turn and scope.turn.id in OPEN_RUNS)
+        is_in_a_run = (outer and outer._is_open) or (turn and turn.id in OPEN_RUNS)
         is_a_sub_agent = is_in_a_run or (call and call.ending is None)
         if is_a_sub_agent or not self._hb.active:
             return
         self._is_open = True
         self._wants_text = destination_of(self._hb).records_messages or bool(TEST_FILES)
-        turn, session_id = scope.turn, self._session_id
+        session_id = self._session_id
         if type(session_id) is str and not session_id:
             session_id = None
         if turn is not None and turn.is_at_work:

@@ -47,7 +47,9 @@ async def _iter(
             interceptor.declare(*output_functions(interceptor, output_type))
             recorder = RunRecorder(interceptor, _INTEGRATION.patch)
             kwargs["capabilities"] = [*(kwargs.get("capabilities") or ()), recorder]
-    with describe_run(interceptor.hb, args[0] if args else kwargs.get("user_prompt"), kwargs) as run:
+    with describe_run(
+        interceptor.hb, args[0] if args else kwargs.get("user_prompt"), kwargs
+    ) as run:
         try:
             async with original(agent, *args, **kwargs) as agent_run:
                 yield agent_run
