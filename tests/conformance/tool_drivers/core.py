@@ -74,7 +74,10 @@ STUB_CASES = (
 
 class StartCall(Funnel):
     name = "start_call"
-    xfail: ClassVar = Funnel.xfail | dict.fromkeys((*STUB_CASES, "test_a_stubs_answer_is_judged_by_the_tools_own"), "a stub stops the test instead")
+    xfail: ClassVar = Funnel.xfail | dict.fromkeys(
+        (*STUB_CASES, "test_a_stubs_answer_is_judged_by_the_tools_own"),
+        "a stub stops the test instead",
+    )
 
     def traced(self, request, function, args):
         with self.hb.start_call(request.name, args, call_id=request.call_id) as call:
