@@ -96,8 +96,10 @@ def test_context(agent_with, hb, file):
     agent.call("get_order", order_id="2")
     inside, outside = file.records("tool")
     assert inside["context"] == {"test": "t1", "user": 7}
-    assert inside["turn_id"] == file.one("turn")["turn_id"]
-    assert not {"context", "turn_id"} & outside.keys()
+    assert "context" not in outside
+    turns = [turn["turn_id"] for turn in file.records("turn")]
+    expected = turns if agent.driver.runs_an_agent else [*turns, None]
+    assert [inside["turn_id"], outside.get("turn_id")] == expected
 
 
 def test_parallel_turns_keep_their_own_tags(agent_with, hb, file):
