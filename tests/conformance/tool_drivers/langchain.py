@@ -23,6 +23,7 @@ from support import scripted_langchain as scripted
 def asking(requests):
     """Return the input to which the scripted model responds with these requests."""
     return scripted.asking(
+        content="" if requests else "Done.",
         tool_calls=[{"name": r.name, "args": r.args, "id": r.call_id} for r in requests],
         response_metadata={"model_name": MODEL},
         usage_metadata={
@@ -95,7 +96,12 @@ class Agent(LangChainDriver):
     name = "langchain-agent"
     injected_type = ToolRuntime
     build = staticmethod(scripted.agent)
-    config: ClassVar = {"configurable": {"credential": INJECTED_SECRET}}
+    runs_an_agent = has_sessions = True
+
+    @property
+    def config(self):
+        thread = {} if self.session is None else {"thread_id": self.session}
+        return {"configurable": {"credential": INJECTED_SECRET, **thread}}
 
     @staticmethod
     def secret_in(injected):
