@@ -37,6 +37,7 @@ LIBRARIES = {
     "openai-agents": ["openai-agents"],
     "pydantic-ai": ["pydantic-ai-slim[openai]"],
     "pytest": [*PLUGINS, "uvicorn"],
+    "redis": ["redis"],
 }
 # The same with the oldest framework that each adapter claims.
 OLDEST = {
@@ -160,8 +161,8 @@ def browser(session: nox.Session) -> None:
 
 @nox.session
 def cluster(session: nox.Session) -> None:
-    """Test real Celery, log shipping and Dask. Needs redis-server, rsyslog and rsyslog-relp."""
-    stacks = ["core", "celery", "flask", "pytest"]
+    """Test Celery, Redis, log shipping and Dask. Needs redis-server, rsyslog and rsyslog-relp."""
+    stacks = ["core", "celery", "flask", "pytest", "redis"]
     install(session, "celery[redis]", "distributed", "flask", *TEST_TOOLS, stacks=stacks)
     session.run("pytest", "-q", "tests/cluster", *session.posargs)
 

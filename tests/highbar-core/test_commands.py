@@ -58,7 +58,7 @@ def test_each_group_is_judged_alone(command, trace):
     text = command("check rules.py t.jsonl --by session").out
     assert "rule_look_first is broken for session=7" in text
     assert "> 1. cancel(id=1)" in text
-    assert text.splitlines()[-1].split() == ["rule_look_first", "1", "1", "0"]
+    assert text.splitlines()[-1].split() == ["rule_look_first", "1", "1", "0", "2", "0", "0"]
     by_turn = command("check rules.py t.jsonl --by turn --json").verdicts
     assert by_turn == {"w-a0": "held", "w-710": "broken", "w-a20": "broken"}
     whole = command("check rules.py t.jsonl --by none --json")

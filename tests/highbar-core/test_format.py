@@ -23,13 +23,34 @@ from highbar._format import (
     Content,
 )
 from highbar._recording.jobs import Job
-from highbar.adapter import AgentRun, Integration, ToolSpec
+from highbar.adapter import AgentRun, Integration, Interceptor, ToolSpec
 from highbar.archive import record_run
 from highbar.asgi import Middleware
 from highbar.providers import withdraw_request
-from highbar.testing import Watch
+from highbar.testing import Watch, call
 from support.processes import ROOT
 from support.records import TraceFile
+
+
+def use_enforcing(hb):
+    def rule(trace):
+        trace.forbid(call("send", n=lambda n: 1 / n))
+
+    spec = ToolSpec("send", namespace="crm", aliases=["post", "mail"], remote=True)
+    interceptor, client = Interceptor(hb), {"id": "client-2"}
+    interceptor.declare(spec)
+    for options in ({"mode": "report"}, {"approve": bool}, {"approve": len}, {}):
+        hb.enforce([rule], **options)
+        for args in ({"n": Decimal(1)}, "{broken"):
+            with contextlib.suppress(highbar.Refused, TypeError), hb.start_call("outer"):
+                interceptor.intercept(spec, args, print, call_id="c2")
+    hb.enforce([rule], approve=len)
+    with pytest.raises(TypeError), interceptor.expect(spec, {"n": 1}, at_once=True):
+        hb.run_tool("send", {"n": 1}, lambda n: n)
+    hb.enforce([rule])
+    with pytest.raises(highbar.Refused):
+        hb.start_call("send", {"n": 1}, join=client)
+    hb.enforce(None)
 
 
 def use_every_feature(hb):
@@ -66,6 +87,7 @@ def use_every_feature(hb):
         hb.current_turn.tag(session_id="ours")
         hb.tool(lambda: 1, name="judged", is_error=len)()
     run.end()
+    use_enforcing(hb)
     hb.start_call("served", join={"id": "client-1"}).end()
     integration = Integration("highbar-shop", {"json:moved": print})
     spec = ToolSpec.from_schema("send", None, aliases=["post", "mail"], remote=True)

@@ -64,6 +64,13 @@ import celery, highbar_celery
 highbar_celery.instrument(hb)
 celery.Celery().task(hb.tool(look)).apply(["sky"])
 """,
+    "redis": """
+import highbar_redis
+history = highbar_redis.History("redis://127.0.0.1:1")  # a rule on one call never connects
+hb.enforce([lambda trace: trace.forbid("delete")], by="user", history=history)
+hb.declare("delete")
+hb.tool(look)("sky")
+""",
     "django": """
 import django.conf, django.http, django.test, django.urls
 urlpatterns = [django.urls.path("", lambda request: django.http.HttpResponse(hb.tool(look)("sky")))]

@@ -20,13 +20,20 @@ MODULES = [
     *("highbar", "highbar.asgi", "highbar.archive", "highbar.testing", "highbar.adapter"),
     "highbar.providers",
     *("highbar.http", "highbar_flask", "highbar_django", "highbar_langchain", "highbar_openai"),
-    *("highbar_celery", "highbar_anthropic", "highbar_mcp", "highbar_openai_agents"),
+    *(
+        "highbar_celery",
+        "highbar_redis",
+        "highbar_anthropic",
+        "highbar_mcp",
+        "highbar_openai_agents",
+    ),
     "highbar_pydantic_ai",
 ]
 # Users get these from a function or a fixture, so how they are built is not public.
 HANDED_OUT = {
     *("Call", "Turn", "Recorder", "Trace", "WatchedTrace", "Expected", "Exchange"),
     *("ToolCall", "RequestedCall", "RecordedTurn", "Usage", "RecordingSink"),
+    *("RefusedCall", "HistoryStore"),
 }
 NOT_CALLED_BY_USERS = object()
 
@@ -51,6 +58,8 @@ def members(name, cls):
     methods = {key: unwrapped(key, value) for key, value in vars(cls).items()}
     methods = {key: value for key, value in methods.items() if inspect.isfunction(value)}
     attributes = vars(cls).keys() - methods.keys()
+    if cls.__base__.__name__ == "SupposedCall":  # the rest is listed under `ToolCall`
+        attributes -= {*dir(cls.__base__)}
     if "__init__" in methods:
         for owner, step in itertools.pairwise(dis.get_instructions(cls.__init__)):
             if step.opname == "STORE_ATTR" and owner.opname != "LOAD_ATTR":

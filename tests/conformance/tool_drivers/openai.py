@@ -86,7 +86,6 @@ class TraceDispatch(OwnLoop):
 
     name = "openai-trace_dispatch"
     xfail: ClassVar = {
-        "test_a_stubs_answer_is_judged_by_the_tools_own": "the stub answers before the tool is met",
         "test_defaults_are_filled_in": "a funnel passes no function to read",
         "test_call_has_the_models_id": "a funnel gets only a name and arguments",
         "test_injected_context_of_a_decorated_tool": (

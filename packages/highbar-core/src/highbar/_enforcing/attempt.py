@@ -45,17 +45,22 @@ class Attempt:
         self.conversation: Conversation | None = None
         self.approved: list[str] = []
         self.flagged: list[str] = []
-        self.is_given_up = False
+        self.is_admitted = self.is_given_up = False
 
     def read(self, given: Arguments) -> None:
         """Take the call as its innermost layer has it now."""
         root, head = self.root, self.root.merged_head()
         self.record = json.loads(root.start_line(head, lines.timestamp()))
         self.shown = self.call = self._supposed(self.record)
-        if self.shown.degraded or given.omitted:
+        if self.shown.degraded or given.unrecorded:
             self.call = self._supposed(self.record | self._whole_arguments(given))
         names = [name for layer in root.layers() for name in layer.view.names]
         self.call.aliases = tuple(dict.fromkeys([*self.call.aliases, *names]))
+
+    def is_still(self, call: ToolCall, record: Record) -> bool:
+        """Whether it has the names and the arguments that it had."""
+        has_same_names = set(call.aliases) == set(self.call.aliases)
+        return has_same_names and (call.args, record["args"]) == (self.call.args, self.shown.args)
 
     def _supposed(self, record: Record) -> ToolCall:
         call = SupposedCall(record["fn"], {})
@@ -64,9 +69,11 @@ class Attempt:
         return call
 
     def _whole_arguments(self, given: Arguments) -> Record:
-        named = given.named | given.omitted if given.omitted else given.named
+        named = given.named | given.unrecorded if given.unrecorded else given.named
         whole = fields.arguments(WHOLE_VALUES, "", named, given.raw)
-        unknown = [each for each in given.pointers if not is_inside(each, _pointers(given.omitted))]
+        unknown = [
+            each for each in given.pointers if not is_inside(each, _pointers(given.unrecorded))
+        ]
         record = json.loads(lines.record("tool_start", whole, lines.degraded(unknown)))
         own = _pointers(record["args"])
         others = [each for each in self.shown.degraded if not is_inside(each, own)]

@@ -122,13 +122,14 @@ class Conversation:
             return
 
         def flush() -> None:
-            deadline = Deadline(store.patience)
+            deadline, was_down = Deadline(store.patience), self._is_down
             try:
                 with self._locked(deadline):
                     if self._unsent:
                         self._send(store, None, False, deadline)
             except Exception as error:
-                log_problem("could not write to the history, and will try again", error)
+                if not was_down:
+                    log_problem("could not write to the history, and will try again", error)
 
         if store.is_elsewhere and (self._is_down or (is_in_an_event_loop() and not may_wait)):
             in_background(flush)

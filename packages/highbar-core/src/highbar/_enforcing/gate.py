@@ -182,13 +182,16 @@ class Gate:
     ) -> Refused | None:
         """Enter the call in its history, or return why it may not run."""
         try:
-            earlier = attempt.call if attempt.record else None
+            earlier, entered = attempt.call if attempt.record else None, attempt.record
             attempt.read(given)
             if earlier is None:
                 self._check_names(destination)
                 self._place(attempt)
+            elif attempt.is_admitted and attempt.is_still(earlier, entered):
+                return None  # an outer layer has had it judged
             elif Comparison((), coerce=True).compare(earlier.args, attempt.call.args, ""):
                 attempt.approved = []  # an approval is for the arguments that were shown
+            attempt.is_admitted = False
             findings = self._judge(attempt, destination, enters_anyway=not self.refuses)
         except Exception as error:
             log_problem("could not judge a call", error)
@@ -205,6 +208,7 @@ class Gate:
             is_for_approval = self._settings.approve is not None
             return attempt.refusal(min(findings, key=lambda x: x.is_verified == is_for_approval))
         attempt.flagged = list(dict.fromkeys(finding.rule.name for finding in findings))
+        attempt.is_admitted = True
         with guard("mark a call"):
             attempt.root.postpone_start(f"{attempt.call.started_at:.6f}")
             attempt.mark()

@@ -117,6 +117,10 @@ class RefusedCall(SupposedCall):
     reason: str = field(default="", repr=False)
     verified: bool = field(default=True, repr=False)
 
+    @property
+    def succeeded(self) -> bool:
+        return False
+
 
 def set_surroundings(call: ToolCall, surroundings: Surroundings | None) -> None:
     part: _PartOfATrace = call

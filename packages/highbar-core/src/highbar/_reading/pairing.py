@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict, defaultdict, deque
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from heapq import merge
 from typing import Any
@@ -33,9 +33,14 @@ def pair_requests(
     for by_id in (True, False):
         waiting = [r for r in requests if r.call is None and (r.call_id is not None or not by_id)]
         groups = [candidates.get((r.fn, r.call_id if by_id else None)) for r in waiting]
-        for request, group in zip(waiting, groups, strict=True):
+        kinds = [
+            (id(g), _hashable(r.args, _HASHED_LEVELS)) for r, g in zip(waiting, groups, strict=True)
+        ]
+        alike = Counter(kinds)
+        for request, group, kind in zip(waiting, groups, kinds, strict=True):
             if group is not None:
-                request.call = group.take_with_arguments(request.args)
+                request.call = group.take_with_arguments(request, ended_after, alike[kind])
+            alike[kind] -= 1
         for group in candidates.values():
             group.rewind()
         for request, group in zip(waiting, groups, strict=True):
@@ -91,8 +96,18 @@ class _Candidates:
         #: For each set of names that a request has had, the calls by their values for those.
         self._by_values: dict[tuple[str, ...], dict[Hashable, deque[ToolCall]]] = {}
 
-    def take_with_arguments(self, args: dict[str, Any]) -> ToolCall | None:
-        for call in self._that_may_have(args):
+    def take_with_arguments(
+        self,
+        request: RequestedCall,
+        ended_after: Callable[[ToolCall, RequestedCall], bool],
+        alike: int,
+    ) -> ToolCall | None:
+        """`alike` is how many such requests are left. It skips spare calls from before it."""
+        args = request.args
+        calls = self._that_may_have(args)
+        while len(calls) > alike and not ended_after(calls[0], request):
+            calls.popleft()
+        for call in calls:
             is_free = call in self.calls
             if is_free and all(k in call.args and call.args[k] == v for k, v in args.items()):
                 del self.calls[call]
@@ -112,10 +127,10 @@ class _Candidates:
                 return call
         return None
 
-    def _that_may_have(self, args: dict[str, Any]) -> Iterable[ToolCall]:
+    def _that_may_have(self, args: dict[str, Any]) -> deque[ToolCall]:
         """Look the calls up by their values, since trying them all would take quadratic time."""
-        if len(self.calls) <= 1 or not args:
-            return self.calls
+        if len(self.calls) <= 1:
+            return deque(self.calls)
         names = tuple(sorted(args))
         if names not in self._by_values:
             self._by_values[names] = self._index_by_values(names)
@@ -130,7 +145,7 @@ class _Candidates:
                 for name in call.args:
                     self._by_name[name].append(call)
         index: dict[Hashable, deque[ToolCall]] = defaultdict(deque)
-        for call in min((self._by_name[name] for name in names), key=len):
+        for call in min((self._by_name[name] for name in names), key=len) if names else self.calls:
             index[_values(call.args, names)].append(call)
         return index
 

@@ -112,7 +112,7 @@ class Destination:
             "functions",
             "gate",
             "is_from_a_test",
-            "own_error_tests",
+            "decorated",
             "records_messages",
             "text",
         ),
@@ -131,8 +131,8 @@ class Destination:
         #: The `Highbar`'s `is_error` and `messages`.
         self.error_test: ErrorTest | None = None
         self.records_messages = False
-        #: Those of decorated tools, by name, for a layer that does not see the function.
-        self.own_error_tests: dict[str, ErrorTest | None] = {}
+        #: The `ToolParameters` of decorated tools by name, for a layer that sees no function.
+        self.decorated: dict[str, Any] = {}
         self.gate: Any = None
         self.declared = Declared()
         #: For each tool, the adapters that declared it. This object stands for all that never end.

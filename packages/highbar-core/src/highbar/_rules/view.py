@@ -7,7 +7,14 @@ from functools import cached_property
 
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
-from .._reading.models import RecordedTurn, RefusedCall, RequestedCall, ToolCall, as_text
+from .._reading.models import (
+    RecordedTurn,
+    RefusedCall,
+    RequestedCall,
+    SupposedCall,
+    ToolCall,
+    as_text,
+)
 from .._tokens import SENT_BY_A_TEST
 from .compare import Mismatch, deciding_mismatch
 from .evidence import Evidence
@@ -137,7 +144,7 @@ class Selection:
                 found.append(Mismatch("", False, problem="it had not finished"))
             elif call.unjudged:
                 found.append(unjudged_mismatch(call))
-            elif call.succeeded != outcome:
+            elif (call.succeeded or isinstance(call, SupposedCall)) != outcome:
                 return LEFT_OUT
         mismatch = deciding_mismatch(found)
         for matcher in self.view.matchers:

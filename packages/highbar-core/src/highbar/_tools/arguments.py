@@ -26,12 +26,12 @@ class Unreadable:
 class Arguments:
     """One call's arguments by name, with what is degraded in them and what is left out."""
 
-    __slots__ = ("named", "omitted", "pointers", "raw", "refusal", "withheld")
+    __slots__ = ("named", "pointers", "raw", "refusal", "unrecorded", "withheld")
 
     def __init__(self, named: dict[str, Any]) -> None:
         self.named = named
         #: Only for enforced rules, which judge a call before anything is left out.
-        self.omitted: dict[str, Any] = {}
+        self.unrecorded: dict[str, Any] = {}
         self.pointers: tuple[str, ...] = ()
         self.withheld: tuple[WithheldValues, ...] = ()
         #: What was sent, if it is no object.

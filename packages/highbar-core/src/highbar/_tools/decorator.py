@@ -12,7 +12,7 @@ from typing import Any
 from .._encoding.encoder import Encoder
 from .._guard import log_problem
 from .._recording.destination import Destination
-from .._recording.error_tests import OF_THE_TOOL, IsError, error_test
+from .._recording.error_tests import IsError
 from .._recording.file import Declared
 from .._recording.layers import UsersFunction
 from .generators import wrap_async_generator, wrap_generator
@@ -56,7 +56,7 @@ def decorate(
     function = _without_our_wrapper(function, destination, name)
     spec = describe(ToolSpec(name), function, parameters)
     destination.declare(Declared({name: parameters.recorded}))
-    destination.own_error_tests[name] = error_test(parameters.is_error, OF_THE_TOOL)
+    destination.decorated[name] = parameters
     tool = TracedTool(spec, destination, encoder, UsersFunction)
     wrapper = wrap(function, tool)
     setattr(wrapper, PARAMETERS_ATTRIBUTE, parameters)

@@ -131,9 +131,9 @@ class TracedTool:
         self._degraded: tuple[str, ...] = ()
         self._plain_binder: Callable[..., dict[str, Any]] | None = None
         parameters = details.parameters
+        own = parameters if details.is_exact else destination.decorated.get(spec.name, parameters)
         test = (
-            error_test(parameters.is_error if parameters else None, OF_THE_TOOL)
-            or destination.own_error_tests.get(spec.name)
+            error_test(own.is_error if own else None, OF_THE_TOOL)
             or (source.error_test if type(source) is Owner else None)
             or destination.error_test
         )
@@ -263,11 +263,7 @@ class TracedTool:
                 call, found = self._prepare(
                     sink, scope, args, kwargs, options, self.is_stubbed(), is_held_back=True
                 )
-                parameters = self._details.parameters
-                if parameters is not None and parameters.omitted:
-                    by_name = kwargs if options.named is NOT_GIVEN else parse(options.named) or {}
-                    passed = parameters.passed(args, by_name)
-                    found.omitted = {x: passed[x] for x in parameters.omitted if x in passed}
+                found.unrecorded = self._unrecorded(found, args, kwargs, options)
                 found.pointers += tuple(each for each in self._degraded if each == "/args")
                 return call, found
             except Exception as error:
@@ -296,6 +292,21 @@ class TracedTool:
         if prepared := prepare():
             sink.gate.admit(*prepared, self._destination)
         return run(prepared)
+
+    def _unrecorded(
+        self, found: Arguments, args: tuple[Any, ...], kwargs: Mapping[str, Any], options: Options
+    ) -> dict[str, Any]:
+        """Return the omitted arguments, and the defaults that only a decorator further in knows."""
+        parameters, values = self._details.parameters, {}
+        inner = None if self._details.is_exact else self._destination.decorated.get(self.spec.name)
+        if inner is not None and found.raw is None:
+            names = set(inner.named).difference(found.named)
+            values = {name: value for name, value in inner.defaults.items() if name in names}
+        if parameters is not None and parameters.omitted:
+            by_name = kwargs if options.named is NOT_GIVEN else parse(options.named) or {}
+            passed = parameters.passed(args, by_name)
+            values |= {name: passed[name] for name in parameters.omitted if name in passed}
+        return values
 
     def _begin(
         self,
