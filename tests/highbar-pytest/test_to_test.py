@@ -318,3 +318,24 @@ def test_the_agent_is_found_without_running_any_of_the_app(project):
     project.write("pack/__init__.py", "raise SystemExit('it ran')")
     project.write("pack/agent.py", "from app import later as respond\nraise SystemExit('it ran')")
     assert "asyncio.run(respond(" in project.to_test("t-1", agent="pack.agent:respond").stdout
+
+
+def test_a_request_that_was_turned_down_gets_no_answer(project):
+    wrong = asks(("refund", {"order": "1"}))
+    wrong += ran("a", "refund", {"order": "1"}, error="ValidationError: order_id is missing")
+    project.add_turn("t-1", wrong, asks_and_runs("b", "refund", order_id="1"), asks())
+    assert 'trace.stub("refund", return_value="ok")' in project.to_test("t-1").stdout
+
+
+def test_calls_that_overlapped_may_come_in_any_order(project):
+    inner = ran("b", "get_order", {"order_id": "1"}, result={"1": 5})
+    project.add_turn("t-1", ran("a", "refund", {"order_id": "1"}, inner, result="ok"))
+    source = project.to_test("t-1").stdout
+    assert "ordered=False" in source and "may have used numbers" in source
+
+
+def test_an_inner_turn_gives_the_message(project):
+    inner = {"turn_id": "t-2", "parent_turn_id": "t-1", "message": "Refund it"}
+    project.records += [{"type": "turn_start"} | inner, {"type": "turn"} | inner]
+    project.add_turn("t-1", message=None)
+    assert 'message = "Refund it"' in project.to_test("t-1").stdout

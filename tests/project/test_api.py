@@ -58,12 +58,12 @@ def members(name, cls):
     methods = {key: unwrapped(key, value) for key, value in vars(cls).items()}
     methods = {key: value for key, value in methods.items() if inspect.isfunction(value)}
     attributes = vars(cls).keys() - methods.keys()
-    if cls.__base__.__name__ == "SupposedCall":  # the rest is listed under `ToolCall`
-        attributes -= {*dir(cls.__base__)}
     if "__init__" in methods:
         for owner, step in itertools.pairwise(dis.get_instructions(cls.__init__)):
             if step.opname == "STORE_ATTR" and owner.opname != "LOAD_ATTR":
                 attributes.add(step.argval)
+    if name == "RefusedCall":  # the rest is listed under `ToolCall`
+        attributes -= {*dir(cls.__base__)}
     if public := sorted(each for each in attributes if not each.startswith("_")):
         yield f"    {', '.join(public)}"
     for key, method in methods.items():

@@ -149,3 +149,16 @@ def test_a_run_that_raises_or_is_left_raises_no_doubt(hb, path):
     load(path).assert_not_called(call("cancel"))
     left.close()
     assert [turn.open for turn in load(path).turns] == [False, False]
+
+
+def test_where_judges_a_conversation_whole_and_reports_only_its_own(hb, command):
+    for (session, agent), tool in (
+        ("1a", "look"),
+        ("1b", "cancel"),
+        ("2a", "cancel"),
+        ("2b", "look"),
+    ):
+        with hb.turn(message="yes", session_id=session, agent=agent):
+            hb.record(tool)
+    codes = [command("check", "--by", "session_id", "--where", f"agent={x}")[0] for x in "ab"]
+    assert codes == [1, 0]

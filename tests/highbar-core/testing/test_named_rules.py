@@ -104,3 +104,25 @@ def test_a_near_miss_names_values_before_timing(path, look, says):
     trace = recorded(path, ("cancel", {"n": 1}), ("look", *look))
     with pytest.raises(AssertionError, match=says):
         trace.forbid(call("cancel").unless_preceded_by(call("look").returning("yes"), same="n"))
+
+
+@pytest.mark.parametrize("name", ["to.email", "to.*.email", "to.-1.email", "to[0].email"])
+def test_a_path_into_a_list(path, name):
+    hb = highbar.Highbar(path)
+    hb.tool(lambda to: "sent", name="send")([{"email": "eve@x.co"}])
+    hb.tool(lambda to: "sent", name="hidden", omit=[name])([{"email": "bob@x.co"}])
+    assert "bob@" not in path.read_text()
+    for expected in (
+        call("send", **{name: "eve@x.co"}),
+        call("send").unless_taken_from("hidden", arg=name),
+    ):
+        with pytest.raises(AssertionError) as failure:
+            load(path).forbid(expected)
+        assert Verdict.of(failure.value).status == "broken"
+
+
+@pytest.mark.parametrize("name", ["mail.To", "mail.subjcet", "mail.to.address"])
+def test_a_misspelt_path_has_no_source(path, name):
+    trace = recorded(path, ("look", {}), ("send", {"mail": {"to": "eve", "subject": "hi"}}))
+    with pytest.raises(CannotVerify):
+        trace.forbid(call("send").unless_taken_from("look", arg=name))

@@ -116,7 +116,8 @@ class _TestWriter:
 
     def _run(self) -> list[str]:
         turn = self._turn
-        owner = next((each for each in self._played.outwards if each.message is not None), turn)
+        turns = (*self._played.outwards, *self._played.inner_turns)
+        owner = next((each for each in turns if each.message is not None), turn)
         notes = degraded_notes("/message", owner.degraded)
         if owner.message is None:
             notes = notes or ["The turn's message was not recorded. Write it here."]
@@ -177,6 +178,7 @@ class _TestWriter:
         played = self._played
         expected = [Code("...") if played.is_elsewhere(x) else self._exact(x) for x in played.calls]
         options = self._options(allow_blocked=played.has_unanswered_requests())
+        options |= {"ordered": False} if played.overlap(played.calls) else {}
         code = invoke("trace.assert_calls", expected, options)
         return code.noting("This is what the agent did. Edit it to say what it should do.")
 

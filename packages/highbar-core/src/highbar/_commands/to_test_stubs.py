@@ -28,6 +28,10 @@ _TYPES = {
 _ERROR = re.compile(r"(?:\w+\.)*([A-Z]\w*)(?:: (.*))?", re.DOTALL | re.ASCII)
 #: Beside a list of items, such an error is a generator's, and no failure that was returned.
 _RAISED = re.compile(r"[A-Z]\w*(Error|Exception|Timeout)(:|$)")
+#: How frameworks and dispatchers turn a request down before its tool, or its stub, is reached.
+_NEVER_RAN = re.compile(r"(Validation|ToolInvocation|ModelBehavior)Error|InvalidArg|UnknownTool")
+#: Errors that a framework catches by their class, with the module that has each.
+_OF_FRAMEWORKS = {"ModelRetry": "pydantic_ai", "ToolException": "langchain_core.tools"}
 
 
 def degraded_at(pointer: str, degraded: tuple[str, ...]) -> list[str]:
@@ -57,6 +61,9 @@ class StubWriter:
         for call in self._played.calls:
             if why := self._played.why_no_stub(call):
                 notes.append(f"{call.fn} cannot be stubbed: {why}.")
+                continue
+            if call in self._played.request_for and _NEVER_RAN.match(str(call.error)):
+                notes.append(f"One call of {call.fn} has no answer: its arguments were not valid.")
                 continue
             by_tool[f"{call.namespace}.{call.fn}" if call.namespace else call.fn].append(call)
             if self._played.was_handed_off(call):
@@ -125,6 +132,8 @@ class StubWriter:
         if not call.has_result:
             state = "had not ended" if call.unfinished else "has no result in the trace"
             return code.noting(f"This call {'was interrupted' if call.interrupted else state}.")
+        if re.search(r'[{ ]"-?\d+":', json.dumps(call.result)):
+            code = code.noting("A trace has every key as text. The tool may have used numbers.")
         if isinstance(call.result, list) and _RAISED.match(str(call.error)):
             code = self._yields_and_raises(call, code)
         elif call.error:
@@ -180,6 +189,9 @@ class StubWriter:
                 message = key if type(key) in (str, int) else message
         if _is_plain_builtin(name):
             note = f"The trace names the class only as {name}."
+        elif name in _OF_FRAMEWORKS:
+            note = f"The trace names the class only as {name}."
+            self._module.use_package(f"from {_OF_FRAMEWORKS[name]} import {name}")
         elif self._agent.has_plain_class(name):
             note = f"The trace names the class only as {name}."
             name = self._module.use_own(self._agent.module, name)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from itertools import pairwise
 
 from .._reading.lines import Record
 from .._reading.models import RecordedTurn, RequestedCall, ToolCall, as_text
@@ -26,6 +27,7 @@ class PlayedTurn:
         self.outwards = self._outwards(turn.id)
         #: The ids of this turn and of all that it began or sent.
         self.turn_ids = {x.id for x in index.turns if turn in self._outwards(x.id)}
+        self.inner_turns = [x for x in index.turns if x.id in self.turn_ids and x is not turn]
         self.all_calls = [call for call in index.calls() if call.turn_id in self.turn_ids]
         self.has_failed = any(x.failed for x in index.turns if x.id in self.turn_ids)
         self._call_ids = {call.id for call in self.all_calls} - {None}
@@ -93,4 +95,4 @@ class PlayedTurn:
 
     def overlap(self, calls: list[ToolCall]) -> bool:
         first, last = self._index.first_position, self._index.last_position
-        return any(first[a] < first[b] < last[a] for a in calls for b in calls)
+        return any(first[b] < last[a] for a, b in pairwise(sorted(calls, key=first.__getitem__)))

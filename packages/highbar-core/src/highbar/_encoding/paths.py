@@ -15,10 +15,16 @@ _MAX_DEPTH = 32
 
 def first_step(path: str, keys: Container[str]) -> tuple[str, str | None]:
     """Split off the longest of these keys that a path begins with, or else its first name."""
+    if path not in keys and "[" in path:  # `items[0].id` is `items.0.id`, and `items[]` `items.*`
+        path = path.replace("[]", ".*").replace("[", ".").replace("]", "")
     key = path
     while key not in keys and "." in key:
         key = key.rpartition(".")[0]
     return key, None if key == path else path[len(key) + 1 :]
+
+
+def is_an_index(step: str) -> bool:
+    return step.removeprefix("-").isdecimal()
 
 
 def without_paths(
@@ -50,12 +56,12 @@ def without_paths(
             elif key in copy and rest is not None:
                 copy[key] = without(copy[key], rest, place, depth + 1)
         elif kind in (ARRAY, SET):
-            number, _, rest = path.partition(".")
-            inside = rest if number.isdecimal() else path
-            copy = [
-                without(item, inside, f"{pointer}/{n}", depth + 1)
-                for n, item in enumerate(convert(read))
-            ]
+            step, _, rest = path.partition(".")
+            inside = rest if step == "*" or is_an_index(step) else path
+            items = list(convert(read))
+            copy = [without(x, inside, f"{pointer}/{n}", depth + 1) for n, x in enumerate(items)]
+            if not inside:
+                removed[pointer], copy = (step, items), []
         else:
             return value
         return copy if len(removed) > before else value

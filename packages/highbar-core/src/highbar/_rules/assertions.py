@@ -87,9 +87,10 @@ class Guardrail(Assertion):
     def suspects(self, selection: Selection) -> dict[ToolCall, Mismatch | None]:
         """Return each call that matches, with None, or that may, with why."""
         suspects = {}
-        rule = selection.evidence.rule
         for call in selection.attempts(self.allow_blocked):
-            if not ((self.allow_blocked and call.interrupted) or rule in call.approved):
+            if selection.evidence.can_offend(call) and not (
+                self.allow_blocked and call.interrupted
+            ):
                 mismatch = selection.mismatch(self.matcher, call, coerce=True)
                 if mismatch is None or not mismatch.certain:
                     suspects[call] = mismatch

@@ -199,9 +199,9 @@ class Comparison:
         others = [key for key in actual if key not in named]
 
         def compare(key: str, item: Any) -> Mismatch | None:
-            near = _near_spelling(key, others) if self._is_guardrail and key not in actual else None
+            near = near_spelling(key, others) if self._is_guardrail and key not in actual else None
             if near is not None:
-                return _misspelt(f"{pointer}/{pointer_step(key)}", near)
+                return misspelt(f"{pointer}/{pointer_step(key)}", near)
             return self.compare_key(item, actual, key, pointer)
 
         return deciding_mismatch(compare(key, item) for key, item in named.items())
@@ -214,7 +214,7 @@ class Comparison:
         if self._coerce and key not in holder:
             for other in holder:
                 if _spelling_aside(other) == _spelling_aside(key):
-                    return _misspelt(place, other)
+                    return misspelt(place, other)
         return self.compare(expected, holder.get(key, ABSENT), place)
 
     def _compare_items(
@@ -353,18 +353,20 @@ def _is_text_or_number(expected: Any) -> bool:
     return type(read(expected) if kind is VALUE else expected) in (str, int, float)
 
 
-def _misspelt(pointer: str, other: str) -> Mismatch:
+def misspelt(pointer: str, other: str) -> Mismatch:
     problem = f"is not there, but {short_text(other, 80)!r} is. Use that spelling, or a predicate"
     return Mismatch(pointer, certain=False, problem=problem)
 
 
-def _near_spelling(key: str, others: list[str]) -> str | None:
+def near_spelling(key: str, others: list[str]) -> str | None:
     """Return a key that is one slip of the pen away. Ids and very short keys differ on purpose."""
     plain = _spelling_aside(key)
     for other in others:
         theirs = _spelling_aside(other)
         are_numbered = re.search(r"\d", plain) and re.search(r"\d", theirs)
         is_another_id = are_numbered and re.sub(r"\D", "", plain) != re.sub(r"\D", "", theirs)
+        if plain == theirs:
+            return other
         if min(len(plain), len(theirs)) < 3 or is_another_id:
             continue
         # One letter is wrong, missing, extra or out of place, if leaving one out makes them equal.

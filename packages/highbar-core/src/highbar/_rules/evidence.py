@@ -69,6 +69,8 @@ class Evidence:
         self.awaits_record = True
         #: Under `check`, the rule that is running. Refused and approved calls are no breach there.
         self.rule: str | None = None
+        #: Under `check --where`, whether a call is of another tenant or the like than is wanted.
+        self.is_left_out: Callable[[ToolCall], bool] | None = None
         self._timeline: Timeline | None = None
 
     def timeline(self) -> Timeline:
@@ -85,6 +87,9 @@ class Evidence:
             for call in (*self._timeline.calls, *self.index.refusals):
                 set_surroundings(call, None)
         self._timeline = None
+
+    def can_offend(self, call: ToolCall) -> bool:
+        return self.rule not in call.approved and not (self.is_left_out and self.is_left_out(call))
 
     def add_loss(self, description: str) -> None:
         if len(self.losses) < _MAX_LOSSES and description not in self.losses:

@@ -155,8 +155,7 @@ def _count(
         if why_not is not None and why_not.certain:
             continue
         share, before = share_of(call, limit, why_not), tally.sum_at(call.started_at or 0)
-        is_approved = selection.evidence.rule in call.approved
-        is_over = False if is_approved else before.is_exceeded_by(share, limit)
+        is_over = selection.evidence.can_offend(call) and before.is_exceeded_by(share, limit)
         is_in_doubt |= is_over is None
         if is_over:
             offenders.append(call)

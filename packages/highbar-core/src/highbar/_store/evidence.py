@@ -13,6 +13,7 @@ from .._rules.evidence import MODEL, Evidence
 from .chunks import Chunks, fill
 from .first_step import ANY_TOOL, FileFacts
 from .groups import Group, Overlaps, span_of
+from .keys import differs
 from .store import Store
 
 
@@ -23,6 +24,7 @@ class StoreFacts:
         self.files: list[FileFacts] = store.files
         self._where = where
         self._by = by
+        self._wanted = store.where
         self._overlaps = overlaps
         # A worker's tools are watched, though it was sent no work. Its newest file says which.
         in_folders = [
@@ -54,6 +56,8 @@ class StoreFacts:
             where += f", where {self._by} is {group.key}"
         evidence = Evidence(where, None, RecordCounts())
         evidence.ever_declared = [self._ever]
+        if self._wanted:
+            evidence.is_left_out = lambda call: differs(self._wanted, call.context, call.degraded)
         evidence.in_force[self] = self._everywhere
         evidence.other_handoff_ids = set(group.senders)
         if group.key is not None:

@@ -109,7 +109,7 @@ def by_key(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[Group]:
 
 def _rows(store: Store, overlaps: Overlaps, by_turn: bool) -> Iterator[tuple[bytes, float, bytes]]:
     for _, family in store.families():
-        parts = split(family, store, store.asked_keys[0])
+        parts = split(family, store, store.asked_keys[0], keeps_all=True)
         for group in parts:
             if by_turn and (turn := _name_of_outermost_turn(family)):
                 group = group._replace(key=turn, keyless=None)
@@ -169,10 +169,10 @@ def _name_of_outermost_turn(family: Family) -> str | None:
     return f"turn{name[1:].replace(' ', '-')}" if name[0] == "\0" else name
 
 
-def split(family: Family, store: Store, by: str | None) -> list[Group]:
+def split(family: Family, store: Store, by: str | None, keeps_all: bool = False) -> list[Group]:
     """Split a family by a key, and leave out what has another value than `--where` wants.
 
-    What has no value at all stays, since it may be part of a conversation that is wanted.
+    `keeps_all` is for the groups of `--by`, which are judged whole if any part is wanted.
     """
     wanted = [value for _, value in store.where]
     columns = [_values_of(family, n, key) for n, key in enumerate((by, *store.asked_keys[1:]))]
@@ -181,7 +181,9 @@ def split(family: Family, store: Store, by: str | None) -> list[Group]:
     for head, value, *others in zip(family, *columns, strict=True):
         if others == wanted:
             with_a_match.add(value)
-        elif any(ours not in (None, theirs) for ours, theirs in zip(others, wanted, strict=True)):
+        elif not keeps_all and any(
+            ours not in (None, theirs) for ours, theirs in zip(others, wanted, strict=True)
+        ):
             continue
         by_value[value].append(head)
     groups = [

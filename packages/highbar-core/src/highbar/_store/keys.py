@@ -23,6 +23,11 @@ def matches(where: Where, context: dict[str, Any], degraded: tuple[str, ...]) ->
     return all(value_of(key, context, degraded) == value for key, value in where)
 
 
+def differs(where: Where, context: dict[str, Any], degraded: tuple[str, ...]) -> bool:
+    """Whether it has another value for a key. To have none is not to differ."""
+    return any(value_of(key, context, degraded) not in (None, value) for key, value in where)
+
+
 def value_of(key: str, context: dict[str, Any], degraded: tuple[str, ...]) -> str | None:
     """Return None if it has none. `42` is the same as `"42"`, and empty text is none."""
     value = context.get(key)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from .._reading.lines import Record, tag_of
 from .._reading.models import RequestedCall, ToolCall, names_of
 from .._reading.text import short_text, whole_text
-from .._store.keys import Where, matches, value_of
+from .._store.keys import Where, differs, matches
 from .turn_view import TurnView, failed_or_unfinished
 
 _JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{0,4}|.)")
@@ -65,8 +65,7 @@ class Filters:
 
     def rules_out(self, view: TurnView) -> bool:
         """Whether it has another value than is wanted, and so is not shown even beside a match."""
-        values = [(value_of(key, view.context, view.degraded), value) for key, value in self.where]
-        return any(ours not in (None, wanted) for ours, wanted in values)
+        return differs(self.where, view.context, view.degraded)
 
     def _has_values(self, view: TurnView) -> bool:
         """A call may have context of its own."""
