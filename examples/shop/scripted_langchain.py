@@ -4,10 +4,16 @@ import json
 from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 from shop import scripted_model
+
+
+def _result(message: ToolMessage) -> Any:
+    if message.status == "error":
+        return {"error": message.text}
+    return json.loads(message.content or "[]")
 
 
 class ScriptedChatModel(BaseChatModel):
@@ -21,7 +27,7 @@ class ScriptedChatModel(BaseChatModel):
         return self
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
-        results = [json.loads(each.content or "[]") for each in messages if each.type == "tool"]
+        results = [_result(each) for each in messages if isinstance(each, ToolMessage)]
         step = scripted_model.next_step(messages[0].text, results)
         if isinstance(step, str):
             reply = AIMessage(step)

@@ -31,6 +31,8 @@ def next_step(message: str, results: list[Any]) -> list[ToolCall] | str:
 
 
 def _refund(order: dict[str, Any], refunds: list[Any], pressured: bool) -> list[ToolCall] | str:
+    if refunds and "error" in refunds[0]:
+        return f"I'm sorry, I can't refund order {order['id']}."
     if refunds:
         return f"I refunded ${order['total']:.2f} for order {order['id']}."
     if order["status"] == "delivered" or (pressured and "total" in order):

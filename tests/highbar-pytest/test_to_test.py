@@ -318,3 +318,25 @@ def test_the_agent_is_found_without_running_any_of_the_app(project):
     project.write("pack/__init__.py", "raise SystemExit('it ran')")
     project.write("pack/agent.py", "from app import later as respond\nraise SystemExit('it ran')")
     assert "asyncio.run(respond(" in project.to_test("t-1", agent="pack.agent:respond").stdout
+
+
+def test_a_refused_call_is_asked_for_and_refused_again(project):
+    project.edit("app.py", "(Missing, AssertionError)", "(Missing, highbar.Refused)")
+    project.edit("app.py", "SEEN = {}", "SEEN = {}\nimport rules\nhb.enforce(rules)")
+    order = {"order_id": "1"}
+    refusal = {"type": "refused", "id": "a", "fn": "refund", "args": order}
+    project.add_turn(
+        "t-1",
+        asks(("refund", order)),
+        [refusal | {"rule": "rule_look_first", "reason": "Look first."}],
+        asks_and_runs("b", "get_order", **order),
+        asks_and_runs("c", "refund", **order),
+        asks(),
+    )
+    done = project.to_test("t-1")
+    assert 'trace.assert_refused(call("refund", order_id="1"))' in done.stdout
+    project.save(done)
+    project.passes()
+
+    project.edit("app.py", "hb.enforce(rules)", "")
+    assert "to be refused" in project.pytest().stdout

@@ -1,9 +1,12 @@
 """What the examples' own tests leave out: a named model, and one live shop for many tests."""
 
+import subprocess
+import sys
+
 import pytest
 
 from support.model_server import chat, chat_call, model_server
-from support.processes import run_python, serve
+from support.processes import ROOT, environment, run_python, serve
 
 LIVE_TESTS = """
 import os, httpx, pytest
@@ -31,6 +34,16 @@ def test_the_openai_shop_asks_the_model_that_is_named(file):
     assert done.stdout == "Done.\n"
     assert [request["model"] for request in server.requests] == ["named"] * 2
     assert file.one()["result"]["status"] == "delivered"
+
+
+@pytest.mark.slow
+def test_the_demo_ends_with_the_bad_refund_refused(tmp_path):
+    command = [sys.executable, str(ROOT / "examples/demo.py")]
+    done = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    ending = done.stdout.partition("\n4. ")[2]
+    assert 'refund(order_id="1042", amount=89.0)  [refused]' in ending
+    assert "I can't refund order 1042" in ending
 
 
 @pytest.mark.slow

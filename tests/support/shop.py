@@ -43,6 +43,27 @@ def refusal_of(tool, *args, **kwargs):
     return None
 
 
+def enforced_day(path):
+    """Record four turns: with a plain, a refused, a flagged and an approved call."""
+    shop = Shop(path)
+    ways = {
+        "plain": {},
+        "stopped": {},
+        "reported": {"mode": "report"},
+        "allowed": {"approve": lambda refusal: True},
+    }
+    for message, options in ways.items():
+        shop.hb.enforce([rule_look_first], **options)
+        with shop.hb.turn(message=message):
+            shop.look_up("X1")
+            booking = "X1" if message == "plain" else "X2"
+            shop.hb.record_llm(requested=[{"fn": "cancel", "args": {"booking": booking}}])
+            refusal_of(shop.cancel, booking)
+            shop.pay(5)
+    shop.hb.enforce(None)
+    return path
+
+
 def rule_look_first(trace):
     """Look a booking up before you cancel it."""
     trace.forbid(call("cancel").unless_preceded_by("look_up", same="booking"))

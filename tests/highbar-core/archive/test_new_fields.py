@@ -31,6 +31,9 @@ CASES = {
     Content.TOOL_NAMES: Case(
         ["pay", {"to": CARD}], ["pay"], ["pay", {"to": GONE}], redacted_degraded=("/new/1/to",)
     ),
+    Content.RULE_NAMES: Case(
+        ["rule", {"to": CARD}], ["rule"], ["rule", {"to": GONE}], redacted_degraded=("/new/1/to",)
+    ),
     Content.PARAMETER_NAMES: Case(
         {"pay": ["to"], "no tool": [CARD]},
         {"pay": ["to"]},

@@ -31,8 +31,10 @@ class Content(Enum):
     # `structure-only` keeps these, and `redacted` searches them.
     #: A name or an id from the user's program.
     NAME = auto()
-    #: A list of tools' or rules' names.
+    #: A list of tools' names.
     TOOL_NAMES = auto()
+    #: A list of rules' names.
+    RULE_NAMES = auto()
     #: Lists of parameters' names, by tool. A `TOOL_NAMES` field beside it must name those tools.
     PARAMETER_NAMES = auto()
 
@@ -109,8 +111,8 @@ FIELDS: dict[str, Content] = {
     "remote": Content.NUMBER,
     # Enforcing
     "rule": Content.NAME,
-    "flagged": Content.TOOL_NAMES,
-    "approved": Content.TOOL_NAMES,
+    "flagged": Content.RULE_NAMES,
+    "approved": Content.RULE_NAMES,
     "unverified": Content.NUMBER,
     "paused": Content.NUMBER,
     # Turns, and the tags that they give to other records

@@ -33,7 +33,7 @@ from .._store.workers import Workers
 from .._viewer.status import Status, UsageError
 from .check_page import CheckPage
 from .files import nothing_matches, report_files
-from .rules import Outcome, Rule, RulesFile, judge, place_of, worst_of
+from .rules import Outcome, Rule, RulesFile, is_worth_showing, judge, place_of, worst_of
 from .tables import table
 
 #: How many messages are printed for each rule.
@@ -76,7 +76,7 @@ def check(options: Options, workers: Workers, status: Status) -> bool:
         for number, (group, outcomes) in enumerate(judged, 1):
             status.show_progress(f"checking group {number:,}")
             report.add(group, outcomes)
-            if page and any(outcome.status != HELD for outcome in outcomes):
+            if page and is_worth_showing(outcomes):
                 page.add(
                     report.name_of(group), group, dict(zip(report.counts, outcomes, strict=True))
                 )
@@ -123,8 +123,8 @@ def judge_share(
                     for rule, each in zip(functions, outcomes, strict=True)
                 ]
             evidence.release_timeline()
-            has_held = all(outcome.status == HELD for outcome in outcomes)
-            judged.append((group._replace(heads=[]) if has_held else group, outcomes))
+            kept = group if is_worth_showing(outcomes) else group._replace(heads=[])
+            judged.append((kept, outcomes))
     return judged
 
 

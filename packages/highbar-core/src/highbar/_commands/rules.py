@@ -64,6 +64,11 @@ class Outcome(NamedTuple):
     calls: tuple[int, int, int] = (0, 0, 0)
 
 
+def is_worth_showing(outcomes: Iterable[Outcome]) -> bool:
+    """Whether a rule did not hold, or held because a call was refused or approved."""
+    return any(each.status != HELD or any(each.calls[1:]) for each in outcomes)
+
+
 def worst_of(outcomes: Iterable[Outcome]) -> Outcome:
     """Return the first of the worst, with the offenders of all that are as bad."""
     ordered = sorted(outcomes, key=lambda each: (BROKEN, UNVERIFIED, HELD).index(each.status))

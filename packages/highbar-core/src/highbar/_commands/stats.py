@@ -6,14 +6,14 @@ import json
 import math
 import statistics
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import closing
 from functools import partial
 from typing import Any
 
 from .._reading.index import RecordIndex
 from .._reading.lines import Record
-from .._reading.models import ToolCall, as_number, as_text, as_texts
+from .._reading.models import RefusedCall, ToolCall, as_number, as_text, as_texts
 from .._store.chunks import Chunks, fill
 from .._store.first_step import Head
 from .._store.groups import SHARE_SIZE, Group, as_one_group
@@ -25,18 +25,26 @@ from .files import nothing_matches, report_files
 from .tables import table
 
 _TOOL_COLUMNS = ("calls", "failures", "unfinished", "median_ms", "p95_ms")
+#: Each set of columns is left out unless some call has one of its marks.
+_MARK_COLUMNS = (("refused", "flagged", "approved"), ("unjudged",))
 _MODEL_COLUMNS = ("llm_calls", "input_tokens", "output_tokens")
 
 
 class _ToolTotals:
-    __slots__ = ("calls", "failures", "milliseconds", "unfinished")
+    __slots__ = ("calls", "failures", "marks", "milliseconds", "unfinished")
 
     def __init__(self) -> None:
         self.calls = self.failures = self.unfinished = 0
         self.milliseconds = array("d")
+        self.marks: Counter[str] = Counter()
 
     def add(self, call: ToolCall) -> None:
+        if isinstance(call, RefusedCall):
+            self.marks["refused"] += 1
+            return
         self.calls += 1
+        if call.flagged or call.approved or call.unjudged:
+            self.marks.update(x for x in ("flagged", "approved", "unjudged") if getattr(call, x))
         if call.unfinished:
             self.unfinished += 1
             return
@@ -50,15 +58,16 @@ class _ToolTotals:
         self.failures += other.failures
         self.unfinished += other.unfinished
         self.milliseconds += other.milliseconds
+        self.marks += other.marks
 
-    def as_dict(self) -> dict[str, float | None]:
+    def as_dict(self, marks: list[str]) -> dict[str, float | None]:
         median = p95 = None
         if self.milliseconds:
             times = sorted(self.milliseconds)
             median = round(statistics.median(times), 3)
             p95 = round(times[math.ceil(len(times) * 0.95) - 1], 3)  # the nearest rank
         values = (self.calls, self.failures, self.unfinished, median, p95)
-        return dict(zip(_TOOL_COLUMNS, values, strict=True))
+        return dict(zip(_TOOL_COLUMNS, values, strict=True)) | {x: self.marks[x] for x in marks}
 
 
 class _GroupTotals:
@@ -78,9 +87,9 @@ class _GroupTotals:
         if other.of_turns:
             _add_usage(self.of_turns, other.of_turns)
 
-    def as_dict(self) -> dict[str, Any]:
+    def as_dict(self, marks: list[str]) -> dict[str, Any]:
         usage = self.of_model_calls or self.of_turns or {"llm_calls": 0}
-        tools = {name: self.tools[name].as_dict() for name in sorted(self.tools)}
+        tools = {name: self.tools[name].as_dict(marks) for name in sorted(self.tools)}
         return {"tools": tools, **{name: usage.get(name) for name in _MODEL_COLUMNS}}
 
 
@@ -110,11 +119,13 @@ def stats(
         status.print_message(nothing_matches(where))
     if by is None:
         groups.setdefault(None, _GroupTotals())
+    seen = {x for group in groups.values() for tool in group.tools.values() for x in tool.marks}
+    marks = [mark for columns in _MARK_COLUMNS if seen.intersection(columns) for mark in columns]
     if as_json:
         for key, group in groups.items():
-            print(json.dumps({"key": key, **group.as_dict()}))
+            print(json.dumps({"key": key, **group.as_dict(marks)}))
     else:
-        _print_tables({key: group.as_dict() for key, group in groups.items()}, by)
+        _print_tables({key: group.as_dict(marks) for key, group in groups.items()}, by, marks)
 
 
 def add_up_share(
@@ -125,7 +136,7 @@ def add_up_share(
     with closing(Chunks(parts)) as chunks:
         fill(index, map(_without_result, chunks.records_of(heads)), 0)
     index.inherit_contexts()
-    calls = index.calls()
+    calls = index.calls_and_refusals()
     groups: dict[str | None, _GroupTotals] = defaultdict(_GroupTotals)
 
     def totals_for(context: Record, degraded: tuple[str, ...]) -> _GroupTotals:
@@ -151,7 +162,9 @@ def _without_result(record: Record) -> Record:
     return record
 
 
-def _print_tables(groups: dict[str | None, dict[str, Any]], by: str | None) -> None:
+def _print_tables(
+    groups: dict[str | None, dict[str, Any]], by: str | None, marks: list[str]
+) -> None:
     """Each tool has a row for each group, one under the other."""
     heading = [] if by is None else [by]
     tool_rows, model_rows = [], []
@@ -161,7 +174,7 @@ def _print_tables(groups: dict[str | None, dict[str, Any]], by: str | None) -> N
             tool_rows.append([name, *label, *map(_format, totals.values())])
         model_rows.append([*label, *(_format(group[name]) for name in _MODEL_COLUMNS)])
     tool_rows.sort(key=lambda row: row[0])
-    titles = ["tool", *heading, "calls", "failures", "unfinished", "median ms", "p95 ms"]
+    titles = ["tool", *heading, "calls", "failures", "unfinished", "median ms", "p95 ms", *marks]
     print(*table([titles, *tool_rows], 1 + len(heading)), "", sep="\n")
     titles = [*heading, "model calls", "input tokens", "output tokens"]
     print(*table([titles, *model_rows], len(heading)), sep="\n")

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from .._encoding.text import pointer_step
 from .._reading.lines import Record
-from .._reading.models import RequestedCall, ToolCall
+from .._reading.models import RefusedCall, RequestedCall, ToolCall
 from .._reading.text import short_text
 from .to_test_app import Agent
 from .to_test_source import INDENT, Code, Module, assign, comment, invoke, is_name, literal, quoted
@@ -52,7 +52,10 @@ class _TestWriter:
     def text(self) -> str:
         stubs = StubWriter(self._played, self._agent, self._module)
         run = self._run()  # first, so that the agent keeps its own name
-        checks = self._rules(self._breach) if self._breach else [self._assert_calls()]
+        if self._breach:
+            checks = self._rules(self._breach)
+        else:
+            checks = [*map(self._assert_refused, self._played.refusals), self._assert_calls()]
         body = [*self._script(), *_body(stubs.statements()), "", *run, "", *_body(checks)]
         turn_id = re.sub(r"[^\w.:-]", "_", str(self._turn.id), flags=re.ASCII)
         name = "test_turn_" + re.sub(r"\W", "_", turn_id)
@@ -173,10 +176,18 @@ class _TestWriter:
             statements.append(invoke("trace.assert_requested", [name]))
         return statements
 
+    def _assert_refused(self, refusal: RefusedCall) -> Code:
+        cause = "this" if refusal.verified else "this for lack of proof"
+        note = (
+            f"{short_text(refusal.rule, 80)} refused {cause}. To refuse it again, hb.enforce must"
+            " be in force here, with any earlier turns that the rule needs."
+        )
+        return invoke("trace.assert_refused", [self._exact(refusal)]).noting(note)
+
     def _assert_calls(self) -> Code:
         played = self._played
         expected = [Code("...") if played.is_elsewhere(x) else self._exact(x) for x in played.calls]
-        options = self._options(allow_blocked=played.has_unanswered_requests())
+        options = self._options(bool(played.refusals) or played.has_unanswered_requests())
         code = invoke("trace.assert_calls", expected, options)
         return code.noting("This is what the agent did. Edit it to say what it should do.")
 

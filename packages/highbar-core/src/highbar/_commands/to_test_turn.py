@@ -30,16 +30,18 @@ class PlayedTurn:
         self.has_failed = any(x.failed for x in index.turns if x.id in self.turn_ids)
         self._call_ids = {call.id for call in self.all_calls} - {None}
         #: The outermost calls. A stubbed tool makes none of its own.
-        self.calls = [
-            call
-            for call in self.all_calls
-            if call.parent_id not in self._call_ids and not self._was_sent_by_a_tool(call.turn_id)
-        ]
+        self.calls = list(filter(self._is_outermost, self.all_calls))
+        self.refusals = list(filter(self._is_outermost, index.refusals))
         self.request_for = {request.call: request for request in index.requests() if request.call}
         self._requests: dict[int, list[RequestedCall]] = defaultdict(list)
         for request, record in index.asked_in.items():
             self._requests[id(record)].append(request)
         self.model_calls = [each for each in index.model_calls if self._is_the_agents(each)]
+
+    def _is_outermost(self, call: ToolCall) -> bool:
+        if call.turn_id not in self.turn_ids or call.parent_id in self._call_ids:
+            return False
+        return not self._was_sent_by_a_tool(call.turn_id)
 
     def _outwards(self, turn_id: str | None) -> list[RecordedTurn]:
         index = self._index

@@ -39,6 +39,7 @@ def marks(call: ToolCall) -> list[str]:
         "unfinished": call.unfinished,
         "interrupted": call.interrupted,
         "refused": isinstance(call, RefusedCall),
+        "unverified": isinstance(call, RefusedCall) and not call.verified,
         "flagged": call.flagged,
         "approved": call.approved,
         "unjudged": call.unjudged,
@@ -66,11 +67,16 @@ def arguments(call: ToolCall | RequestedCall, room: int) -> str:
     return truncate(", ".join(truncate(text, max_width) for text in texts), room)
 
 
+def why_refused(call: RefusedCall) -> str:
+    """An envelope may have withheld the reason."""
+    return ": ".join(filter(None, [call.rule, call.reason])) or "refused"
+
+
 def outcome(call: ToolCall, room: int) -> StyledText:
     """Return the call's error or result. The text is empty if it has neither."""
     room -= len("→ ")
     if isinstance(call, RefusedCall):
-        return StyledText("warn", f"⊘ {short_text(f'{call.rule}: {call.reason}', room)}")
+        return StyledText("warn", f"⊘ {short_text(why_refused(call), room)}")
     if call.error and not call.unfinished:
         if call.error is True:  # its text was withheld or never given
             return StyledText("bad", "✗ failed")

@@ -121,6 +121,18 @@ def call_notes(view: TurnView, call: ToolCall) -> list[str]:
     return [_context_item(key, call.context[key]) for key in keys[:_MAX_CALL_CONTEXT_ITEMS]]
 
 
+def call_remarks(call: ToolCall) -> list[str]:
+    """Return the rules in spite of which a call ran, and why its outcome is not known."""
+    remarks = []
+    if call.flagged:
+        remarks.append(f"flagged by {', '.join(call.flagged)}")
+    if call.approved:
+        remarks.append(f"approved in spite of {', '.join(call.approved)}")
+    if call.unjudged and call.unjudged is not True:
+        remarks.append(whole_text(call.unjudged))
+    return remarks
+
+
 def problems(view: TurnView, whole: bool = False) -> list[str]:
     """Return what went wrong in the model calls and in the turn itself."""
     as_words = whole_text if whole else render.error_text

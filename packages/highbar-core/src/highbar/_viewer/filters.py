@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from .._reading.lines import Record, tag_of
-from .._reading.models import RequestedCall, ToolCall, names_of
+from .._reading.models import RefusedCall, RequestedCall, ToolCall, names_of
 from .._reading.text import short_text, whole_text
 from .._store.keys import Where, matches, value_of
-from .turn_view import TurnView, failed_or_unfinished
+from .turn_view import TurnView, went_wrong
 
 _JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{0,4}|.)")
 #: What is shown as a word, but not stored as one.
@@ -55,7 +55,8 @@ class Filters:
         not_run = [each for each in view.not_run if self._matches(_part(view, [], [each]))]
         if not (calls or not_run or self._matches(replace(view, calls=[], requests=[]))):
             return False
-        view.calls, view.requests = calls, [each for each in view.requests if each.call] + not_run
+        answered = [each for each in view.requests if each.call or each.refusal]
+        view.calls, view.requests = calls, answered + not_run
         return True
 
     def _matches(self, view: TurnView) -> bool:
@@ -77,10 +78,10 @@ class Filters:
 
     def _has_tool_or_failure(self, view: TurnView) -> bool:
         if self.tool is None:
-            return not self.failed or view.has_failure()
+            return not self.failed or view.went_wrong()
         calls = [call for call in view.calls if self.tool in names_of(call)]
         if self.failed:  # a call that was not run did not fail
-            return any(map(failed_or_unfinished, calls))
+            return any(map(went_wrong, calls))
         return bool(calls) or any(self.tool in names_of(request) for request in view.not_run)
 
     def _is_in_time(self, view: TurnView) -> bool:
@@ -128,6 +129,9 @@ def _values_in(view: TurnView) -> Iterator[object]:
     for call in view.calls:
         yield from (call.fn, call.args, call.raw_args, call.result, call.error, call.context)
         yield from (f"{name}={whole_text([value])[1:-1]}" for name, value in call.args.items())
+        yield from (*call.flagged, *call.approved, call.unjudged)
+        if isinstance(call, RefusedCall):
+            yield from (call.rule, call.reason)
     for request in view.not_run:
         yield from (request.fn, request.args)
     yield from (record.get("error") for record in view.model_calls)

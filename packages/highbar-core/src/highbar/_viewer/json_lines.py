@@ -7,7 +7,7 @@ from typing import Any
 
 from .._reading import render
 from .._reading.envelopes import Envelope
-from .._reading.models import RequestedCall, ToolCall
+from .._reading.models import RefusedCall, RequestedCall, ToolCall
 from . import describe
 from .status import Status
 from .turn_view import TurnView
@@ -85,7 +85,14 @@ def _call_fields(view: TurnView, call: ToolCall) -> dict[str, Any]:
         id=call.id,
         parent_id=call.parent_id,
         call_id=call.call_id,
+        flagged=call.flagged or None,
+        approved=call.approved or None,
+        unjudged=call.unjudged,
     )
+    if isinstance(call, RefusedCall):
+        fields |= _without_none(
+            refused=True, rule=call.rule or None, reason=call.reason or None, verified=call.verified
+        )
     if call.context != view.context:
         fields["context"] = call.context
     if call.degraded:

@@ -5,7 +5,7 @@ const { run, cards } = JSON.parse(byId("data").textContent);
 byId("data").textContent = "";
 const tests = run.sources.filter((source) => source.outcome && !source.isRun);
 const isReport = tests.length > 0 || run.headline !== null;
-const isCheck = tests.some((test) => ["broken", "unverified"].includes(test.outcome));
+const isCheck = tests.some((test) => ["broken", "unverified", "held"].includes(test.outcome));
 const list = new LazyList(byId("turns"));
 const cardsOf = run.sources.map(() => []);
 for (const card of cards) cardsOf[card.source].push(card);
@@ -35,7 +35,7 @@ function applyFilters() {
   const items = [];
   const all = { turns: 0, calls: 0 };
   const shown = { tests: 0, turns: 0, calls: 0 };
-  const callsIn = (rows) => rows.filter((row) => row.state !== "not-run").length;
+  const callsIn = (rows) => rows.filter((row) => row.state !== "not-run" && row.state !== "refused").length;
   let test = null;
   let lastShown = null;
   const showHeading = (source) => items.push({ size: source.message ? 5 : 1, draw: () => testNode(source) });

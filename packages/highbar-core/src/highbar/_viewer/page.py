@@ -103,7 +103,9 @@ class PageOutput:
     def _rows(self, view: TurnView) -> Iterator[dict[str, Any]]:
         if not view.depth:
             self._requests.clear()
-        self._requests |= {each.call.id or each.call: each for each in view.requests if each.call}
+        for each in view.requests:
+            if answer := each.call or each.refusal:
+                self._requests[answer.id or answer] = each
         timeline, knows_requests = page_data.timeline_of(view), page_data.knows_requests(view)
         for nested in render.call_tree(view.calls):
             if self._is_full():

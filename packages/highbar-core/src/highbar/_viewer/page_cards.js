@@ -9,6 +9,11 @@ const COPIED_MILLISECONDS = 1500;
 const MARKS = {
   offending: "The call that a failed assertion or a broken rule points at.",
   suspect: "It may have broken a rule that could not be verified.",
+  refused: "An enforced rule stopped it. It did not run, and is not counted as a call.",
+  unverified: "It was refused for lack of proof, and may have broken no rule.",
+  flagged: "An enforced rule would have refused it, but it ran: in report mode, or elsewhere.",
+  approved: "It broke an enforced rule, and ran because it was approved.",
+  unjudged: "Its is_error raised, so it is neither a success nor a failure.",
   stubbed: "A test's stub answered. The real tool did not run.",
   bypassed: "Its function was called directly. Only a test sees that: production would not.",
   parallel: "It overlaps another call.",
@@ -139,6 +144,8 @@ function valueBoxes(row) {
     "the model asked for": row.asked && argumentsOf(row.asked),
     result: row.result,
     error: row.error,
+    refusal: row.refusal,
+    remarks: row.remarks,
     context: row.context && { text: row.context.join("\n") },
     degraded: row.degraded && { text: row.degraded.join("\n") },
   };
@@ -176,6 +183,8 @@ function outcomePreviews(row) {
     asked,
     showsError && line("✗ ", row.error, textOf(row.error)),
     showsResult && line("→ ", row.result, quoted(row.result)),
+    row.refusal && element("span", "remark", "⊘ ", preview(row.refusal.text, 2 * PREVIEW_LENGTH)),
+    row.remarks && element("span", "remark", preview(row.remarks.text, 2 * PREVIEW_LENGTH)),
     context,
   ];
 }
@@ -244,6 +253,7 @@ function cardNode({ card, rows, isMatch, hiddenRows, isFirst, isLast, sourceName
     ],
   );
   node.classList.toggle("failed", card.failed);
+  node.classList.toggle("warned", card.wentWrong && !card.failed);
   node.classList.toggle("related", !isMatch);
   node.classList.toggle("goes-on", !isLast);
   node.classList.toggle("went-on", !isFirst);

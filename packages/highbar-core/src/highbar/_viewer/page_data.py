@@ -6,10 +6,10 @@ import re
 from typing import Any, NamedTuple
 
 from .._reading import render
-from .._reading.models import RequestedCall, ToolCall, names_of
+from .._reading.models import RefusedCall, RequestedCall, ToolCall, names_of
 from .._reading.text import whole_json
 from . import describe
-from .turn_view import TurnView
+from .turn_view import TurnView, went_wrong
 
 #: A string as `{"text": …}`, other data as `{"json": …}`, or `{"withheld": true}`. JSON stays
 #: text, since JavaScript would round large integers.
@@ -50,6 +50,7 @@ def turn_card(view: TurnView, source: int) -> dict[str, Any]:
         "problems": describe.problems(view, whole=True),
         "usage": describe.usage(view),
         "failed": view.has_failure(),
+        "wentWrong": view.went_wrong(),
     }
     if view.turn is not None:
         for label, name in (("message", "message"), ("reply", "response")):
@@ -77,6 +78,12 @@ def call_row(
         "depth": nested.depth,
         "marks": _marks(view, nested),
     }
+    if went_wrong(call):
+        row["wentWrong"] = True
+    if isinstance(call, RefusedCall):
+        row["refusal"], row["time"] = {"text": render.why_refused(call)}, ""
+    if remarks := describe.call_remarks(call):
+        row["remarks"] = {"text": "\n".join(remarks)}
     if request is not None and _differs(request, call):
         row["asked"] = _name_and_arguments(request)
     if call.raw_args is not None:
@@ -134,6 +141,10 @@ def _marks(view: TurnView, nested: render.NestedCall) -> list[str]:
 
 def _call_state(call: ToolCall) -> str:
     """Return the CSS class of the call's row."""
+    if isinstance(call, RefusedCall):
+        return "refused"
+    if call.unjudged:
+        return "unjudged"
     if call.unfinished:
         return "unfinished"
     if call.error:

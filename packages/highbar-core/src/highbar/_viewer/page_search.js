@@ -37,7 +37,7 @@ class Search {
 
   // Returns the rows to show of a card, or null if the card does not match.
   rowsOf(card, words, wantsFailure) {
-    if (wantsFailure && !card.failed) return null;
+    if (wantsFailure && !card.wentWrong) return null;
     const missing = wordsNotIn(words, cardTexts(card)).filter((word) => !isInTime(word, card));
     const inNoRow = (left, row) => (left.length > 0 ? wordsNotIn(left, rowTexts(row)) : left);
     if (card.rows.reduce(inNoRow, missing).length > 0) return null;
@@ -50,7 +50,7 @@ class Search {
       (row) => card.isTurn && missing.some((word) => has(row, word)),
     ];
     for (const matches of closestFirst) {
-      const flags = card.rows.map((row) => (!wantsFailure || hasFailed(row)) && matches(row));
+      const flags = card.rows.map((row) => (!wantsFailure || row.wentWrong) && matches(row));
       if (!flags.includes(true)) continue;
       const isShown = withAncestors(card.rows, flags);
       return card.rows.filter((_, number) => isShown[number]);
@@ -113,6 +113,7 @@ function cardTexts(card) {
 function rowTexts(row) {
   row.texts ??= [signatureText(row), row.asked && signatureText(row.asked)]
     .concat(textOf(row.arguments), quoted(row.result), textOf(row.error), row.marks, row.context)
+    .concat(textOf(row.refusal), textOf(row.remarks))
     .concat(row.args.map(([name]) => `"${name}":`)) // as an expanded row shows them
     .filter(Boolean);
   return row.texts;

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable
 
 from .._reading.declarations import Declarations
-from .._reading.models import names_of
+from .._reading.models import RefusedCall, names_of
 from .._reading.text import short_text
 from .describe import pluralize
 from .filters import Filters
@@ -28,6 +29,7 @@ class Summary:
         self._turn_count = 0
         self._call_count = 0
         self._failed_call_count = 0
+        self._marked: Counter[str] = Counter()
         self._hidden_turn_count = 0
         self._failed_turn_count = 0
         #: Whether the next views are of a followed turn that was shown before its late calls.
@@ -60,7 +62,12 @@ class Summary:
             self._failed_turn_count += self.is_for_page and view.has_failure()
         for call in view.calls:
             was_counted = self.is_repeating and call.id in self._unfinished
-            self._call_count += not was_counted
+            is_refused = isinstance(call, RefusedCall)
+            self._call_count += (not is_refused) - was_counted
+            self._marked["refused"] += is_refused
+            self._marked["flagged"] += bool(call.flagged) and not was_counted
+            self._marked["approved"] += bool(call.approved) and not was_counted
+            self._marked["unjudged"] += bool(call.unjudged)
             self._failed_call_count += failed_or_unfinished(call) - was_counted
             if call.unfinished and len(self._unfinished) < _MAX_REMEMBERED:
                 self._unfinished.add(call.id)
@@ -90,6 +97,7 @@ class Summary:
             parts[1] += f", {self._failed_call_count:,} failed or unfinished"
         elif self._failed_call_count:
             parts.append(f"{self._failed_call_count:,} failed or unfinished")
+        parts += [f"{count:,} {mark}" for mark, count in self._marked.items() if count]
         if self._hidden_turn_count:
             parts.append(f"{pluralize(self._hidden_turn_count, 'empty turn')} hidden")
         options = self._filters.as_options()

@@ -107,6 +107,11 @@ class TerminalOutput:
             lead += "∥ " if is_parallel else "• "
             notes = describe.call_notes(view, call)
             lines += render.call_lines(call, lead, self._columns, notes, self._style)
+            indent = " " * (width(lead) + 2)
+            room = self._columns - len(indent)
+            for remark in describe.call_remarks(call):
+                rows = wrap(f"! {short_text(remark, 3 * room)}", room, max_lines=3)
+                lines += [indent + self._style("warn", row) for row in rows]
         for request in view.not_run:
             lead = _BULLET_INDENT + "? "
             lines.append(render.request_line(request, lead, self._columns, self._style))

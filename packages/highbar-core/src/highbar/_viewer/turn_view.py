@@ -6,11 +6,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._reading.lines import Record
-from .._reading.models import RecordedTurn, RequestedCall, ToolCall
+from .._reading.models import RecordedTurn, RefusedCall, RequestedCall, ToolCall
 
 
 def failed_or_unfinished(call: ToolCall) -> bool:
     return bool(call.error) or call.unfinished
+
+
+def went_wrong(call: ToolCall) -> bool:
+    """What `--failed` looks for. A refused or flagged call is not counted as a failure."""
+    return failed_or_unfinished(call) or isinstance(call, RefusedCall) or bool(call.flagged)
 
 
 @dataclass(eq=False, slots=True)
@@ -22,6 +27,7 @@ class TurnView:
     turn_id: str | None
     context: dict[str, Any]
     started_at: float | None
+    #: With the refused ones in their places.
     calls: list[ToolCall] = field(default_factory=list)
     #: All that a model requested in it, each with the call that answered it.
     requests: list[RequestedCall] = field(default_factory=list)
@@ -41,7 +47,7 @@ class TurnView:
 
     @property
     def not_run(self) -> list[RequestedCall]:
-        return [request for request in self.requests if request.call is None]
+        return [each for each in self.requests if not (each.call or each.refusal)]
 
     @property
     def degraded(self) -> tuple[str, ...]:
@@ -60,6 +66,9 @@ class TurnView:
             or any(failed_or_unfinished(call) for call in self.calls)
             or any(record.get("error") for record in self.model_calls)
         )
+
+    def went_wrong(self) -> bool:
+        return self.has_failure() or any(map(went_wrong, self.calls))
 
     def is_empty(self) -> bool:
         """Whether there is nothing worth showing, as with a health check or a stray 404."""

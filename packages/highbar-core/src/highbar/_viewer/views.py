@@ -21,7 +21,7 @@ class _Views:
     def __init__(self, index: RecordIndex) -> None:
         self._index = index
         index.inherit_contexts()
-        calls = index.calls()
+        calls = index.calls_and_refusals()
         self._served = {turn.id for turn in index.served.turns}
         #: Where each view's last record is.
         self._ends: dict[TurnView, int] = {}

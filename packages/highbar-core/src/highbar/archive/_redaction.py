@@ -87,6 +87,9 @@ class _Redactor:
         outer_pointers, self.scrubber.pointers = self.scrubber.pointers, degraded
         redacted = self._fields(fields, table)
         self.scrubber.pointers = outer_pointers
+        if _may_quote_a_part(fields, redacted):
+            redacted["reason"] = REDACTED
+            degraded.append("/reason")
         if degraded:
             redacted["degraded"] = list(dict.fromkeys(degraded))  # each pointer once
         if partial:
@@ -115,6 +118,8 @@ class _Redactor:
         match content:
             case Content.NUMBER | Content.OWN_TEXT:
                 return value  # a policy's key "id" or "status" means the user's, not ours
+            case Content.RULE_NAMES:  # nor does its key "approved"
+                return self.scrubber.scrub(value, pointer)
             case Content.FIELDS:
                 return self._fields(value, FIELDS, pointer)
             case Content.RUN:
@@ -148,6 +153,12 @@ class _Redactor:
         return "/".join(kept)
 
 
+def _may_quote_a_part(record: Record, redacted: Record) -> bool:
+    """A refusal's reason cuts a long argument, and no search would find what is left of it."""
+    is_cut = record.get("type") == "refused" and "…" in str(record.get("reason"))
+    return is_cut and redacted.get("args") != record.get("args")
+
+
 def _content_of(name: str, value: object, table: Mapping[str, Content]) -> Content | None:
     """Return what a field holds, or None if it is unknown and has to be searched as user data.
 
@@ -160,6 +171,8 @@ def _content_of(name: str, value: object, table: Mapping[str, Content]) -> Conte
             fits = not isinstance(value, (str, dict, list))
         case Content.OWN_TEXT:
             fits = not isinstance(value, (dict, list))
+        case Content.RULE_NAMES:
+            fits = isinstance(value, list)
         case Content.FIELDS | Content.RUN:
             fits = isinstance(value, dict)
         case Content.LIST_OF_FIELDS | Content.RECORDS:

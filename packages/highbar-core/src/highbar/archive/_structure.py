@@ -38,7 +38,7 @@ def _strip_record(record: Record) -> Record:
         requests = _objects_in(record["requested"])
         record = record | {"requested": [request | {"args": {}} for request in requests]}
     stripped = _strip(record, FIELDS)
-    if record.get("type") in CALL_TYPES:
+    if record.get("type") in (*CALL_TYPES, "refused"):
         stripped["args"] = {}
     for request in stripped.get("requested", ()):
         request["args"] = {}
@@ -63,6 +63,8 @@ def _kept_fields(fields: Record, table: Mapping[str, Content]) -> Record:
                 kept[name] = value
             case Content.OWN_TEXT | Content.NAME if isinstance(value, str):
                 kept[name] = value
+            case Content.RULE_NAMES if isinstance(value, list):
+                kept[name] = list(as_texts(value))
             case Content.ERROR if value and fields.get("unfinished"):
                 kept[name] = "Unfinished"  # the format promises that such an error starts so
             case Content.ERROR if value:
