@@ -1,13 +1,15 @@
 """Envelopes of runs under `hb.enforce`."""
 
 import json
+from contextlib import suppress
 
 import pytest
 
+from highbar import Refused
 from highbar._cli import main
 from highbar.archive import RedactionPolicy, record_run
 from highbar.testing import load
-from support.shop import Shop, refusal_of, rule_look_first
+from support.shop import Shop, rule_look_first
 
 POLICY = RedactionPolicy("p", keys=["booking", "approved", "flagged", "user"])
 MODES = {"full": {}, "structure-only": {}, "redacted": {"policy": POLICY}}
@@ -18,13 +20,13 @@ MODES = {"full": {}, "structure-only": {}, "redacted": {"policy": POLICY}}
 def test_each_mode_keeps_the_marks_and_only_full_the_values(
     build, tmp_path, capsys, privacy, booking
 ):
-    shop = Shop()
+    shop = Shop(tmp_path / "trace.jsonl")
     with record_run(shop.hb) as recorder:
         for options in ({}, {"mode": "report"}, {"approve": lambda refusal: True}):
             shop.hb.enforce([rule_look_first], **options)
-            with shop.hb.turn() as turn:
-                refusal_of(shop.cancel, booking)
+            with suppress(Refused), shop.hb.turn() as turn:
                 turn.tag(user="SECRET-user")
+                shop.cancel(booking)
     shop.hb.enforce(None)
     envelope = build(recorder, privacy=privacy, **MODES[privacy])
     path = tmp_path / "run.json"
@@ -33,7 +35,7 @@ def test_each_mode_keeps_the_marks_and_only_full_the_values(
     assert ("SECRET" in path.read_text()) == (privacy == "full")
     events = envelope["recording"]["events"]
     assert sum(event["type"] == "tag" for event in events) == 3
-    assert next(each for each in events if each["type"] == "refused")["args"] is not None
+    assert "args" in next(each for each in events if each["type"] == "refused")
     trace = load(path)
     assert [each.rule for each in trace.refused] == ["rule_look_first"]
     assert trace.calls[0].flagged == trace.calls[1].approved == ("rule_look_first",)

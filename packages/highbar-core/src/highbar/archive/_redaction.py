@@ -40,18 +40,24 @@ def redact(envelope: Envelope, policy: RedactionPolicy, withheld: Iterable[Secre
     search.sections_of(envelope)
     secrets = [*search.scrubber.found, *withheld]
     named = SecretKeys(policy.keys, with_credentials=False)
-    quotations = QuotationFinder(
-        matched.union(
-            texts_by_key([each for each in secrets if each[0] in named], sys.maxsize, 1),
-            texts_by_key([each for each in secrets if each[0] in keys], sys.maxsize, MIN_LENGTH),
-        )
+    texts = matched.union(
+        texts_by_key([each for each in secrets if each[0] in named], sys.maxsize, 1),
+        texts_by_key([each for each in secrets if each[0] in keys], sys.maxsize, MIN_LENGTH),
     )
 
-    def find(text: str) -> Iterator[tuple[int, int]]:
-        yield from quotations.spans(text)
-        yield from (match.span() for each in policy.patterns for match in each.finditer(text))
+    def without(texts: set[str]) -> dict[str, Any]:
+        quotations = QuotationFinder(texts)
 
-    envelope.update(_Redactor(keys, find).sections_of(envelope))
+        def find(text: str) -> Iterator[tuple[int, int]]:
+            yield from quotations.spans(text)
+            yield from (match.span() for each in policy.patterns for match in each.finditer(text))
+
+        return _Redactor(keys, find).sections_of(envelope)
+
+    sections = without(texts)
+    if reasons := _cut_reasons(recording["events"], sections["recording"]["events"]):
+        sections = without(texts | reasons)
+    envelope.update(sections)
 
 
 class _Redactor:
@@ -87,9 +93,6 @@ class _Redactor:
         outer_pointers, self.scrubber.pointers = self.scrubber.pointers, degraded
         redacted = self._fields(fields, table)
         self.scrubber.pointers = outer_pointers
-        if _may_quote_a_part(fields, redacted):
-            redacted["reason"] = REDACTED
-            degraded.append("/reason")
         if degraded:
             redacted["degraded"] = list(dict.fromkeys(degraded))  # each pointer once
         if partial:
@@ -153,10 +156,17 @@ class _Redactor:
         return "/".join(kept)
 
 
-def _may_quote_a_part(record: Record, redacted: Record) -> bool:
-    """A refusal's reason cuts a long argument, and no search would find what is left of it."""
-    is_cut = record.get("type") == "refused" and "…" in str(record.get("reason"))
-    return is_cut and redacted.get("args") != record.get("args")
+def _cut_reasons(events: list[Record], redacted: list[Record]) -> set[str]:
+    """Return the reasons of refusals that may quote the start of a removed argument.
+
+    No search for the whole value finds that, there or in an error that repeats the reason.
+    """
+    return {
+        str(event["reason"])
+        for event, after in zip(events, redacted, strict=True)
+        if event["type"] == "refused" and "…" in str(event.get("reason"))
+        if after.get("args") != event.get("args")
+    }
 
 
 def _content_of(name: str, value: object, table: Mapping[str, Content]) -> Content | None:
