@@ -44,6 +44,11 @@ class ToolDriver:
     runs_an_agent: ClassVar[bool] = False
     #: Whether the framework has conversations, and `run` gives it `session` as the id of one.
     has_sessions: ClassVar[bool] = False
+    #: Whether the stack comes to highbar before a tool runs, and lets a stub take its place.
+    can_refuse: ClassVar[bool] = True
+    can_be_stubbed: ClassVar[bool] = True
+    #: Whether a refusal becomes a reply. If not, the host's own code calls the tool, and it raises.
+    replies_to_the_model: ClassVar[bool] = True
     session = None
 
     def __init__(self, hb, functions):

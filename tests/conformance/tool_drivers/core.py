@@ -11,6 +11,7 @@ class CoreDriver(OwnLoop):
     """Core injects nothing. Here a web framework above it hands a tool the HTTP request."""
 
     injected_type = starlette.requests.Request
+    replies_to_the_model = False
 
     @staticmethod
     def secret_in(injected):
@@ -74,6 +75,7 @@ STUB_CASES = (
 
 class StartCall(Funnel):
     name = "start_call"
+    can_be_stubbed = False
     xfail: ClassVar = Funnel.xfail | dict.fromkeys(
         (*STUB_CASES, "test_a_stubs_answer_is_judged_by_the_tools_own"),
         "a stub stops the test instead",
@@ -107,6 +109,7 @@ AFTER_THE_FACT = "hb.record learns of a call only when it is over"
 
 class Record(Funnel):
     name = "record"
+    can_refuse = can_be_stubbed = False
     xfail: ClassVar = {
         **Funnel.xfail,
         **dict.fromkeys(STUB_CASES, AFTER_THE_FACT),

@@ -66,6 +66,7 @@ class Invoke(LangChainDriver):
     name = "langchain-invoke"
     xfail: ClassVar = {"test_call_has_the_models_id": "a plain dict of arguments holds no id"}
     injected_type = Annotated[str, InjectedToolArg]
+    replies_to_the_model = False
 
     def set_up(self, tools):
         self.model = scripted.ScriptedModel()

@@ -124,6 +124,7 @@ _INTEGRATION = Integration(
         f"{_TOOLS}._toolsets._runnable:BetaRunnableToolset.tool_result": _tool_run.run_member,
         f"{_TOOLS}._toolsets._runnable:BetaAsyncRunnableToolset.tool_result": _tool_run.arun_member,
         f"{_TOOLS}._beta_session_runner:SessionToolRunner.__init__": _start_session_runner,
+        f"{_TOOLS}._beta_session_runner:run_runnable_tool": _tool_run.run_in_session,
     },
     needs=[
         f"{_RUNNERS}:BaseToolRunner.{name}"

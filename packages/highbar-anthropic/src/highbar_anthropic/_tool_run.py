@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
 import pydantic
+from anthropic.lib.tools import ToolError
 
-from highbar import Call
-from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar import Call, Refused
+from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply
 from highbar.providers import ToolUse, describe_error
 
 from ._tools import describe, describe_member, read_block
@@ -44,8 +46,14 @@ def run_tool(
     if not interceptor.active:
         return original(runner, tool, tool_use)
     call, traced = _expect(interceptor, tool, tool_use, interceptor.intercept)
+
+    def run(input: object) -> Any:
+        with _refusal_as_tool_error():
+            return traced(input)
+
     with call:
-        return _note_failure(call, original(runner, traced, tool_use))
+        stand_in = SimpleNamespace(name=tool_use.name, call=run)
+        return _note_failure(call, original(runner, stand_in, tool_use))
 
 
 async def arun_tool(
@@ -54,28 +62,63 @@ async def arun_tool(
     if not interceptor.active:
         return await original(runner, tool, tool_use)
     call, traced = _expect(interceptor, tool, tool_use, interceptor.aintercept)
+
+    async def run(input: object) -> Any:
+        with _refusal_as_tool_error():
+            return await traced(input)
+
     with call:
-        return _note_failure(call, await original(runner, traced, tool_use))
+        stand_in = SimpleNamespace(name=tool_use.name, call=run)
+        return _note_failure(call, await original(runner, stand_in, tool_use))
+
+
+async def run_in_session(
+    interceptor: Interceptor, original: Method, tool: Any, /, input: Any, **options: Any
+) -> Any:
+    """A managed agent's session is not recorded in full, but enforced rules hold there too."""
+    proceed = partial(original, tool, input, **options)
+    with _refusal_as_tool_error():
+        if _has_function(tool) or not interceptor.is_enforcing:
+            return await proceed()
+        return await interceptor.aintercept(_describe(interceptor, tool, tool.name), input, proceed)
+
+
+@contextmanager
+def _refusal_as_tool_error() -> Iterator[None]:
+    """Of any other exception, the runner logs a traceback and sends the `repr`."""
+    try:
+        yield
+    except Refused as error:
+        if reply := refusal_reply(error):
+            raise ToolError(reply) from error
+        raise
+
+
+def _describe(interceptor: Interceptor, tool: Any, name: str) -> ToolSpec:
+    with guard("read a runner's tool", on_failure=interceptor.hb.record_gap):
+        return describe(interceptor, tool)
+    return ToolSpec.from_schema(name, None)
+
+
+def _has_function(tool: Any) -> bool:
+    """Only the client's own function tools go by `call_function`."""
+    module = getattr(getattr(tool, "call", None), "__module__", "")
+    return module == "anthropic.lib.tools._beta_functions" and hasattr(tool, "_func_with_validate")
 
 
 def _expect(
     interceptor: Interceptor, tool: Any, tool_use: Any, intercept: Method
 ) -> tuple[Call, Any]:
-    """Return the runner's handling of a request, and the tool that it is to run."""
-    spec = None
-    with guard("read a runner's tool", on_failure=interceptor.hb.record_gap):
-        spec = describe(interceptor, tool)
-    spec = spec or ToolSpec.from_schema(tool_use.name, None)
+    """Return the runner's handling of a request, and what to call with its input."""
+    spec = _describe(interceptor, tool, tool_use.name)
     call = interceptor.expect(spec, tool_use.input, call_id=tool_use.id)
-    # Only the client's own function tools go by `call_function`.
-    module = getattr(getattr(tool, "call", None), "__module__", "")
-    if module == "anthropic.lib.tools._beta_functions" and hasattr(tool, "_func_with_validate"):
-        return call, tool
+    if _has_function(tool):
+        return call, tool.call
 
     def run(input: object) -> Any:
         return intercept(spec, input, partial(tool.call, input))
 
-    return call, SimpleNamespace(name=tool_use.name, call=run)
+    return call, run
 
 
 def _note_failure(call: Call, block: Any) -> Any:
@@ -92,7 +135,7 @@ def run_member(interceptor: Interceptor, original: Method, toolset: Any, /, tool
     try:
         return interceptor.intercept(spec, tool_use.input, proceed, call_id=tool_use.id)
     except Exception as error:
-        return _stubs_failure(interceptor, spec, tool_use, error)
+        return _as_failure(interceptor, spec, tool_use, error)
 
 
 async def arun_member(
@@ -102,13 +145,13 @@ async def arun_member(
     try:
         return await interceptor.aintercept(spec, tool_use.input, proceed, call_id=tool_use.id)
     except Exception as error:
-        return _stubs_failure(interceptor, spec, tool_use, error)
+        return _as_failure(interceptor, spec, tool_use, error)
 
 
-def _stubs_failure(
-    interceptor: Interceptor, spec: ToolSpec, tool_use: Any, error: Exception
-) -> Any:
-    """Return what a toolset would, if its member raised as the stub has."""
-    if not interceptor.steps_in(spec):
+def _as_failure(interceptor: Interceptor, spec: ToolSpec, tool_use: Any, error: Exception) -> Any:
+    """Return what a toolset would, if its member raised as the stub or a rule has."""
+    if reply := refusal_reply(error):
+        return ToolUse(tool_use).reply(reply, failed=True)
+    if not interceptor.is_stubbed(spec):
         raise error
     return ToolUse(tool_use).reply(describe_error(error), failed=True)

@@ -66,6 +66,11 @@ class Interceptor:
         return bool(STUB_FINDERS) or self.hb.active
 
     @property
+    def is_enforcing(self) -> bool:
+        """Whether `hb.enforce` holds, in either mode. Every call must then be intercepted."""
+        return destination_of(self.hb).gate is not None
+
+    @property
     def current_call(self) -> Call:
         """The call that the running code is inside. Outside any, one that records nothing."""
         return Call(current_scope().call)
@@ -210,8 +215,14 @@ class Interceptor:
         Args:
             spec: The tool.
         """
-        if destination_of(self.hb).gate is not None:
-            return True
+        return self.is_enforcing or self.is_stubbed(spec)
+
+    def is_stubbed(self, spec: ToolSpec) -> bool:
+        """Return whether a test's stub would answer in this tool's place.
+
+        Args:
+            spec: The tool.
+        """
         return bool(STUB_FINDERS) and self._tool(spec).is_stubbed()
 
     def _tool(self, spec: ToolSpec) -> TracedTool:

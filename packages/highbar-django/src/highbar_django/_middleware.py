@@ -36,7 +36,7 @@ class Middleware:
         self._is_async = iscoroutinefunction(get_response)
         if self._is_async:
             markcoroutinefunction(self)
-        if self._hb.enabled and getattr(settings, "ROOT_URLCONF", None):
+        if self._hb.active and getattr(settings, "ROOT_URLCONF", None):
             # Django would not import the views, which declares their tools, until the first
             # request. Reading this property imports them now.
             with guard("load the URLconf at start-up to declare the tools"):

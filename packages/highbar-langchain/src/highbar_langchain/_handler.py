@@ -18,7 +18,7 @@ from ._bound_tools import record_gaps_for_unseen_tools
 from ._model_calls import ai_messages, record_model_call
 from ._outcomes import error_to_record, read_output
 from ._registry import ToolRegistry
-from ._tool_runs import by_name, describe_run, first_spec
+from ._tool_runs import by_name, describe_run, first_spec, follow_tools, is_followed
 from ._tools import Described, read_tools
 
 
@@ -38,6 +38,18 @@ class CallbackHandler(BaseCallbackHandler):
         self._registry: ToolRegistry | None = ToolRegistry(Interceptor(hb))
         self._undeclared_tools = read_tools(tools)
         _graph_runs.follow_graphs(CallbackHandler._find_highbar)
+        follow_tools(CallbackHandler._find_enforcing)
+
+    @staticmethod
+    def _find_enforcing(handlers: list[Any]) -> ToolRegistry | None:
+        """A callback could stop a tool only by ending the whole run."""
+        everywhere = GLOBAL_HANDLER.registry
+        for handler in handlers:
+            registry = handler._registry if isinstance(handler, CallbackHandler) else None
+            is_own = registry is not None and not (everywhere and everywhere.hb is registry.hb)
+            if is_own and registry and registry.interceptor.is_enforcing:
+                return handler._active_registry()  # type: ignore[no-any-return]
+        return None
 
     @staticmethod
     def _find_highbar(handlers: list[Any]) -> Highbar | None:
@@ -73,6 +85,10 @@ class CallbackHandler(BaseCallbackHandler):
             registry, everywhere = self._active_registry(), GLOBAL_HANDLER.registry
             if registry is None or (everywhere and everywhere.hb.traces == registry.hb.traces):
                 return
+            name = (serialized or {}).get("name") or kwargs.get("name") or ""
+            tool = _running_tool(name)
+            if tool is not None and is_followed(tool, registry.hb.traces):
+                return
             call_id = kwargs.get("tool_call_id")
             # Find the parent first: this run may reuse the parent's id, and then replaces it.
             parent = _parent_call(registry.hb, kwargs.get("parent_run_id"))
@@ -80,8 +96,6 @@ class CallbackHandler(BaseCallbackHandler):
             if registry.hb.traces in run.calls:
                 return  # another handler is recording it in the same file
 
-            name = (serialized or {}).get("name") or kwargs.get("name") or ""
-            tool = _running_tool(name)
             if tool is None:
                 described = Described({"_run": ToolSpec.from_schema(name, None)}, "input")
             else:

@@ -11,10 +11,10 @@ from langchain_core.tools import BaseTool
 from langchain_core.tracers.context import register_configure_hook
 
 from highbar import Highbar
-from highbar.adapter import Integration, Interceptor, check_highbar, guard
+from highbar.adapter import Integration, Interceptor, check_highbar
 
 from ._handler import GLOBAL_HANDLER
-from ._tool_runs import ToolRun
+from ._tool_runs import arun_tool, run_tool
 from ._tools import read_tools
 
 
@@ -47,16 +47,8 @@ def _register_hook_once() -> None:
     register_configure_hook(variable, inheritable=True)
 
 
-def _begin(interceptor: Interceptor, tool: BaseTool, sent: Any, call_id: Any) -> ToolRun | None:
-    registry = GLOBAL_HANDLER.registry
-    if registry is not None and interceptor.active:
-        with guard("follow a LangChain tool", on_failure=interceptor.hb.record_gap):
-            return ToolRun(registry, tool, sent, call_id)
-    return None
-
-
 def _run(
-    interceptor: Interceptor,
+    _: Interceptor,
     original: Callable[..., Any],
     tool: BaseTool,
     /,
@@ -64,15 +56,11 @@ def _run(
     *args: Any,
     **options: Any,
 ) -> Any:
-    run = _begin(interceptor, tool, tool_input, options.get("tool_call_id"))
-    if run is None:
-        return original(tool, tool_input, *args, **options)
-    with run:
-        return run.returned(original(run.tool, tool_input, *args, **options))
+    return run_tool(GLOBAL_HANDLER.registry, original, tool, tool_input, *args, **options)
 
 
-async def _arun(
-    interceptor: Interceptor,
+def _arun(
+    _: Interceptor,
     original: Callable[..., Any],
     tool: BaseTool,
     /,
@@ -80,11 +68,7 @@ async def _arun(
     *args: Any,
     **options: Any,
 ) -> Any:
-    run = _begin(interceptor, tool, tool_input, options.get("tool_call_id"))
-    if run is None:
-        return await original(tool, tool_input, *args, **options)
-    with run:
-        return run.returned(await original(run.tool, tool_input, *args, **options))
+    return arun_tool(GLOBAL_HANDLER.registry, original, tool, tool_input, *args, **options)
 
 
 _INTEGRATION = Integration(

@@ -1,4 +1,4 @@
-"""A tool's run under `instrument`.
+"""A tool's run under `instrument`, or under a handler whose `Highbar` enforces rules.
 
 A callback can neither see what a function gets nor keep it from running. So `BaseTool.run` is given
 a copy of the tool, whose `_run` and `_arun` go through highbar to the tool's own.
@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from types import MethodType
 from typing import Any
 
-from langchain_core.tools import BaseTool
+from langchain_core.tools import BaseTool, ToolException
 
-from highbar import Call
-from highbar.adapter import ToolSpec, guard
+from highbar import Call, Refused
+from highbar.adapter import ToolSpec, guard, refusal_reply
 
 from ._namespaces import namespace_of_run
 from ._outcomes import error_to_record, read_output
@@ -64,13 +65,104 @@ class ToolRun:
         if holds_a_function(tool, method):
             named = {k: v for k, v in named.items() if k not in ("config", "run_manager")}
         has_artifact = tool.response_format == "content_and_artifact"
-        intercept: Any = self._interceptor.intercept
-        return (self._interceptor.aintercept if method == "_arun" else intercept)(
+        intercept: Any = self._aintercept if method == "_arun" else self._intercept
+        return intercept(
             spec,
             named,
             lambda: getattr(tool, method)(*args, **kwargs),
             read_result=lambda output: read_output(output, self._call_id, has_artifact),
         )
+
+    def _intercept(self, *args: Any, **options: Any) -> Any:
+        with self._replying_to_a_refusal():
+            return self._interceptor.intercept(*args, **options)
+
+    async def _aintercept(self, *args: Any, **options: Any) -> Any:
+        with self._replying_to_a_refusal():
+            return await self._interceptor.aintercept(*args, **options)
+
+    @contextmanager
+    def _replying_to_a_refusal(self) -> Iterator[None]:
+        """Have LangChain answer a model's call with an error message. Code gets `Refused`."""
+        try:
+            yield
+        except Refused as error:
+            reply = refusal_reply(error)
+            if reply is None or self._call_id is None:
+                raise
+            vars(self.tool)["handle_tool_error"] = True
+            raise ToolException(reply) from error
+
+
+def _begin(
+    registry: ToolRegistry | None, tool: BaseTool, sent: Any, call_id: Any
+) -> ToolRun | None:
+    if registry is not None and registry.interceptor.active:
+        with guard("follow a LangChain tool", on_failure=registry.hb.record_gap):
+            return ToolRun(registry, tool, sent, call_id)
+    return None
+
+
+def run_tool(
+    registry: ToolRegistry | None,
+    original: Callable[..., Any],
+    tool: BaseTool,
+    /,
+    tool_input: Any,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    run = _begin(registry, tool, tool_input, options.get("tool_call_id"))
+    if run is None:
+        return original(tool, tool_input, *args, **options)
+    with run:
+        return run.returned(original(run.tool, tool_input, *args, **options))
+
+
+async def arun_tool(
+    registry: ToolRegistry | None,
+    original: Callable[..., Any],
+    tool: BaseTool,
+    /,
+    tool_input: Any,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    run = _begin(registry, tool, tool_input, options.get("tool_call_id"))
+    if run is None:
+        return await original(tool, tool_input, *args, **options)
+    with run:
+        return run.returned(await original(run.tool, tool_input, *args, **options))
+
+
+@functools.cache
+def follow_tools(find_registry: Callable[[list[Any]], ToolRegistry | None]) -> None:
+    """From now on, step into each run for whose handlers `find_registry` returns one."""
+    original, async_original = BaseTool.run, BaseTool.arun
+
+    def registry_of(tool: BaseTool, options: dict[str, Any]) -> ToolRegistry | None:
+        with guard("read a LangChain tool's callbacks"):
+            given = (options.get("callbacks"), tool.callbacks)
+            return find_registry(
+                [x for each in given for x in getattr(each, "handlers", each) or ()]
+            )
+        return None
+
+    @functools.wraps(original)
+    def run(tool: BaseTool, /, *args: Any, **options: Any) -> Any:
+        return run_tool(registry_of(tool, options), original, tool, *args, **options)
+
+    @functools.wraps(async_original)
+    async def arun(tool: BaseTool, /, *args: Any, **options: Any) -> Any:
+        return await arun_tool(registry_of(tool, options), async_original, tool, *args, **options)
+
+    BaseTool.run, BaseTool.arun = run, arun  # type: ignore[method-assign, assignment]
+
+
+def is_followed(tool: BaseTool, traces: str | None) -> bool:
+    """Whether this is the copy of a `ToolRun` that records in this file."""
+    runs = [getattr(vars(tool).get(method), "__self__", None) for method in ("_run", "_arun")]
+    return any(isinstance(run, ToolRun) and run._interceptor.hb.traces == traces for run in runs)
 
 
 @functools.lru_cache(maxsize=1_000)

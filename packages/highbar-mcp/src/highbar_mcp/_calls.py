@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextvars import ContextVar, Token
+from functools import partial
 from typing import Any, TypeVar
 
 from mcp import MCPError
 from mcp.types import CallToolResult
 
-from highbar import Call
-from highbar.adapter import Interceptor, Outcome, ToolSpec, guard
+from highbar import Call, Refused
+from highbar.adapter import Interceptor, Outcome, ToolSpec, guard, refusal_reply
 
 from ._results import make_failure, read_result, read_task, task_id_in
 from ._tools import why_refused
@@ -21,8 +22,8 @@ T = TypeVar("T")
 META_KEY = "highbar"
 _MAX_TASKS = 10_000
 
-#: The tool whose function an `MCPServer` in this process is about to run. A stub waits for that
-#: function, and so answers after the server's validation.
+#: The tool whose function an `MCPServer` in this process is about to run. Stubs and rules wait
+#: for that function, and so come after the server's validation.
 IN_PROCESS: ContextVar[str | None] = ContextVar("highbar_mcp.in_process", default=None)
 
 
@@ -74,24 +75,53 @@ async def record_call(
     tasks: Tasks,
     *,
     link: Mapping[str, Any] | None = None,
-    from_stub: Callable[[CallToolResult], Any] = lambda result: result,
+    as_reply: Callable[[CallToolResult], Any] = lambda result: result,
     begun: Call | None = None,
 ) -> Any:
-    """Return or raise what `send` does, or what a test's stub does in its place.
+    """Return or raise what `send` does, or what a test's stub or a refusal does instead.
 
     `begun` is the call of a request that is being sent again.
     """
-    if interceptor.steps_in(spec) and IN_PROCESS.get() != spec.name:
-        return await _step_in(interceptor, spec, arguments, send, link, from_stub)
+    is_last_layer = IN_PROCESS.get() != spec.name
+    if is_last_layer and interceptor.is_stubbed(spec):
+        return await _step_in(interceptor, spec, arguments, send, link, as_reply)
     call = begun or interceptor.expect(spec, arguments, at_once=True, link=link)
     with call:
-        reply = await send(call)
+        if is_last_layer and interceptor.is_enforcing and begun is None:
+            try:
+                reply = await _send_if_allowed(interceptor, spec, arguments, partial(send, call))
+            except Refused as error:
+                if refusal := refusal_reply(error):
+                    return as_reply(make_failure(refusal))
+                raise
+        else:
+            reply = await send(call)
         task_id = task_id_in(reply)
         if task_id is None:
             end_with_reply(call, reply)
         else:
             tasks.add(task_id, call)
             call.leave_open()
+    return reply
+
+
+async def _send_if_allowed(
+    interceptor: Interceptor, spec: ToolSpec, arguments: Any, send: Callable[[], Awaitable[Any]]
+) -> Any:
+    """Add a layer that only asks the rules, since the call may go on as a task or be sent again."""
+    errors: list[MCPError] = []
+
+    async def proceed() -> Any:
+        try:
+            return await send()
+        except MCPError as error:
+            errors.append(error)
+
+    # To the same interceptor, a second layer would be a call inside the first.
+    asking = interceptor.describe(interceptor, lambda: Interceptor(interceptor.hb))
+    reply = await asking.aintercept(spec, arguments, proceed, read_result=lambda _: Outcome())
+    if errors:
+        raise errors.pop()
     return reply
 
 
@@ -109,12 +139,12 @@ async def _step_in(
     arguments: Any,
     send: Callable[[Call], Awaitable[Any]],
     link: Mapping[str, Any] | None,
-    from_stub: Callable[[CallToolResult], Any],
+    as_reply: Callable[[CallToolResult], Any],
 ) -> Any:
     problem = why_refused(spec, arguments)
     if problem is not None:
         interceptor.expect(spec, arguments, link=link).end(error=problem)
-        return from_stub(make_failure(problem))
+        return as_reply(make_failure(problem))
     is_sent = False
 
     async def proceed() -> Any:
@@ -127,5 +157,5 @@ async def _step_in(
     except Exception as error:
         if is_sent or isinstance(error, MCPError):
             raise
-        reply = make_failure(error)
-    return reply if is_sent else from_stub(reply)
+        reply = make_failure(refusal_reply(error) or error)
+    return reply if is_sent else as_reply(reply)

@@ -2,7 +2,7 @@
 
 While `Middleware`, or the client of an in-process server, handles a call, it sets `SERVING`. The
 patched `run` of the server's tool then goes through that interceptor. If the function is sure to be
-reached, they set `IN_PROCESS` too, and leave a stub to answer here.
+reached, they set `IN_PROCESS` too, and leave stubs and rules to answer here.
 """
 
 from __future__ import annotations
@@ -17,10 +17,10 @@ from weakref import WeakSet
 
 from mcp.server import MCPServer
 
-from highbar.adapter import Integration, Interceptor, ToolSpec, guard
+from highbar.adapter import Integration, Interceptor, ToolSpec, guard, refusal_reply
 
 from ._calls import IN_PROCESS, setting
-from ._results import read_return_value
+from ._results import for_fastmcp, make_failure, read_return_value
 
 SERVING: ContextVar[Interceptor | None] = ContextVar("highbar_mcp.serving", default=None)
 
@@ -58,7 +58,13 @@ async def run(
         interceptor.current_call.also_named(spec.name)  # a mounted server's tool has a prefix
         tool = _with_traced_function(interceptor, spec, tool)
     with setting(SERVING, None), setting(IN_PROCESS, None):
-        return await original(tool, *args, **kwargs)
+        try:
+            return await original(tool, *args, **kwargs)
+        except Exception as error:  # whose text the server would hide from the client
+            reply = refusal_reply(error) or refusal_reply(error.__cause__)
+            if reply is None:
+                raise
+    return make_failure(reply) if hasattr(tool, "fn_metadata") else for_fastmcp(make_failure(reply))
 
 
 def _with_traced_function(interceptor: Interceptor, spec: ToolSpec, tool: Any) -> Any:

@@ -13,6 +13,7 @@ from highbar.adapter import Integration, Interceptor, guard
 
 from . import _functions
 from ._calls import IN_PROCESS, META_KEY, Tasks, end_with_reply, record_call, setting
+from ._middleware import is_served_by_another
 from ._results import task_id_in
 from ._tools import Tools
 
@@ -74,7 +75,10 @@ async def _call_in_client(
 ) -> Any:
     """A `Client` sends a refused request again with its headers, and waits for a task."""
     attempts = _Attempts(getattr(client, "_session", None))
-    is_in_process = _functions.has_function(getattr(client, "server", None), name)
+    server = getattr(client, "server", None)
+    is_in_process = _functions.has_function(server, name) and not (
+        interceptor.is_enforcing and is_served_by_another(server, interceptor.hb)
+    )
     with (
         setting(_attempts, attempts),
         setting(IN_PROCESS, name if is_in_process else None),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import nullcontext
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from highbar.adapter import Interceptor, guard
 
 from . import _functions
 from ._calls import IN_PROCESS, META_KEY, Tasks, record_call, setting
+from ._results import for_fastmcp
 from ._tools import Tools
 
 CallNext = Callable[[Any], Awaitable[Any]]
@@ -76,25 +78,25 @@ class Middleware:
             with setting(_link_in_use, request.link), setting(_functions.SERVING, interceptor):
                 return await call_next(context)
 
-        def from_stub(result: CallToolResult) -> Any:
-            if not _is_fastmcp(context):
-                return result
-            from fastmcp.tools import ToolResult  # it is no dependency of this package
-
-            return ToolResult.from_mcp_result(result)
+        def as_reply(result: CallToolResult) -> Any:
+            return for_fastmcp(result) if _is_fastmcp(context) else result
 
         if link == _link_in_use.get():
             link = None
-        with setting(IN_PROCESS, in_process):
+        # A link begins a turn. Without one, the server still needs a turn to tag with its key.
+        needs_turn = interceptor.is_enforcing and not link and self._hb.current_turn.id is None
+        with self._hb.turn() if needs_turn else nullcontext(), setting(IN_PROCESS, in_process):
             return await record_call(
-                interceptor, spec, arguments, proceed, self._tasks, link=link, from_stub=from_stub
+                interceptor, spec, arguments, proceed, self._tasks, link=link, as_reply=as_reply
             )
 
     async def _has_function(self, context: Any, name: str) -> bool:
-        """Only a test asks this."""
+        """Whether the call will reach `_functions.run`. A background task does not."""
         if _is_fastmcp(context):
             tool = await context.fastmcp_context.fastmcp.get_tool(name)
-            return type(tool).__name__ == "FunctionTool" and _functions.INTEGRATION.is_whole
+            mode = getattr(getattr(tool, "task_config", None), "mode", "forbidden")
+            is_plain = type(tool).__name__ == "FunctionTool" and mode == "forbidden"
+            return is_plain and _functions.INTEGRATION.is_whole
         if self._servers is None:  # a middleware is not told which server it is in
             servers = [each for each in gc.get_objects() if type(each) is MCPServer]
             self._servers = [each for each in servers if id(self) in map(id, each.middleware)]
@@ -125,3 +127,8 @@ def _tools_in(listing: Any) -> Any:
     if isinstance(listing, Mapping):
         return listing["tools"]
     return getattr(listing, "tools", listing)  # fastmcp gives a list
+
+
+def is_served_by_another(server: Any, hb: Highbar) -> bool:
+    """Whether another `Highbar` than this is the one that meets an `MCPServer`'s functions."""
+    return any(isinstance(each, Middleware) and each._hb is not hb for each in server.middleware)

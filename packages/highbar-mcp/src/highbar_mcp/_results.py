@@ -97,3 +97,9 @@ def make_result(value: Any, output_schema: Mapping[str, Any]) -> CallToolResult:
 def make_failure(error: Exception | str) -> CallToolResult:
     """Return what a server would send if its tool raised this."""
     return CallToolResult(content=[TextContent(text=str(error))], is_error=True)
+
+
+def for_fastmcp(result: CallToolResult) -> Any:
+    from fastmcp.tools import ToolResult  # it is no dependency of this package
+
+    return ToolResult.from_mcp_result(result)

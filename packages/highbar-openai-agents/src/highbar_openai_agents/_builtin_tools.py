@@ -1,4 +1,4 @@
-"""Calls of the shell, patch, custom and computer tools, which run in this process."""
+"""Calls of the shell, patch and custom tools, which run in this process."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from highbar import Call, Highbar
-from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar import Call, Highbar, Refused
+from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply
 from highbar.providers import command_error, read_item, structured
 
 from ._calls import as_dict, copy_with
@@ -65,11 +65,12 @@ async def execute(
         (tool_field,) = _CODE_FIELDS.keys() & vars(call).keys()
         tool, code_field = getattr(call, tool_field), _CODE_FIELDS[tool_field]
         spec, code = ToolSpec(tool.name), getattr(tool, code_field)
-        sent, call_id = _read_sent(hb, call.tool_call)
+        sent, call_id = read_sent(hb, call.tool_call)
 
         def start() -> None:
             with guard("record a tool's call", on_failure=hb.record_gap):
-                begun = interceptor.expect(spec, sent, call_id=call_id, at_once=True)
+                at_once = not interceptor.is_enforcing  # a refused call never begins
+                begun = interceptor.expect(spec, sent, call_id=call_id, at_once=at_once)
                 started.append(scope.enter_context(begun))
                 scope.callback(_reset, _running.set(begun))
                 if inspect.isroutine(code):
@@ -78,6 +79,8 @@ async def execute(
         if interceptor.steps_in(spec):  # only then, since the app's hooks are given the copy
             intercept = partial(interceptor.aintercept, spec, sent, call_id=call_id)
             stand_in = _stand_in(code, code_field, intercept)
+            if tool_field == "local_shell_tool":
+                stand_in = partial(_with_refusal_as_output, stand_in)
             call = copy_with(call, **{tool_field: copy_with(tool, **{code_field: stand_in})})
         hooks = _Hooks(hooks, start)
 
@@ -94,18 +97,20 @@ def note_error(interceptor: Interceptor, original: Callable[..., Any], error: Ex
     call = _running.get()
     if call is not None:
         call.error = error
-    return original(error)
+    return refusal_reply(error) or original(error)
 
 
-async def use_computer(
-    interceptor: Interceptor, original: Callable[..., Any], cls: type, computer: Any, tool_call: Any
-) -> Any:
-    sent, call_id = _read_sent(interceptor.hb, tool_call)
-    proceed = partial(original, cls, computer, tool_call)
-    return await interceptor.aintercept(ToolSpec("computer"), sent, proceed, call_id=call_id)
+async def _with_refusal_as_output(executor: Callable[..., Any], request: Any) -> Any:
+    """The SDK has no error reply for a local shell: any exception ends the run."""
+    try:
+        return await executor(request)
+    except Refused as error:
+        if reply := refusal_reply(error):
+            return reply
+        raise
 
 
-def _read_sent(hb: Highbar, item: Any) -> tuple[Any, str | None]:
+def read_sent(hb: Highbar, item: Any) -> tuple[Any, str | None]:
     """Return an item's arguments and its id."""
     with guard("read a tool's arguments", on_failure=hb.record_gap):
         read = read_builtin_call(as_dict(item))

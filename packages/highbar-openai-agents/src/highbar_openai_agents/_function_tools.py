@@ -13,7 +13,7 @@ from typing import Any
 from agents import FunctionTool, agent_tool_state
 
 from highbar import Call
-from highbar.adapter import Interceptor, Outcome, ToolSpec, guard
+from highbar.adapter import Interceptor, Outcome, ToolSpec, guard, refusal_reply
 
 from ._calls import copy_with, name_timeout, variables_of
 from ._tools import describe, has_own_function, is_built_by_sdk
@@ -107,6 +107,11 @@ async def _run(
             proceed = functools.partial(function, ctx, text)
             return await interceptor.aintercept(spec, text, proceed, read_result=read_result)
         except BaseException as error:
+            if reply := refusal_reply(error):
+                # As for the SDK's own error replies, which need not fit the tool's output type.
+                with suppress(AttributeError):
+                    tool_context._function_tool_default_failure_handled = True
+                return reply
             call.end(error=name_timeout(error, started, tool.timeout_seconds))
             raise
         finally:

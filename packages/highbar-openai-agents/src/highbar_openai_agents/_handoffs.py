@@ -8,14 +8,15 @@ from typing import Any
 
 from agents import Agent
 
-from highbar.adapter import Interceptor, guard
+from highbar import Refused
+from highbar.adapter import Interceptor, guard, refusal_reply
 
 from ._calls import copy_with
 from ._tools import describe
 
 
 class _StayWithAgent(Exception):
-    """Carries a stub's answer to the model, by the SDK's path for a handoff that failed."""
+    """Carries a stub's answer or a refusal to the model, by the SDK's path for a handoff that failed."""
 
 
 async def execute(
@@ -33,11 +34,15 @@ def _traced(interceptor: Interceptor, handoff: Any, call_id: str) -> Any:
 
     async def on_invoke_handoff(context: Any, text: str) -> Any:
         proceed = partial(handoff.on_invoke_handoff, context, text)
-        answer = await interceptor.aintercept(spec, text, proceed, call_id=call_id)
-        if not isinstance(answer, Agent) and interceptor.steps_in(spec):
-            traced.failure_error_function = lambda context, error: str(answer)
-            raise _StayWithAgent
-        return answer
+        try:
+            answer = await interceptor.aintercept(spec, text, proceed, call_id=call_id)
+            if isinstance(answer, Agent) or not interceptor.is_stubbed(spec):
+                return answer
+        except Refused as error:
+            if (answer := refusal_reply(error)) is None:
+                raise
+        traced.failure_error_function = lambda context, error: str(answer)
+        raise _StayWithAgent
 
     traced = copy_with(handoff, on_invoke_handoff=on_invoke_handoff)
     return traced

@@ -8,7 +8,7 @@ from typing import Any
 from highbar import Highbar
 from highbar.adapter import Integration, Interceptor
 
-from . import _builtin_tools, _function_tools, _handoffs, _model_calls, _runs
+from . import _builtin_tools, _computer, _function_tools, _handoffs, _model_calls, _runs
 from ._tools import describe_all, find_tools
 
 # The SDK's public hooks will not do: `RunHooks` miss nested agents and cannot tell an error from
@@ -31,7 +31,8 @@ _WRAPPERS: dict[str, Callable[..., Any]] = {
     f"{_ACTIONS}:ApplyPatchAction.execute": _builtin_tools.execute,
     f"{_ACTIONS}:CustomToolAction.execute": _builtin_tools.execute,
     f"{_ACTIONS}:format_shell_error": _builtin_tools.note_error,
-    f"{_ACTIONS}:ComputerAction._execute_action_and_capture": _builtin_tools.use_computer,
+    f"{_ACTIONS}:ComputerAction._execute_action_and_capture": _computer.act,
+    "agents.run_internal.tool_planning:execute_computer_actions": _computer.execute_all,
 }
 _INTEGRATION = Integration("highbar-openai-agents", _WRAPPERS)
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterable, Mapping
 from types import MethodType
 from typing import Any, NamedTuple, TypeVar, cast
 
-from highbar import Highbar
-from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar import Highbar, Refused
+from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply
 from highbar.providers import ToolRequest, declared_name, read_definition
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -36,7 +36,8 @@ def trace_dispatch(
 ) -> Callable[[F], F]:
     """Return a decorator that records each call of a funnel `f(name, args)`.
 
-    The funnel may be async, and `args` may be a dict or JSON text. It runs unchanged.
+    The funnel may be async, and `args` may be a dict or JSON text. It runs unchanged. For a call
+    that `hb.enforce` refuses, the text for the model is returned in its place.
 
     Args:
         hb: What records the calls.
@@ -66,14 +67,24 @@ def trace_dispatch(
                 return funnel(*args, **kwargs)
             spec, sent = read_call(args, kwargs)
             proceed = functools.partial(funnel, *args, **kwargs)
-            return interceptor.intercept(spec, sent, proceed)
+            try:
+                return interceptor.intercept(spec, sent, proceed)
+            except Refused as error:
+                if reply := refusal_reply(error):
+                    return reply
+                raise
 
         async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
             if not interceptor.active:
                 return await funnel(*args, **kwargs)
             spec, sent = read_call(args, kwargs)
             proceed = functools.partial(funnel, *args, **kwargs)
-            return await interceptor.aintercept(spec, sent, proceed)
+            try:
+                return await interceptor.aintercept(spec, sent, proceed)
+            except Refused as error:
+                if reply := refusal_reply(error):
+                    return reply
+                raise
 
         traced = functools.wraps(funnel)(async_wrapper if described.is_async else wrapper)
         setattr(traced, TRACED_FUNNEL_ATTRIBUTE, TracedFunnel(wrapper=traced, original=funnel))

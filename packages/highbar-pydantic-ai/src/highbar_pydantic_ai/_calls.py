@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from pydantic_ai import RunContext
+from pydantic_ai import ApprovalRequired, ModelRetry, RunContext, ToolFailed
 
-from highbar.adapter import Interceptor, ToolSpec, guard
+from highbar import Refused
+from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply
 from highbar.providers import structured
 
 from ._arguments import describe
@@ -27,6 +28,20 @@ class _Request:
     def __init__(self, listed: Listed) -> None:
         self.listed = listed
         self.has_arrived = False
+
+
+class _RefusedOutput(ModelRetry):
+    """The only reply that an output can get is to try again."""
+
+
+@contextmanager
+def _refusal_as(kind: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except Refused as error:
+        if reply := refusal_reply(error):
+            raise kind(reply) from error
+        raise
 
 
 _request: ContextVar[_Request | None] = ContextVar("highbar_pydantic_ai", default=None)
@@ -58,10 +73,13 @@ async def execute(
             listed = found
         if listed is None:
             spec = ToolSpec.from_schema(name, None)
-            return await interceptor.aintercept(spec, tool_args, run, call_id=part.tool_call_id)
+            with _refusal_as(ToolFailed):
+                return await interceptor.aintercept(spec, tool_args, run, call_id=part.tool_call_id)
         described, request = listed.described, _Request(listed)
         sent = part.args if described.model_param is None else described.as_sent(part.args)
         with interceptor.expect(described.spec, sent, call_id=part.tool_call_id) as call:
+            if ctx.tool_call_approved:
+                call.resumed_as_approved(ApprovalRequired)
             token = _request.set(request)
             try:
                 result = await run()
@@ -87,13 +105,21 @@ async def arrive(
     given = dict(zip(("name", "tool_args", "ctx", "tool"), args, strict=False)) | kwargs
     if request is None or not isinstance(toolset, request.listed.runs_in):
         return await run()
-    if id(function_of(given.get("tool"))) != request.listed.function_id:
-        return await run()  # a wrapper runs another tool too
-    request.has_arrived = True
+    listed, name, tool = request.listed, given.get("name"), given.get("tool")
+    spec = listed.described.spec
+    # A wrapper may run a copy of the tool's entry, or another tool too.
+    if id(function_of(tool)) == listed.function_id or name in listed.names:
+        request.has_arrived = True
+    elif interceptor.is_enforcing:
+        spec = ToolSpec.from_schema(str(name), None)
+        with guard("read a tool call", on_failure=interceptor.hb.record_gap):
+            spec = describe_tool(interceptor, toolset, tool).described.spec
+    else:
+        return await run()
     token = _request.set(None)
     try:
-        spec = request.listed.described.spec
-        return await interceptor.aintercept(spec, given.get("tool_args"), run)
+        with _refusal_as(ToolFailed):  # which, unlike `ModelRetry`, spends no retry
+            return await interceptor.aintercept(spec, given.get("tool_args"), run)
     finally:
         with suppress(ValueError):
             _request.reset(token)
@@ -114,9 +140,39 @@ async def execute_output_function(
             spec = describe(interceptor, name, schema.json_schema, schema).spec
         # With no id, since the model's request for an output tool is withdrawn.
         run = partial(schema.call, function_args, ctx)
-        return await interceptor.aintercept(spec, function_args, run)
+        with _refusal_as(_RefusedOutput):
+            return await interceptor.aintercept(spec, function_args, run)
 
     if interceptor.active:
         function_schema = copy.copy(schema)
         function_schema.call = call
     return await original(function_schema, *args, **kwargs)
+
+
+def check_tool_retries(
+    interceptor: Interceptor,
+    original: Method,
+    manager: Any,
+    /,
+    name: str,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    """Keep a refused output tool from ending the run."""
+    if any(map(_is_a_refusal, [*args, *kwargs.values()])):
+        return manager.ctx.retries.get(name, 0) + 1
+    return original(manager, name, *args, **kwargs)
+
+
+def spend_output_retry(
+    interceptor: Interceptor, original: Method, /, *args: Any, **kwargs: Any
+) -> None:
+    """Likewise for an output function that is given the model's text."""
+    if not _is_a_refusal(kwargs.get("error")):
+        original(*args, **kwargs)
+
+
+def _is_a_refusal(error: object) -> bool:
+    while isinstance(error, Exception) and not isinstance(error, _RefusedOutput):
+        error = error.__cause__
+    return isinstance(error, _RefusedOutput)

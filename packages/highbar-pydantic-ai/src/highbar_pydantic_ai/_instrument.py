@@ -73,5 +73,7 @@ _INTEGRATION = Integration(
         "pydantic_ai:Agent.iter": _iter,
         "pydantic_ai.tool_manager:ToolManager._raw_execute": _execute,
         "pydantic_ai._output:execute_output_function": _calls.execute_output_function,
+        "pydantic_ai.tool_manager:ToolManager._check_max_retries": _calls.check_tool_retries,
+        "pydantic_ai._agent_graph:GraphAgentState.consume_output_retry": _calls.spend_output_retry,
     },
 )

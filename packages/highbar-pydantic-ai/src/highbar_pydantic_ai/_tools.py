@@ -78,6 +78,8 @@ class Listed(NamedTuple):
     #: The class whose `call_tool` runs the tool itself.
     runs_in: type
     function_id: int
+    #: Its name in each toolset on the way.
+    names: frozenset[str]
 
 
 def describe_tool(interceptor: Interceptor, toolset: Any, tool: Any) -> Listed:
@@ -91,7 +93,8 @@ def describe_tool(interceptor: Interceptor, toolset: Any, tool: Any) -> Listed:
         aliases = [each for each in dict.fromkeys(names) if each and each != name]
         function = function_of(tool)
         runs_in = FunctionToolset if function else _runs_in([each for each, _ in steps])
-        return Listed(describe(interceptor, name, schema, function, aliases), runs_in, id(function))
+        described = describe(interceptor, name, schema, function, aliases)
+        return Listed(described, runs_in, id(function), frozenset([name, *aliases]))
 
     return interceptor.describe(tool, make, key=id(toolset))
 
