@@ -164,10 +164,11 @@ def call_lines(
         suffix_width += len(_GAP) + width(labels)
 
     # Up to three lines for the call and two for its outcome, less a margin for wrapping.
+    outcome_lines = 4 if isinstance(call, RefusedCall) else 2  # what is missing comes last
     name = short_text(call.fn, max(room // 2, 12))
     arguments_room = 3 * room - width(name) - suffix_width - 16
     signature = f"{name}({arguments(call, arguments_room)})"
-    result = outcome(call, 2 * room - 8)
+    result = outcome(call, outcome_lines * (room - 4))
 
     start = lead + apply_style("name", name)
     if result.text and width(signature) + width(result.text) + suffix_width < room:
@@ -182,7 +183,7 @@ def call_lines(
         lines[-1] += suffix
     else:
         lines.append(indent + suffix.removeprefix(_GAP))
-    for row in wrap(result.text, indented_room, max_lines=2):
+    for row in wrap(result.text, indented_room, max_lines=outcome_lines):
         if row:
             lines.append(indent + apply_style(result.style, row))
     return lines
