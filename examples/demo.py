@@ -1,4 +1,4 @@
-"""The whole story: a recorded run, a rule that catches a stubbed refund, and the page."""
+"""The whole story: a recorded run, a test that catches a bad refund, and the rule that stops it."""
 
 import os
 import subprocess
@@ -49,8 +49,18 @@ def break_a_rule() -> None:
     print("\nThe rule caught it, and the shop's database has no refund for order 1042.")
 
 
+def enforce_the_rule() -> None:
+    environment = os.environ | {"HIGHBAR_TRACES_URL": str(TRACE)}
+    subprocess.run([sys.executable, HERE / "demo_enforced.py"], env=environment, check=True)
+    title = "4. With `hb.enforce(rules)` and the real `refund`, the same message is sent again."
+    step(title, "highbar-trace show", TRACE, "--failed")
+    subprocess.run([sys.executable, "-m", "highbar", "show", TRACE, "--failed"], check=True)
+    print("\nThe rule refused it, the model was told why, and order 1042 still has no refund.")
+
+
 if __name__ == "__main__":
     print("The shop's model is scripted. Its tools, LangChain, Flask and the trace are real.")
     record_a_run()
     break_a_rule()
     print(f"\n3. Open {PAGE} in a browser to see that test, with the refund marked.")
+    enforce_the_rule()

@@ -339,3 +339,25 @@ def test_an_inner_turn_gives_the_message(project):
     project.records += [{"type": "turn_start"} | inner, {"type": "turn"} | inner]
     project.add_turn("t-1", message=None)
     assert 'message = "Refund it"' in project.to_test("t-1").stdout
+
+
+def test_a_refused_call_is_asked_for_and_refused_again(project):
+    project.edit("app.py", "(Missing, AssertionError)", "(Missing, highbar.Refused)")
+    project.edit("app.py", "SEEN = {}", "SEEN = {}\nimport rules\nhb.enforce(rules)")
+    order = {"order_id": "1"}
+    refusal = {"type": "refused", "id": "a", "fn": "refund", "args": order}
+    project.add_turn(
+        "t-1",
+        asks(("refund", order)),
+        [refusal | {"rule": "rule_look_first", "reason": "Look first."}],
+        asks_and_runs("b", "get_order", **order),
+        asks_and_runs("c", "refund", **order),
+        asks(),
+    )
+    done = project.to_test("t-1")
+    assert 'trace.assert_refused(call("refund", order_id="1"))' in done.stdout
+    project.save(done)
+    project.passes()
+
+    project.edit("app.py", "hb.enforce(rules)", "")
+    assert "to be refused" in project.pytest().stdout

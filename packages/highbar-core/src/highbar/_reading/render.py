@@ -39,6 +39,7 @@ def marks(call: ToolCall) -> list[str]:
         "unfinished": call.unfinished,
         "interrupted": call.interrupted,
         "refused": isinstance(call, RefusedCall),
+        "unverified": isinstance(call, RefusedCall) and not call.verified,
         "flagged": call.flagged,
         "approved": call.approved,
         "unjudged": call.unjudged,
@@ -66,11 +67,16 @@ def arguments(call: ToolCall | RequestedCall, room: int) -> str:
     return truncate(", ".join(truncate(text, max_width) for text in texts), room)
 
 
+def why_refused(call: RefusedCall) -> str:
+    """An envelope may have withheld the reason."""
+    return ": ".join(filter(None, [call.rule, call.reason])) or "refused"
+
+
 def outcome(call: ToolCall, room: int) -> StyledText:
     """Return the call's error or result. The text is empty if it has neither."""
     room -= len("→ ")
     if isinstance(call, RefusedCall):
-        return StyledText("warn", f"⊘ {short_text(f'{call.rule}: {call.reason}', room)}")
+        return StyledText("warn", f"⊘ {short_text(why_refused(call), room)}")
     if call.error and not call.unfinished:
         if call.error is True:  # its text was withheld or never given
             return StyledText("bad", "✗ failed")
@@ -158,10 +164,11 @@ def call_lines(
         suffix_width += len(_GAP) + width(labels)
 
     # Up to three lines for the call and two for its outcome, less a margin for wrapping.
+    outcome_lines = 4 if isinstance(call, RefusedCall) else 2  # what is missing comes last
     name = short_text(call.fn, max(room // 2, 12))
     arguments_room = 3 * room - width(name) - suffix_width - 16
     signature = f"{name}({arguments(call, arguments_room)})"
-    result = outcome(call, 2 * room - 8)
+    result = outcome(call, outcome_lines * (room - 4))
 
     start = lead + apply_style("name", name)
     if result.text and width(signature) + width(result.text) + suffix_width < room:
@@ -176,7 +183,7 @@ def call_lines(
         lines[-1] += suffix
     else:
         lines.append(indent + suffix.removeprefix(_GAP))
-    for row in wrap(result.text, indented_room, max_lines=2):
+    for row in wrap(result.text, indented_room, max_lines=outcome_lines):
         if row:
             lines.append(indent + apply_style(result.style, row))
     return lines

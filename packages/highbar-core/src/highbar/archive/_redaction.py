@@ -40,18 +40,24 @@ def redact(envelope: Envelope, policy: RedactionPolicy, withheld: Iterable[Secre
     search.sections_of(envelope)
     secrets = [*search.scrubber.found, *withheld]
     named = SecretKeys(policy.keys, with_credentials=False)
-    quotations = QuotationFinder(
-        matched.union(
-            texts_by_key([each for each in secrets if each[0] in named], sys.maxsize, 1),
-            texts_by_key([each for each in secrets if each[0] in keys], sys.maxsize, MIN_LENGTH),
-        )
+    texts = matched.union(
+        texts_by_key([each for each in secrets if each[0] in named], sys.maxsize, 1),
+        texts_by_key([each for each in secrets if each[0] in keys], sys.maxsize, MIN_LENGTH),
     )
 
-    def find(text: str) -> Iterator[tuple[int, int]]:
-        yield from quotations.spans(text)
-        yield from (match.span() for each in policy.patterns for match in each.finditer(text))
+    def without(texts: set[str]) -> dict[str, Any]:
+        quotations = QuotationFinder(texts)
 
-    envelope.update(_Redactor(keys, find).sections_of(envelope))
+        def find(text: str) -> Iterator[tuple[int, int]]:
+            yield from quotations.spans(text)
+            yield from (match.span() for each in policy.patterns for match in each.finditer(text))
+
+        return _Redactor(keys, find).sections_of(envelope)
+
+    sections = without(texts)
+    if reasons := _cut_reasons(recording["events"], sections["recording"]["events"]):
+        sections = without(texts | reasons)
+    envelope.update(sections)
 
 
 class _Redactor:
@@ -115,6 +121,8 @@ class _Redactor:
         match content:
             case Content.NUMBER | Content.OWN_TEXT:
                 return value  # a policy's key "id" or "status" means the user's, not ours
+            case Content.RULE_NAMES:  # nor does its key "approved"
+                return self.scrubber.scrub(value, pointer)
             case Content.FIELDS:
                 return self._fields(value, FIELDS, pointer)
             case Content.RUN:
@@ -148,6 +156,19 @@ class _Redactor:
         return "/".join(kept)
 
 
+def _cut_reasons(events: list[Record], redacted: list[Record]) -> set[str]:
+    """Return the reasons of refusals that may quote the start of a removed argument.
+
+    No search for the whole value finds that, there or in an error that repeats the reason.
+    """
+    return {
+        str(event["reason"])
+        for event, after in zip(events, redacted, strict=True)
+        if event["type"] == "refused" and "…" in str(event.get("reason"))
+        if after.get("args") != event.get("args")
+    }
+
+
 def _content_of(name: str, value: object, table: Mapping[str, Content]) -> Content | None:
     """Return what a field holds, or None if it is unknown and has to be searched as user data.
 
@@ -160,6 +181,8 @@ def _content_of(name: str, value: object, table: Mapping[str, Content]) -> Conte
             fits = not isinstance(value, (str, dict, list))
         case Content.OWN_TEXT:
             fits = not isinstance(value, (dict, list))
+        case Content.RULE_NAMES:
+            fits = isinstance(value, list)
         case Content.FIELDS | Content.RUN:
             fits = isinstance(value, dict)
         case Content.LIST_OF_FIELDS | Content.RECORDS:
