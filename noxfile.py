@@ -260,6 +260,7 @@ def windows(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`."""
     peers = ["langfuse", "langsmith", "logfire", "opentelemetry-sdk", "vcrpy"]
+    peers += ["cedarpy", "dogwood-py", "edictum"]
     install(session, "--compile-bytecode", *EVERYTHING, *peers, "playwright")
     for name in session.posargs or [
         "peers",
@@ -270,6 +271,7 @@ def bench(session: nox.Session) -> None:
         "growth",
         "replay",
         "handoffs",
+        "enforce",
         "readers",
         "page",
     ]:
