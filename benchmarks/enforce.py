@@ -83,7 +83,7 @@ def ours(history="memory", rule=rule_look_first):
             return False
         return True
 
-    allows.turn = partial(hb.turn, session_id=next(KEYS))
+    allows.turn = partial(hb.turn, session_id=f"s{next(KEYS)}")
     return allows
 
 

@@ -9,7 +9,7 @@ import threading
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import lru_cache, partial
 
 from .._guard import log_problem
 from .._history_store import HistoryStore
@@ -22,6 +22,7 @@ _MAX_IN_MEMORY = 1_000
 _MAX_UNSENT = 10_000
 
 
+@lru_cache(_MAX_IN_MEMORY)
 def hashed(*parts: str) -> str:
     return hashlib.sha256(json.dumps(parts).encode()).hexdigest()
 

@@ -34,6 +34,8 @@ from .waiting import Deadline, in_background, is_in_an_event_loop, off_the_loop
 
 #: How many seconds a store is waited for.
 _PATIENCE = {"refuse": 5.0, "report": 1.0}
+#: For checks on one call's own arguments. They read nothing of it, so all threads can share it.
+_NO_HISTORY = History()
 
 
 class Settings(NamedTuple):
@@ -242,7 +244,7 @@ class Gate:
         about_it = [pair for pair in self._checks if pair[1].is_about(call)]
         if by_itself := [pair for pair in about_it if not pair[1].needs_history]:
             unrelated = pending._replace(responses={}, siblings=dict)
-            alone += unapproved(Judge(History(), self._rules, unrelated).findings(by_itself))
+            alone += unapproved(Judge(_NO_HISTORY, self._rules, unrelated).findings(by_itself))
         needing = [pair for pair in self._checks if pair[1].could_need(call)]
         is_settled = alone and not enters_anyway and self._settings.approve is None
         if is_settled or not needing:

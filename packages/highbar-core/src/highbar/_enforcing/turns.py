@@ -112,13 +112,13 @@ class Turns:
 
     def enter(self, turn: TurnState, conversation: Conversation, end: Record | None = None) -> None:
         """Add the model calls and messages that the history lacks. `end` is the turn's record."""
-        notes, value = self.notes_of(turn), self._value_of(turn)
+        notes = self.notes_of(turn)
         for _ in range(len(notes.model_calls)):
             try:
                 made_in, record = each = notes.model_calls.popleft()
             except IndexError:  # another thread has taken it
                 break
-            if self._value_of(made_in) in (None, value):
+            if self._value_of(made_in) in (None, self._value_of(turn)):
                 conversation.note(self.as_entry(record))
             else:
                 notes.model_calls.append(each)
