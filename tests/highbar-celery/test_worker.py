@@ -7,6 +7,7 @@ from celery import chain, chord, group, signals
 from celery.contrib.testing.worker import start_worker
 from celery.worker import state
 
+import highbar
 import highbar_celery
 from highbar.testing import CannotVerify, load
 from support.records import wait_for
@@ -152,3 +153,22 @@ def test_a_failure_of_ours_is_a_gap_and_the_task_still_runs(app, hb, file, compl
     assert wait_for(lambda: file.records("turn"))
     assert "could not hand off a Celery task" in file.one("gap")["reason"]
     assert "ZeroDivisionError" in complaints.take()
+
+
+@pytest.mark.parametrize("is_traced", [True, False])
+def test_a_task_counts_under_its_senders_key(app, file, is_traced, complaints):
+    def rule_once(trace):
+        trace.only("work").assert_at_most(calls=1)
+
+    hb = highbar.Highbar(file.path if is_traced else None)
+    app.tool = hb.tool(lambda step: step, name="work")
+    highbar_celery.instrument(hb)
+    hb.enforce([rule_once], by="session_id", history="memory")
+    with hb.turn(session_id="s1"):
+        app.tool("here")
+        refusal = outcome(act(app, "a").delay())
+    with hb.turn(session_id="s2"):
+        assert outcome(act(app, "b").delay()) == "b"
+    assert isinstance(refusal, highbar.Refused)
+    assert "verified" not in str(refusal)
+    assert bool(complaints.take()) != is_traced

@@ -71,6 +71,11 @@ class Interceptor:
         return destination_of(self.hb).gate is not None
 
     @property
+    def is_in_a_turn(self) -> bool:
+        """Whether the running code is inside a turn."""
+        return current_scope().turn is not None
+
+    @property
     def current_call(self) -> Call:
         """The call that the running code is inside. Outside any, one that records nothing."""
         return Call(current_scope().call)

@@ -84,7 +84,7 @@ class Middleware:
         if link == _link_in_use.get():
             link = None
         # A link begins a turn. Without one, the server still needs a turn to tag with its key.
-        needs_turn = interceptor.is_enforcing and not link and self._hb.current_turn.id is None
+        needs_turn = interceptor.is_enforcing and not link and not interceptor.is_in_a_turn
         with self._hb.turn() if needs_turn else nullcontext(), setting(IN_PROCESS, in_process):
             return await record_call(
                 interceptor, spec, arguments, proceed, self._tasks, link=link, as_reply=as_reply

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from .._encoding.encoder import Encoder
 from .._guard import guard, log_problem
 from .._reading.lines import Record
-from .._reading.models import RequestedCall, SupposedCall, ToolCall, update_call
+from .._reading.models import RequestedCall, SupposedCall, ToolCall, names_of, update_call
 from .._recording.call_state import CallState
 from .._recording.destination import Destination, all_destinations
 from .._recording.turn_state import TurnState
@@ -185,7 +185,7 @@ class Gate:
             earlier, entered = attempt.call if attempt.record else None, attempt.record
             attempt.read(given)
             if earlier is None:
-                self._check_names(destination)
+                self._check_names(destination, attempt.call)
                 self._place(attempt)
             elif attempt.is_admitted and attempt.is_still(earlier, entered):
                 return None  # an outer layer has had it judged
@@ -277,12 +277,12 @@ class Gate:
             return [*alone, *(Finding.unverified(rule, why) for rule, _ in needing)]
         return found
 
-    def _check_names(self, destination: Destination) -> None:
+    def _check_names(self, destination: Destination, call: ToolCall) -> None:
         """A tool may be declared after `enforce`, so this waits for the first decision."""
         was_checked, self._has_checked_names = self._has_checked_names, True
         if was_checked:
             return
-        known = destination.declared.tools.copy()
+        known = dict.fromkeys(names_of(call)) | destination.declared.tools
         for rule, check in self._checks:
             names = {name for each in (*check.matchers, *check.others) for name in each.names}
             for name in sorted(names.difference(known)):
