@@ -18,7 +18,10 @@ from highbar.adapter import Interceptor, ToolSpec, refusal_reply
 
 from ._builtin_tools import read_sent
 
-_BLANK_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNkYPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+_BLANK_PNG = (
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk"
+    "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
+)
 
 #: What to tell the model of the actions in the response at hand.
 _refusals: ContextVar[list[str]] = ContextVar("highbar_computer_refusals")

@@ -16,7 +16,7 @@ from ._tools import describe
 
 
 class _StayWithAgent(Exception):
-    """Carries a stub's answer or a refusal to the model, by the SDK's path for a handoff that failed."""
+    """Carries a stub's answer or a refusal to the model, as for a handoff that failed."""
 
 
 async def execute(
