@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from support.pages import APART
+
 STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.glob("packages/*")]
 
 os.environ.update(
@@ -19,14 +21,15 @@ def pytest_addoption(parser):
     parser.addoption(
         "--stack",
         action="append",
-        choices=STACKS,
-        help="test only this package and its conformance drivers (repeatable; default: all)",
+        choices=sorted({*STACKS, *APART}),
+        help="test only this package and its conformance drivers (repeatable; default: most)",
     )
 
 
 def pytest_ignore_collect(collection_path, config):
-    if (stacks := config.getoption("stack")) and collection_path.parent.name == "tests":
-        return (
-            collection_path.name not in ("conformance", *(f"highbar-{s}" for s in stacks)) or None
-        )
-    return None
+    if collection_path.parent.name != "tests":
+        return None
+    stack = collection_path.name.removeprefix("highbar-")
+    if stacks := config.getoption("stack"):
+        return stack not in ("conformance", *stacks) or None
+    return stack in APART or None

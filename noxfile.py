@@ -55,6 +55,15 @@ OLDEST = {
     "pydantic-ai": ["pydantic-ai-slim[openai]==2.0.0"],
     "pytest": ["pytest==8.0.0", *PLUGINS, "pytest-forked", "uvicorn"],
 }
+# These have an environment each, since they are large or pin what others need newer. For each,
+# what its tests need at the latest versions, and with the oldest framework that it claims.
+APART: dict[str, dict[str, list[str]]] = {
+    "claude-agent-sdk": {"latest": [], "oldest": []},
+    "crewai": {"latest": [], "oldest": []},
+    "google-adk": {"latest": [], "oldest": []},
+    "other-stacks": {"latest": [], "oldest": []},
+    "strands": {"latest": [], "oldest": []},
+}
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 MODEL_CLIENTS = ["aiohttp", "boto3", "google-genai", "langchain-anthropic", "requests", "tenacity"]
 EVERYTHING = sorted(set(TEST_TOOLS).union(MODEL_CLIENTS, *LIBRARIES.values()))
@@ -145,6 +154,17 @@ def slow(session: nox.Session) -> None:
 
 
 @nox.session
+@nox.parametrize("stack", APART, ids=APART)
+def stacks(session: nox.Session, stack: str, age: str = "latest") -> None:
+    """Check and test each adapter that needs an environment of its own."""
+    packages = [name for name in [stack] if Path(f"packages/highbar-{name}").exists()]
+    install(session, "mypy", *TEST_TOOLS, *APART[stack][age], stacks=[*CORE_STACKS, *packages])
+    for name in packages if age == "latest" else ():
+        session.run("mypy", f"packages/highbar-{name}/src")
+    session.run("pytest", "-q", "-n2", "-m", "not slow", f"--stack={stack}", *session.posargs)
+
+
+@nox.session
 def interop(session: nox.Session) -> None:
     """Have the PyPI runner judge the example agents. Needs Python 3.12 or later as well."""
     install(session, *EVERYTHING)
@@ -197,11 +217,18 @@ def pythons(session: nox.Session) -> None:
         *(nox.param(python, None, "latest", id=python, tags=[tag(python)]) for python in PYTHONS),
         *(nox.param(OLDEST_PYTHON, stack, "oldest", id=f"{stack}-oldest") for stack in OLDEST),
         *(nox.param(NEWEST_PYTHON, stack, "latest", id=f"{stack}-latest") for stack in OLDEST),
+        *(
+            nox.param(OLDEST_PYTHON, stack, age, id=f"{stack}-{age}")
+            for stack in APART
+            for age in ("oldest", "latest")
+        ),
     ],
 )
 def matrix(session: nox.Session, stack: str | None, age: str) -> None:
     """Run the tests on each Python, and each adapter alone on its oldest and latest framework."""
-    if stack is not None:
+    if stack in APART:
+        stacks(session, stack, age)
+    elif stack is not None:
         libraries = OLDEST[stack] if age == "oldest" else LIBRARIES[stack]
         install(session, *TEST_TOOLS, *libraries, stacks={*CORE_STACKS, stack})
         ignored = [f"--ignore={path}" for path in NEEDS_LATEST if age == "oldest"]

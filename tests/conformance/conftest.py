@@ -6,6 +6,7 @@ import pytest
 
 from conformance.agent import Agent, as_async
 from highbar.testing import Watch
+from support.pages import APART
 
 
 def _drivers(config, kind):
@@ -14,7 +15,7 @@ def _drivers(config, kind):
     stacks = config.getoption("stack")
     for module in pkgutil.iter_modules(package.__path__):
         stack = module.name.replace("_", "-")
-        if not module.name.startswith("_") and (not stacks or stack in stacks):
+        if not module.name.startswith("_") and (stack in stacks if stacks else stack not in APART):
             yield from importlib.import_module(f"{package.__name__}.{module.name}").DRIVERS
 
 

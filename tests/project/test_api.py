@@ -13,6 +13,7 @@ import typing
 
 import pytest
 
+from support.pages import APART
 from support.processes import ROOT
 
 PAGE = ROOT / "docs/api.md"
@@ -172,7 +173,8 @@ def test_no_other_module_is_public():
         for source in ROOT.glob("packages/*/src")
         for path in source.rglob("*.py")
     }
-    assert {name for name in found if "._" not in name} == {*MODULES, "highbar_pytest"}
+    apart = {f"highbar_{stack.replace('-', '_')}" for stack in APART}
+    assert {name for name in found if "._" not in name} - apart == {*MODULES, "highbar_pytest"}
 
 
 def regenerate_signatures():

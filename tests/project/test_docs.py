@@ -1,7 +1,6 @@
 """Each page's examples, run in a new project as a reader would type them.
 
-A Python block that begins with a file's name is that file. The others are one script. `console`
-blocks are commands. The README's test is meant to fail, just as the README shows.
+`console` blocks are commands. The README's test is meant to fail, just as the README shows.
 """
 
 import re
@@ -13,16 +12,13 @@ from pathlib import Path
 import pytest
 
 from support.model_server import chat, chat_call, model_server, response, response_call, streamed
+from support.pages import APART, blocks, write_examples
 from support.processes import ROOT, environment
 
 README = ROOT / "README.md"
 MANUAL = sorted(ROOT.glob("docs/*.md"))
 PAGES = [README, *MANUAL]
 ORDER = '{"order_id": "1042"}'
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 def scripted(request):
@@ -33,13 +29,6 @@ def scripted(request):
         asked = request["messages"][-1]["role"] == "user"
         reply = chat(*[chat_call("get_order", ORDER) | {"index": 0}] * asked)
     return streamed(reply) if request.get("stream") else reply
-
-
-def write_examples(page, folder):
-    for block in blocks(page, "python"):
-        named = re.match(r"# (\w+\.py)\n", block)
-        with (folder / (named[1] if named else "script.py")).open("a") as file:
-            file.write(block)
 
 
 def without_times_and_paths(failure):
@@ -61,7 +50,9 @@ def test_the_readme_shows_its_tests_real_failure(tmp_path):
     assert without_times_and_paths(printed) == without_times_and_paths(blocks(README, "text")[0])
 
 
-@pytest.mark.parametrize("page", [p for p in MANUAL if blocks(p, "python")], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [p for p in MANUAL if blocks(p, "python") and p.stem not in APART], ids=lambda p: p.name
+)
 def test_examples_run(page, tmp_path):
     write_examples(page, tmp_path)
     commands = ["python script.py" for _ in tmp_path.glob("script.py")]
