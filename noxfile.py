@@ -154,7 +154,7 @@ def slow(session: nox.Session) -> None:
 
 
 @nox.session
-@nox.parametrize("stack", APART, ids=APART)
+@nox.parametrize("stack", list(APART), ids=list(APART))
 def stacks(session: nox.Session, stack: str, age: str = "latest") -> None:
     """Check and test each adapter that needs an environment of its own."""
     packages = [name for name in [stack] if Path(f"packages/highbar-{name}").exists()]
