@@ -142,7 +142,7 @@ def follow_tools(find_registry: Callable[[list[Any]], ToolRegistry | None]) -> N
 
     def registry_of(tool: BaseTool, options: dict[str, Any]) -> ToolRegistry | None:
         with guard("read a LangChain tool's callbacks"):
-            given = (options.get("callbacks"), tool.callbacks)
+            given: list[Any] = [options.get("callbacks"), tool.callbacks]
             return find_registry(
                 [x for each in given for x in getattr(each, "handlers", each) or ()]
             )
