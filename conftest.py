@@ -8,6 +8,10 @@ from support.pages import APART
 STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.glob("packages/*")]
 
 os.environ.update(
+    CREWAI_DISABLE_TELEMETRY="true",
+    CREWAI_DISABLE_VERSION_CHECK="true",
+    CREWAI_TESTING="true",  # or a first run collects traces, and offers to upload them
+    CREWAI_TRACING_ENABLED="false",
     LANGCHAIN_TRACING_V2="false",
     LANGSMITH_TRACING="false",
     OPENAI_AGENTS_DISABLE_TRACING="1",

@@ -59,7 +59,7 @@ OLDEST = {
 # what its tests need at the latest versions, and with the oldest framework that it claims.
 APART: dict[str, dict[str, list[str]]] = {
     "claude-agent-sdk": {"latest": [], "oldest": []},
-    "crewai": {"latest": [], "oldest": []},
+    "crewai": {"latest": ["crewai"], "oldest": ["crewai==1.15.30"]},
     "google-adk": {"latest": [], "oldest": []},
     "other-stacks": {"latest": [], "oldest": []},
     "strands": {"latest": [], "oldest": []},

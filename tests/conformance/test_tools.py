@@ -123,11 +123,11 @@ def test_parallel_turns_keep_their_own_tags(agent_with, hb, file):
 
 
 def test_async_calls_of_one_response_are_siblings(set_up, hb, file):
-    together = asyncio.Barrier(2)
+    together = threading.Barrier(2, timeout=30)  # a stack may give each call a loop of its own
 
     async def meet(who: str) -> str:
         """Wait for the other."""
-        await asyncio.wait_for(together.wait(), 30)
+        await asyncio.to_thread(together.wait)
         return who
 
     both = requests(("meet", {"who": "a"}), ("meet", {"who": "b"}))

@@ -59,6 +59,14 @@ agent = pydantic_ai.Agent(FunctionModel(lambda *_: ModelResponse([steps.pop()]))
 highbar_pydantic_ai.instrument(hb, tools=agent)
 agent.run_sync("Go")
 """,
+    "crewai": """
+import os
+os.environ["CREWAI_STORAGE_DIR"] = os.getcwd()
+os.environ.update(CREWAI_DISABLE_TELEMETRY="true", CREWAI_TRACING_ENABLED="false")
+import crewai.tools, highbar_crewai
+highbar_crewai.instrument(hb)
+crewai.tools.tool(look).run(at="sky")
+""",
     "celery": """
 import celery, highbar_celery
 highbar_celery.instrument(hb)

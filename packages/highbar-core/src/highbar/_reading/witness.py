@@ -90,7 +90,11 @@ def _likeness(sighting: Sighting, record: Record, ours: list[RequestedCall]) -> 
     # One count may differ, since a framework may leave out cached tokens or thoughts.
     stated = [name for name in _COUNTS if witnessed.get(name) and record.get(name)]
     equal = [name for name in stated if witnessed[name] == record[name]]
-    same_names = not ours or {each.fn for each in theirs} & {each.fn for each in ours}
+    # A framework may read a request, which then has no id, from what the runner saw as text.
+    is_from_text = not theirs and not any(each.call_id for each in ours)
+    same_names = (
+        not ours or is_from_text or {each.fn for each in theirs} & {each.fn for each in ours}
+    )
     if not same_id and (not same_names or (stated and not equal)):
         return ()
     return same_id, same_outcome, len(equal), same_turn, len(theirs) == len(ours)

@@ -1,0 +1,226 @@
+"""Running a tool as a recorded call.
+
+CrewAI's public hooks will not do: they see the arguments before validation, and cannot answer.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from crewai.tools import ToolFailure, tool_failure
+from crewai.tools.structured_tool import CrewStructuredTool
+from crewai.utilities import string_utils
+
+from highbar import Refused
+from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply
+from highbar.providers import get_field, withdraw_request
+
+from ._models import read_request
+from ._tools import describe
+
+Method = Callable[..., Any]
+
+
+class RefusedByRule(Exception):
+    """CrewAI gives the model its text, as for any tool that fails."""
+
+
+class _RefusedAction(BaseException):
+    """For an action in a text, where CrewAI would retry an `Exception` five times."""
+
+
+@dataclass
+class _Request:
+    """What the model asked for, on its way to the tool."""
+
+    name: str
+    call_id: str | None
+    refuse_with: type[BaseException]
+    has_arrived: bool = False
+
+
+_request: ContextVar[_Request | None] = ContextVar("highbar_crewai.request", default=None)
+
+
+@contextmanager
+def _handling(request: _Request | None) -> Iterator[None]:
+    token = _request.set(request)
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # a coroutine that is collected is closed anywhere
+            _request.reset(token)
+
+
+def handle_tool_call(interceptor: Interceptor, original: Method, /, *args: Any, **kw: Any) -> Any:
+    """Around the host's hooks and the cache, for a native tool call."""
+    request = None
+    with guard("read a tool call", on_failure=interceptor.hb.record_gap):
+        if asked := read_request(kw.get("tool_call") or args[-1]):
+            request = _Request(asked["fn"], asked["call_id"], RefusedByRule)
+    with _handling(request):
+        reply = original(*args, **kw)
+    if request is not None and get_field(reply, "from_cache"):
+        withdraw_request(interceptor.hb, request.name, request.call_id)
+    return reply
+
+
+def handle_action(
+    interceptor: Interceptor, original: Method, usage: Any, /, calling: Any, *args: Any, **kw: Any
+) -> Any:
+    """After the host's hooks and around the cache, for an action that was parsed from a text."""
+    outer = _request.get()
+    if outer and outer.has_arrived and outer.refuse_with is _RefusedAction:  # its own retry
+        return original(usage, calling, *args, **kw)
+    request = _Request(getattr(calling, "tool_name", ""), None, _RefusedAction)
+    try:
+        with _handling(request):
+            reply = original(usage, calling, *args, **kw)
+    except _RefusedAction as refusal:
+        usage.last_failure = ToolFailure(message=str(refusal), code=RefusedByRule.__name__)
+        return str(refusal)
+    with guard("read what became of an action"):
+        if not request.has_arrived and usage.last_failure is None:  # cached, or just repeated
+            name = string_utils.sanitize_tool_name(usage.action.tool)
+            withdraw_request(interceptor.hb, name, None)
+    return reply
+
+
+def handle_failure(
+    interceptor: Interceptor, original: Method, failure: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Keep a refusal from ending the run under `tool_failure_policy="raise"`."""
+    if get_field(failure, "code") != RefusedByRule.__name__:
+        return original(failure, *args, **kwargs)
+    with suppress(tool_failure.ToolExecutionFailedError):
+        return original(failure, *args, **kwargs)
+    return None
+
+
+class _StandIn:
+    """Is `self` to CrewAI's own `run` or `invoke`, which so calls the function through highbar.
+
+    The host's tool is not changed, and its own methods are given the real one.
+    """
+
+    def __init__(self, interceptor: Interceptor, tool: Any, spec: ToolSpec) -> None:
+        vars(self).update(_interceptor=interceptor, _tool=tool, _spec=spec, was_called=False)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self._tool)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._tool, name, value)
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self._tool, name)
+        if name not in ("func", "_run", "_arun"):
+            return found
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            vars(self)["was_called"] = True
+            return self._interceptor.call(self._spec, found, *args, **kwargs)
+
+        async def call_async(*args: Any, **kwargs: Any) -> Any:
+            result = call(*args, **kwargs)
+            return await result if inspect.isawaitable(result) else result
+
+        return call_async if inspect.iscoroutinefunction(found) else call
+
+
+@contextmanager
+def _answering(spec: ToolSpec) -> Iterator[tuple[str | None, bool]]:
+    """Yield the model's id, and whether this is a retry. Tell the model of a refusal."""
+    request = _request.get()
+    # A hook may run another tool. Of two with one name, the model sees the second as `name_2`.
+    if request is None or not re.fullmatch(rf"{re.escape(spec.name)}(_\d+)?", request.name):
+        request = None
+    is_a_retry = request is not None and request.has_arrived
+    if request is not None:
+        request.has_arrived = True
+    try:
+        with _handling(None):
+            yield request.call_id if request else None, is_a_retry
+    except Refused as error:
+        reply = refusal_reply(error)
+        if request is None or reply is None:
+            raise
+        raise request.refuse_with(reply) from error
+
+
+@contextmanager
+def _attempt(
+    interceptor: Interceptor, tool: Any, sent: Any, method: str
+) -> Iterator[tuple[_StandIn, list[Any]]]:
+    """Around validation and the function. Put what they give in the list."""
+    spec, results = describe(interceptor, tool, method), list[Any]()
+    stand_in = _StandIn(interceptor, tool, spec)
+    with _answering(spec) as (call_id, is_a_retry):
+        # Invalid arguments are one failed call, however often CrewAI validates them.
+        with (
+            nullcontext() if is_a_retry else interceptor.expect(spec, sent, call_id=call_id) as call
+        ):
+            try:
+                yield stand_in, results
+            except Refused as error:
+                if refusal_reply(error):
+                    _give_back_use(tool)
+                raise
+            if call and not stand_in.was_called:  # as past its `max_usage_count`
+                if isinstance(results[0], ToolFailure):
+                    call.error = results[0].message
+                else:
+                    call.result = results[0]
+
+
+def _give_back_use(tool: Any) -> None:
+    """A refused call spends nothing of `max_usage_count`."""
+    with guard("give back a refused tool's use"):
+        for each in filter(None, [tool, getattr(tool, "_original_tool", None)]):
+            each.current_usage_count = max(each.current_usage_count - 1, 0)
+
+
+def _sent(tool: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if isinstance(tool, CrewStructuredTool):
+        return args[0] if args else kwargs.get("input")
+    return kwargs
+
+
+def run(interceptor: Interceptor, original: Method, tool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if not interceptor.active:
+        return original(tool, *args, **kwargs)
+    with _attempt(interceptor, tool, _sent(tool, args, kwargs), "_run") as (stand_in, results):
+        results.append(original(stand_in, *args, **kwargs))
+    return results[0]
+
+
+async def arun(
+    interceptor: Interceptor, original: Method, tool: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    if not interceptor.active:
+        return await original(tool, *args, **kwargs)
+    method = "_run" if isinstance(tool, CrewStructuredTool) else "_arun"
+    with _attempt(interceptor, tool, _sent(tool, args, kwargs), method) as (stand_in, results):
+        results.append(await original(stand_in, *args, **kwargs))
+    return results[0]
+
+
+def run_override(
+    interceptor: Interceptor, original: Method, tool: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """A subclass's own `run` may never reach CrewAI's, so it counts as the function."""
+    proceed = partial(original, tool, *args, **kwargs)
+    if not interceptor.active:
+        return proceed()
+    spec = describe(interceptor, tool, "run")
+    with _answering(spec) as (call_id, _):
+        sent = dict(zip(spec.params or (), args, strict=False)) | kwargs
+        return interceptor.intercept(spec, sent, proceed, call_id=call_id)
