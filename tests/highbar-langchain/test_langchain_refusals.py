@@ -89,3 +89,17 @@ def test_approval_pauses_the_graph(hb, file, invoke, cancel, ran, answer, tmp_pa
     marks = [each.get("approved") for each in file.records("tool")]
     assert marks == [None, ["rule_once"]][: 1 + answer]
     assert check_once(file.path, tmp_path) == 0
+
+
+def test_a_tool_that_cannot_be_followed_is_still_refused(hb, cancel, ran, complaints, monkeypatch):
+    monkeypatch.setattr(type(cancel), "__copy__", lambda self: 1 / 0)
+    hb.enforce([rule_never])
+    instrument(hb)
+    try:
+        with pytest.raises(highbar.Refused):
+            cancel.invoke({"booking": "X1"})
+        with pytest.raises(highbar.Refused):
+            asyncio.run(cancel.ainvoke({"booking": "X1"}))
+    finally:
+        uninstrument()
+    assert not ran and "could not follow" in complaints.take()

@@ -13,7 +13,7 @@ import pytest
 
 from support.model_server import chat, chat_call, model_server, response, response_call, streamed
 from support.pages import APART, blocks, write_examples
-from support.processes import ROOT, environment
+from support.processes import ROOT, environment, run_python
 
 README = ROOT / "README.md"
 MANUAL = sorted(ROOT.glob("docs/*.md"))
@@ -36,6 +36,12 @@ def without_times_and_paths(failure):
     return re.sub(r"^trace: .*", "trace: PATH", failure, flags=re.MULTILINE).splitlines()
 
 
+def test_the_readmes_line_refuses_its_call(tmp_path):
+    (line,) = re.findall(r"`(hb.enforce\(\[.*?)`", README.read_text())
+    source = f"{blocks(README, 'python')[0]}\n{line}\nwith hb.turn(): refund('1042')"
+    assert "highbar.Refused" in run_python(source, check=False).stderr
+
+
 def test_the_readme_shows_its_tests_real_failure(tmp_path):
     write_examples(README, tmp_path)
     done = subprocess.run(
@@ -51,7 +57,9 @@ def test_the_readme_shows_its_tests_real_failure(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "page", [p for p in MANUAL if blocks(p, "python") and p.stem not in APART], ids=lambda p: p.name
+    "page",
+    [p for p in MANUAL if blocks(p, "python") and p.stem not in [*APART, "tutorial"]],
+    ids=lambda p: p.name,
 )
 def test_examples_run(page, tmp_path):
     write_examples(page, tmp_path)

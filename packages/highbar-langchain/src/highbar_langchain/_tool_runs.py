@@ -114,7 +114,13 @@ def run_tool(
 ) -> Any:
     run = _begin(registry, tool, tool_input, options.get("tool_call_id"))
     if run is None:
-        return original(tool, tool_input, *args, **options)
+        proceed = functools.partial(original, tool, tool_input, *args, **options)
+        if registry is None or not registry.interceptor.is_enforcing:
+            return proceed()
+        # Rules hold even for a tool that could not be followed, on what was sent to it.
+        return registry.interceptor.intercept(
+            ToolSpec.from_schema(tool.name, None), tool_input, proceed
+        )
     with run:
         return run.returned(original(run.tool, tool_input, *args, **options))
 
@@ -130,7 +136,11 @@ async def arun_tool(
 ) -> Any:
     run = _begin(registry, tool, tool_input, options.get("tool_call_id"))
     if run is None:
-        return await original(tool, tool_input, *args, **options)
+        proceed = functools.partial(original, tool, tool_input, *args, **options)
+        if registry is None or not registry.interceptor.is_enforcing:
+            return await proceed()
+        spec = ToolSpec.from_schema(tool.name, None)
+        return await registry.interceptor.aintercept(spec, tool_input, proceed)
     with run:
         return run.returned(await original(run.tool, tool_input, *args, **options))
 
