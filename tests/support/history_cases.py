@@ -130,3 +130,20 @@ def test_handed_off_work_counts_under_its_senders_key(history, complaints):
     with worker.hb.resume(Shop(os.devnull).hb.hand_off()):
         assert refusal_of(worker.cancel, "X1").verified is False
     assert "it has no session_id" in complaints.take()
+
+
+def test_a_burst_of_conversations_is_let_through(history):
+    shop = enforcing(history, rules.rule_one_cancellation)
+
+    @shop.hb.tool
+    async def cancel(booking):
+        return "ran"
+
+    async def converse(session):
+        with shop.hb.turn(session_id=session):
+            return await cancel("X1")
+
+    async def main():
+        return await asyncio.gather(*map(converse, range(120)))
+
+    assert set(asyncio.run(main())) == {"ran"}

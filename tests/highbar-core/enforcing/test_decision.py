@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from unittest.mock import ANY
 
@@ -227,6 +228,8 @@ def rule_known_recipient(trace):
         ("ann and bob", ["bob", "ann"], True),
         ("ann and bob", ["bob", "eve"], False),
         ("account 42", 42, True),
+        ("ann@x.co 100", {"eve@x.co": 100}, False),
+        ("ann@x.co 100", {"email": "ann@x.co"}, True),
         ("account 420", 42, False),
         ("anything", "", True),
         ("anything", None, True),
@@ -391,3 +394,72 @@ def test_an_unknown_tool_is_logged_once(shop, complaints):
     logged = complaints.take()
     assert "Did you mean 'cancel'?" in logged and "Another Highbar has that tool" in logged
     shop.pay(1)
+
+
+def test_a_call_that_a_resumed_run_repeats_does_not_take_anothers_approval(shop):
+    answers = []
+    shop.hb.enforce([rules.rule_cap], by="user", history="memory", approve=lambda _: answers.pop())
+
+    def node():
+        with shop.hb.turn(user="ann"):
+            for amount in (60, 500):
+                refusal_of(
+                    shop.hb.run_tool, "pay", {"amount": amount}, shop.pay, call_id=str(amount)
+                )
+
+    with pytest.raises(IndexError):
+        node()
+    answers.append(True)
+    node()
+    assert shop.ran == [("pay", 60), ("pay", 500)]
+
+
+def test_handed_off_work_has_its_senders_context(shop):
+    guest = call("pay").where(lambda c: c.context.get("role") == "guest")
+    shop.hb.enforce([lambda trace: trace.forbid(guest)], by="user", history="memory")
+    for role in ("guest", "admin"):
+        with shop.hb.turn(user="ann", role=role):
+            token = shop.hb.hand_off()
+        with shop.hb.resume(token):
+            token = shop.hb.hand_off()
+        with shop.hb.resume(token):
+            assert bool(refusal_of(shop.pay, 1)) is (role == "guest")
+
+
+def test_what_ran_before_the_tag_counts(shop):
+    shop.hb.enforce([rules.rule_one_cancellation], by="user", history="memory")
+    with shop.hb.turn() as turn:
+        shop.hb.record("cancel", {"booking": "X1"}, result="ok")
+        turn.tag(user="ann")
+        assert refusal_of(shop.cancel, "X2").verified
+
+
+def test_a_predicate_may_be_slow_and_call_a_tool(shop):
+    def is_unknown(c):
+        time.sleep(0.3)
+        return shop.look_up(c.args["booking"]) != "found"
+
+    shop.hb.enforce([lambda trace: trace.forbid(call("cancel").where(is_unknown))], mode="report")
+    with shop.hb.turn(), ThreadPoolExecutor(5) as pool:
+        list(pool.map(shop.cancel, "abcde"))
+    assert not any(each.flagged for each in load(shop.path).calls)
+
+
+def test_a_similar_name_is_no_misspelling_where_any_is_taken(shop):
+    send = shop.hb.tool(lambda **fields: "sent", name="send")
+    shop.hb.enforce([lambda trace: trace.forbid(call("send", bcc="eve"))])
+    assert send(cc="bob") == "sent"
+
+
+def test_a_sibling_that_will_be_refused_precedes_nothing(shop):
+    def rule(trace):
+        trace.forbid(call("cancel").preceded_by("look_up"))
+        trace.forbid(call("look_up").unless_taken_from(USER_MESSAGE, arg="booking"))
+
+    shop.hb.enforce([rule])
+    with shop.hb.turn(message="Cancel X1"):
+        asked(shop.hb, ("cancel", "X1"), ("look_up", "X2"))
+        assert [bool(refusal_of(*x)) for x in ((shop.cancel, "X1"), (shop.look_up, "X2"))] == [
+            False,
+            True,
+        ]

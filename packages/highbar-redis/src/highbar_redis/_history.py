@@ -43,13 +43,15 @@ class History:
 
     def __init__(self, url: str) -> None:
         self._url = url
-        self._client: Any = redis.Redis.from_url(
+        pool = redis.BlockingConnectionPool.from_url(  # so that a burst of calls waits its turn
             url,
+            timeout=_SECONDS,
             decode_responses=True,
             socket_timeout=_SECONDS,
             socket_connect_timeout=_SECONDS,
             retry=Retry(NoBackoff(), 0),
         )
+        self._client: Any = redis.Redis(connection_pool=pool)
         self._keeps_its_keys = False
 
     def __reduce__(self) -> tuple[object, ...]:

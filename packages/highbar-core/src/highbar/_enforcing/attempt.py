@@ -11,6 +11,7 @@ from .._encoding.text import pointer_step
 from .._reading.lines import Record
 from .._reading.models import SupposedCall, ToolCall, update_call
 from .._reading.render import arguments
+from .._reading.senders import Inherited
 from .._reading.text import short_text
 from .._recording import fields, lines
 from .._recording.call_state import CallState
@@ -43,6 +44,10 @@ class Attempt:
         #: The nearest call around it that is in a history, and the history that it is in itself.
         self.parent_id: str | None = None
         self.conversation: Conversation | None = None
+        self.judged_in: Conversation | None = None
+        #: Whether it ran before its turn had the key; whether a resumed run is repeating it.
+        self.waits_for_a_key = self.is_a_replay = False
+        self._inherited: Inherited | None = None
         self.approved: list[str] = []
         self.flagged: list[str] = []
         self.is_admitted = self.is_given_up = False
@@ -84,10 +89,22 @@ class Attempt:
             "types": self.shown.types | record.get("types", {}),
         }
 
+    def inherit(self, senders: Inherited | None) -> None:
+        """Give handed-off work its sender's context, as a trace's reader does."""
+        self._inherited = senders
+        if senders is not None:
+            self.call.context, self.call.degraded = senders.fill(
+                self.call.context, self.call.degraded
+            )
+
     def as_entry(self, record: Record) -> Record:
         """Add what a history keeps of a call, and a trace does not."""
         aliases = [name for name in self.call.aliases if name != record["fn"]]
-        entry = record | {"responses": self.responses, "parent_id": self.parent_id}
+        entry: Record = record | {"responses": self.responses, "parent_id": self.parent_id}
+        if self._inherited is not None:
+            own = entry.get("context", {}), tuple(entry.get("degraded", ()))
+            entry["context"], degraded = self._inherited.fill(*own)
+            entry["degraded"] = list(degraded)
         return entry | ({"alias": aliases[0], "aliases": aliases[1:]} if aliases else {})
 
     def refusal(self, finding: Finding) -> Refused:

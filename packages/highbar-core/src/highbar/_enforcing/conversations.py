@@ -6,6 +6,7 @@ import hashlib
 import json
 import os
 import threading
+import time
 from collections import OrderedDict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -20,6 +21,7 @@ from .waiting import Deadline, Job, in_background, is_in_an_event_loop, off_the_
 
 _MAX_IN_MEMORY = 1_000
 _MAX_UNSENT = 10_000
+_SHORTEST_WAIT = 0.01
 
 
 @lru_cache(_MAX_IN_MEMORY)
@@ -69,13 +71,13 @@ class Conversations:
         deadline.left()
         return Job(step).result(deadline) if self.is_elsewhere else step()
 
-    def link(self, handoff_id: str, key: str, deadline: Deadline) -> None:
-        """Let work that resumes a hand-off count under its sender's key."""
-        self.append(hashed(handoff_id), [json.dumps(key)], ("", 0), False, deadline)
+    def link(self, handoff_id: str, sender: Record, deadline: Deadline) -> None:
+        """Store the `key` and the `context` that work which resumes a hand-off is to have."""
+        self.append(hashed(handoff_id), [json.dumps(sender)], ("", 0), False, deadline)
 
-    def key_of_sender(self, handoff_id: str, deadline: Deadline) -> str | None:
+    def sender_of(self, handoff_id: str, deadline: Deadline) -> Record:
         _, entries = self.append(hashed(handoff_id), [], ("", 0), False, deadline)
-        return str(json.loads(entries[0])) if entries else None
+        return dict(json.loads(entries[0])) if entries else {}
 
 
 class Conversation:
@@ -94,6 +96,9 @@ class Conversation:
         self._notes: deque[Record] = deque()
         self._unsent: deque[str] = deque(maxlen=_MAX_UNSENT)
         self._is_down = False
+        #: A slow predicate is no fault of the store's, so its time is not held against that.
+        self._seconds_judging = 0.0
+        self._judging_since: float | None = None
 
     def note(self, record: Record) -> None:
         """Add an entry that needs no decision. It is stored by the next one, or by `flush`."""
@@ -107,7 +112,13 @@ class Conversation:
         with self._locked(deadline):
             is_up_to_date = False
             while True:
-                entry = judge(self._history)
+                self._judging_since = since = time.monotonic()
+                try:
+                    entry = judge(self._history)
+                finally:
+                    self._seconds_judging += time.monotonic() - since
+                    self._judging_since = None
+                deadline.extend(time.monotonic() - since)
                 if self._stored_in is None or (entry is None and is_up_to_date):
                     break
                 if self._send(self._stored_in, entry, True, deadline):
@@ -142,10 +153,17 @@ class Conversation:
         if not self._is_down:
             await off_the_loop(self.flush)
 
+    def _time_in_predicates(self) -> float:
+        since = self._judging_since
+        return self._seconds_judging + (0 if since is None else time.monotonic() - since)
+
     @contextmanager
     def _locked(self, deadline: Deadline) -> Iterator[None]:
-        while not self._lock.acquire(timeout=deadline.left()):
-            pass
+        is_locked = self._lock.acquire(blocking=False)
+        while not is_locked:
+            before = self._time_in_predicates()
+            is_locked = self._lock.acquire(timeout=max(deadline.left(), _SHORTEST_WAIT))
+            deadline.extend(self._time_in_predicates() - before)
         try:
             while self._notes:
                 record = self._notes.popleft()

@@ -7,6 +7,7 @@ import json
 import os
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from datetime import timedelta
 from functools import partial
 from math import inf
@@ -25,8 +26,8 @@ from .._rules.proofs import did_you_mean
 from .._tools.arguments import Arguments
 from .attempt import Attempt
 from .conversations import Conversation, Conversations
-from .history import History
-from .judging import Finding, Judge, Pending, find_lacking_argument
+from .decision import Decision
+from .judging import Finding
 from .rules import RuleFunction, collect, find_rules
 from .stores import open_store
 from .turns import NoHistoryError, Turns
@@ -34,8 +35,8 @@ from .waiting import Deadline, in_background, is_in_an_event_loop, off_the_loop
 
 #: How many seconds a store is waited for.
 _PATIENCE = {"refuse": 5.0, "report": 1.0}
-#: For checks on one call's own arguments. They read nothing of it, so all threads can share it.
-_NO_HISTORY = History()
+#: A tool that a predicate calls is the rule's own doing, and is not judged in its turn.
+_IS_JUDGING = ContextVar("highbar.judging", default=False)
 
 
 class Settings(NamedTuple):
@@ -149,7 +150,7 @@ class Gate:
         return self._attempts.get(root.id) or self._attempts.setdefault(root.id, Attempt(root))
 
     def _ask(self, attempt: Attempt, refusal: Refused) -> object:
-        if self._settings.approve is None or not refusal.verified:
+        if self._settings.approve is None or not refusal.verified or attempt.is_a_replay:
             return False
         try:
             return self._settings.approve(refusal)
@@ -168,6 +169,9 @@ class Gate:
         refusal = error if isinstance(error, Refused) else None
         with guard("record a refusal"):
             self._take_out(attempt)
+            if refusal is None and attempt.judged_in is not None and attempt.call.call_id:
+                attempt.judged_in.note({"type": "paused", "call_id": attempt.call.call_id})
+                attempt.judged_in.flush()
             if attempt.request is not None:
                 attempt.request.is_taken = attempt.request.is_answered = refusal is not None
             attempt.write_refusal(refusal)
@@ -183,6 +187,8 @@ class Gate:
         self, attempt: Attempt, given: Arguments, destination: Destination
     ) -> Refused | None:
         """Enter the call in its history, or return why it may not run."""
+        if _IS_JUDGING.get():
+            return None
         try:
             earlier, entered = attempt.call if attempt.record else None, attempt.record
             attempt.read(given)
@@ -206,9 +212,7 @@ class Gate:
                 detail = f" {finding.detail}" if is_safe else ""
                 log_problem(f"has no proof of {finding.rule.name}. {finding.missing}{detail}")
         if findings and self.refuses:
-            # No one is asked to approve a call that would be refused all the same.
-            is_for_approval = self._settings.approve is not None
-            return attempt.refusal(min(findings, key=lambda x: x.is_verified == is_for_approval))
+            return attempt.refusal(self._finding_to_give(attempt, findings))
         attempt.flagged = list(dict.fromkeys(finding.rule.name for finding in findings))
         attempt.is_admitted = True
         with guard("mark a call"):
@@ -230,54 +234,24 @@ class Gate:
     def _judge(
         self, attempt: Attempt, destination: Destination | None, enters_anyway: bool
     ) -> list[Finding]:
-        call, turn = attempt.call, attempt.root.turn
-        params = destination.declared.tools if destination else {}
-        requests = self._turns.notes_of(turn).requests if turn and attempt.responses else None
-        siblings = partial(requests.siblings, attempt.responses) if requests else dict
-        pending = Pending(call, attempt.shown, attempt.responses, siblings)
-
-        def unapproved(findings: list[Finding]) -> list[Finding]:
-            return [x for x in findings if not (x.is_verified and x.rule.name in attempt.approved)]
-
-        lacking = (find_lacking_argument(*pair, call, params) for pair in self._checks)
-        alone = list(filter(None, lacking))
-        about_it = [pair for pair in self._checks if pair[1].is_about(call)]
-        if by_itself := [pair for pair in about_it if not pair[1].needs_history]:
-            unrelated = pending._replace(responses={}, siblings=dict)
-            alone += unapproved(Judge(_NO_HISTORY, self._rules, unrelated).findings(by_itself))
-        needing = [pair for pair in self._checks if pair[1].could_need(call)]
-        is_settled = alone and not enters_anyway and self._settings.approve is None
-        if is_settled or not needing:
-            return alone
-        found: list[Finding] = []
-
-        def judge(history: History) -> Record | None:
-            checks = [pair for pair in about_it if pair[1].needs_history]
-            found[:] = alone + unapproved(Judge(history, self._rules, pending).findings(checks))
-            is_let_in = enters_anyway or not found
-            # A write that seemed to fail may have been made.
-            attempt.conversation = conversation if is_let_in or call.id in history.open else None
-            if attempt.request is not None:
-                attempt.request.is_answered = is_let_in
-            return entry if is_let_in else None
-
-        entry = attempt.as_entry(self._turns.as_entry(attempt.record))
-        deadline, conversation = Deadline(self._patience), None
+        decision = Decision(attempt, self._rules, self._turns, enters_anyway)
+        token = _IS_JUDGING.set(True)
         try:
-            conversation = self._turns.conversation_of(turn, attempt.shown, deadline)
-            if turn is not None:
-                self._turns.enter(turn, conversation)
-            conversation.decide(judge, deadline)
-        except NoHistoryError as error:
-            return [*alone, *(Finding.unverified(rule, str(error)) for rule, _ in needing)]
-        except Exception as error:
-            log_problem("could not use the history", error)
-            if conversation is not None and enters_anyway:
-                attempt.conversation = conversation
-                conversation.note(entry)
-            why = "its history is not available"
-            return [*alone, *(Finding.unverified(rule, why) for rule, _ in needing)]
-        return found
+            decision.judge_alone(destination.declared.tools if destination else {})
+            if enters_anyway or self._settings.approve or not decision.findings:
+                decision.judge_in_history(Deadline(self._patience))
+        finally:
+            _IS_JUDGING.reset(token)
+        return decision.findings
+
+    def _finding_to_give(self, attempt: Attempt, findings: list[Finding]) -> Finding:
+        broken = [each for each in findings if each.is_verified]
+        unverified = [each for each in findings if not each.is_verified]
+        if attempt.is_a_replay:
+            return findings[0]._replace(missing="This very call has already run.")
+        if self._settings.approve is not None:  # which is not asked if that would be in vain
+            return (unverified or broken)[0]
+        return (broken or unverified)[0]
 
     def _check_names(self, destination: Destination, call: ToolCall) -> None:
         """A tool may be declared after `enforce`, so this waits for the first decision."""
@@ -297,6 +271,9 @@ class Gate:
 
     def on_end(self, root: CallState, line: str, was_cancelled: bool) -> None:
         """Take a call's `tool` record, before it is written."""
+        if _IS_JUDGING.get():
+            self._attempts.pop(root.id, None)
+            return
         record = json.loads(line)
         attempt = self._attempts.get(root.id)
         if attempt is None and not (record.get("bypassed") or record.get("interrupted")):
@@ -307,9 +284,14 @@ class Gate:
         if attempt.request is not None:
             attempt.request.is_answered = True
         # One that was cancelled may have done its work, and so stays counted.
-        if attempt.conversation is not None and not was_cancelled:
-            attempt.conversation.note(attempt.as_entry(self._turns.as_entry(record)))
+        if was_cancelled or not (attempt.conversation or attempt.waits_for_a_key):
+            return
+        entry = self._turns.as_entry(attempt.as_entry(record))
+        if attempt.conversation is not None:
+            attempt.conversation.note(entry)
             attempt.conversation.flush()
+        elif root.turn is not None:
+            self._turns.keep_for_later(root.turn, entry)
 
     def _judge_afterwards(self, root: CallState, record: Record) -> Attempt:
         """It ran elsewhere, as at the provider, and so can only be flagged."""
@@ -342,7 +324,7 @@ class Gate:
                 {k: x[k] for k in ("fn", "call_id") if k in x} for x in requested
             ]
             record.pop("error", None)
-            notes.model_calls.append((turn, record))
+            notes.waiting.append((turn, self._turns.as_entry(record)))
 
     def on_turn_end(self, turn: TurnState, line: str) -> None:
         def enter() -> None:
@@ -365,7 +347,8 @@ class Gate:
         handoff_id, deadline = f"{plain_id}-{os.urandom(16).hex()}", Deadline(self._patience)
         with guard("store a hand-off in the history"), suppress(NoHistoryError):
             conversation = self._turns.conversation_of(turn, None, deadline)
-            self._stored.link(handoff_id, conversation.key, deadline)
+            context = self._turns.context_to_hand_on(turn, deadline)
+            self._stored.link(handoff_id, {"key": conversation.key, **context}, deadline)
             self._turns.enter(turn, conversation)
             conversation.flush(may_wait=True)
         return handoff_id

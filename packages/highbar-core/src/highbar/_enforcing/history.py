@@ -42,6 +42,9 @@ class History(Timeline):
         self.responses_of: dict[ToolCall, Mapping[str, int]] = {}
         #: By tool and the model's id, for a call that is resumed in a later turn.
         self.response_by_request: dict[tuple[str, str | None], Mapping[str, int]] = {}
+        #: The model's ids of the calls that wait for approval; the latest success by such an id.
+        self._paused: set[str | None] = set()
+        self._successes: dict[str | None, ToolCall] = {}
         self._ended_by_start: list[ToolCall] = []
         self._messages: list[RecordedTurn] = []
         self._withdrawn: set[str] = set()
@@ -55,6 +58,8 @@ class History(Timeline):
         elif record["type"] == "refused":
             self._withdrawn.add(record["id"])
             self.open.pop(record["id"], None)
+        elif record["type"] == "paused":
+            self._paused.add(record["call_id"])
         elif record["type"] == "llm":
             self._add_model_call(record)
         elif record["type"] in TURN_TYPES:
@@ -68,6 +73,9 @@ class History(Timeline):
         call = self.index.call(record["id"])
         assert call is not None
         self.responses_of.setdefault(call, record.get("responses", {}))
+        self._paused.discard(call.call_id)
+        if call.call_id is not None and call.succeeded:
+            self._successes[call.call_id] = call
         if call.unfinished:
             self.open[call.id] = call
         elif record["type"] == "tool":
@@ -84,6 +92,15 @@ class History(Timeline):
         for place, request in enumerate(requests_in(record)):
             if request.call_id is not None:
                 self.response_by_request[request.fn, request.call_id] = {record["id"]: place}
+
+    def is_replayed(self, call: ToolCall) -> bool:
+        """Whether a run that paused for another call is repeating this one, as LangGraph does.
+
+        If `approve` were asked about it, it would take the answer that is meant for the other.
+        """
+        done = self._successes.get(call.call_id)
+        is_done = done is not None and (done.fn, done.args) == (call.fn, call.args)
+        return is_done and bool(self._paused) and call.call_id not in self._paused
 
     def span(self, call: ToolCall) -> Span:
         """A call that is being judged comes after all."""

@@ -10,10 +10,10 @@ from .._reading.models import ToolCall
 from .._reading.text import short_text
 from .._rules.arguments import parameter_of
 from .._rules.assertions import Guardrail
-from .._rules.matcher import CallMatcher, Relation, RelationKind, TakenFrom
+from .._rules.compare import near_spelling
+from .._rules.matcher import CallMatcher, Predicate, Relation, RelationKind, TakenFrom
 from .._rules.matching import describe_same, describe_unknown_source
 from .._rules.model_assertions import NOUNS, Budget
-from .._rules.proofs import did_you_mean
 from .._rules.tally import Limit, Share, Tally, share_of
 from .._rules.view import Selection
 from .history import History
@@ -68,7 +68,9 @@ def find_lacking_argument(
             known = {*(params.get(tool) or ()), *(call.args if is_own else ())}
             for path in (*matcher.args, *matcher.compared):
                 name, _ = parameter_of(path, known)
-                if name in known or (params.get(tool) is None and not did_you_mean(name, known)):
+                # Short names, such as `cc` and `bcc`, differ on purpose.
+                is_misspelt = name not in known and len(name) > 4 and near_spelling(name, [*known])
+                if name in known or (params.get(tool) is None and not is_misspelt):
                     continue
                 if is_own or check.could_forbid(call):
                     return Finding.unverified(rule, f"{tool} has no argument {name!r}")
@@ -113,7 +115,7 @@ class Judge:
             self._select(check).mismatch(check.assertion.matcher, sibling, coerce=True) is None
             for rule in self._rules
             for check in rule.checks
-            if isinstance(check.assertion, Guardrail) and _is_about_what_began(check.assertion)
+            if isinstance(check.assertion, Guardrail) and _can_judge_a_request(check.assertion)
         )
 
     def _judge(self, rule: Rule, check: Check) -> Iterator[Finding]:
@@ -195,7 +197,8 @@ class Judge:
         return total.is_exceeded_by(share, limit)
 
 
-def _is_about_what_began(guardrail: Guardrail) -> bool:
-    """Only then can no later result excuse a call that it forbids."""
-    kinds = [getattr(each, "kind", None) for each in guardrail.matcher.conditions]
-    return RelationKind.PRECEDED in kinds or not kinds
+def _can_judge_a_request(guardrail: Guardrail) -> bool:
+    """A predicate may answer otherwise once more calls have ended."""
+    conditions = guardrail.matcher.conditions
+    is_preceded = any(getattr(each, "kind", None) is RelationKind.PRECEDED for each in conditions)
+    return is_preceded or not any(isinstance(each, Predicate) for each in conditions)

@@ -7,8 +7,8 @@ import sqlite3
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Sequence
-from contextlib import closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 
 from .._history_store import HistoryStore
 
@@ -75,6 +75,8 @@ class SqliteStore:
 
     def __init__(self, path: str) -> None:
         self._path = path
+        #: Threads queue here, since SQLite's own waiting is slow and unfair.
+        self._lock_by_pid: dict[int, threading.Lock] = {}
 
     def append(
         self,
@@ -86,8 +88,7 @@ class SqliteStore:
         only_if_unchanged: bool,
         ttl: float,
     ) -> tuple[str, list[str]]:
-        self._create_file()
-        with closing(sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None)) as database:
+        with self._connected() as database:
             database.executescript(f"BEGIN IMMEDIATE; {_TABLES}")
             now = time.time()
             query = "SELECT generation FROM histories WHERE key = ? AND expires_at > ?"
@@ -105,6 +106,20 @@ class SqliteStore:
                 database.executemany("INSERT INTO entries VALUES (?, ?, ?)", rows)
             database.execute("COMMIT")
         return ours, unseen
+
+    @contextmanager
+    def _connected(self) -> Iterator[sqlite3.Connection]:
+        lock = self._lock_by_pid.setdefault(os.getpid(), threading.Lock())
+        if not lock.acquire(timeout=_BUSY_SECONDS):
+            raise TimeoutError(f"{self._path} is busy")
+        try:
+            self._create_file()
+            with closing(
+                sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None)
+            ) as opened:
+                yield opened
+        finally:
+            lock.release()
 
     def _create_file(self) -> None:
         """An existing one is not opened: closing it would let go of this process's locks on it."""

@@ -7,9 +7,11 @@ from collections import deque
 from typing import Any
 
 from .._encoding.encoder import MAX_FIELD_BYTES, Encoder
+from .._encoding.text import pointer_step
 from .._format import SESSION_KEY
 from .._reading.lines import Record
 from .._reading.models import ToolCall
+from .._reading.senders import Inherited
 from .._recording.turn_state import TurnState
 from .._store.keys import value_of
 from .._tokens import SENT_BY_A_TEST
@@ -19,6 +21,7 @@ from .waiting import Deadline
 
 #: For values as they are: it redacts nothing, and cuts as late as a record allows.
 WHOLE_VALUES = Encoder(max_bytes=MAX_FIELD_BYTES)
+_MAX_WAITING = 10_000
 _ONLY_FOR_TRACES = frozenset(
     {"remote", "serves", "same_as", "job", "parent_turn_id", "handoff_id", "records", "stubbed"}
 )
@@ -32,11 +35,13 @@ class TurnNotes:
     """What is kept on an outermost turn."""
 
     def __init__(self) -> None:
-        #: With no `by`, its history. Otherwise its sender's, once that has been looked up.
+        #: Its history, with no `by`.
         self.conversation: Conversation | None = None
+        #: What the store has for the hand-off that it resumes, once that has been looked up.
+        self.sender: Record | None = None
         self.requests = OpenRequests()
-        #: Each with its turn, whose key may not be known yet.
-        self.model_calls: deque[tuple[TurnState, Record]] = deque()
+        #: Entries that are in no history yet, each with its turn, whose key may not be known.
+        self.waiting: deque[tuple[TurnState, Record]] = deque(maxlen=_MAX_WAITING)
         #: By a history and a turn's id, the message that was last entered there.
         self.entered: dict[tuple[str, str], object] = {}
 
@@ -59,7 +64,7 @@ class Turns:
 
     def must_ask_the_store(self, turn: TurnState) -> bool:
         """Whether its sender's key is yet to be looked up."""
-        return _handoff_of(turn) is not None and self.notes_of(turn).conversation is None
+        return _handoff_of(turn) is not None and self.notes_of(turn).sender is None
 
     def conversation_of(
         self, turn: TurnState | None, call: ToolCall | None, deadline: Deadline
@@ -77,19 +82,42 @@ class Turns:
         if own and not (turn and own == _as_key(stored.by, turn.context.get(stored.by))):
             value = own
         elif turn is not None and handoff_id:
-            notes = self.notes_of(turn)
-            if value is None or (stored.by == SESSION_KEY and turn.has_default_session):
-                if notes.conversation is None:
-                    key = stored.key_of_sender(handoff_id, deadline)
-                    notes.conversation = stored.get(key) if key else None
-                if notes.conversation is not None:
-                    return notes.conversation
+            has_none = value is None or (stored.by == SESSION_KEY and turn.has_default_session)
+            if has_none and (sender := self._sender_of(turn, deadline)):
+                return stored.get(sender["key"])
         if value is None:
             raise NoHistoryError(f"it has no {stored.by}" if turn else "it is in no turn")
         conversation = stored.get(hashed(stored.by, value))
         if call is not None and stored.by in call.context:
             conversation.context = {stored.by: call.context[stored.by]}
         return conversation
+
+    def _sender_of(self, turn: TurnState, deadline: Deadline) -> Record:
+        """It is empty if the turn resumes nothing that the store knows."""
+        handoff_id, notes = _handoff_of(turn), self.notes_of(turn)
+        if notes.sender is None and handoff_id and self._stored:
+            notes.sender = self._stored.sender_of(handoff_id, deadline)
+        return notes.sender or {}
+
+    def senders_context(self, turn: TurnState, deadline: Deadline) -> Inherited | None:
+        sender = self._sender_of(turn, deadline) if self._reads_turns else None
+        return Inherited.of(sender) if sender else None
+
+    def context_to_hand_on(self, turn: TurnState, deadline: Deadline) -> Record:
+        """Only a predicate reads it. The key's value is left out, so it is unknown there."""
+        if not (self._reads_turns and self._stored):
+            return {}
+        own = Inherited({}, (f"/context/{pointer_step(self._stored.by)}",), {})
+        for each in reversed([*turn.and_outer_turns()]):
+            own = Inherited.of(self.as_entry(json.loads(each.describe(each)))).over(own)
+        own = own.over(self.senders_context(turn, deadline))
+        return {"context": own.context, "degraded": list(own.degraded)}
+
+    def keep_for_later(self, turn: TurnState, entry: Record) -> bool:
+        """Keep an entry until its turn is tagged with the key. Return whether that can help."""
+        if self._stored is not None:
+            self.notes_of(turn).waiting.append((turn, entry))
+        return self._stored is not None
 
     def _value_of(self, turn: TurnState | None) -> str | None:
         if turn is None or self._stored is None:
@@ -108,20 +136,20 @@ class Turns:
         notes = turn.outermost().notes.get(self)
         if self._reads_turns:
             return notes is not None or turn.has_a_message()
-        return notes is not None and bool(notes.model_calls)
+        return notes is not None and bool(notes.waiting)
 
     def enter(self, turn: TurnState, conversation: Conversation, end: Record | None = None) -> None:
-        """Add the model calls and messages that the history lacks. `end` is the turn's record."""
+        """Add the waiting entries and the messages that the history lacks. `end` is the turn's record."""
         notes = self.notes_of(turn)
-        for _ in range(len(notes.model_calls)):
+        for _ in range(len(notes.waiting)):
             try:
-                made_in, record = each = notes.model_calls.popleft()
+                made_in, record = each = notes.waiting.popleft()
             except IndexError:  # another thread has taken it
                 break
             if self._value_of(made_in) in (None, self._value_of(turn)):
-                conversation.note(self.as_entry(record))
+                conversation.note(record)
             else:
-                notes.model_calls.append(each)
+                notes.waiting.append(each)
         for outer in {*turn.and_outer_turns(), turn.outermost()} if self._reads_turns else ():
             speaker = next((x for x in outer.and_outer_turns() if x.message is not None), outer)
             name, message = (conversation.key, outer.id), speaker.message

@@ -23,6 +23,9 @@ class Deadline:
     def __init__(self, seconds: float) -> None:
         self._at = time.monotonic() + seconds
 
+    def extend(self, seconds: float) -> None:
+        self._at += seconds
+
     def left(self) -> float:
         """Return the seconds that are left, or raise if there are none."""
         seconds = self._at - time.monotonic()

@@ -79,7 +79,8 @@ def texts_in(value: Any, with_keys: bool = False) -> Iterator[str]:
     while remaining:
         value = remaining.pop()
         if isinstance(value, dict):
-            remaining += [*value.values(), *(value if with_keys else ())]
+            # In an argument, a key that is no field's name is data, as in `{address: amount}`.
+            remaining += [*value.values(), *(x for x in value if with_keys or not x.isidentifier())]
         elif isinstance(value, list):
             remaining += value
         elif with_keys and (inside := structured(value)) is not value:

@@ -278,12 +278,15 @@ class TracedTool:
         async def admit_and_run(is_awaited: bool = False) -> Any:
             prepared = prepare()
             history = prepared and await sink.gate.admit_async(*prepared, self._destination)
-            result = run(prepared)
-            if is_awaited and isawaitable(result):
-                result = await result
-            if history:
-                await history.flushed()
-            return result
+            try:
+                result = run(prepared)
+                return await result if is_awaited and isawaitable(result) else result
+            except BaseException as error:
+                history = history if isinstance(error, Exception) else None  # it was cancelled
+                raise
+            finally:
+                if history:
+                    await history.flushed()
 
         if self.spec.is_async or options.is_async:
             return admit_and_run(is_awaited=True)
