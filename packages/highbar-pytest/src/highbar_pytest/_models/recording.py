@@ -1,4 +1,26 @@
-"""The format of a recording. docs/replay.md describes it, and every release must read version 1."""
+"""The format of a recording. Every release must read version 1.
+
+The file is `{"version": 1, "calls": [...]}`, and its indentation and line ends do not matter. If
+anything was hidden, `scrubbed` has the `redact`, `keep` and `omit` that applied. `vary` lists the
+names that need a value, each of which stands in the file as `<vary name>`.
+
+Order never depends on timing. Conversations are sorted by content, tools by name, and parallel
+results as the model asked for them. Equal requests keep the order of their replies.
+
+A call has these keys:
+
+- `api`: `chat`, `responses`, `messages`, `gemini`, `converse` or `other`.
+- `request`: the body. An upload is saved as its `sha256`.
+- `path`: the URL's path, after the method unless that is POST. Without it, the base's path
+  applies, or else any path matches.
+- `base`: the earlier call, counted from 1, whose fields `request` does not repeat. In the
+  conversation, "0:4" stands for that slice of the base's. `removed` lists the fields that are gone.
+- `reply`: `status`, the `headers` that a client acts on, and `body` or a stream's `events`.
+
+An event has `event` and `data`, without padding. `text` says where its `data` has a whole text, and
+`pieces` gives the length of each piece that was sent, with any fields that changed. `resumes`
+continues the event at that index.
+"""
 
 from __future__ import annotations
 
