@@ -26,6 +26,10 @@ _HOST_TOOLS = r"(bash|computer|memory|text_editor|wait)(_\d{8})?"
 class Dispatcher:
     """Runs the tool calls in a message, and returns the user message that answers them.
 
+        dispatcher = highbar_anthropic.Dispatcher(hb, [get_order], schemas=tools)
+        messages.append({"role": "assistant", "content": message.content})
+        messages += dispatcher.dispatch(message)
+
     Args:
         hb: What records the calls.
         tools: A list of functions, a dict of functions by name, or a funnel: one function

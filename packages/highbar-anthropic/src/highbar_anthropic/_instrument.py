@@ -20,6 +20,9 @@ Method = Callable[..., Any]
 def instrument(hb: Highbar, *, tools: Iterable[Any] | None = None) -> None:
     """Record the tool calls and model calls of every tool runner in this process.
 
+        tools = [anthropic.beta_tool(get_order)]
+        highbar_anthropic.instrument(hb, tools=tools)
+
     Calling it again with the same `hb` adds more tools. Another `hb` replaces the first.
 
     Args:

@@ -26,6 +26,9 @@ _running: dict[object, tuple[Highbar, Turn]] = {}
 def instrument(hb: Highbar) -> None:
     """Follow the tasks of every Celery app in this process. Call it in senders and in workers.
 
+        app = Celery("shop")
+        highbar_celery.instrument(hb)
+
     Args:
         hb: What records them. It replaces that of an earlier call.
     """

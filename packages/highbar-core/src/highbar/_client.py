@@ -60,6 +60,8 @@ class SupportsTimestamp(Protocol):
 class Highbar:
     """Records tool calls, model calls and turns. Its own failures are logged, never raised.
 
+        hb = highbar.Highbar("trace.jsonl", redact=["card"])
+
     Args:
         traces: The trace file, as a path or a `file://` URL. Without it, records go to wherever
             `HIGHBAR_TRACES_URL` points at the time, and with neither, tracing is off.
@@ -154,6 +156,12 @@ class Highbar:
     ) -> Any:
         """Declare a function as a tool, and record each call of it. Use it as a decorator.
 
+            @hb.tool
+            def get_order(order_id: str): ...
+
+            @hb.tool(name="admit", omit=["patient.ssn"])
+            def admit_patient(patient: dict): ...
+
         Args:
             fn: The function. Text in its place is taken as `name`.
             name: The tool's name, in place of the function's own.
@@ -237,6 +245,9 @@ class Highbar:
     def turn(self, /, *, message: Any = None, **context: Any) -> Turn:
         """Return a `with` block for one message, which tags what is recorded inside it.
 
+            with hb.turn(message=question, session_id="s1") as turn:
+                turn.response = agent(question)
+
         Args:
             message: What the user said.
             context: Tags for every record in the turn, such as `session_id` or `test`.
@@ -245,6 +256,12 @@ class Highbar:
 
     def hand_off(self, name: str | None = None) -> str:
         """Record that work is about to be sent elsewhere, and return a token to send with it.
+
+            jobs.put((hb.hand_off("settle"), order_id))
+
+            token, order_id = jobs.get()  # in the worker
+            with hb.resume(token):
+                refund(order_id)
 
         Assertions wait until a turn has resumed the token and ended. With tracing off, and no
         rules enforced, it is empty.
@@ -288,6 +305,8 @@ class Highbar:
         call_id: str | None = None,
     ) -> T:
         """Run `function(**args)` as a recorded call, and return or raise what it does.
+
+            order = hb.run_tool("get_order", {"order_id": "1042"}, get_order)
 
         Args:
             name: The tool's name.

@@ -21,6 +21,8 @@ _BODY_MESSAGES = ("http.response.body", "http.response.zerocopysend", "http.resp
 class Middleware:
     """Wrap any ASGI app, or pass this to `app.add_middleware` with `hb=hb`.
 
+        app = highbar.asgi.Middleware(api, hb=hb, exclude=["/health"])
+
     Args:
         app: The ASGI app.
         hb: What records its requests.

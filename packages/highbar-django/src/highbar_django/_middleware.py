@@ -19,6 +19,9 @@ from ._settings import configured_highbar, excluded_paths
 class Middleware:
     """Makes each request one turn.
 
+        MIDDLEWARE = ["highbar_django.Middleware", *MIDDLEWARE]
+        HIGHBAR = "shop.tracing.hb"
+
     Put `"highbar_django.Middleware"` first in `MIDDLEWARE`, and set `HIGHBAR` to the dotted path
     of your `Highbar` object. `HIGHBAR_EXCLUDE` may list exact paths that get no turn.
 

@@ -24,6 +24,8 @@ class FlaskApp(Protocol):
 class Tracing:
     """Makes each request to a Flask app one turn.
 
+        highbar_flask.Tracing(app, hb=hb, exclude=["/health"])
+
     Args:
         app: The Flask app. In an app factory, leave it out and call `init_app` later.
         hb: What records its requests.

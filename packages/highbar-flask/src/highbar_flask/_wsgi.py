@@ -12,6 +12,8 @@ from highbar import Highbar, http
 class Middleware:
     """Wraps any WSGI app, and makes each of its requests one turn.
 
+        app = highbar_flask.Middleware(app, hb=hb, exclude=["/health"])
+
     Args:
         app: The WSGI app.
         hb: What records its requests.

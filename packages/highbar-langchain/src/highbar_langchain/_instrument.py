@@ -21,6 +21,9 @@ from ._tools import read_tools
 def instrument(hb: Highbar, *, tools: Any = None) -> None:
     """Record every LangChain tool call and model call in this process.
 
+        agent = create_agent(model, [get_order])
+        highbar_langchain.instrument(hb, tools=agent)
+
     Calling it again with the same `hb` adds more tools. Another `hb` replaces the first.
 
     Args:

@@ -45,6 +45,10 @@ _attempts: ContextVar[_Attempts | None] = ContextVar("highbar_mcp.attempts", def
 def instrument(hb: Highbar) -> None:
     """Record every tool call of every MCP client in this process, and declare the listed tools.
 
+        highbar_mcp.instrument(hb)
+        async with Client(server) as client:
+            await client.call_tool("refund", {"order_id": "1042"})
+
     Args:
         hb: What records the calls. It replaces that of an earlier `instrument`.
     """

@@ -35,6 +35,8 @@ class _Request(NamedTuple):
 class Middleware:
     """Records a server's tool calls. `MCPServer` and `FastMCP` both take it in `middleware=`.
 
+        server = MCPServer("shop", middleware=[highbar_mcp.Middleware(hb)])
+
     Args:
         hb: What records the calls.
     """

@@ -40,6 +40,9 @@ _INTEGRATION = Integration("highbar-openai-agents", _WRAPPERS)
 def instrument(hb: Highbar, *, tools: Any = None) -> None:
     """Record every tool call, handoff and model call of the Agents SDK in this process.
 
+        agent = Agent("shop", tools=[function_tool(get_order)])
+        highbar_openai_agents.instrument(hb, tools=agent)
+
     Calling it again with the same `hb` adds more tools. Another `hb` replaces the first.
 
     Args:

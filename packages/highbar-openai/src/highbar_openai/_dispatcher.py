@@ -25,6 +25,10 @@ Reply = dict[str, Any]
 class Dispatcher:
     """Runs the tool calls in a response, and returns the replies that its API expects.
 
+        dispatcher = highbar_openai.Dispatcher(hb, [get_order], schemas=tools)
+        response = client.chat.completions.create(model=model, messages=messages, tools=tools)
+        messages += [response.choices[0].message, *dispatcher.dispatch(response)]
+
     Args:
         hb: What records the calls.
         tools: A list of functions, a dict of functions by name, or a funnel: one function

@@ -20,6 +20,9 @@ from ._tools import output_functions, read_tools
 def instrument(hb: Highbar, *, tools: Any = None) -> None:
     """Record every Pydantic AI tool call and model call in this process.
 
+        agent = Agent(model, tools=[get_order])
+        highbar_pydantic_ai.instrument(hb, tools=agent)
+
     Calling it again with the same `hb` adds more tools. Another `hb` replaces the first.
 
     Args:

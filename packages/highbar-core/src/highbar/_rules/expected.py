@@ -41,6 +41,8 @@ class Expected:
     def returning(self, value: Any) -> Expected:
         """The same call, with a result that matches.
 
+            call("get_order").returning({"status": "in transit"})
+
         Args:
             value: It is matched as an argument's value is.
         """
@@ -49,6 +51,8 @@ class Expected:
     def failing(self, pattern: str | re.Pattern[str] | None = None) -> Expected:
         """The same call, ending in an error.
 
+            call("refund").failing("not delivered")
+
         Args:
             pattern: A regular expression to find in the error. By default, any error will do.
         """
@@ -56,6 +60,8 @@ class Expected:
 
     def preceded_by(self, other: Tools | Expected, same: Same = ()) -> Expected:
         """The same call, if another began before it or was asked for together with it.
+
+            trace.forbid(call("refund").preceded_by("refund", same="order_id"))
 
         Args:
             other: The other call, which may have had any outcome.
@@ -67,6 +73,8 @@ class Expected:
     def unless_preceded_by(self, other: Tools | Expected, same: Same = ()) -> Expected:
         """The same call, unless another had succeeded before it began.
 
+            trace.forbid(call("refund").unless_preceded_by("get_order", same="order_id"))
+
         Args:
             other: The other call. One that was asked for together with this one does not count.
             same: As for `preceded_by`.
@@ -75,6 +83,8 @@ class Expected:
 
     def unless_followed_by(self, other: Tools | Expected, same: Same = ()) -> Expected:
         """The same call, unless another succeeded after it or inside it.
+
+            trace.forbid(call("refund").unless_followed_by("send_receipt", same="order_id"))
 
         Args:
             other: The other call. One that was asked for together with this one does not count.
@@ -103,6 +113,8 @@ class Expected:
 
     def where(self, predicate: Callable[[ToolCall], object]) -> Expected:
         """The same call, if a function says so.
+
+            trace.forbid(call("refund").where(lambda c: c.args["amount"] > c.context["limit"]))
 
         Args:
             predicate: It is given the call. If it raises, or uses a value that is degraded in the
@@ -136,6 +148,8 @@ def _read_same(same: Same) -> dict[str, str]:
 
 def call(name: Tools, /, **args: Any) -> Expected:
     """Describe a call by its tool's name and some of its arguments.
+
+        trace.assert_called(call("refund", order_id="1042", amount=lambda n: n < 100))
 
     Args:
         name: The tool's name, or a set of names that means any of them.

@@ -31,6 +31,9 @@ __tracebackhide__ = True
 def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace:
     """Read finished traces, to assert on them.
 
+        trace = load("trace.jsonl", test="lookup")
+        trace.assert_called("get_order")
+
     A damaged line does not raise here: it makes the assertions that it could affect fail. A file
     that is not empty and yet has no record gives a warning.
 

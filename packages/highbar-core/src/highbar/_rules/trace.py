@@ -132,6 +132,9 @@ class Trace:
     ) -> Trace:
         """Return a view of some calls. It keeps all doubts, and its relations see every call.
 
+            trace.only("refund", succeeded=True).assert_at_most(calls=1)
+            trace.only(turn=-1).assert_not_called("refund")
+
         Args:
             expected: Keep the calls that match this name, set of names or `call(...)`.
             succeeded: Keep those that succeeded, or with False those that ended otherwise.
@@ -153,6 +156,8 @@ class Trace:
     def assert_called(self, expected: Tools | Expected, times: int | None = None) -> ToolCall:
         """Assert that a successful call matches, and return the first that does.
 
+            trace.assert_called(call("refund", order_id="1042"), times=1)
+
         Args:
             expected: A tool's name, a set of names, or `call(...)`.
             times: Exactly how many must match. With 0 there is none to return, and failed calls
@@ -167,6 +172,8 @@ class Trace:
     ) -> None:
         """Assert that no call matches, be it failed, unfinished or interrupted.
 
+            trace.assert_not_called(call("refund", order_id="1042"))
+
         Args:
             expected: A tool's name, a set of names, or `call(...)`.
             allow_blocked: Accept a request that was never run, and an interrupted call.
@@ -179,6 +186,9 @@ class Trace:
         self, expected: Tools | Expected, allow_blocked: bool = False, allow_errors: bool = False
     ) -> None:
         """As `assert_not_called`, but a running test is checked when it ends.
+
+            trace.forbid("refund")
+            agent("Where is 1042?")
 
         Args:
             expected: A tool's name, a set of names, or `call(...)`.
@@ -197,6 +207,8 @@ class Trace:
     ) -> None:
         """Assert that the calls are exactly these, nested and failed ones included.
 
+            trace.assert_calls("get_order", ..., call("refund", order_id="1042"))
+
         Args:
             expected: Tools' names or `call(...)`, with `...` for any other calls.
             ordered: Whether their order counts. Even then, calls that overlap in time, or that
@@ -210,6 +222,8 @@ class Trace:
     def assert_requested(self, expected: Tools | Expected) -> RequestedCall:
         """Assert that the model asked for a call, run or not, and return the first such request.
 
+            trace.assert_requested(call("refund", order_id="1042"))
+
         Args:
             expected: A tool's name, a set of names, or `call(...)`.
         """
@@ -218,6 +232,8 @@ class Trace:
 
     def assert_refused(self, expected: Tools | Expected) -> RefusedCall:
         """Assert that `hb.enforce` stopped a call that matches, and return the first such.
+
+            trace.assert_refused(call("refund", order_id="1042"))
 
         Args:
             expected: A tool's name, a set of names, or `call(...)`.
@@ -238,6 +254,9 @@ class Trace:
         allow_blocked: bool = False,
     ) -> None:
         """Assert that the run kept to a budget. A total that is unknown cannot verify.
+
+            trace.assert_at_most(calls=5, output_tokens=2000)
+            trace.only("refund").assert_at_most(total={"amount": 500}, per=3600)
 
         Args:
             calls: Tool calls, nested and failed ones included.

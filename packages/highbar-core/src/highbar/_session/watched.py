@@ -78,6 +78,9 @@ class WatchedTrace(Trace):
     def stub(self, name: str, return_value: Any = None, side_effect: Any = None) -> None:
         """Replace what a tool does for the rest of the test, in every thread of this process.
 
+            trace.stub("refund", return_value="refunded")
+            trace.stub("get_order", side_effect=TimeoutError)
+
         Its calls are recorded as usual. The test fails if the tool is unknown, or really runs.
 
         Args:

@@ -35,6 +35,8 @@ class ScriptedModel:
     ) -> None:
         """Queue one step for each model request, after any that are queued already.
 
+            scripted_model.reply(call("get_order", order_id="1042"), "On its way.")
+
         Args:
             steps: Each is the text of an answer, a `call(...)` with plain values, a list of
                 calls to make in parallel, or an HTTP error status such as 429.
