@@ -306,7 +306,7 @@ class Highbar:
     ) -> T:
         """Run `function(**args)` as a recorded call, and return or raise what it does.
 
-            order = hb.run_tool("get_order", {"order_id": "1042"}, get_order)
+            order = hb.run_tool("get_order", json.loads(arguments), get_order)
 
         Args:
             name: The tool's name.
