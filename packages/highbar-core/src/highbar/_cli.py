@@ -116,7 +116,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     show = commands.add_parser(
         "show",
         help="show traces and envelopes",
-        description="Show each turn of traces and recording envelopes.",
+        description="Show each turn of traces and envelopes.",
         epilog="Exit status: 1 if something is damaged, 2 for a usage error or an unusable path.",
     )
     show.add_argument("paths", nargs="+", metavar="PATH", help=_PATH_HELP)

@@ -29,7 +29,7 @@ _OPTIONS = {
         "PATH",
         "read the trace file that a live server writes, or a folder of hosts' files",
     ),
-    "archive": ("DIR", "store a recording envelope of each failing test in this folder"),
+    "archive": ("DIR", "store an envelope of each failing test in this folder"),
     "html": ("FILE", "write one page of the run's tests and their calls"),
     "grace": ("SECONDS", "wait this long for late calls when the run ends (default: 0)"),
     "timeout": (

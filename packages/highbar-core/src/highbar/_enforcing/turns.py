@@ -139,7 +139,7 @@ class Turns:
         return notes is not None and bool(notes.waiting)
 
     def enter(self, turn: TurnState, conversation: Conversation, end: Record | None = None) -> None:
-        """Add the waiting entries and the messages that the history lacks. `end` is the turn's record."""
+        """Add the entries and messages that the history lacks. `end` is the turn's last record."""
         notes = self.notes_of(turn)
         for _ in range(len(notes.waiting)):
             try:

@@ -1,4 +1,4 @@
-"""Reading a recording envelope. Unlike a trace, one with any damage is rejected altogether."""
+"""Reading an envelope. Unlike a trace, one with any damage is rejected altogether."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ _REQUIRED_FIELDS: dict[str, dict[str, type]] = {
 
 
 def read_envelope(path: str | os.PathLike[str]) -> Envelope:
-    """Read a recording envelope from a file, check it, and return it as a dict.
+    """Read an envelope from a file, check it, and return it as a dict.
 
     Args:
         path: The envelope's JSON file, such as one that `FileRecordingSink` wrote.

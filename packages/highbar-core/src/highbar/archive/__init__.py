@@ -1,4 +1,4 @@
-"""Recording envelopes: one run and its metadata, as one JSON file. Unlike the SDK, this raises."""
+"""Envelopes: one run and its metadata, as one JSON file. Unlike the SDK, this raises."""
 
 from .._reading.envelopes import read_envelope
 from ._envelope import build_recording_envelope, persist_recording
