@@ -144,6 +144,7 @@ def test_a_burst_of_conversations_is_let_through(history):
             return await cancel("X1")
 
     async def main():
-        return await asyncio.gather(*map(converse, range(120)))
+        count = 40 if isinstance(history, str) else 300  # more than redis-py's default pool
+        return await asyncio.gather(*map(converse, range(count)))
 
     assert set(asyncio.run(main())) == {"ran"}

@@ -50,7 +50,7 @@ class StubOwners:
         while self._leftovers_used:
             stub = self._leftovers_used.pop()
             message = (
-                f"The stub of {stub.label} answered a call after its test had ended: a leftover"
+                f"The stub of {stub.label} answered a call after its test had ended: a late"
                 " thread or job of that test made it. Let the test wait for what it starts"
             )
             warnings.warn_explicit(message, UserWarning, stub.file, stub.line)
