@@ -10,6 +10,7 @@ STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.g
 os.environ.update(
     CREWAI_DISABLE_TELEMETRY="true",
     CREWAI_DISABLE_VERSION_CHECK="true",
+    CREWAI_STORAGE_DIR=str(Path(__file__).parent / ".nox/crewai"),  # not in the home folder
     CREWAI_TESTING="true",  # or a first run collects traces, and offers to upload them
     CREWAI_TRACING_ENABLED="false",
     LANGCHAIN_TRACING_V2="false",

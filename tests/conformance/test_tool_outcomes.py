@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pytest
 
 import highbar
-from conformance.agent import Agent, get_order, requests
+from conformance.agent import Agent, get_order, needs, requests
 
 
 class Outcome(NamedTuple):
@@ -179,6 +179,7 @@ async def cancel_midway(tool_driver, hb, decorate):
     return events
 
 
+@needs("can_cancel")
 def test_host_cancels(tool_driver, hb, file, tracing):
     def as_it_is(function):
         return function

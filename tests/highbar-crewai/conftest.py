@@ -1,9 +1,6 @@
 import pytest
 
 import highbar
-import support.scripted_crewai  # noqa: F401
-
-# isort: split
 import highbar_crewai
 
 

@@ -217,9 +217,13 @@ def test_a_tool_with_its_own_run(hb, trace, ran, calls_super):
             ran.append(order_id)
             return "refunded"
 
+    class Logged(Refund):
+        def run(self, **kwargs):
+            return super().run(**kwargs)
+
     steps = [[(*REFUND, "1")], [("look", {}, "2")], [(*REFUND, "3")]]
     hb.enforce([rule_look_first])
-    agent_of(ScriptedLLM(*steps), Refund(name="refund", description="Refund."), look).kickoff("Go.")
+    agent_of(ScriptedLLM(*steps), Logged(name="refund", description="Refund."), look).kickoff("Go.")
     assert ran == ["7"]
     trace.assert_refused("refund")
     trace.assert_calls("look", call("refund", order_id="7"))

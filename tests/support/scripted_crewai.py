@@ -1,14 +1,6 @@
 """A scripted model for CrewAI, which asks for tools natively or in its text."""
 
-import atexit
 import json
-import os
-import shutil
-import tempfile
-
-# CrewAI keeps a database of task outputs, by default in the home folder.
-os.environ["CREWAI_STORAGE_DIR"] = tempfile.mkdtemp()
-atexit.register(shutil.rmtree, os.environ["CREWAI_STORAGE_DIR"], ignore_errors=True)
 
 import crewai
 from crewai.events.event_listener import event_listener

@@ -49,6 +49,8 @@ class ToolDriver:
     can_be_stubbed: ClassVar[bool] = True
     #: Whether a refusal becomes a reply. If not, the host's own code calls the tool, and it raises.
     replies_to_the_model: ClassVar[bool] = True
+    #: Whether cancelling the host's task reaches an async tool.
+    can_cancel: ClassVar[bool] = True
     session = None
 
     def __init__(self, hb, functions):

@@ -1,13 +1,11 @@
 import functools
 import inspect
 
-from support.scripted_crewai import ScriptedLLM, agent_of
-
-# isort: split
 from crewai.tools import tool
 
 import highbar_crewai
 from conformance.tool_drivers import INJECTED_SECRET, ToolDriver, takes_injected
+from support.scripted_crewai import ScriptedLLM, agent_of
 
 
 def as_tool(function):
@@ -26,6 +24,7 @@ class Agent(ToolDriver):
     name = "crewai"
     injected_type = str
     validates = is_instrumented = runs_an_agent = True
+    can_cancel = False  # CrewAI gives an async tool a thread and an event loop of its own
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)

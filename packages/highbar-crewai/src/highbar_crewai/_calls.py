@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from crewai.tools import ToolFailure, tool_failure
+from crewai.tools import BaseTool, ToolFailure, tool_failure
+from crewai.tools.base_tool import Tool
 from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.utilities import string_utils
 
@@ -162,12 +163,13 @@ def _attempt(
 ) -> Iterator[tuple[_StandIn, list[Any]]]:
     """Around validation and the function. Put what they give in the list."""
     spec, results = describe(interceptor, tool, method), list[Any]()
+    interceptor.declare(spec)
     stand_in = _StandIn(interceptor, tool, spec)
     with _answering(spec) as (call_id, is_a_retry):
         # Invalid arguments are one failed call, however often CrewAI validates them.
-        with (
-            nullcontext() if is_a_retry else interceptor.expect(spec, sent, call_id=call_id) as call
-        ):
+        is_recorded = is_a_retry or (method == "_run" and _overrides_run(tool))
+        block = nullcontext() if is_recorded else interceptor.expect(spec, sent, call_id=call_id)
+        with block as call:
             try:
                 yield stand_in, results
             except Refused as error:
@@ -179,6 +181,10 @@ def _attempt(
                     call.error = results[0].message
                 else:
                     call.result = results[0]
+
+
+def _overrides_run(tool: Any) -> bool:
+    return isinstance(tool, BaseTool) and type(tool).run not in (BaseTool.run, Tool.run)
 
 
 def _give_back_use(tool: Any) -> None:
@@ -218,7 +224,8 @@ def run_override(
 ) -> Any:
     """A subclass's own `run` may never reach CrewAI's, so it counts as the function."""
     proceed = partial(original, tool, *args, **kwargs)
-    if not interceptor.active:
+    is_by_super = inspect.unwrap(type(tool).run) is not inspect.unwrap(original)
+    if is_by_super or not interceptor.active:
         return proceed()
     spec = describe(interceptor, tool, "run")
     with _answering(spec) as (call_id, _):

@@ -19,7 +19,7 @@ from ._tools import describe, find_tools
 Method = Callable[..., Any]
 
 #: What subclasses define for themselves, by their base class.
-_OVERRIDES: dict[type, dict[str, Method]] = {
+_OVERRIDES: dict[type[Any], dict[str, Method]] = {
     BaseLLM: {"call": _models.call, "acall": _models.acall},
     BaseTool: {"run": _calls.run_override},
 }
@@ -46,7 +46,7 @@ def uninstrument() -> None:
     _INTEGRATION.uninstrument()
 
 
-def _patch_overrides(interceptor: Interceptor, cls: type) -> None:
+def _patch_overrides(interceptor: Interceptor, cls: type[Any]) -> None:
     with guard("follow a subclass", on_failure=interceptor.hb.record_gap):
         base = BaseLLM if issubclass(cls, BaseLLM) else BaseTool
         for name, wrapper in _OVERRIDES[base].items():
