@@ -35,6 +35,7 @@ LIBRARIES = {
     "mcp": ["fastmcp", "mcp"],
     "openai": ["openai", "openai-agents"],
     "openai-agents": ["openai-agents"],
+    "otel": ["opentelemetry-sdk"],
     "pydantic-ai": ["pydantic-ai-slim[openai]"],
     "pytest": [*PLUGINS, "uvicorn"],
     "redis": ["redis"],
@@ -52,6 +53,7 @@ OLDEST = {
     "mcp": ["fastmcp==4.1.1", "mcp==2.0.0"],
     "openai": ["openai==1.55.3"],
     "openai-agents": ["openai-agents==0.27.0"],
+    "otel": ["opentelemetry-api==1.27.0", "opentelemetry-sdk==1.27.0"],
     "pydantic-ai": ["pydantic-ai-slim[openai]==2.0.0"],
     "pytest": ["pytest==8.0.0", *PLUGINS, "pytest-forked", "uvicorn"],
 }

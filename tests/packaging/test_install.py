@@ -71,6 +71,11 @@ hb.enforce([lambda trace: trace.forbid("delete")], by="user", history=history)
 hb.declare("delete")
 hb.tool(look)("sky")
 """,
+    "otel": """
+import highbar_otel
+highbar_otel.instrument(hb)
+hb.tool(look)("sky")
+""",
     "django": """
 import django.conf, django.http, django.test, django.urls
 urlpatterns = [django.urls.path("", lambda request: django.http.HttpResponse(hb.tool(look)("sky")))]

@@ -29,6 +29,7 @@ MODULES = [
         "highbar_openai_agents",
     ),
     "highbar_pydantic_ai",
+    "highbar_otel",
 ]
 # Users get these from a function or a fixture, so how they are built is not public.
 HANDED_OUT = {

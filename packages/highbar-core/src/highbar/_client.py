@@ -113,7 +113,7 @@ class Highbar:
 
     @property
     def active(self) -> bool:
-        """Whether a record made now goes to the destination, a recorder or enforced rules."""
+        """Whether a record made now goes to the destination, a listener or enforced rules."""
         return self._destination.sink() is not None
 
     @property
@@ -232,7 +232,7 @@ class Highbar:
             make_gate = importlib.import_module(f"{__package__}._enforcing.gate").make_gate
             options = {"by": by, "history": history, "mode": mode, "approve": approve, "ttl": ttl}
             gate = make_gate(self._destination, self._encoder, rules, skip=skip, **options)
-        self._destination.gate = gate
+        self._destination.set_gate(gate)
 
     def turn(self, /, *, message: Any = None, **context: Any) -> Turn:
         """Return a `with` block for one message, which tags what is recorded inside it.

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from ._agent_run import AgentRun
 from ._call import Call, state_of
+from ._client import Highbar, destination_of
 from ._encoding.converters import forget_converters
 from ._frameworks import INJECTED, INTERRUPTS
 from ._guard import guard
 from ._history_store import HistoryStore
 from ._integration import Integration
 from ._interceptor import Interceptor, check_highbar
+from ._recording.destination import Subscriber
 from ._recording.scope import CALL_FINDERS
 from ._refused import refusal_reply
 from ._tools.spec import Outcome, ToolSpec
@@ -25,9 +28,30 @@ __all__ = [
     "ToolSpec",
     "check_highbar",
     "guard",
+    "listen",
     "refusal_reply",
     "register_framework",
 ]
+
+
+def listen(hb: Highbar, on_record: Callable[[dict[str, Any]], object]) -> Callable[[], None]:
+    """Hear one `Highbar`'s records as they are made, with or without a trace file.
+
+        stop = listen(hb, lambda record: print(record["type"]))
+
+    Returns a function that stops it. A call or a turn that is open then is heard to its end.
+
+    Args:
+        hb: Whose records, in this process. Its declarations are left out.
+        on_record: Is given each as a dict in the trace's format, in the thread and the context
+            that made it, so the agent waits for it. What it raises is logged.
+    """
+    check_highbar(hb)
+    if not callable(on_record):
+        raise TypeError(f"on_record is a function, not a {type(on_record).__name__}")
+    destination, subscriber = destination_of(hb), Subscriber(on_record)
+    destination.subscribe(subscriber)
+    return lambda: destination.unsubscribe(subscriber)
 
 
 def register_framework(

@@ -1,11 +1,13 @@
-"""Where one `Highbar`'s records go: its file, and the live recorders of the current context."""
+"""Where one `Highbar`'s records go: its file, its subscribers, and the context's recorders."""
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import sys
 import weakref
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Protocol
 
@@ -42,6 +44,24 @@ class Listener(Protocol):
         """Take what is being withheld from a record."""
 
 
+class Subscriber:
+    """Is handed one `Highbar`'s records in every context.
+
+    It never stops being live, so a call or a turn whose start it has heard is heard to its end.
+    """
+
+    live = True
+
+    def __init__(self, take: Callable[[dict[str, Any]], object]) -> None:
+        self._take = take
+
+    def on_record(self, line: str) -> None:
+        self._take(json.loads(line))
+
+    def on_secrets(self, secrets: list[Secret]) -> None:
+        pass
+
+
 LISTENERS: ContextVar[tuple[Listener, ...]] = ContextVar("highbar.listeners", default=())
 
 
@@ -66,7 +86,7 @@ SECRET_LISTENERS.append(_notify_of_secrets)
 
 
 class Tee:
-    """Takes a file writer's place while a test, a recorder or enforced rules need the records."""
+    """Takes a file writer's place while a test, a listener or enforced rules need the records."""
 
     __slots__ = ("_listeners", "_writers", "gate", "path")
 
@@ -106,6 +126,7 @@ class Destination:
 
     __slots__ = (
         *("__weakref__", "_declared_by", "_is_fixed", "_setting", "_test_file", "_writer"),
+        *("_has_others", "_subscribers"),
         *(
             "declared",
             "error_test",
@@ -134,6 +155,9 @@ class Destination:
         #: The `ToolParameters` of decorated tools by name, for a layer that sees no function.
         self.decorated: dict[str, Any] = {}
         self.gate: Any = None
+        self._subscribers: list[Subscriber] = []
+        #: Whether it has a gate or a subscriber, which every call asks.
+        self._has_others = False
         self.declared = Declared()
         #: For each tool, the adapters that declared it. This object stands for all that never end.
         self._declared_by: dict[str, weakref.WeakSet[object]] = {}
@@ -162,8 +186,25 @@ class Destination:
         )
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        declared, self.error_test, self.records_messages, self.gate = state
+        declared, self.error_test, self.records_messages, gate = state
+        self.set_gate(gate)
         self.declare(declared)
+
+    def set_gate(self, gate: Any) -> None:
+        self.gate = gate
+        self._note_others()
+
+    def subscribe(self, subscriber: Subscriber) -> None:
+        self._subscribers.append(subscriber)
+        self._note_others()
+
+    def unsubscribe(self, subscriber: Subscriber) -> None:
+        if subscriber in self._subscribers:
+            self._subscribers.remove(subscriber)
+        self._note_others()
+
+    def _note_others(self) -> None:
+        self._has_others = bool(self.gate or self._subscribers)
 
     def sink(self) -> Sink | None:
         """Return what takes a record made now, or None when nothing does."""
@@ -180,7 +221,7 @@ class Destination:
             if setting != self._setting:
                 self._point_at(setting)
                 self._setting = setting
-        if TEST_FILES or self.gate or LISTENERS.get():
+        if TEST_FILES or self._has_others or LISTENERS.get():
             return self._sink_with_others()
         return self._writer
 
@@ -197,6 +238,7 @@ class Destination:
                 test_file.declare(self.declared.copy())
             writers.append(test_file)
         listeners = live_listeners()
+        listeners += self._subscribers
         if listeners or self.gate or len(writers) > 1:
             return Tee(writers, listeners, self.gate)
         return writers[0] if writers else None
