@@ -191,13 +191,14 @@ def test_a_missing_or_empty_file_gets_one_line(convert, tmp_path):
         assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
 
 
-def test_our_own_spans_come_back_with_a_refusal_as_no_call(convert, provider, spans):
+def test_our_own_spans_come_back_with_a_refusal_as_no_call(convert, provider, spans, complaints):
     hb = highbar.Highbar()
     highbar_otel.instrument(hb, provider, content=True)
     hb.enforce([lambda trace: trace.forbid("refund")])
-    hb.record("look", {"password": "hunter2"}, [])
+    hb.record("look", {"password": "hunter2"}, result=[])
     with pytest.raises(highbar.Refused):
         hb.tool(lambda: None, name="refund")()
+    assert "refused refund" in complaints.take()
     done = convert(batch(*(span(n, x.attributes) for n, x in enumerate(spans(), 1))))
     (look,), (refund,) = records(done, "tool"), records(done, "refused")
     assert (look["result"], look["degraded"], refund["fn"]) == ([], ["/args/password"], "refund")

@@ -101,7 +101,7 @@ def test_calls_that_are_reported_keep_their_ids_and_times(hb, spans):
     assert (earlier.start_time, earlier.end_time) == (100e9, 101.5e9)
 
 
-def private_conversation(hb):
+def private_conversation(hb, complaints):
     def fail():
         raise KeyError("private error")
 
@@ -115,19 +115,20 @@ def private_conversation(hb):
         with pytest.raises(highbar.Refused):
             tool(hb, "refund")("private order")
         turn.response = "private response"
+    assert "refused refund" in complaints.take()
 
 
-def test_no_content_goes_out_by_default(hb, spans):
-    private_conversation(hb)
+def test_no_content_goes_out_by_default(hb, spans, complaints):
+    private_conversation(hb, complaints)
     assert "private" not in "".join(span.to_json() for span in spans())
     assert values(spans(), "error.type") == [None, None, "KeyError", "_OTHER", "Refused", None]
     assert spans()[2].status.status_code is StatusCode.ERROR
     assert not any(values(spans(), "highbar.reason"))
 
 
-def test_content_goes_out_redacted_when_asked_for(hb, provider, spans):
+def test_content_goes_out_redacted_when_asked_for(hb, provider, spans, complaints):
     highbar_otel.instrument(hb, provider, content=True)
-    private_conversation(hb)
+    private_conversation(hb, complaints)
     _, look, fail, _, refund, _ = spans()
     sent = "".join(span.to_json() for span in spans())
     assert all(f"private {x}" in sent for x in ("message", "request", "result", "response"))
@@ -141,7 +142,7 @@ def test_content_goes_out_redacted_when_asked_for(hb, provider, spans):
 
 
 @pytest.mark.parametrize(("mode", "outcome"), [("refuse", "refused"), ("report", "flagged")])
-def test_a_rule_is_named_on_one_span_and_in_the_log(hb, spans, caplog, mode, outcome):
+def test_a_rule_is_named_on_one_span_and_in_the_log(hb, spans, complaints, mode, outcome):
     hb.enforce([rule_no_refund], mode=mode)
     refund = tool(hb, "refund")
     try:
@@ -150,7 +151,7 @@ def test_a_rule_is_named_on_one_span_and_in_the_log(hb, spans, caplog, mode, out
         assert mode == "refuse"
     assert values(spans(), "highbar.rule") == ["rule_no_refund"]
     assert values(spans(), "highbar.outcome") == [outcome]
-    assert f"highbar {outcome} refund(" in caplog.text
+    assert f"highbar {outcome} refund(" in complaints.take()
 
 
 def test_a_tag_reaches_what_is_open_and_replaces_a_frameworks_id(hb, spans):
@@ -192,20 +193,22 @@ def test_handed_off_work_is_under_its_sender_which_has_ended(hb, spans):
 
 def test_both_ends_of_a_remote_call_are_one_span(hb, spans):
     client = hb.start_call("look", {})
-    with hb.start_call("look", {}, join=client.link()):
+    with hb.start_call("look", {}, join=client.link):
         hb.record("query")
     client.end("ok")
     assert paths(spans()) == ["execute_tool look", "execute_tool look > execute_tool query"]
 
 
 @pytest.mark.parametrize("hook", ["on_start", "on_end"])
-def test_a_failing_processor_never_reaches_the_agent(provider, tmp_path, hook):
+def test_a_failing_processor_never_reaches_the_agent(provider, tmp_path, complaints, caplog, hook):
     provider.add_span_processor(type("Bad", (SpanProcessor,), {hook: lambda *_, **__: 1 / 0})())
     hb = highbar.Highbar(tmp_path / "trace.jsonl")
     highbar_otel.instrument(hb, provider)
     with hb.turn():
         hb.record_llm()
         assert tool(hb, "look")() == "ok"
+    complaints.take()  # a newer SDK catches it before we do
+    assert "ZeroDivisionError" in caplog.text
     assert '"result":"ok"' in (tmp_path / "trace.jsonl").read_text()
 
 

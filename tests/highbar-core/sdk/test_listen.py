@@ -42,11 +42,11 @@ def test_once_stopped_it_hears_only_the_end_of_what_was_open():
     assert not hb.active
 
 
-def test_its_failure_is_logged_and_a_copy_leaves_it_behind(caplog):
+def test_its_failure_is_logged_and_a_copy_leaves_it_behind(complaints):
     hb = highbar.Highbar()
     listen(hb, lambda record: 1 / 0)
     assert hb.tool(lambda: 7, name="look")() == 7
-    assert "ZeroDivisionError" in caplog.text
+    assert "ZeroDivisionError" in complaints.take()
     assert not pickle.loads(pickle.dumps(hb)).active
 
 

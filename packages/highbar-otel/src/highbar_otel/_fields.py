@@ -13,13 +13,14 @@ from ._otlp import Span
 
 # As we, Strands, OpenInference, Logfire and the collector's redaction processor leave a value.
 _REDACTED = re.compile(r"[\[<]redacted|__redacted__|\[scrubbed due to|\*{4}", re.IGNORECASE)
+_MAX_DEPTH = 100  # what lies deeper is not searched, and so is unknown
 
 
 def call_fields(span: Span) -> Record:
     """Return those of its start."""
     name = span.get("fn") or span.name.removeprefix(TOOL).strip()
     fields = _request(name, span.get("args"), span.get("call_id") or _tool_message(span)[1])
-    fields["degraded"] += _as_list(span.get("degraded"))
+    fields["degraded"] += [x for x in _as_list(span.get("degraded")) if x not in fields["degraded"]]
     return fields | {"partial": ["/args"]}  # a span has what the model sent, and no defaults
 
 
@@ -134,7 +135,7 @@ def _parsed(given: object) -> Any:
 
 
 def _redacted(value: object, pointer: str) -> Iterator[str]:
-    if is_redacted(value):
+    if is_redacted(value) or pointer.count("/") > _MAX_DEPTH:
         yield pointer
     elif isinstance(value, (dict, list)):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):

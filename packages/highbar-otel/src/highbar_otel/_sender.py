@@ -72,7 +72,9 @@ class Sender:
             if (node := _open.pop(key, None)) is not None:
                 self._end(key, node, record)
             elif kind != "turn" and key not in _ended:  # a call that is over has only this record
-                self._end(key, self._start(record, record.get("started_at", record["ts"])), record)
+                self._end(
+                    key, self._start(record, record.get("started_at") or record["ts"]), record
+                )
         elif kind == "llm":
             began = record["ts"] - record.get("latency_ms", 0) / 1000
             self._end(None, self._start(record, began), record)
@@ -123,7 +125,7 @@ class Sender:
             if facts["error_type"]:
                 text = record.get("error") or record.get("reason")
                 span.set_status(StatusCode.ERROR, as_text(text) if text and self._content else None)
-        span.end(_nanoseconds(record.get("ended_at", record["ts"])))
+        span.end(_nanoseconds(record.get("ended_at") or record["ts"]))
 
 
 def _find(key: str | None) -> _Node | None:
