@@ -1,6 +1,7 @@
 """One recorded call that is also a span, with the SDK's provider and nothing to export it."""
 
 import functools
+import tempfile
 from collections.abc import Callable
 
 from opentelemetry.sdk.trace import TracerProvider
@@ -9,13 +10,15 @@ from workloads import RESULTS, tool_returning
 import highbar
 import highbar_otel
 
+FOLDER = tempfile.TemporaryDirectory()
+
 
 def set_up(hb: highbar.Highbar | None) -> Callable[[], object]:
-    get_order = tool_returning(RESULTS["small"])
-    if hb is not None:
+    if hb is None:  # the bare call is recorded too
+        hb = highbar.Highbar(f"{FOLDER.name}/trace.jsonl")
+    else:
         highbar_otel.instrument(hb, TracerProvider())
-        get_order = hb.tool(get_order)
-    return functools.partial(get_order, "1042")
+    return functools.partial(hb.tool(tool_returning(RESULTS["small"])), "1042")
 
 
 def tear_down() -> None:

@@ -106,7 +106,7 @@ PROCESS_WIDE = {
     "Anthropic runner's tool call": "anthropic",
     "MCP client's tool call": "mcp",
     "Pydantic AI tool call": "pydantic_ai",
-    "Recorded call with its OpenTelemetry span": "otel",
+    "OpenTelemetry span for a recorded call": "otel",
 }
 
 
