@@ -8,6 +8,9 @@ from support.pages import APART
 STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.glob("packages/*")]
 
 os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_OFFLINE="1",
     LANGCHAIN_TRACING_V2="false",
     LANGSMITH_TRACING="false",
     OPENAI_AGENTS_DISABLE_TRACING="1",

@@ -61,8 +61,11 @@ APART: dict[str, dict[str, list[str]]] = {
     "claude-agent-sdk": {"latest": [], "oldest": []},
     "crewai": {"latest": [], "oldest": []},
     "google-adk": {"latest": [], "oldest": []},
-    "other-stacks": {"latest": [], "oldest": []},
-    "strands": {"latest": [], "oldest": []},
+    "other-stacks": {
+        "latest": ["llama-index-core", "llama-index-llms-openai", "smolagents[openai]"],
+        "oldest": ["llama-index-core==0.14.26", "llama-index-llms-openai", "smolagents==1.26.0"],
+    },
+    "strands": {"latest": ["strands-agents"], "oldest": ["strands-agents==1.65.0"]},
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 MODEL_CLIENTS = ["aiohttp", "boto3", "google-genai", "langchain-anthropic", "requests", "tenacity"]

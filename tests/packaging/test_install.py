@@ -59,6 +59,15 @@ agent = pydantic_ai.Agent(FunctionModel(lambda *_: ModelResponse([steps.pop()]))
 highbar_pydantic_ai.instrument(hb, tools=agent)
 agent.run_sync("Go")
 """,
+    "strands": """
+import highbar_strands, strands, strands.models
+class NoModel(strands.models.Model):
+    update_config = structured_output = stream = None
+    get_config = dict
+agent = strands.Agent(NoModel(), tools=[strands.tool(look)])
+highbar_strands.instrument(hb, tools=agent)
+agent.tool.look(at="sky")
+""",
     "celery": """
 import celery, highbar_celery
 highbar_celery.instrument(hb)
