@@ -163,7 +163,8 @@ def stacks(session: nox.Session, stack: str, age: str = "latest") -> None:
     packages = [name for name in [stack] if Path(f"packages/highbar-{name}").exists()]
     install(session, "mypy", *TEST_TOOLS, *APART[stack][age], stacks=[*CORE_STACKS, *packages])
     for name in packages if age == "latest" else ():
-        session.run("mypy", f"packages/highbar-{name}/src")
+        # By file, since the settings exclude its folder.
+        session.run("mypy", *Path(f"packages/highbar-{name}/src").rglob("*.py"))
     session.run("pytest", "-q", "-n2", "-m", "not slow", f"--stack={stack}", *session.posargs)
 
 

@@ -23,6 +23,11 @@ USAGE = {  # as Bedrock counts
 }
 
 
+def replies(agent, requests):
+    """Older releases go on with no result for a tool that was cancelled."""
+    return results(agent) or ["no result"] * len(requests)
+
+
 class Agent(ToolDriver):
     name = "strands"
     injected_type = strands.ToolContext
@@ -54,12 +59,12 @@ class Agent(ToolDriver):
     def run(self, *requests):
         agent = self.agent(requests)
         agent("Go.", invocation_state={"secret": INJECTED_SECRET})
-        return results(agent)
+        return replies(agent, requests)
 
     async def arun(self, *requests):
         agent = self.agent(requests)
         await agent.invoke_async("Go.", invocation_state={"secret": INJECTED_SECRET})
-        return results(agent)
+        return replies(agent, requests)
 
     def close(self):
         highbar_strands.uninstrument()
