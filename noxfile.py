@@ -63,8 +63,11 @@ APART: dict[str, dict[str, list[str]]] = {
     "claude-agent-sdk": {"latest": [], "oldest": []},
     "crewai": {"latest": [], "oldest": []},
     "google-adk": {"latest": [], "oldest": []},
-    "other-stacks": {"latest": [], "oldest": []},
-    "strands": {"latest": [], "oldest": []},
+    "other-stacks": {
+        "latest": ["llama-index-core", "llama-index-llms-openai", "smolagents[openai]"],
+        "oldest": ["llama-index-core==0.14.26", "llama-index-llms-openai", "smolagents==1.26.0"],
+    },
+    "strands": {"latest": ["strands-agents"], "oldest": ["strands-agents==1.65.0"]},
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 MODEL_CLIENTS = ["aiohttp", "boto3", "google-genai", "langchain-anthropic", "requests", "tenacity"]
@@ -162,7 +165,8 @@ def stacks(session: nox.Session, stack: str, age: str = "latest") -> None:
     packages = [name for name in [stack] if Path(f"packages/highbar-{name}").exists()]
     install(session, "mypy", *TEST_TOOLS, *APART[stack][age], stacks=[*CORE_STACKS, *packages])
     for name in packages if age == "latest" else ():
-        session.run("mypy", f"packages/highbar-{name}/src")
+        # By file, since the settings exclude its folder.
+        session.run("mypy", *Path(f"packages/highbar-{name}/src").rglob("*.py"))
     session.run("pytest", "-q", "-n2", "-m", "not slow", f"--stack={stack}", *session.posargs)
 
 
