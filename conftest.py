@@ -8,11 +8,14 @@ from support.pages import APART
 STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.glob("packages/*")]
 
 os.environ.update(
+    AWS_EC2_METADATA_DISABLED="true",
     CREWAI_DISABLE_TELEMETRY="true",
     CREWAI_DISABLE_VERSION_CHECK="true",
     CREWAI_STORAGE_DIR=str(Path(__file__).parent / ".nox/crewai"),  # not in the home folder
     CREWAI_TESTING="true",  # or a first run collects traces, and offers to upload them
     CREWAI_TRACING_ENABLED="false",
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_HUB_OFFLINE="1",
     LANGCHAIN_TRACING_V2="false",
     LANGSMITH_TRACING="false",
     OPENAI_AGENTS_DISABLE_TRACING="1",

@@ -67,6 +67,15 @@ import crewai.tools, highbar_crewai
 highbar_crewai.instrument(hb)
 crewai.tools.tool(look).run(at="sky")
 """,
+    "strands": """
+import highbar_strands, strands, strands.models
+class NoModel(strands.models.Model):
+    update_config = structured_output = stream = None
+    get_config = dict
+agent = strands.Agent(NoModel(), tools=[strands.tool(look)])
+highbar_strands.instrument(hb, tools=agent)
+agent.tool.look(at="sky")
+""",
     "celery": """
 import celery, highbar_celery
 highbar_celery.instrument(hb)
@@ -77,6 +86,11 @@ import highbar_redis
 history = highbar_redis.History("redis://127.0.0.1:1")  # a rule on one call never connects
 hb.enforce([lambda trace: trace.forbid("delete")], by="user", history=history)
 hb.declare("delete")
+hb.tool(look)("sky")
+""",
+    "otel": """
+import highbar_otel
+highbar_otel.instrument(hb)
 hb.tool(look)("sky")
 """,
     "django": """
