@@ -8,6 +8,9 @@ from support.pages import APART
 STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.glob("packages/*")]
 
 os.environ.update(
+    # Google's libraries then find no credentials, and ask no cloud metadata server for any.
+    GOOGLE_APPLICATION_CREDENTIALS=os.devnull,
+    NO_GCE_CHECK="true",
     LANGCHAIN_TRACING_V2="false",
     LANGSMITH_TRACING="false",
     OPENAI_AGENTS_DISABLE_TRACING="1",

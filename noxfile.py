@@ -60,7 +60,7 @@ OLDEST = {
 APART: dict[str, dict[str, list[str]]] = {
     "claude-agent-sdk": {"latest": [], "oldest": []},
     "crewai": {"latest": [], "oldest": []},
-    "google-adk": {"latest": [], "oldest": []},
+    "google-adk": {"latest": ["google-adk", "mcp"], "oldest": ["google-adk==2.15.0", "mcp"]},
     "other-stacks": {"latest": [], "oldest": []},
     "strands": {"latest": [], "oldest": []},
 }

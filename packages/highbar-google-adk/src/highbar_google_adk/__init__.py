@@ -1,0 +1,5 @@
+"""Record every Google ADK tool call with highbar."""
+
+from ._instrument import instrument, uninstrument
+
+__all__ = ["instrument", "uninstrument"]

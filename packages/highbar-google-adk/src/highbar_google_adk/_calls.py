@@ -1,0 +1,109 @@
+"""Running a tool as a recorded call, after the app's callbacks and ADK's confirmation."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from google.adk.tools import FunctionTool
+
+from highbar import Refused
+from highbar.adapter import Interceptor, guard, refusal_reply
+
+from ._model_calls import id_from_model
+from ._results import read_result
+from ._tools import ANSWER_TOOL, describe
+
+Method = Callable[..., Any]
+
+
+@dataclass
+class _Request:
+    """A call that is inside a tool's `run_async`."""
+
+    tool: Any
+    context: Any
+    has_reached_function: bool = False
+
+
+_request: ContextVar[_Request | None] = ContextVar("highbar_google_adk", default=None)
+
+
+async def run_tool(
+    interceptor: Interceptor, original: Method, tool: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    run = partial(original, tool, *args, **kwargs)
+    given = dict(zip(("args", "tool_context"), args, strict=False)) | kwargs
+    request, outer = _Request(tool, given.get("tool_context")), _request.get()
+    is_super_call = outer is not None and outer.tool is tool and outer.context is request.context
+    if is_super_call or not interceptor.active or getattr(tool, "name", None) == ANSWER_TOOL:
+        return await run()
+    spec, sent, call_id = describe(interceptor, tool), given.get("args"), None
+    with guard("read a call's id"):
+        call_id = _call_id(tool, request.context)
+    token = _request.set(request)
+    try:
+        if not isinstance(tool, FunctionTool):
+            return await _intercept(interceptor, request, sent, run, call_id)
+        with interceptor.expect(spec, sent, call_id=call_id) as call:
+            result = await run()
+            if not request.has_reached_function:
+                with guard("read a tool's result", on_failure=interceptor.hb.record_gap):
+                    outcome = read_result(tool, request.context, result)
+                    call.end(outcome.result, outcome.error, outcome.interrupted)
+            return result
+    finally:
+        with suppress(ValueError):  # a coroutine that is collected is closed anywhere
+            _request.reset(token)
+
+
+async def run_function(
+    interceptor: Interceptor, original: Method, tool: Any, /, target: Any, args_to_call: Any
+) -> Any:
+    run = partial(original, tool, target, args_to_call)
+    if target is not tool.func:  # it is `require_confirmation`
+        return await run()
+    return await _reach_function(interceptor, tool, args_to_call, run)
+
+
+async def run_generator(
+    interceptor: Interceptor, original: Method, tool: Any, /, *, args_to_call: Any, **kwargs: Any
+) -> Any:
+    run = partial(original, tool, args_to_call=args_to_call, **kwargs)
+    return await _reach_function(interceptor, tool, args_to_call, run)
+
+
+async def _reach_function(interceptor: Interceptor, tool: Any, args: Any, run: Method) -> Any:
+    request = _request.get()
+    if request is None or request.tool is not tool:
+        request = _Request(tool, None)
+    request.has_reached_function = True
+    return await _intercept(interceptor, request, args, run)
+
+
+async def _intercept(
+    interceptor: Interceptor, request: _Request, args: Any, run: Method, call_id: str | None = None
+) -> Any:
+    if not interceptor.active:
+        return await run()
+    spec = describe(interceptor, request.tool)
+    read = partial(read_result, request.tool, request.context)
+    try:
+        return await interceptor.aintercept(spec, args, run, call_id=call_id, read_result=read)
+    except Refused as error:
+        if reply := refusal_reply(error):
+            return {"error": reply}
+        raise
+
+
+def _call_id(tool: Any, context: Any) -> str | None:
+    """A workflow makes up an id, and a tool that calls another hands on its own."""
+    for event in reversed(context.session.events if context else ()):
+        for asked in event.get_function_calls():
+            if (asked.id, asked.name) == (context.function_call_id, tool.name):
+                return id_from_model(asked.id)
+    return None

@@ -1,0 +1,132 @@
+"""Recording a model call, as the model answered it and before the app's callbacks."""
+
+from __future__ import annotations
+
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
+from time import perf_counter
+from typing import Any
+
+from google.adk.agents.run_config import StreamingMode
+
+from highbar import Highbar
+from highbar.adapter import Interceptor, guard
+from highbar.providers import CODECS, ModelReply, ProviderCalls, get_field, record_provider_call
+
+from ._runs import LIVE_GAP
+from ._tools import ANSWER_TOOL, describe
+
+
+def id_from_model(call_id: str | None) -> str | None:
+    """Where the model gives no id, ADK makes one up."""
+    return None if not call_id or call_id.startswith("adk-") else call_id
+
+
+def ask_model(
+    interceptor: Interceptor,
+    original: Callable[..., Any],
+    flow: Any,
+    /,
+    response_generator: Any,
+    invocation_context: Any,
+    llm_request: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Any:
+    hb = interceptor.hb
+    with guard("follow a model call", on_failure=hb.record_gap):
+        config = invocation_context.run_config
+        if config.support_cfc:
+            hb.record_gap(LIVE_GAP)
+        elif hb.active:
+            tools = [tool for name, tool in llm_request.tools_dict.items() if name != ANSWER_TOOL]
+            interceptor.declare(*[describe(interceptor, tool) for tool in tools])
+            call = _ModelCall(hb, llm_request, config.streaming_mode == StreamingMode.SSE)
+            response_generator = call.follow(response_generator)
+    return original(flow, response_generator, invocation_context, llm_request, *args, **kwargs)
+
+
+class _ModelCall:
+    def __init__(self, hb: Highbar, request: Any, is_streamed: bool) -> None:
+        self._hb, self._request, self._is_streamed = hb, request, is_streamed
+        self._started_at = perf_counter()
+        #: The whole responses that are not recorded yet. A stream may have several.
+        self._responses: list[Any] = []
+        #: The counts that are recorded, once any are.
+        self._counted: dict[str, Any] | None = None
+
+    async def follow(self, responses: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
+        try:
+            async with aclosing(responses):
+                async for response in responses:
+                    with guard("record a model call", on_failure=self._hb.record_gap):
+                        self._take(response)
+                    yield response
+        except GeneratorExit:
+            self._end("The stream was closed before its end" if self._counted is None else None)
+            raise
+        except BaseException as error:
+            self._end(error if self._counted is None else None)
+            raise
+        self._end(None)
+
+    def _take(self, response: Any) -> None:
+        if not response.partial:
+            self._responses.append(response)
+            # ADK runs the tools, or the app stops reading, before it asks for the stream's end.
+            if not self._is_streamed or response.finish_reason or response.get_function_calls():
+                self._record(None)
+
+    def _end(self, error: object) -> None:
+        if self._responses or self._counted is None:
+            with guard("record a model call", on_failure=self._hb.record_gap):
+                self._record(error)
+
+    def _record(self, error: object) -> None:
+        responses, self._responses = self._responses, []
+        earlier, self._counted = self._counted, {}
+        reply = _read(responses)
+        usage = self._counted = reply.usage or {}
+        requested = [
+            {"fn": each.name, "args": each.args, "call_id": id_from_model(each.call_id)}
+            for each in reply.requests
+            if each.name != ANSWER_TOOL
+        ]
+        if earlier is None or requested:
+            usage = usage | {"model": usage.get("model") or self._request.model}
+            for name, count in (earlier or {}).items():
+                if name != "model" and count:  # a stream's counts are running totals
+                    usage[name] = max((usage[name] or 0) - count, 0)
+            elapsed = (perf_counter() - self._started_at) * 1000
+            error = error or reply.error
+            self._hb.record_llm(**usage, latency_ms=elapsed, error=error, requested=requested)
+        ProviderCalls(self._hb).record(reply)
+        queries = _last(responses, "grounding_metadata", "web_search_queries")
+        if queries and earlier is None:
+            record_provider_call(self._hb, "google_search", {"queries": queries})
+
+
+def _read(responses: list[Any]) -> ModelReply:
+    """Whatever the model, ADK puts its reply in Gemini's types."""
+    usage = _last(responses, "usage_metadata")
+    candidates = [
+        {"content": _on_the_wire(each.content), "finishReason": each.finish_reason}
+        for each in responses
+    ]
+    body = {"candidates": candidates, "modelVersion": _last(responses, "model_version")}
+    reply = CODECS["gemini"].read_reply(body | {"usageMetadata": _on_the_wire(usage)})
+    if not _last(responses, "content", "parts"):
+        reply.error = _last(responses, "error_message") or _last(responses, "error_code")
+    # Under LiteLLM, the thoughts are among the candidates' tokens as well.
+    total, sent = get_field(usage, "total_token_count"), get_field(reply.usage, "input_tokens")
+    if reply.usage and total and sent is not None and total >= sent:
+        reply.usage["output_tokens"] = total - sent
+    return reply
+
+
+def _on_the_wire(value: Any) -> Any:
+    return value and value.model_dump(by_alias=True, exclude_none=True)
+
+
+def _last(responses: list[Any], *path: str) -> Any:
+    return next(filter(None, (get_field(each, *path) for each in reversed(responses))), None)
