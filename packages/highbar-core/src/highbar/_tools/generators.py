@@ -113,7 +113,7 @@ def follow_async_steps(start: Callable[..., tuple[Any, Steps]]) -> Callable[...,
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator, steps = start(args, kwargs)
         try:
-            step = first_step(generator)
+            step: Any = first_step(generator)
             while True:
                 try:
                     with steps.scope:
@@ -129,6 +129,10 @@ def follow_async_steps(start: Callable[..., tuple[Any, Steps]]) -> Callable[...,
         except BaseException as error:
             steps.end(error)
             raise
+        finally:
+            # It holds what was thrown, whose traceback holds this frame. That cycle would keep a
+            # half-closed generator's own generators alive, for the loop's shutdown to trip over.
+            step = None
 
     return wrapper
 
