@@ -59,6 +59,12 @@ agent = pydantic_ai.Agent(FunctionModel(lambda *_: ModelResponse([steps.pop()]))
 highbar_pydantic_ai.instrument(hb, tools=agent)
 agent.run_sync("Go")
 """,
+    "google-adk": """
+import asyncio, highbar_google_adk
+from google.adk.tools import FunctionTool
+highbar_google_adk.instrument(hb, tools=look)
+asyncio.run(FunctionTool(look).run_async(args={"at": "sky"}, tool_context=None))
+""",
     "celery": """
 import celery, highbar_celery
 highbar_celery.instrument(hb)

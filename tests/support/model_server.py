@@ -16,7 +16,7 @@ def captured(name):
 def unanswered(request):
     """Return the ids of the calls that have no reply, which the real API refuses."""
     asked, answered = [], []
-    for item in request.get("messages") or request["input"]:
+    for item in request.get("messages") or request.get("input", ()):
         asked += [call.get("id") for call in item.get("tool_calls") or ()]
         if item.get("type") in ("function_call", "custom_tool_call"):
             asked.append(item["call_id"])

@@ -1,6 +1,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
+from typing import ClassVar
 
 from google.adk.agents import LlmAgent
 from google.adk.features import FeatureName, is_feature_enabled, override_feature_enabled
@@ -46,6 +47,9 @@ class Agent(ToolDriver):
     name = "google-adk"
     injected_type = ToolContext
     validates = is_instrumented = runs_an_agent = has_sessions = True
+    xfail: ClassVar = {
+        "test_an_alias_has_the_value_of_its_parameter": "ADK takes no argument by its alias"
+    }
 
     def __init__(self, hb, functions):
         super().__init__(hb, functions)
@@ -80,7 +84,8 @@ class Agent(ToolDriver):
             new_message=types.UserContent("Go."),
             state_delta={"secret": INJECTED_SECRET},
         )
-        return [(r.id, r.response) async for e in events for r in e.get_function_responses()]
+        replies = {r.id: r.response async for e in events for r in e.get_function_responses()}
+        return [replies.get(request.call_id) for request in requests]  # a cancelled tool has none
 
     def close(self):
         override_feature_enabled(VALIDATION, self.was_validating)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
+from inspect import isfunction
 from typing import Any
 
 from google.adk.tools import BaseTool, ToolContext
@@ -26,6 +28,10 @@ def instrument(hb: Highbar, *, tools: Any = None) -> None:
             the tools of their sub-agents.
     """
     _INTEGRATION.instrument(hb, _tools.read_tools(Interceptor(hb), tools, set()))
+    with suppress(ImportError):  # which has left a gap
+        from google.adk.workflow._errors import NodeInterruptedError
+
+        register_framework(interrupts=[NodeInterruptedError])
     classes: list[type] = [BaseTool]
     for cls in classes:
         _follow(cls)
@@ -40,9 +46,8 @@ def uninstrument() -> None:
 def _follow(cls: type) -> None:
     """A plugin would not do: it runs before the agent's callbacks, which may change the call."""
     for owner in cls.__mro__:
-        if "run_async" in vars(owner):
+        if isfunction(vars(owner).get("run_async")):
             _INTEGRATION.patch((owner, "run_async"), _calls.run_tool)
-            return
 
 
 def _before_tool(
@@ -73,9 +78,17 @@ _INTEGRATION = Integration(
         "google.adk.tools.base_toolset:BaseToolset.get_tools_with_prefix": _tools.note_own_names,
         "google.adk.tools:FunctionTool._invoke_callable": _calls.run_function,
         "google.adk.tools:FunctionTool._run_generator_as_node": _calls.run_generator,
+        "google.adk.workflow._llm_agent_wrapper:_dispatch_task_fc": _calls.run_task,
+        "google.adk.apps.llm_event_summarizer:LlmEventSummarizer.maybe_summarize_events": (
+            _model_calls.summarize
+        ),
         "google.adk.flows.llm_flows.base_llm_flow:BaseLlmFlow._run_and_handle_error": (
             _model_calls.ask_model
         ),
     },
-    needs=["google.adk.tools:BaseTool.run_async", "google.adk.tools:BaseTool._get_declaration"],
+    needs=[
+        "google.adk.tools:BaseTool.run_async",
+        "google.adk.tools:BaseTool._get_declaration",
+        "google.adk.workflow._errors:NodeInterruptedError",
+    ],
 )

@@ -46,9 +46,27 @@ def ask_model(
     return original(flow, response_generator, invocation_context, llm_request, *args, **kwargs)
 
 
+async def summarize(
+    interceptor: Interceptor, original: Callable[..., Any], summarizer: Any, /, *, events: Any
+) -> Any:
+    """Compaction asks its model outside any agent."""
+    if not (events and interceptor.hb.active):
+        return await original(summarizer, events=events)
+    call = _ModelCall(interceptor.hb, get_field(summarizer, "_llm"), is_streamed=False)
+    try:
+        summary = await original(summarizer, events=events)
+    except BaseException as error:
+        call.end(error)
+        raise
+    call.take(summary)
+    call.end(None)
+    return summary
+
+
 class _ModelCall:
-    def __init__(self, hb: Highbar, request: Any, is_streamed: bool) -> None:
-        self._hb, self._request, self._is_streamed = hb, request, is_streamed
+    def __init__(self, hb: Highbar, source: Any, is_streamed: bool) -> None:
+        """`source` has the model's name, which a fallback changes on the way."""
+        self._hb, self._source, self._is_streamed = hb, source, is_streamed
         self._started_at = perf_counter()
         #: The whole responses that are not recorded yet. A stream may have several.
         self._responses: list[Any] = []
@@ -59,25 +77,26 @@ class _ModelCall:
         try:
             async with aclosing(responses):
                 async for response in responses:
-                    with guard("record a model call", on_failure=self._hb.record_gap):
-                        self._take(response)
+                    self.take(response)
                     yield response
         except GeneratorExit:
-            self._end("The stream was closed before its end" if self._counted is None else None)
+            self.end("The stream was closed before its end")
             raise
         except BaseException as error:
-            self._end(error if self._counted is None else None)
+            self.end(error)
             raise
-        self._end(None)
+        self.end(None)
 
-    def _take(self, response: Any) -> None:
-        if not response.partial:
+    def take(self, response: Any) -> None:
+        with guard("record a model call", on_failure=self._hb.record_gap):
+            if response is None or response.partial:
+                return
             self._responses.append(response)
             # ADK runs the tools, or the app stops reading, before it asks for the stream's end.
             if not self._is_streamed or response.finish_reason or response.get_function_calls():
                 self._record(None)
 
-    def _end(self, error: object) -> None:
+    def end(self, error: object) -> None:
         if self._responses or self._counted is None:
             with guard("record a model call", on_failure=self._hb.record_gap):
                 self._record(error)
@@ -93,7 +112,7 @@ class _ModelCall:
             if each.name != ANSWER_TOOL
         ]
         if earlier is None or requested:
-            usage = usage | {"model": usage.get("model") or self._request.model}
+            usage = usage | {"model": usage.get("model") or get_field(self._source, "model")}
             for name, count in (earlier or {}).items():
                 if name != "model" and count:  # a stream's counts are running totals
                     usage[name] = max((usage[name] or 0) - count, 0)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -58,40 +58,55 @@ async def note_own_names(
     tools = await original(toolset, *args, **kw)
     with guard("read a toolset's names", on_failure=interceptor.hb.record_gap):
         for tool in tools if toolset.tool_name_prefix else ():
-            _own_names[tool] = tool.name.removeprefix(f"{toolset.tool_name_prefix}_")
+            if isinstance(tool, Hashable):
+                _own_names[tool] = tool.name.removeprefix(f"{toolset.tool_name_prefix}_")
     return tools
 
 
 def describe(interceptor: Interceptor, tool: Any) -> ToolSpec:
     """It never raises, so that a stub or a rule holds even for a tool that cannot be read."""
-    with guard("read a tool", on_failure=interceptor.hb.record_gap):
-        aliases = [_own_names[tool]] if type(tool).__hash__ and tool in _own_names else []
-        if isinstance(tool, FunctionTool):
-            return _describe_function(interceptor, tool, aliases)
-        options: dict[str, Any] = {"aliases": aliases}
+    if isinstance(tool, FunctionTool):
+        with guard("read a tool's function", on_failure=interceptor.hb.record_gap):
+            return _describe_function(interceptor, tool)
+    return describe_by_schema(interceptor, tool)
+
+
+def describe_by_schema(interceptor: Interceptor, tool: Any) -> ToolSpec:
+    def make() -> ToolSpec:
+        options: dict[str, Any] = {"aliases": _aliases(tool)}
         if is_mcp(tool):
             options |= {"as_result": as_mcp_result, "remote": True}
-        return interceptor.describe(
-            tool, lambda: ToolSpec.from_schema(tool.name, _schema(tool), **options), tool.name
-        )
+        return ToolSpec.from_schema(tool.name, _schema(tool), **options)
+
+    with guard("read a tool", on_failure=interceptor.hb.record_gap):
+        return interceptor.describe(tool, make, tool.name)
     return ToolSpec.from_schema(getattr(tool, "name", type(tool).__name__), None)
 
 
-def _describe_function(interceptor: Interceptor, tool: Any, aliases: list[str]) -> ToolSpec:
+def _describe_function(interceptor: Interceptor, tool: Any) -> ToolSpec:
     def make() -> ToolSpec:
-        # Another framework's tool has a function such as `run(**kwargs)`, which says nothing.
-        is_foreign = type(tool).__module__.startswith("google.adk.integrations")
-        own_name = getattr(tool.func, "__name__", tool.name)
         return ToolSpec.from_function(
             tool.func,
             tool.name,
-            schema=_schema(tool) if is_foreign else None,
+            schema=_schema(tool) if _is_foreign(tool) else None,
             injected=tool._ignore_params,
-            aliases=aliases if is_foreign else [*aliases, own_name],
+            aliases=_aliases(tool),
         )
 
     # By its function, since ADK makes a plain function's tool anew for each model call.
-    return interceptor.describe(tool.func, make, (type(tool), tool.name, *aliases))
+    return interceptor.describe(tool.func, make, (type(tool), tool.name))
+
+
+def _is_foreign(tool: Any) -> bool:
+    """Another framework's tool has a function such as `run(**kwargs)`, which says nothing."""
+    return any(cls.__name__ in ("CrewaiTool", "LangchainTool") for cls in type(tool).__mro__)
+
+
+def _aliases(tool: Any) -> list[str]:
+    names = [_own_names.get(tool)] if isinstance(tool, Hashable) else []
+    if isinstance(tool, FunctionTool) and not _is_foreign(tool):
+        names.append(getattr(tool.func, "__name__", None))
+    return [name for name in names if name]
 
 
 def _schema(tool: Any) -> Any:
