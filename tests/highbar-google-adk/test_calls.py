@@ -242,13 +242,25 @@ def test_a_function_on_the_thread_pool(hb, trace, refund):
     trace.check_guardrails()
 
 
-def test_a_workflows_tool(hb, trace, file, refund, ran):
+def test_tools_are_declared_before_any_run(file, refund):
+    def look():
+        return "found"
+
+    def pay():
+        return "paid"
+
+    finder = AgentTool(agent_that(name="finder", tools=[look]))
+    agent = agent_that(tools=[finder], sub_agents=[agent_that(name="billing", tools=[pay])])
+    workflow = Workflow(name="flow", edges=[("START", FunctionTool(refund))])
+    instrument(highbar.Highbar(file.path), tools=[agent, workflow])
+    assert file.declared() == {"finder", "look", "pay", "refund", "transfer_to_agent"}
+
+
+def test_a_workflows_tool(hb, trace, refund, ran):
     def order():
         return {"order_id": "7"}
 
     workflow = Workflow(name="flow", edges=[("START", order, FunctionTool(refund))])
-    instrument(hb, tools=workflow)
-    assert file.declared() == {"refund"}
     run(workflow)
     assert [(each.args["order_id"], each.call_id) for each in trace.calls] == [("7", None)]
     hb.enforce(forbidding("refund"))
@@ -256,11 +268,9 @@ def test_a_workflows_tool(hb, trace, file, refund, ran):
     assert ran == ["7"]
 
 
-def test_a_transfer(hb, trace, file, refund):
+def test_a_transfer(hb, trace, refund):
     billing = agent_that(asks("refund", order_id="7"), name="billing", tools=[refund])
     agent = agent_that(asks("transfer_to_agent", agent_name="billing"), sub_agents=[billing])
-    instrument(hb, tools=agent)
-    assert file.declared() == {"refund", "transfer_to_agent"}
     run(agent)
     trace.assert_calls(call("transfer_to_agent", agent_name="billing"), "refund")
 

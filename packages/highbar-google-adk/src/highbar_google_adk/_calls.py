@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from google.adk.tools import FunctionTool
+from google.adk.tools.function_tool import FunctionTool
 
 from highbar import Refused
 from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply

@@ -7,14 +7,15 @@ from contextlib import suppress
 from inspect import isfunction
 from typing import Any
 
-from google.adk.tools import BaseTool, ToolContext
+from google.adk.agents import Context
+from google.adk.tools.base_tool import BaseTool
 
 from highbar import Highbar
 from highbar.adapter import Integration, Interceptor, guard, register_framework
 
 from . import _calls, _model_calls, _runs, _tools
 
-register_framework(injected=[ToolContext])
+register_framework(injected=[Context])  # of which `ToolContext` is another name
 
 
 def instrument(hb: Highbar, *, tools: Any = None) -> None:

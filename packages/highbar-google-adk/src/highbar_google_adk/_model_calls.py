@@ -7,8 +7,6 @@ from contextlib import aclosing
 from time import perf_counter
 from typing import Any
 
-from google.adk.agents.run_config import StreamingMode
-
 from highbar import Highbar
 from highbar.adapter import Interceptor, guard
 from highbar.providers import CODECS, ModelReply, ProviderCalls, get_field, record_provider_call
@@ -41,7 +39,7 @@ def ask_model(
         elif hb.active:
             tools = [tool for name, tool in llm_request.tools_dict.items() if name != ANSWER_TOOL]
             interceptor.declare(*[describe(interceptor, tool) for tool in tools])
-            call = _ModelCall(hb, llm_request, config.streaming_mode == StreamingMode.SSE)
+            call = _ModelCall(hb, llm_request, config.streaming_mode.name == "SSE")
             response_generator = call.follow(response_generator)
     return original(flow, response_generator, invocation_context, llm_request, *args, **kwargs)
 

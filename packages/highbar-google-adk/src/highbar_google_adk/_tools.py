@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from google.adk.tools import BaseTool, FunctionTool, transfer_to_agent
+from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.base_toolset import BaseToolset
+from google.adk.tools.function_tool import FunctionTool
+from google.adk.tools.transfer_to_agent_tool import transfer_to_agent
 from google.adk.workflow import BaseNode
 
 from highbar.adapter import Interceptor, ToolSpec, guard
@@ -18,7 +20,7 @@ from ._results import as_mcp_result, is_mcp
 #: By this "tool" a model gives its structured answer.
 ANSWER_TOOL = "set_model_response"
 
-_own_names: WeakKeyDictionary[BaseTool, str] = WeakKeyDictionary()
+_own_names: WeakKeyDictionary[Any, str] = WeakKeyDictionary()
 
 
 def read_tools(interceptor: Interceptor, source: Any, seen: set[int]) -> Iterator[ToolSpec]:
@@ -58,7 +60,7 @@ async def note_own_names(
     tools = await original(toolset, *args, **kw)
     with guard("read a toolset's names", on_failure=interceptor.hb.record_gap):
         for tool in tools if toolset.tool_name_prefix else ():
-            if isinstance(tool, Hashable):
+            if tool.__hash__:
                 _own_names[tool] = tool.name.removeprefix(f"{toolset.tool_name_prefix}_")
     return tools
 
@@ -94,7 +96,7 @@ def _describe_function(interceptor: Interceptor, tool: Any) -> ToolSpec:
         )
 
     # By its function, since ADK makes a plain function's tool anew for each model call.
-    return interceptor.describe(tool.func, make, (type(tool), tool.name))
+    return interceptor.describe(tool.func, make, (id(type(tool)), tool.name))
 
 
 def _is_foreign(tool: Any) -> bool:
@@ -103,7 +105,7 @@ def _is_foreign(tool: Any) -> bool:
 
 
 def _aliases(tool: Any) -> list[str]:
-    names = [_own_names.get(tool)] if isinstance(tool, Hashable) else []
+    names = [_own_names.get(tool)] if tool.__hash__ else []
     if isinstance(tool, FunctionTool) and not _is_foreign(tool):
         names.append(getattr(tool.func, "__name__", None))
     return [name for name in names if name]
