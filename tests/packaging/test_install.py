@@ -68,6 +68,12 @@ agent = strands.Agent(NoModel(), tools=[strands.tool(look)])
 highbar_strands.instrument(hb, tools=agent)
 agent.tool.look(at="sky")
 """,
+    "google-adk": """
+import asyncio, highbar_google_adk
+from google.adk.tools import FunctionTool
+highbar_google_adk.instrument(hb, tools=look)
+asyncio.run(FunctionTool(look).run_async(args={"at": "sky"}, tool_context=None))
+""",
     "celery": """
 import celery, highbar_celery
 highbar_celery.instrument(hb)
