@@ -202,3 +202,53 @@ def test_our_own_spans_come_back_with_a_refusal_as_no_call(convert, provider, sp
     done = convert(batch(*(span(n, x.attributes) for n, x in enumerate(spans(), 1))))
     (look,), (refund,) = records(done, "tool"), records(done, "refused")
     assert (look["result"], look["degraded"], refund["fn"]) == ([], ["/args/password"], "refund")
+
+
+def tool_span(number, name, more=(), parent=None, **fields):
+    known = {"gen_ai.tool.name": name, "gen_ai.tool.call.arguments": "{}"}
+    return span(number, known | dict(more), parent, name=f"execute_tool {name}", **fields)
+
+
+def test_a_result_that_is_cut_or_says_that_it_failed(convert):
+    results = ['{"notes": "lon', '{"isError": true}', "[sic] plain text"]
+    spans = [tool_span(n, "read", {"gen_ai.tool.call.result": x}) for n, x in enumerate(results, 1)]
+    raised = {
+        "name": "exception",
+        "attributes": span(0, {"exception.type": "OSError"})["attributes"],
+    }
+    spans.append(tool_span(4, "read", {"gen_ai.tool.call.result": "x"}, events=[raised]))
+    calls = records(convert(batch(*spans)), "tool")[::-1]
+    assert [each.get("degraded") for each in calls] == [["/result"], None, None, None]
+    assert [bool(each.get("error")) for each in calls] == [False, True, False, True]
+    assert calls[3]["unjudged"]
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("No", "No"),
+        ('{"messages": [["user", "yes"], ["user", "No"]]}', "No"),
+        ('[{"role": "user", "content": "yes"}, {"role": "user", "parts": []}]', None),
+        ('{"state": "yes"}', None),
+        (None, None),
+    ],
+)
+def test_a_turn_has_its_last_message_or_an_unknown_one(convert, given, message):
+    known = {"gen_ai.operation.name": "invoke_agent"} | ({"input.value": given} if given else {})
+    (turn,) = records(convert(batch(span(1, known))), "turn")
+    assert (turn.get("message"), "/message" in turn["degraded"]) == (message, message is None)
+
+
+def test_a_call_seen_twice_counts_once_and_a_sub_agent_keeps_the_conversation(convert):
+    def agent(number, session, parent=None):
+        known = {"gen_ai.operation.name": "invoke_agent", "gen_ai.conversation.id": session}
+        return span(number, known, parent)
+
+    same = {"gen_ai.tool.call.id": "c1"}
+    spans = [agent(1, "s1"), tool_span(2, "ask", same, 1), tool_span(3, "ask", same, 2)]
+    spans += [agent(4, "its own", 3), tool_span(5, "refund", (), 4)]
+    calls = records(convert(batch(*spans)), "tool")
+    assert [(x["fn"], x["context"]["session_id"]) for x in calls] == [
+        ("refund", "s1"),
+        ("ask", "s1"),
+    ]

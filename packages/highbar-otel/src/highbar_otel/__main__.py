@@ -49,8 +49,10 @@ def main() -> int:
         for record in convert(spans, doubt):
             print(json.dumps(record, separators=(",", ":")))
         sys.stdout.flush()
-    except BrokenPipeError:  # as under `head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting fails again
+        if not isinstance(error, BrokenPipeError):  # as under `head`
+            return _fail(f"the trace could not be written: {error.strerror}")
     return 0
 
 

@@ -43,6 +43,7 @@ class _Tree:
         self._sessions_inside: dict[Span, set[str]] = defaultdict(set)
         #: Where two instrumentors saw a model call, the inner spans of the outer one.
         self._repeats: dict[Span, list[Span]] = defaultdict(list)
+        twice = []
         for span in self.spans:
             around = self._around(span)
             if (session := _session_of(span)) is not None:
@@ -53,6 +54,14 @@ class _Tree:
                 self._repeats[kinds[0]].append(span)
             if span.operation and span.operation != AGENT and around and not kinds:
                 self._turns.add(around[-1])  # a chain or a request, with no agent's span
+            if span.operation == TOOL and kinds and _is_the_same_call(span, kinds[0]):
+                twice.append((span, kinds[0]))
+        for span, outer in twice:  # two instrumentors saw it
+            outer.attributes, outer.error = (
+                outer.attributes | span.attributes,
+                outer.error or span.error,
+            )
+            span.operation = None
         for outer, inner in self._repeats.items():
             if len(inner) == 1:
                 inner[0].attributes = outer.attributes | inner[0].attributes
@@ -89,11 +98,21 @@ class _Tree:
         return list(found)[1:]
 
     def _session(self, spans: list[Span]) -> str | None:
-        """Return the nearest one's, or else the one that all spans in a turn around it agree on."""
+        """Return the nearest one's, or else the one that all spans in a turn around it agree on.
+
+        A sub-agent inside a tool is part of its caller's conversation, whatever id it has.
+        """
+        last_tool = max((n for n, x in enumerate(spans) if x.operation == TOOL), default=0)
+        spans = [*spans[last_tool:], *spans[:last_tool]]
         if (session := next(filter(None, map(_session_of, spans)), None)) is not None:
             return session
         inside = (self._sessions_inside[span] for span in spans if span in self._turns)
         return next((min(each) for each in inside if len(each) == 1), None)
+
+
+def _is_the_same_call(span: Span, outer: Span) -> bool:
+    ours, theirs = ((each.get("fn"), each.get("call_id")) for each in (span, outer))
+    return outer.operation == TOOL and ours == theirs and ours[1] is not None
 
 
 def _session_of(span: Span) -> str | None:

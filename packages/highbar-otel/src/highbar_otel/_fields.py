@@ -13,6 +13,7 @@ from ._otlp import Span
 
 # As we, Strands, OpenInference, Logfire and the collector's redaction processor leave a value.
 _REDACTED = re.compile(r"[\[<]redacted|__redacted__|\[scrubbed due to|\*{4}", re.IGNORECASE)
+_JSON_START = re.compile(r'\s*(\[\s*)?(\{\s*"|\[\s*["\d])')
 _MAX_DEPTH = 100  # what lies deeper is not searched, and so is unknown
 
 
@@ -34,7 +35,10 @@ def ending_fields(span: Span, start: Record) -> Record:
     fields = {"type": "tool", "result": result, "error": span.error or has_failed or None}
     if outcome in ("unfinished", "interrupted", "unjudged"):
         fields[outcome] = True
-    unknown = ["/result"] if result is None and not fields["error"] else []
+    elif span.has_an_exception and not fields["error"]:
+        fields |= {"unjudged": True, "error": "its span has an exception, and no status"}
+    is_cut = isinstance(result, str) and _JSON_START.match(result)  # or it would have been parsed
+    unknown = ["/result"] if is_cut or (result is None and not fields["error"]) else []
     degraded = [*start["degraded"], *unknown, *_redacted(result, "/result")]
     return fields | {"flagged": str(rule).split(", ") if rule else None, "degraded": degraded}
 
@@ -60,9 +64,9 @@ def model_fields(span: Span) -> Record:
 
 def turn_fields(span: Span) -> Record:
     fields = {"message": _last_text(span.get("input")), "response": _last_text(span.get("output"))}
-    degraded = list(_redacted(fields, ""))
+    degraded = [*_redacted(fields, ""), *(f"/{x}" for x in fields if fields[x] is None)]
     # Nothing says that the message is a user's own, and not a model's.
-    return fields | {"filled_in": True if fields["message"] else None, "degraded": degraded}
+    return fields | {"filled_in": True, "degraded": degraded}
 
 
 def tools_offered(span: Span) -> Iterator[str]:
@@ -100,6 +104,8 @@ def _tool_message(span: Span) -> tuple[Any, object, bool]:
     match result:
         case {"type": "tool", "data": {"content": content, "tool_call_id": call_id} as data}:
             return _parsed(content), call_id, data.get("status") == "error"  # LangChain
+        case {"isError": True}:  # MCP
+            return result, None, True
         case [{"text": content} | {"json": content} as block] if len(block) == 1:  # Strands
             result = _parsed(content)
     return result, None, False
@@ -112,12 +118,22 @@ def _parts(messages: object) -> Iterator[Record]:
             yield from (part for part in parts if isinstance(part, dict))
 
 
-def _last_text(given: object) -> object:
-    """Return the last message of a list of them, and anything else as it is."""
-    messages = [x for x in _as_list(given) if isinstance(x, dict) and "role" in x]
-    parts = _parts(messages[-1:] or given)
-    texts = [x.get("text", x.get("content")) for x in parts if x.get("type", "text") == "text"]
-    return "\n".join(each for each in texts if isinstance(each, str)) or given
+def _last_text(given: object) -> str | None:
+    """Return plain text as it is, and of a conversation the last message's. Else it is unknown."""
+    value = _parsed(given)
+    if isinstance(value, dict):  # a graph's state
+        value = value.get("messages")
+    if not isinstance(value, list):
+        return value if isinstance(value, str) and not _JSON_START.match(value) else None
+    match value[-1:]:
+        case [[str(), str(text)] | {"data": {"content": str(text)}}]:  # as LangChain has them
+            return text
+        case [{"role": _}]:
+            value = value[-1:]
+    texts = [
+        x.get("text", x.get("content")) for x in _parts(value) if x.get("type", "text") == "text"
+    ]
+    return "\n".join(each for each in texts if isinstance(each, str)) or None
 
 
 def _as_list(given: object) -> list[Any]:

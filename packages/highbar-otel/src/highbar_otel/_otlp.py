@@ -10,10 +10,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
-from ._names import NAMES, OPERATIONS
+from ._names import NAMES, OPERATIONS, TOOL
 
 _SIGNALS = {"resourceSpans", "resourceLogs", "resourceMetrics"}
 _ERROR_CODES = (2, "STATUS_CODE_ERROR")
+_UNSET = (None, 0, "STATUS_CODE_UNSET")
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 
@@ -34,8 +35,9 @@ class Span:
                 self.attributes[key if is_qualified else f"{event.get('name')}/{key}"] = value
         self.attributes |= _pairs(given.get("attributes"))
         kinds = (OPERATIONS.get(str(self.attributes.get(key))) for key in NAMES["operation"])
-        self.operation = next(filter(None, kinds), None)
+        self.operation = next(filter(None, kinds), TOOL if self.name.startswith(TOOL) else None)
         status = given.get("status") or {}
+        self.has_an_exception = "exception.type" in self.attributes and status.get("code") in _UNSET
         self.error = self.get("error_type")
         if self.error or self.get("status") == "error" or status.get("code") in _ERROR_CODES:
             text = status.get("message") or self.attributes.get("exception.message")
