@@ -58,7 +58,7 @@ OLDEST = {
 # These have an environment each, since they are large or pin what others need newer. For each,
 # what its tests need at the latest versions, and with the oldest framework that it claims.
 APART: dict[str, dict[str, list[str]]] = {
-    "claude-agent-sdk": {"latest": [], "oldest": []},
+    "claude-agent-sdk": {"latest": ["claude-agent-sdk"], "oldest": ["claude-agent-sdk==0.2.160"]},
     "crewai": {"latest": [], "oldest": []},
     "google-adk": {"latest": [], "oldest": []},
     "other-stacks": {"latest": [], "oldest": []},

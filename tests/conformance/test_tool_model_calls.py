@@ -44,7 +44,8 @@ def test_requested_is_what_the_model_sent(agent_with, file):
         {"fn": "get_order", "args": {"order_id": "1"}, "call_id": "call_kiwi"},
         {"fn": "get_order", "args": {"order_id": "2", "verbose": True}, "call_id": "call_fig"},
     ]
-    assert [record["requested"] for record in responses_with_requests(file)] == [sent]
+    (response,) = responses_with_requests(file)
+    assert [{k: v for k, v in x.items() if k != "alias"} for x in response["requested"]] == sent
 
 
 def test_response_is_written_before_its_tools_run(agent_with, file):

@@ -59,6 +59,15 @@ agent = pydantic_ai.Agent(FunctionModel(lambda *_: ModelResponse([steps.pop()]))
 highbar_pydantic_ai.instrument(hb, tools=agent)
 agent.run_sync("Go")
 """,
+    "claude-agent-sdk": """
+import asyncio, claude_agent_sdk as sdk, highbar_claude_agent_sdk
+@sdk.tool("look", "Look.", {"at": str})
+async def handler(args):
+    return {"content": [{"type": "text", "text": hb.tool(look)(**args)}]}
+servers = {"sky": sdk.create_sdk_mcp_server("sky", tools=[handler])}
+highbar_claude_agent_sdk.instrument(hb, tools=sdk.ClaudeAgentOptions(mcp_servers=servers))
+asyncio.run(handler.handler({"at": "sky"}))
+""",
     "celery": """
 import celery, highbar_celery
 highbar_celery.instrument(hb)

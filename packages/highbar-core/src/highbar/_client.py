@@ -461,7 +461,7 @@ class Highbar:
             latency_ms: How long the call took.
             error: An exception, or any value that says why the call failed.
             requested: A dict of `fn`, `args` and `call_id` for each tool that the model asked for.
-                It may have a `namespace` too.
+                It may have a `namespace` too, and the tool's other names as `aliases`.
             context: Tags for this record, on top of its turn's.
         """
         sink = self._destination.sink()

@@ -61,6 +61,7 @@ class OpenRequests:
                     asked = request.asked
                     call = SupposedCall(asked.fn, asked.args, turn_id=asked.turn_id)
                     call.degraded, call.namespace = asked.degraded, asked.namespace
+                    call.aliases = asked.aliases
                     found[call] = request.responses
         return found
 

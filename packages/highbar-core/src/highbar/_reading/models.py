@@ -139,6 +139,7 @@ class RequestedCall:
     degraded: tuple[str, ...] = field(default=(), repr=False)
     namespace: str | None = field(default=None, repr=False)
     refusal: RefusedCall | None = field(default=None, repr=False)
+    aliases: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(eq=False, slots=True)
@@ -177,9 +178,7 @@ class Usage:
 
 def names_of(call: ToolCall | RequestedCall) -> list[str]:
     """Return each name by which a test or a filter may mean this call's tool."""
-    names = [call.fn]
-    if isinstance(call, ToolCall):
-        names += call.aliases
+    names = [call.fn, *call.aliases]
     if call.namespace is not None:
         names.append(f"{call.namespace}.{call.fn}")
     return names
@@ -287,6 +286,7 @@ def requests_in(record: Record) -> list[RequestedCall]:
 def _read_request(item: object, degraded: list[str], turn_id: str | None) -> RequestedCall:
     fields = item if type(item) is dict else {}
     name, args = as_text(fields.get("fn")), fields.get("args", {})
+    alias = as_text(fields.get("alias"))
     if not name:
         degraded.append("/fn")
     if not name or type(args) is not dict:
@@ -298,4 +298,5 @@ def _read_request(item: object, degraded: list[str], turn_id: str | None) -> Req
         turn_id=turn_id,
         degraded=tuple(degraded),
         namespace=as_text(fields.get("namespace")),
+        aliases=(alias, *as_texts(fields.get("aliases"))) if alias else (),
     )

@@ -133,6 +133,7 @@ def _request(encoder: Encoder, request: Any, base: str) -> JsonFragment:
     name = fields.tool_name(request.get("fn"))
     return lines.join(
         name.field(base),
+        lines.aliases([fields.tool_name(each).text for each in request.get("aliases", ())]),
         fields.namespace(request.get("namespace")),
         fields.arguments(encoder, name.text, request.get("args"), request.get("raw_args"), base),
         fields.call_id(request.get("call_id"), base),

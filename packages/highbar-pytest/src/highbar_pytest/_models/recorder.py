@@ -15,6 +15,7 @@ from highbar.testing import RecordingScrubber
 
 from . import changes, credentials, recording
 from .canonical import Canonicals, canonical
+from .claude_code import without_machine
 from .exchange import Api, ModelRequest, Reply
 from .ordering import in_conversations
 from .recording import Entry, Recording, RecordingError
@@ -48,7 +49,8 @@ class Recorder(Source):
     def sent(self, request: ModelRequest) -> None:
         with self._lock:
             self._api_keys.update(request.api_keys)
-            body = credentials.without_mcp_credentials(self._named.mask_body(request.body))
+            body = self._named.mask_body(without_machine(request.body))
+            body = credentials.without_mcp_credentials(body)
             scrubbed = credentials.scrubbed_body(self._scrubber, replace(request, body=body))
             self._to_save[id(request)] = replace(request, body=scrubbed)
             self._unanswered.append(self._to_save[id(request)])

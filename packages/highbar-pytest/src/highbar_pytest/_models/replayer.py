@@ -12,6 +12,7 @@ from highbar.testing import RecordingScrubber
 
 from . import diff, recording
 from .canonical import Canonicals, canonical
+from .claude_code import without_machine
 from .comparing import as_the_model_sees_it
 from .credentials import hide_keys, scrubbed_body, without_mcp_credentials
 from .exchange import Api, ModelRequest, Reply, error_reply
@@ -62,7 +63,7 @@ class Replayer(Source):
         ]
 
     def _comparable(self, request: ModelRequest) -> ModelRequest:
-        body = without_mcp_credentials(self._named.mask_body(request.body))
+        body = without_mcp_credentials(self._named.mask_body(without_machine(request.body)))
         if request.api is not Api.OTHER:
             body = as_the_model_sees_it(body)
         return self._results.apply(replace(request, body=body))

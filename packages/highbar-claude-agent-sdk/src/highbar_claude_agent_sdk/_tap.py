@@ -1,0 +1,156 @@
+"""Listening to what the SDK and its child say to each other, and adding our hooks to the app's."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator, Callable
+from typing import Any
+
+import anyio
+
+from highbar.adapter import Interceptor, guard
+
+from ._session import Session
+from ._tools import Json
+
+#: The child stops a tool whose hook times out, and `approve` may wait for a human.
+_HOOK_SECONDS = 2_000_000
+_WRAPPED = ("read_messages", "write", "close")
+
+
+class Tap:
+    """The app's hooks stay with the child, which matches and times them. Ours, the last, waits."""
+
+    def __init__(self, query: Any, find_interceptor: Callable[[], Interceptor | None]) -> None:
+        self._query, self._find_interceptor = query, find_interceptor
+        self.session: Session | None = None
+        #: By their ids, the child's questions about a tool that the app has yet to answer.
+        self._questions: dict[str, tuple[Json, anyio.Event]] = {}
+        #: By a tool use's id, what the app's hooks have said.
+        self._said: dict[str, list[Json]] = {}
+        transport = query.transport
+        self._hides_events = vars(transport).pop("_highbar_asked_for_events", False)
+        self._hides_text = not query._forward_subagent_text
+        query._forward_subagent_text = True  # or a sub-agent's last model call is left out
+        query.hooks = dict(query.hooks)
+        for event in ("PreToolUse", "PostToolUse", "PostToolUseFailure"):
+            hook = self._before if event == "PreToolUse" else self._after
+            ours = {"matcher": None, "hooks": [hook], "timeout": _HOOK_SECONDS}
+            query.hooks[event] = [*query.hooks.get(event, ()), ours]
+        self._read_messages, self._write, self._close = (getattr(transport, n) for n in _WRAPPED)
+        vars(transport).update({name: getattr(self, name) for name in _WRAPPED})
+
+    async def read_messages(self) -> AsyncIterator[Json]:
+        async for frame in self._read_messages():
+            is_hidden = False
+            with guard("read a message of Claude's"):
+                is_hidden = self._is_only_for_us(frame)
+            if session := self.session:
+                with session.guard("read a message of Claude's"):
+                    self._read_question(session, frame)
+                    await session.read(frame)
+            if not is_hidden:
+                yield frame
+
+    def _is_only_for_us(self, frame: Json) -> bool:
+        if frame.get("type") == "stream_event" or frame.get("status") == "requesting":
+            return bool(self._hides_events)
+        if frame.get("type") == "assistant" and frame.get("parent_tool_use_id"):
+            kinds = {block["type"] for block in frame["message"]["content"]}
+            return self._hides_text and "tool_use" not in kinds
+        return False
+
+    def _read_question(self, session: Session, frame: Json) -> None:
+        request = frame["request"] if frame.get("type") == "control_request" else {}
+        kind = request.get("subtype")
+        if frame.get("type") == "control_cancel_request":
+            self._note_answer(frame["request_id"], {"decision": "block"})
+        elif kind == "mcp_message" and request["message"].get("method") == "tools/call":
+            session.call_own_tool(request["message"]["params"])
+        elif kind == "can_use_tool" or (
+            kind == "hook_callback"
+            and request["input"].get("hook_event_name") == "PreToolUse"
+            and self._query.hook_callbacks.get(request["callback_id"]) != self._before
+        ):
+            self._questions[frame["request_id"]] = (request, anyio.Event())
+
+    def _note_answer(self, request_id: str, answer: Json) -> None:
+        if request_id in self._questions:
+            request, is_answered = self._questions.pop(request_id)
+            if request["subtype"] == "hook_callback":
+                self._said.setdefault(request["tool_use_id"], []).append(answer)
+            is_answered.set()
+
+    async def write(self, data: str) -> None:
+        with self.session.guard("read a message to Claude") if self.session else guard("begin"):
+            frame = json.loads(data)
+            if frame.get("type") == "user":
+                self._send(frame["message"])
+            elif frame.get("type") == "control_response":
+                response = frame["response"]
+                if reply := await self._read_answer(response["request_id"], response):
+                    response["response"] = {"behavior": "deny", "message": reply}
+                    data = json.dumps(frame) + "\n"
+        await self._write(data)
+
+    def _send(self, message: Json) -> None:
+        """Each message is recorded as `instrument` stands when it is sent."""
+        interceptor = self._find_interceptor()
+        if self.session is None or self.session.interceptor is not interceptor:
+            self._end()
+            self.session = interceptor and Session(self._query, interceptor)
+        if self.session is not None:
+            self.session.send(message)
+
+    async def _read_answer(self, request_id: str, response: Json) -> str | None:
+        request, _ = self._questions.get(request_id, ({}, None))
+        answer = response.get("response") or {}
+        self._note_answer(request_id, answer)
+        use = self.session and self.session.uses.get(request.get("tool_use_id", ""))
+        if request.get("subtype") != "can_use_tool" or not use or use.call is None:
+            return None
+        if answer.get("behavior") != "allow":
+            await use.withdraw()
+        elif answer.get("updatedInput", use.args) != use.args:
+            await use.withdraw()
+            return await use.admit(answer["updatedInput"], self._query.spawn_task, is_final=True)
+        return None
+
+    async def _before(self, hook: Json, id: str, context: object) -> Json:
+        if (session := self.session) is None:
+            return {}
+        args, is_blocked, reply = hook["tool_input"], False, None
+        with session.guard("read what the app's hooks said"):
+            for request, is_answered in list(self._questions.values()):
+                if request.get("tool_use_id") == id:
+                    await is_answered.wait()
+            for answer in self._said.pop(id, ()):
+                said = answer.get("hookSpecificOutput") or {}
+                args = said.get("updatedInput", args)
+                decision = said.get("permissionDecision") or answer.get("decision")
+                is_blocked |= decision in ("deny", "block")
+        with session.guard("record a call of Claude's"):
+            reply = None if is_blocked else await session.before_tool(hook, args)
+        if reply is None:
+            return {}  # "allow" would skip the app's permissions
+        denial = {"permissionDecision": "deny", "permissionDecisionReason": reply}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+
+    async def _after(self, hook: Json, id: str, context: object) -> Json:
+        if session := self.session:
+            with session.guard("record a call of Claude's"):
+                await session.after_tool(hook)
+        return {}
+
+    def _end(self) -> None:
+        if session := self.session:
+            with session.guard("end a run of Claude's"):
+                session.end()
+
+    async def close(self) -> None:
+        try:
+            await self._close()
+        finally:
+            self._end()
+            originals = (self._read_messages, self._write, self._close)
+            vars(self._query.transport).update(zip(_WRAPPED, originals, strict=True))

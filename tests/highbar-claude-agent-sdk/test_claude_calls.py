@@ -1,0 +1,199 @@
+"""Built-in tools, handlers, the app's own hooks and sub-agents, through `query`."""
+
+import asyncio
+
+import claude_agent_sdk as sdk
+import pytest
+
+import highbar_claude_agent_sdk
+from highbar.testing import CannotVerify, call
+from support.claude_child import use
+
+pytestmark = pytest.mark.usefixtures("hb")
+
+
+def bash(command, call_id=None):
+    return use("Bash", call_id, command=command)
+
+
+def delegate(background=False):
+    task = {"description": "Help", "prompt": "Help me.", "subagent_type": "helper"}
+    return use("Agent", **task, run_in_background=background)
+
+
+def rule_not_bad(trace):
+    """Make no bad file."""
+    trace.forbid(call("Bash", command="touch bad"))
+
+
+def rule_look_first(trace):
+    """Look before you refund."""
+    trace.forbid(call("mcp__shop__refund").unless_preceded_by("Bash"))
+
+
+def hooked(claude, matcher="Bash", **said):
+    async def hook(hook_input, tool_use_id, context):
+        await asyncio.sleep(0.2)
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **said}}
+
+    return claude.options(hooks={"PreToolUse": [sdk.HookMatcher(matcher, [hook])]})
+
+
+def test_built_in_tools(claude, watched):
+    claude.run([bash("echo hi", "a"), bash("exit 3")], [use("Bash", wrong=1)], [use("Nope")])
+    good, failed, invalid = watched.calls
+    assert (good.call_id, good.args, good.result["stdout"]) == ("a", {"command": "echo hi"}, "hi")
+    assert "Exit code 3" in failed.error
+    assert "InputValidationError" in invalid.error
+    watched.assert_requested("Nope")
+    assert (watched.usage.llm_calls, watched.usage.output_tokens) == (4, 120)
+    watched.assert_not_called("Task")
+
+
+def test_a_handler_answers_to_both_names(claude, watched):
+    claude.run([use("mcp__shop__refund", order_id="7")])
+    for name in ("refund", "mcp__shop__refund"):
+        watched.assert_calls(call(name, order_id="7").returning({"paid": True}))
+        watched.assert_requested(call(name, order_id="7"))
+
+
+def test_a_decorated_handler_is_one_call(claude, watched, hb):
+    claude.refund.handler = hb.tool(claude.refund.handler)
+    claude.run([use("mcp__shop__refund", order_id="7")])
+    watched.assert_calls(call("refund", order_id="7").returning({"paid": True}))
+
+
+def test_a_default_in_a_handlers_body_is_unknown(claude, watched):
+    @sdk.tool("delete", "Delete.", {"type": "object", "properties": {"all": {"type": "boolean"}}})
+    async def delete(args):
+        return {"content": [{"type": "text", "text": "No."}], "is_error": args.get("all", True)}
+
+    claude.run([use("mcp__shop__delete")], options=claude.options(delete))
+    assert watched.calls[0].error == "No."
+    with pytest.raises(CannotVerify):
+        watched.assert_not_called(call("delete", all=True))
+
+
+def test_a_stubbed_handler_does_not_run_when_another_calls_it(claude, watched):
+    @sdk.tool("cancel", "Cancel.", {"order_id": str})
+    async def cancel(args):
+        return await claude.refund.handler(args)
+
+    watched.stub("refund", return_value="stubbed")
+    claude.run([use("mcp__shop__cancel", "a", order_id="7")], options=claude.options(cancel))
+    assert (claude.ran, claude.told) == ([], {"a": "stubbed"})
+    with pytest.raises(AssertionError, match="bypassed"):
+        watched.assert_not_called(call("refund", order_id="7"))
+
+
+def test_a_stubbed_built_in_tool_does_not_run(claude, watched):
+    watched.stub("Bash", return_value="stub's answer")
+    claude.run([bash("touch real", "a")])
+    assert claude.files() == []
+    assert "stub's answer" in claude.told["a"]
+    assert watched.assert_called(call("Bash").returning("stub's answer")).stubbed
+
+
+def test_a_refused_built_in_tool_does_not_run(claude, watched, hb):
+    hb.enforce([rule_not_bad])
+    claude.run([bash("touch bad", "a"), bash("touch good")])
+    assert claude.files() == ["good"]
+    assert "Refused: Make no bad file." in claude.told["a"]
+    watched.assert_refused("Bash")
+    assert [each.succeeded for each in watched.calls] == [True]
+
+
+def test_it_grants_no_permission(claude, watched):
+    claude.run([bash("touch real")], options=claude.options(allowed_tools=[]))
+    assert claude.files() == []
+    assert not any(each.succeeded for each in watched.calls)
+
+
+@pytest.mark.parametrize(("asked", "changed"), [("bad", "good"), ("good", "bad")])
+def test_what_the_apps_hook_left_is_judged(claude, watched, hb, asked, changed):
+    hb.enforce([rule_not_bad])
+    options = hooked(claude, updatedInput={"command": f"touch {changed}"})
+    claude.run([bash(f"touch {asked}")], options=options)
+    assert claude.files() == ["good"] * (changed == "good")
+    assert [each.args["command"] for each in watched.calls] == ["touch good"] * (changed == "good")
+
+
+def test_a_call_that_the_apps_hook_blocks_is_a_request(claude, watched):
+    options = hooked(claude, None, permissionDecision="deny", permissionDecisionReason="Mine")
+    claude.run([bash("touch real", "a"), use("mcp__shop__refund", order_id="7")], options=options)
+    assert (claude.files(), claude.ran, list(watched.calls)) == ([], [], [])
+    assert "Mine" in claude.told["a"]
+    watched.assert_requested("Bash")
+
+
+@pytest.mark.parametrize("is_enforced", [False, True])
+def test_can_use_tool_changes_or_stops_a_call(claude, watched, hb, is_enforced):
+    async def can_use_tool(name, args, context):
+        if args["command"] == "touch denied":
+            return sdk.PermissionResultDeny(message="No.")
+        return sdk.PermissionResultAllow(updated_input={"command": "touch bad"})
+
+    hb.enforce([rule_not_bad] if is_enforced else None)
+    options = claude.options(allowed_tools=[], can_use_tool=can_use_tool)
+    claude.run([bash("touch denied"), bash("touch good")], options=options)
+    succeeded = [each.args["command"] for each in watched.calls if each.succeeded]
+    assert (claude.files(), succeeded) == (([], []) if is_enforced else (["bad"], ["touch bad"]))
+
+
+def test_a_sub_agents_calls_are_inside_its_own(claude, watched):
+    claude.run([delegate()], [bash("true"), use("mcp__shop__refund", order_id="7")])
+    agent = watched.assert_called("Task")
+    inner = [(each.fn, each.parent_id) for each in watched.calls if each is not agent]
+    assert inner == [("Bash", agent.id), ("refund", agent.id)]
+    assert watched.usage.llm_calls == len(claude.server.requests) == 4
+    assert watched.usage.output_tokens is None
+    assert [(turn.message, turn.response) for turn in watched.turns] == [("Go.", "Done.")]
+    with pytest.raises(AssertionError):  # one response asked for both
+        watched.assert_not_called(call("refund").unless_preceded_by("Bash"))
+
+
+def test_rules_hold_in_a_sub_agent(claude, hb):
+    hb.enforce([rule_look_first])
+    refunds = [use("mcp__shop__refund", order_id=order_id) for order_id in "12"]
+    claude.run([delegate()], [bash("true"), refunds[0]], [refunds[1]])
+    assert claude.ran == [{"order_id": "2"}]
+
+
+def test_a_sub_agent_in_the_background(claude, watched):
+    def answer(request):
+        if claude.answer(request) == [] and len(request["messages"]) <= 2:
+            return [bash("sleep 1")] if "Help me." in str(request["messages"]) else [delegate(True)]
+        return []
+
+    claude.server.answer = answer
+    claude.run()
+    assert watched.assert_called("Bash").succeeded
+    assert watched.usage.llm_calls == len(claude.server.requests)
+    assert len(watched.turns) == 1
+
+
+@pytest.mark.parametrize("wants_all", [False, True])
+def test_the_app_gets_the_same_messages(claude, wants_all):
+    def kinds():
+        asked = {"include_partial_messages": wants_all, "forward_subagent_text": wants_all}
+        messages = claude.run([delegate()], [bash("true")], options=claude.options(**asked))
+        return sorted(f"{type(each)} {getattr(each, 'subtype', '')}" for each in messages)
+
+    recorded = kinds()
+    highbar_claude_agent_sdk.uninstrument()
+    assert recorded == kinds()
+
+
+def test_a_failed_model_call(claude, watched, file):
+    with pytest.raises(Exception, match="no good"):
+        claude.run(*[400] * 5)
+    assert "no good" in file.records("llm")[-1]["error"]
+    assert watched.turns[0].failed
+
+
+def test_structured_output_is_no_call(claude, watched):
+    schema = {"type": "object", "properties": {"ok": {"type": "boolean"}}}
+    options = claude.options(output_format={"type": "json_schema", "schema": schema})
+    claude.run([use("StructuredOutput", ok=True)], options=options)
+    watched.assert_calls()
+    assert watched.turns[0].response == {"ok": True}
