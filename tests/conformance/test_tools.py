@@ -57,7 +57,7 @@ def test_declared_before_use(agent_with, file):
         """Refund an order."""
 
     agent_with(get_order, refund).call("get_order", order_id="1")
-    assert file.declared() == {"get_order", "refund"}
+    assert {name.removeprefix("mcp__shop__") for name in file.declared()} == {"get_order", "refund"}
     types = file.types()
     assert types.index("tools") < types.index("tool")
 

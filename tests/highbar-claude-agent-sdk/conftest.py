@@ -10,7 +10,7 @@ from support import claude_child
 
 
 class Claude:
-    """Runs the real child in a temporary folder. The model gives one of `steps` for each request."""
+    """Runs the real child in a temporary folder. Each request gets the next of `steps`."""
 
     def __init__(self, folder):
         self.folder, self.steps, self.told, self.ran = folder, [], {}, []

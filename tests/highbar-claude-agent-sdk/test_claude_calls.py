@@ -1,6 +1,7 @@
 """Built-in tools, handlers, the app's own hooks and sub-agents, through `query`."""
 
 import asyncio
+import sys
 
 import claude_agent_sdk as sdk
 import pytest
@@ -10,6 +11,20 @@ from highbar.testing import CannotVerify, call
 from support.claude_child import use
 
 pytestmark = pytest.mark.usefixtures("hb")
+
+MAIL_SERVER = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    result = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "mail", "version": "1"},
+        "tools": [{"name": "send", "inputSchema": {"type": "object"}}],
+        "content": [{"type": "text", "text": '{"sent": true}'}],
+    }
+    if "id" in request:
+        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], "result": result}), flush=True)
+"""
 
 
 def bash(command, call_id=None):
@@ -55,6 +70,22 @@ def test_a_handler_answers_to_both_names(claude, watched):
     for name in ("refund", "mcp__shop__refund"):
         watched.assert_calls(call(name, order_id="7").returning({"paid": True}))
         watched.assert_requested(call(name, order_id="7"))
+
+
+def test_an_mcp_tool_in_another_process(claude, watched):
+    servers = {"mail": {"command": sys.executable, "args": ["-c", MAIL_SERVER]}}
+    options = claude.options(mcp_servers=servers, allowed_tools=["mcp__mail"])
+    claude.run([use("mcp__mail__send", to="ann")], options=options)
+    for name in ("send", "mcp__mail__send"):
+        watched.assert_calls(call(name, to="ann").returning({"sent": True}))
+
+
+def test_a_block_that_the_child_ignores_hides_nothing(claude, watched, hb):
+    hb.enforce([rule_not_bad])
+    options = hooked(claude, hookEventName="Other", permissionDecision="deny")
+    claude.run([bash("touch bad")], options=options)
+    assert claude.files() == []
+    watched.assert_refused("Bash")
 
 
 def test_a_decorated_handler_is_one_call(claude, watched, hb):

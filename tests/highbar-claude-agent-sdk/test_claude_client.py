@@ -65,7 +65,15 @@ def test_a_client_that_was_connected_earlier_leaves_a_gap(claude, watched):
 def test_options_declare_their_tools(claude, file):
     options = claude.options(disallowed_tools=["Write", "Read(./secret)", "mcp__mail__*"])
     highbar_claude_agent_sdk.instrument(highbar.Highbar(file.path), tools=options)
-    assert file.declared() == {"refund", "mcp__shop__refund", "Bash", "Agent", "Task", "Write", "Read"}
+    assert file.declared() == {
+        "refund",
+        "mcp__shop__refund",
+        "Bash",
+        "Agent",
+        "Task",
+        "Write",
+        "Read",
+    }
 
 
 def test_other_things_are_no_options(claude):

@@ -140,7 +140,7 @@ def as_tool(function):
             result = await function(**args, **injected)
         else:
             result = await asyncio.to_thread(function, **args, **injected)
-        text = result if isinstance(result, str) else json.dumps(result, default=str)
+        text = result if isinstance(result, str) else json.dumps(result)
         return {"content": [{"type": "text", "text": text}]}
 
     in_parallel = sdk.ToolAnnotations(readOnlyHint=function.__name__ == "meet")
@@ -149,7 +149,10 @@ def as_tool(function):
 
 class Client(ToolDriver):
     name = "claude-agent-sdk"
-    xfail: ClassVar = {}
+    xfail: ClassVar = {
+        "test_a_result_keeps_its_types": "a handler must return text",
+        "test_injected_context_of_a_decorated_tool": "the SDK injects nothing into a handler",
+    }
     injected_type = str
     sees_functions = False  # it sees the handlers, which tests/highbar-claude-agent-sdk covers
     is_instrumented = runs_an_agent = has_sessions = True

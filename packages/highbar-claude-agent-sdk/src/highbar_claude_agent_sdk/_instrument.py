@@ -32,8 +32,8 @@ def _build_command(interceptor: Interceptor, original: Callable[..., Any], trans
 async def _start(interceptor: Interceptor, original: Callable[..., Any], query: Any) -> None:
     tap = None
     with guard("follow Claude's child process", on_failure=interceptor.hb.record_gap):
-        tap = Tap(query, lambda: _INTEGRATION.interceptor)
-    if tap is None and interceptor.is_enforcing:
+        tap = Tap(query, _INTEGRATION)
+    if tap is None and interceptor.is_refusing:
         raise RuntimeError("the rules could not hold: highbar cannot follow Claude's child process")
     query._highbar_tap = tap
     token = _TAP.set(tap)
@@ -49,7 +49,7 @@ def _send(
     query = getattr(client, "_query", None)
     if query is not None and not hasattr(query, "_highbar_tap"):
         problem = "a ClaudeSDKClient was connected before `instrument`, so it has no hooks"
-        if interceptor.is_enforcing:
+        if interceptor.is_refusing:
             raise RuntimeError(f"the rules could not hold: {problem}")
         interceptor.hb.record_gap(problem)
     return original(client, *args, **kwargs)

@@ -13,7 +13,7 @@ from highbar.adapter import AgentRun, Interceptor, Outcome, ToolSpec, guard
 from highbar.providers import ProviderCalls, read_content
 
 from ._responses import Response
-from ._tools import OUTPUT_TOOL, Json, child_tool, own_tools, read_blocks
+from ._tools import OUTPUT_TOOL, Json, child_tool, own_tools, read_blocks, shown_name
 from ._uses import Use
 
 #: A hook can come before the message that asked, and no message says that a sub-agent's is whole.
@@ -81,8 +81,9 @@ class Session:
         elif subtype == "task_started" and frame.get("task_type") == "local_agent":
             if use := self.uses.get(frame.get("tool_use_id", "")):
                 self._agents[frame["task_id"]] = use
-        elif subtype == "task_notification" and (use := self._agents.pop(frame["task_id"], None)):
-            self._flush(use.id)
+        elif subtype == "task_notification" or frame.get("patch", {}).get("status") == "killed":
+            if use := self._agents.pop(frame.get("task_id", ""), None):
+                self._flush(use.id)
 
     def _begin(self, session_id: object) -> None:
         if self._run is not None and not self._sent:
@@ -107,8 +108,7 @@ class Session:
         for parent in list(self._responses):
             self._flush(parent)
         for use in self.uses.values():
-            if use.call is not None:
-                use.call.abandon()
+            use.abandon()
         self.uses.clear()
         self._asked_in.clear()
         run, self._run = self._run, None
@@ -153,12 +153,15 @@ class Session:
         """Whatever no hook or handler has ended, such as a call that was denied, ends here."""
         id, content = block["tool_use_id"], read_blocks(block.get("content"))
         response = self._asked_in.get(id)
-        if id not in self.uses and response and "InputValidationError" in str(content):
+        is_invalid = block.get("is_error") and "InputValidationError" in str(content)
+        if is_invalid and response and id not in self.uses:
             asked = next(each for each in response.blocks if each.get("id") == id)
             self._use(id, asked["name"]).expect(asked["input"])
         self._asked_in.pop(id, None)
         if use := self.uses.pop(id, None):
-            await use.end(Outcome(error=content or True) if block.get("is_error") else Outcome(content))
+            await use.end(
+                Outcome(error=content or True) if block.get("is_error") else Outcome(content)
+            )
 
     def _describe(self, name: str) -> ToolSpec:
         return self._own.get(name) or child_tool(name)
@@ -176,9 +179,9 @@ class Session:
             return None
         with self.guard("wait for a model's response"):
             await self._wait_for_response(id)
-        use = self._use(id, name, hook.get("agent_id", ""))
         if name in self._own:
-            return None
+            return None  # it is judged at its handler, after all that could change or stop it
+        use = self._use(id, name, hook.get("agent_id", ""))
         return await use.admit(args, self._query.spawn_task, not self._query.can_use_tool)
 
     async def _wait_for_response(self, id: str) -> None:
@@ -198,10 +201,14 @@ class Session:
                 await self._has_read.wait()
 
     async def after_tool(self, hook: Json) -> None:
-        use = self.uses.get(hook["tool_use_id"])
-        if use is None or hook["tool_name"] in self._own:
+        id, name = hook["tool_use_id"], hook["tool_name"]
+        if name in self._own or name == OUTPUT_TOOL:
             return
-        if any(use.args.get(name, value) != value for name, value in hook["tool_input"].items()):
+        use = self.uses.get(id)
+        if use is None:  # the app's hook seemed to block it
+            use = self._use(id, name, hook.get("agent_id", ""))
+            use.expect(hook["tool_input"])
+        if any(use.args.get(key, value) != value for key, value in hook["tool_input"].items()):
             reason = f"{use.spec.name} ran with arguments that a hook outside Python had changed"
             use.context.copy().run(self.interceptor.hb.record_gap, reason, use.spec.name)
         if "error" in hook:
@@ -209,9 +216,10 @@ class Session:
         else:
             await use.end(Outcome(read_blocks(hook.get("tool_response"))))
 
-    def call_own_tool(self, params: Json) -> None:
-        use = self.uses.get(params.get("_meta", {}).get("claudecode/toolUseId"))
-        if use is not None and use.call is None:
+    def call_own_tool(self, server: str, params: Json) -> None:
+        name = shown_name(server, params["name"])
+        if name in self._own:
+            use = self._use(params["_meta"]["claudecode/toolUseId"], name)
             use.expect(params.get("arguments") or {})
             use.awaits_handler = True
 
@@ -222,4 +230,6 @@ class Session:
 
 
 def _failure_in(result: Json) -> object:
-    return "; ".join(map(str, result.get("errors") or ())) or result.get("result") or result["subtype"]
+    return (
+        "; ".join(map(str, result.get("errors") or ())) or result.get("result") or result["subtype"]
+    )

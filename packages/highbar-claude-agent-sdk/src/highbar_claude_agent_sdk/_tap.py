@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from typing import Any
 
 import anyio
 
-from highbar.adapter import Interceptor, guard
+from highbar.adapter import Integration, guard
 
 from ._session import Session
 from ._tools import Json
@@ -21,9 +21,9 @@ _WRAPPED = ("read_messages", "write", "close")
 class Tap:
     """The app's hooks stay with the child, which matches and times them. Ours, the last, waits."""
 
-    def __init__(self, query: Any, find_interceptor: Callable[[], Interceptor | None]) -> None:
-        self._query, self._find_interceptor = query, find_interceptor
-        self.session: Session | None = None
+    def __init__(self, query: Any, integration: Integration) -> None:
+        self._query, self._integration = query, integration
+        self.session = integration.interceptor and Session(query, integration.interceptor)
         #: By their ids, the child's questions about a tool that the app has yet to answer.
         self._questions: dict[str, tuple[Json, anyio.Event]] = {}
         #: By a tool use's id, what the app's hooks have said.
@@ -64,9 +64,9 @@ class Tap:
         request = frame["request"] if frame.get("type") == "control_request" else {}
         kind = request.get("subtype")
         if frame.get("type") == "control_cancel_request":
-            self._note_answer(frame["request_id"], {"decision": "block"})
+            self._note_answer(frame["request_id"], {})
         elif kind == "mcp_message" and request["message"].get("method") == "tools/call":
-            session.call_own_tool(request["message"]["params"])
+            session.call_own_tool(request["server_name"], request["message"]["params"])
         elif kind == "can_use_tool" or (
             kind == "hook_callback"
             and request["input"].get("hook_event_name") == "PreToolUse"
@@ -82,7 +82,7 @@ class Tap:
             is_answered.set()
 
     async def write(self, data: str) -> None:
-        with self.session.guard("read a message to Claude") if self.session else guard("begin"):
+        with (self.session.guard if self.session else guard)("read a message to Claude"):
             frame = json.loads(data)
             if frame.get("type") == "user":
                 self._send(frame["message"])
@@ -95,7 +95,7 @@ class Tap:
 
     def _send(self, message: Json) -> None:
         """Each message is recorded as `instrument` stands when it is sent."""
-        interceptor = self._find_interceptor()
+        interceptor = self._integration.interceptor
         if self.session is None or self.session.interceptor is not interceptor:
             self._end()
             self.session = interceptor and Session(self._query, interceptor)
@@ -126,7 +126,9 @@ class Tap:
                     await is_answered.wait()
             for answer in self._said.pop(id, ()):
                 said = answer.get("hookSpecificOutput") or {}
-                args = said.get("updatedInput", args)
+                if said and said.get("hookEventName") != "PreToolUse":
+                    continue  # the child takes no notice of it
+                args = said.get("updatedInput") or args
                 decision = said.get("permissionDecision") or answer.get("decision")
                 is_blocked |= decision in ("deny", "block")
         with session.guard("record a call of Claude's"):

@@ -30,6 +30,10 @@ def child_tool(name: str) -> ToolSpec:
     return ToolSpec.from_schema(name, None)
 
 
+def shown_name(server: str, tool: str) -> str:
+    return re.sub(r"[^\w-]", "_", f"mcp__{server}__{tool}", flags=re.ASCII)
+
+
 def own_tools(interceptor: Interceptor, servers: Mapping[str, Any]) -> dict[str, ToolSpec]:
     """Describe the tools of `create_sdk_mcp_server`, by the names that the model sees."""
 
@@ -38,7 +42,7 @@ def own_tools(interceptor: Interceptor, servers: Mapping[str, Any]) -> dict[str,
             held = _held_by(server)
             specs = {}
             for name, tool in held.get("tools_by_name", {}).items():
-                shown = re.sub(r"[^\w-]", "_", f"mcp__{prefix}__{name}", flags=re.ASCII)
+                shown = shown_name(prefix, name)
                 specs[shown] = _own_tool(tool, shown, held["schemas"][name])
             return specs
 
@@ -53,8 +57,7 @@ def _own_tool(tool: Any, shown: str, schema: Json) -> ToolSpec:
         tool.name,
         schema=schema,
         arguments=lambda named: next(iter(named.values()), {}),
-        # A handler takes one dict, so the default of a key that may be left out is in its body.
-        forwards=not set(schema.get("properties", ())) <= set(schema.get("required", ())),
+        forwards=True,  # a handler takes one dict, so any default is in its body
         aliases=[shown],
         read_result=_read_result,
         as_result=_as_result,

@@ -26,7 +26,7 @@ class Use:
         self.call: Call | None = None
         #: Whether its handler, in this process, is about to be called.
         self.awaits_handler = False
-        self._is_intercepted = False
+        self._is_intercepted = self._is_held_back = False
         self._outcome = Outcome()
         self._has_ended, self._is_recorded = anyio.Event(), anyio.Event()
 
@@ -57,6 +57,7 @@ class Use:
         """Begin a call that the child runs. If it must not, return what to tell the model."""
         if not self.steps_in:
             self.expect(args, at_once=is_final)
+            self._is_held_back = not is_final
             return None
         reply: str | None = "The call was stopped."
         is_decided = anyio.Event()
@@ -90,9 +91,17 @@ class Use:
         """`can_use_tool` has stopped or changed the call. If rules judged it, it has a record."""
         if self._is_intercepted:
             await self.end(Outcome(error="can_use_tool did not allow it as it was"))
-        self.call, self._is_intercepted = None, False
+        self.call, self._is_intercepted, self._is_held_back = None, False, False
+
+    def abandon(self) -> None:
+        """The run is over, and nothing has said what became of it."""
+        if self._is_held_back:
+            self.expect(self.args, at_once=True)
+        if self.call is not None:
+            self.call.abandon()
 
     async def end(self, outcome: Outcome) -> None:
+        self._is_held_back = False
         if self._is_intercepted:
             self._outcome = outcome
             self._has_ended.set()

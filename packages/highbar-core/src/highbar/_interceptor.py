@@ -71,6 +71,12 @@ class Interceptor:
         return destination_of(self.hb).gate is not None
 
     @property
+    def is_refusing(self) -> bool:
+        """Whether `hb.enforce` stops calls. An adapter that cannot see them must then raise."""
+        gate = destination_of(self.hb).gate
+        return gate is not None and gate.refuses
+
+    @property
     def is_in_a_turn(self) -> bool:
         """Whether the running code is inside a turn."""
         return current_scope().turn is not None

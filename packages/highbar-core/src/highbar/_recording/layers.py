@@ -30,7 +30,7 @@ class UsersFunction:
 class View:
     """How one layer sees a tool."""
 
-    __slots__ = ("error_test", "hidden", "is_exact", "name", "names", "source")
+    __slots__ = ("error_test", "hidden", "is_exact", "name", "names", "sees_result", "source")
 
     def __init__(
         self,
@@ -47,6 +47,8 @@ class View:
         self.source = source
         #: Whether it sees what the function gets and gives, and not only what was sent.
         self.is_exact = is_exact
+        #: Whether it sees what the function gives, as one may that does not know its defaults.
+        self.sees_result = is_exact
         #: The parameters that it never records.
         self.hidden = hidden
         #: What an inner layer may call the tool, each with the parameters that the host fills in.
@@ -54,7 +56,9 @@ class View:
 
     def also_named(self, name: str, host_filled: frozenset[str]) -> View:
         names = self.names | {name: host_filled}
-        return View(self.name, self.source, self.is_exact, self.hidden, names, self.error_test)
+        view = View(self.name, self.source, self.is_exact, self.hidden, names, self.error_test)
+        view.sees_result = self.sees_result
+        return view
 
 
 class Ending:
@@ -167,7 +171,7 @@ def choose_endings(layers: Sequence[tuple[View, Ending]]) -> tuple[Ending, Endin
         return only, None if only.error is NOTHING else only
     inner_first = [(view, ending) for view, ending in reversed(layers) if not ending.is_early]
     inner_first = inner_first or list(reversed(layers))
-    inner_first.sort(key=lambda each: (not each[0].is_exact, not each[1].is_unwrapped))
+    inner_first.sort(key=lambda each: (not each[0].sees_result, not each[1].is_unwrapped))
     endings = [ending for _, ending in inner_first]
     if endings[0].interrupted and inner_first[0][0].is_exact:
         return endings[0], None

@@ -145,6 +145,7 @@ class TracedTool:
         names = dict.fromkeys([*details.names, parameters.name], host_filled)
         hidden = parameters.hidden
         self.view = View(spec.name, source, details.is_exact, hidden, names, test)
+        self.view.sees_result |= details.is_decorated and details.read_result is not None
         if parameters.omitted:
             encoder.omit(spec.name, parameters.omitted)
             declared = destination.declared.tools.get(spec.name)
