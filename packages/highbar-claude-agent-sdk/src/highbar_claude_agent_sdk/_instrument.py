@@ -96,7 +96,7 @@ def instrument(
             and all others when a run begins.
     """
     check_highbar(hb)
-    listed = tools if isinstance(tools, (list, tuple)) else [] if tools is None else [tools]
+    listed: Any = tools if isinstance(tools, (list, tuple)) else [] if tools is None else [tools]
     for each in listed:
         if not isinstance(each, ClaudeAgentOptions):
             raise TypeError(f"tools= takes ClaudeAgentOptions, not a {type(each).__name__}")

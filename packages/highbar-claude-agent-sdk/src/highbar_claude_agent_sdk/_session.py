@@ -82,7 +82,8 @@ class Session:
             if use := self.uses.get(frame.get("tool_use_id", "")):
                 self._agents[frame["task_id"]] = use
         elif subtype == "task_notification" or frame.get("patch", {}).get("status") == "killed":
-            if use := self._agents.pop(frame.get("task_id", ""), None):
+            use = self._agents.pop(frame.get("task_id", ""), None)
+            if use is not None:
                 self._flush(use.id)
 
     def _begin(self, session_id: object) -> None:

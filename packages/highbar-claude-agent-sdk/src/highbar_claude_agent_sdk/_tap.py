@@ -23,7 +23,7 @@ class Tap:
 
     def __init__(self, query: Any, integration: Integration) -> None:
         self._query, self._integration = query, integration
-        self.session = integration.interceptor and Session(query, integration.interceptor)
+        self.session = self._new_session()
         #: By their ids, the child's questions about a tool that the app has yet to answer.
         self._questions: dict[str, tuple[Json, anyio.Event]] = {}
         #: By a tool use's id, what the app's hooks have said.
@@ -93,12 +93,15 @@ class Tap:
                     data = json.dumps(frame) + "\n"
         await self._write(data)
 
+    def _new_session(self) -> Session | None:
+        interceptor = self._integration.interceptor
+        return None if interceptor is None else Session(self._query, interceptor)
+
     def _send(self, message: Json) -> None:
         """Each message is recorded as `instrument` stands when it is sent."""
-        interceptor = self._integration.interceptor
-        if self.session is None or self.session.interceptor is not interceptor:
+        if self.session is None or self.session.interceptor is not self._integration.interceptor:
             self._end()
-            self.session = interceptor and Session(self._query, interceptor)
+            self.session = self._new_session()
         if self.session is not None:
             self.session.send(message)
 
