@@ -48,7 +48,7 @@ def test_a_recording_replays_in_another_home_and_folder(
     ]
     project.runpytest_subprocess("test_replayed.py", "--highbar-record").assert_outcomes(passed=1)
     (saved,) = [path.read_text() for path in project.path.rglob("test_it.json")]
-    for private in ("device_id", "# Environment", str(project.path), str(tmp_path)):
+    for private in ("device_id", "You have been invoked in", str(project.path), str(tmp_path)):
         assert private not in saved
 
     claude.server.requests.clear()

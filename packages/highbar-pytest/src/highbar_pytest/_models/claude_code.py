@@ -9,6 +9,7 @@ _SIGNS = ("x-anthropic-billing-header: cc_version=", "Claude Agent SDK")
 _CHANGES = [
     (re.compile(r"^# Environment\nYou have been invoked in .*(\n +- .*)*\n*", re.MULTILINE), ""),
     (re.compile(r"<system-reminder>\s*</system-reminder>\s*"), ""),
+    (re.compile(r"(file-based memory (?:system )?at `)[^`\n]+"), r"\1<folder>"),
     # A sub-agent's result ends with its random id and how long it took.
     (re.compile(r"(agentId: |SendMessage with to: ')a[0-9a-f]{16}\b"), r"\1<id>"),
     (re.compile(r"(\ntool_uses: \d+\nduration_ms: )\d+"), r"\g<1>0"),
