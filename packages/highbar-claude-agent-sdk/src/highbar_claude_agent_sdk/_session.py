@@ -17,7 +17,7 @@ from ._tools import OUTPUT_TOOL, Json, child_tool, own_tools, read_blocks, shown
 from ._uses import Use
 
 #: A hook can come before the message that asked, and no message says that a sub-agent's is whole.
-_MESSAGE_SECONDS, _QUIET_SECONDS = 2, 0.1
+_MESSAGE_SECONDS, _QUIET_SECONDS = 2, 0.5
 
 
 class Session:
@@ -35,6 +35,8 @@ class Session:
         self._responses: dict[str | None, Response] = {}
         self._agents: dict[str, Use] = {}
         self._asked_in: dict[str, Response] = {}
+        #: The responses that rules needed before they were known to be whole.
+        self._cut_short: set[object] = set()
         self._provider = ProviderCalls(interceptor.hb)
         self._has_read = anyio.Event()
         with self.guard("describe Claude's tools"):
@@ -112,6 +114,7 @@ class Session:
             use.abandon()
         self.uses.clear()
         self._asked_in.clear()
+        self._cut_short.clear()
         run, self._run = self._run, None
         if run is not None:
             run.end(error)
@@ -130,6 +133,9 @@ class Session:
             return  # the child's own words, such as a command's output
         if response is None or response.id != message.get("id"):
             response = self._open(message, parent, is_streamed=False)
+            if response.id in self._cut_short:
+                reason = "a sub-agent's response went on after rules had judged its first call"
+                response.context.copy().run(self.interceptor.hb.record_gap, reason)
         response.blocks += message["content"]
         if frame.get("error"):
             response.error = read_content(message["content"])
@@ -191,9 +197,10 @@ class Session:
         response = self._asked_in.get(id)
         if response is not None and response.is_streamed:
             await self._until(lambda: response not in self._responses.values())
-        elif response is not None and self.interceptor.is_enforcing:
+        elif response in self._responses.values() and self.interceptor.is_enforcing:
             await anyio.sleep(_QUIET_SECONDS)
             for parent in [key for key, each in self._responses.items() if each is response]:
+                self._cut_short.add(self._responses[parent].id)
                 self._flush(parent)
 
     async def _until(self, holds: Callable[[], bool], seconds: float | None = None) -> None:
