@@ -35,6 +35,7 @@ LIBRARIES = {
     "mcp": ["fastmcp", "mcp"],
     "openai": ["openai", "openai-agents"],
     "openai-agents": ["openai-agents"],
+    "otel": ["opentelemetry-sdk"],
     "pydantic-ai": ["pydantic-ai-slim[openai]"],
     "pytest": [*PLUGINS, "uvicorn"],
     "redis": ["redis"],
@@ -52,6 +53,7 @@ OLDEST = {
     "mcp": ["fastmcp==4.1.1", "mcp==2.0.0"],
     "openai": ["openai==1.55.3"],
     "openai-agents": ["openai-agents==0.27.0"],
+    "otel": ["opentelemetry-api==1.27.0", "opentelemetry-sdk==1.27.0"],
     "pydantic-ai": ["pydantic-ai-slim[openai]==2.0.0"],
     "pytest": ["pytest==8.0.0", *PLUGINS, "pytest-forked", "uvicorn"],
 }
@@ -60,9 +62,12 @@ OLDEST = {
 APART: dict[str, dict[str, list[str]]] = {
     "claude-agent-sdk": {"latest": ["claude-agent-sdk"], "oldest": ["claude-agent-sdk==0.2.160"]},
     "crewai": {"latest": [], "oldest": []},
-    "google-adk": {"latest": [], "oldest": []},
-    "other-stacks": {"latest": [], "oldest": []},
-    "strands": {"latest": [], "oldest": []},
+    "other-stacks": {
+        "latest": ["llama-index-core", "llama-index-llms-openai", "smolagents[openai]"],
+        "oldest": ["llama-index-core==0.14.26", "llama-index-llms-openai", "smolagents==1.26.0"],
+    },
+    "strands": {"latest": ["strands-agents"], "oldest": ["strands-agents==1.65.0"]},
+    "google-adk": {"latest": ["google-adk", "mcp"], "oldest": ["google-adk==2.15.0", "mcp"]},
 }
 NEEDS_LATEST = [f"tests/highbar-openai/test_{name}.py" for name in ("agents_sdk", "client_types")]
 MODEL_CLIENTS = ["aiohttp", "boto3", "google-genai", "langchain-anthropic", "requests", "tenacity"]
@@ -160,7 +165,8 @@ def stacks(session: nox.Session, stack: str, age: str = "latest") -> None:
     packages = [name for name in [stack] if Path(f"packages/highbar-{name}").exists()]
     install(session, "mypy", *TEST_TOOLS, *APART[stack][age], stacks=[*CORE_STACKS, *packages])
     for name in packages if age == "latest" else ():
-        session.run("mypy", f"packages/highbar-{name}/src")
+        # By file, since the settings exclude its folder.
+        session.run("mypy", *Path(f"packages/highbar-{name}/src").rglob("*.py"))
     session.run("pytest", "-q", "-n2", "-m", "not slow", f"--stack={stack}", *session.posargs)
 
 

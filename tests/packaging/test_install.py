@@ -59,6 +59,21 @@ agent = pydantic_ai.Agent(FunctionModel(lambda *_: ModelResponse([steps.pop()]))
 highbar_pydantic_ai.instrument(hb, tools=agent)
 agent.run_sync("Go")
 """,
+    "strands": """
+import highbar_strands, strands, strands.models
+class NoModel(strands.models.Model):
+    update_config = structured_output = stream = None
+    get_config = dict
+agent = strands.Agent(NoModel(), tools=[strands.tool(look)])
+highbar_strands.instrument(hb, tools=agent)
+agent.tool.look(at="sky")
+""",
+    "google-adk": """
+import asyncio, highbar_google_adk
+from google.adk.tools import FunctionTool
+highbar_google_adk.instrument(hb, tools=look)
+asyncio.run(FunctionTool(look).run_async(args={"at": "sky"}, tool_context=None))
+""",
     "claude-agent-sdk": """
 import asyncio, claude_agent_sdk as sdk, highbar_claude_agent_sdk
 @sdk.tool("look", "Look.", {"at": str})
@@ -78,6 +93,11 @@ import highbar_redis
 history = highbar_redis.History("redis://127.0.0.1:1")  # a rule on one call never connects
 hb.enforce([lambda trace: trace.forbid("delete")], by="user", history=history)
 hb.declare("delete")
+hb.tool(look)("sky")
+""",
+    "otel": """
+import highbar_otel
+highbar_otel.instrument(hb)
 hb.tool(look)("sky")
 """,
     "django": """
