@@ -60,8 +60,8 @@ OLDEST = {
 # These have an environment each, since they are large or pin what others need newer. For each,
 # what its tests need at the latest versions, and with the oldest framework that it claims.
 APART: dict[str, dict[str, list[str]]] = {
-    "claude-agent-sdk": {"latest": [], "oldest": []},
     "crewai": {"latest": ["crewai"], "oldest": ["crewai==1.15.30"]},
+    "claude-agent-sdk": {"latest": ["claude-agent-sdk"], "oldest": ["claude-agent-sdk==0.2.160"]},
     "other-stacks": {
         "latest": ["llama-index-core", "llama-index-llms-openai", "smolagents[openai]"],
         "oldest": ["llama-index-core==0.14.26", "llama-index-llms-openai", "smolagents==1.26.0"],

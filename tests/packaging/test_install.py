@@ -82,6 +82,15 @@ from google.adk.tools import FunctionTool
 highbar_google_adk.instrument(hb, tools=look)
 asyncio.run(FunctionTool(look).run_async(args={"at": "sky"}, tool_context=None))
 """,
+    "claude-agent-sdk": """
+import asyncio, claude_agent_sdk as sdk, highbar_claude_agent_sdk
+@sdk.tool("look", "Look.", {"at": str})
+async def handler(args):
+    return {"content": [{"type": "text", "text": hb.tool(look)(**args)}]}
+servers = {"sky": sdk.create_sdk_mcp_server("sky", tools=[handler])}
+highbar_claude_agent_sdk.instrument(hb, tools=sdk.ClaudeAgentOptions(mcp_servers=servers))
+asyncio.run(handler.handler({"at": "sky"}))
+""",
     "celery": """
 import celery, highbar_celery
 highbar_celery.instrument(hb)

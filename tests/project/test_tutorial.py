@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from support.model_server import chat, chat_call, model_server
 from support.processes import ROOT, environment
 
@@ -26,6 +28,7 @@ def steps():
     return re.findall(r"^```(python|console)\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_every_step(tmp_path):
     printed = [""]
     with model_server() as model:
