@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from support.pages import APART
-
 STACKS = [path.name.removeprefix("highbar-") for path in Path(__file__).parent.glob("packages/*")]
+#: These have environments of their own, and a page each whose examples their tests run.
+APART = ["claude-agent-sdk", "crewai", "google-adk", "other-stacks", "strands"]
 
 os.environ.update(
     AWS_EC2_METADATA_DISABLED="true",

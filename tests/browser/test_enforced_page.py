@@ -57,7 +57,10 @@ def test_the_page_of_a_check_has_the_breach_first(page_of, tmp_path):
 def test_a_refused_call_is_the_offender_of_a_test(page_of, tmp_path):
     (tmp_path / "test_it.py").write_text(TEST)
     command = [sys.executable, "-m", "pytest", "--highbar-html=page.html"]
-    assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode == 1
+    assert (
+        subprocess.run(command, cwd=tmp_path, capture_output=True, env=environment()).returncode
+        == 1
+    )
     page = page_of()
     expect(page.locator("details.offending .mark")).to_have_text(["offending", "refused"])
     expect(page.locator("#summary")).to_have_text("1 turn · 1 call · 1 refused")

@@ -1,9 +1,11 @@
 """The examples in the manual's pages."""
 
 import re
+import runpy
 
-#: These stacks have environments of their own, and a page each whose examples their tests run.
-APART = ["claude-agent-sdk", "crewai", "google-adk", "other-stacks", "strands"]
+from .processes import ROOT
+
+APART = runpy.run_path(str(ROOT / "conftest.py"))["APART"]
 
 
 def blocks(page, language):
