@@ -7,6 +7,7 @@ from playwright.sync_api import expect
 
 from highbar._cli import main
 from support.handmade import tool, write
+from support.processes import environment
 from support.shop import enforced_day
 
 TEST = """

@@ -27,7 +27,7 @@ from .._rules.evidence import MODEL, describe_damage, describe_envelope_losses, 
 from .keys import Keys, KeysSeen, Values, value_of
 from .units import Unit, Units
 
-_MAX_WAITING = 2_000_000  # bytes of the file; once parsed they take up to 20 times that
+_MAX_WAITING = 500_000  # bytes of the file; once parsed they take up to 20 times that
 _HEADS_AT_ONCE = 1_000
 _MAX_LISTED = 21
 _ENVELOPE_RECORD_SIZE = 500

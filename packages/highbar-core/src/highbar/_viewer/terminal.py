@@ -25,6 +25,7 @@ _ANSI_CODES: dict[Style, str] = {
 }
 _DEFAULT_COLUMNS = 100
 _MIN_COLUMNS = 60
+_LINES_AT_ONCE = 1_000
 _MAX_DEPTH = 3  # of handed-on work; deeper is indented no further
 _SEPARATOR = " · "
 
@@ -123,7 +124,9 @@ class TerminalOutput:
 
     def _print_paragraph(self, lines: list[str]) -> None:
         self._status.clear_progress()
-        sys.stdout.write(as_lines("\n".join(lines)) + "\n\n")
+        for start in range(0, len(lines), _LINES_AT_ONCE):  # a turn may be very long
+            print(as_lines("\n".join(lines[start : start + _LINES_AT_ONCE])))
+        print()
 
 
 def _should_use_colour() -> bool:
