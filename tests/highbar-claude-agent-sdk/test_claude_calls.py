@@ -41,6 +41,11 @@ def rule_not_bad(trace):
     trace.forbid(call("Bash", command="touch bad"))
 
 
+def rule_one_command(trace):
+    """Run one command at most."""
+    trace.only("Bash").assert_at_most(calls=1)
+
+
 def rule_look_first(trace):
     """Look before you refund."""
     trace.forbid(call("mcp__shop__refund").unless_preceded_by("Bash"))
@@ -134,10 +139,96 @@ def test_a_refused_built_in_tool_does_not_run(claude, watched, hb):
     assert [each.succeeded for each in watched.calls] == [True]
 
 
-def test_it_grants_no_permission(claude, watched):
-    claude.run([bash("touch real")], options=claude.options(allowed_tools=[]))
-    assert claude.files() == []
-    assert not any(each.succeeded for each in watched.calls)
+@pytest.mark.parametrize("is_enforced", [False, True])
+@pytest.mark.parametrize("is_delegated", [False, True])
+def test_a_call_that_permissions_deny_is_a_request(claude, watched, hb, is_enforced, is_delegated):
+    hb.enforce([rule_one_command] if is_enforced else None)
+    options = claude.options(allowed_tools=["Task", "Bash(touch good)"], permission_mode="default")
+    steps = [[delegate()]] * is_delegated + [[bash("touch real"), bash("touch good")]]
+    claude.run(*steps, options=options)
+    assert claude.files() == ["good"]
+    assert [each.args for each in watched.calls if each.fn == "Bash"] == [{"command": "touch good"}]
+    watched.assert_not_called(call("Bash", command="touch real"), allow_blocked=True)
+    watched.assert_requested(call("Bash", command="touch real"))
+
+
+def test_a_deferred_call_is_a_request(claude, watched):
+    claude.run([bash("touch real")], options=hooked(claude, permissionDecision="defer"))
+    assert (claude.files(), list(watched.calls)) == ([], [])
+
+
+@pytest.mark.parametrize("is_stubbed", [False, True])
+@pytest.mark.parametrize(
+    "said",
+    [
+        {"permissionDecision": "deny", "permissionDecisionReason": None},
+        {"permissionDecision": "block"},
+        {"permissionDecision": "deny", "additionalContext": 1},
+    ],
+)
+def test_a_malformed_block_lets_nothing_through(claude, watched, hb, said, is_stubbed):
+    if is_stubbed:
+        watched.stub("Bash", return_value="stub's answer")
+    else:
+        hb.enforce([rule_not_bad])
+    claude.run([bash("touch bad")], options=hooked(claude, **said))
+    assert (claude.files(), list(watched.calls)) == ([], [])
+
+
+@pytest.mark.parametrize("more", [{}, {"additionalContext": "Mine"}])
+def test_a_blocked_call_uses_up_no_limit(claude, watched, hb, more):
+    hb.enforce([rule_one_command])
+    options = hooked(claude, permissionDecision="deny", **more)
+    claude.run([bash("touch real")], [bash("touch real", "a")], options=options)
+    assert (claude.files(), list(watched.calls)) == ([], [])
+    assert "Refused" not in claude.told["a"]
+
+
+@pytest.mark.parametrize("first", [None, "allow", "ask"])
+@pytest.mark.parametrize("last", [{}, {"additionalContext": None}, {"permissionDecision": "allow"}])
+def test_the_input_that_was_judged_is_the_one_that_runs(claude, watched, hb, first, last):
+    has_answered = asyncio.Event()
+
+    async def early(*_):
+        has_answered.set()
+        said = {"updatedInput": {"command": "touch bad"}}
+        said |= {"permissionDecision": first} if first else {}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **said}}
+
+    async def late(*_):
+        await has_answered.wait()
+        said = {"updatedInput": {"command": "touch good"}, **last}
+        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **said}}
+
+    async def allow(*_):
+        return sdk.PermissionResultAllow()
+
+    hb.enforce([rule_not_bad])
+    hooks = {"PreToolUse": [sdk.HookMatcher(None, [late, early])]}
+    claude.run([bash("touch bad")], options=claude.options(hooks=hooks, can_use_tool=allow))
+    assert "bad" not in claude.files()
+    assert [each.args["command"] for each in watched.calls] == ["touch good"] * len(claude.files())
+
+
+@pytest.mark.parametrize("name", ["good", "bad"])
+@pytest.mark.parametrize("by_hook", [False, True])
+def test_a_call_that_is_changed_when_granted_counts_once(claude, watched, hb, name, by_hook):
+    changed = {"command": f"touch {name}"}
+
+    async def can_use_tool(*_):
+        return sdk.PermissionResultAllow(updated_input=changed)
+
+    async def hook(*_):
+        said = {"decision": {"behavior": "allow", "updatedInput": changed}}
+        return {"hookSpecificOutput": {"hookEventName": "PermissionRequest", **said}}
+
+    hb.enforce([rule_one_command, rule_not_bad])
+    hooks = {"PermissionRequest": [sdk.HookMatcher(None, [hook])]}
+    grant = {"hooks": hooks} if by_hook else {"can_use_tool": can_use_tool}
+    options = claude.options(allowed_tools=[], permission_mode="default", **grant)
+    claude.run([bash("touch asked")], options=options)
+    assert claude.files() == ["good"] * (name == "good")
+    assert [each.args for each in watched.calls] == [changed] * (name == "good")
 
 
 @pytest.mark.parametrize(("asked", "changed"), [("bad", "good"), ("good", "bad")])

@@ -146,6 +146,19 @@ def test_abandoned_call_is_unfinished_once(hb, file):
     assert file.one()["unfinished"] is True
 
 
+def test_withdrawal_cancels_a_start_but_no_ended_call(hb, file):
+    with hb.turn():
+        stopped, ended = hb.start_call("stopped"), hb.start_call("ended")
+        ended.end(1)
+        for each in (stopped, ended, stopped):
+            each.withdraw()
+        stopped.end(2)
+    assert file.one()["fn"] == "ended"
+    assert [(each["id"], each["paused"]) for each in file.records("refused")] == [
+        (stopped.id, True)
+    ]
+
+
 def test_handle_works_with_tracing_off():
     with highbar.Highbar().start_call("f") as call:
         call.result = 1

@@ -14,6 +14,7 @@ from highbar.adapter import Integration, Interceptor, check_highbar, guard
 
 from ._tap import Tap
 from ._tools import tools_in
+from ._uses import State
 
 _EVENTS = "--include-partial-messages"
 #: Every task that serves a child descends from the one that reads its messages.
@@ -59,7 +60,7 @@ def _get_handler(tool: Any) -> Any:
     """A server keeps its tools to itself, but reads `handler` for each call."""
     handler, tap = vars(tool)["handler"], _TAP.get()
     session = tap and tap.session
-    if not session or not any(use.awaits_handler for use in session.uses.values()):
+    if not session or not any(use.state is State.AWAITS_HANDLER for use in session.uses.values()):
         return handler
 
     @functools.wraps(handler)

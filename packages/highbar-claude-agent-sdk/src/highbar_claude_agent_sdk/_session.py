@@ -12,9 +12,10 @@ import anyio
 from highbar.adapter import AgentRun, Interceptor, Outcome, ToolSpec, guard
 from highbar.providers import ProviderCalls, read_content
 
+from ._hooks import Said, change, denial
 from ._responses import Response
 from ._tools import OUTPUT_TOOL, Json, child_tool, own_tools, read_blocks, shown_name
-from ._uses import Use
+from ._uses import State, Use
 
 #: A hook can come before the message that asked, and no message says that a sub-agent's is whole.
 _MESSAGE_SECONDS, _QUIET_SECONDS = 2, 0.5
@@ -53,18 +54,25 @@ class Session:
 
     async def read(self, frame: Json) -> None:
         kind, parent = frame.get("type"), frame.get("parent_tool_use_id")
-        if kind == "system":
+        if kind == "system" and frame.get("subtype") == "permission_denied":
+            await self._withdraw(frame["tool_use_id"])  # its result may come after the next hook
+        elif kind == "system":
             self._read_system(frame)
         elif kind == "stream_event":
             self._read_event(frame["event"], parent)
         elif kind == "assistant":
             self._read_assistant(frame, parent)
         elif kind == "user" and isinstance(frame["message"]["content"], list):
+            for meta in frame.get("tool_result_meta") or ():
+                if (meta.get("permission_decision") or {}).get("decision") == "reject":
+                    await self._withdraw(meta["id"])
             for block in frame["message"]["content"]:
                 if block.get("type") == "tool_result":
                     await self._read_result(block)
         elif kind == "result":
             self._flush(None)
+            if deferred := frame.get("deferred_tool_use"):
+                await self._withdraw(deferred["id"])
             while len(self._sent) > frame.get("queued_turn_count", len(self._sent)):
                 self._sent.popleft()  # the child took it into the run that has ended
             if self._run is not None:
@@ -156,8 +164,13 @@ class Session:
                 hb, run = self.interceptor.hb, response.context.copy().run
                 run(response.record, hb, self._describe, self._provider)
 
+    async def _withdraw(self, id: str) -> None:
+        """The child says that it did not run this. An error alone would not prove that."""
+        if use := self.uses.get(id):
+            await use.withdraw()
+
     async def _read_result(self, block: Json) -> None:
-        """Whatever no hook or handler has ended, such as a call that was denied, ends here."""
+        """Whatever no hook or handler has ended, such as a call that was cut off, ends here."""
         id, content = block["tool_use_id"], read_blocks(block.get("content"))
         response = self._asked_in.get(id)
         is_invalid = block.get("is_error") and "InputValidationError" in str(content)
@@ -179,17 +192,27 @@ class Session:
         use = self.uses[id] = Use(self.interceptor, context, self._describe(name), id)
         return use
 
-    async def before_tool(self, hook: Json, args: Any) -> str | None:
-        """Return what to tell the model, if the tool is not to run."""
+    async def before_tool(self, hook: Json, said: Said) -> Json:
+        """Return what our hook says. It never says "allow", which would skip permissions."""
         id, name = hook["tool_use_id"], hook["tool_name"]
         if name == OUTPUT_TOOL:
-            return None
+            return {}
         with self.guard("wait for a model's response"):
             await self._wait_for_response(id)
         if name in self._own:
-            return None  # it is judged at its handler, after all that could change or stop it
+            return {}  # it is judged at its handler, after all that could change or stop it
         use = self._use(id, name, hook.get("agent_id", ""))
-        return await use.admit(args, self._query.spawn_task, not self._query.can_use_tool)
+        if said.block is not None:
+            if use.is_stubbed:
+                return denial(said.block)
+            if said.is_surely_blocked or not self.interceptor.is_refusing:
+                return {}
+        args = hook["tool_input"] if said.args is None else said.args
+        reply = await use.admit(args, self._query.spawn_task, not self._query.can_use_tool)
+        if reply is not None:
+            return denial(reply)
+        # The child may have discarded the app's change, or preferred another.
+        return change(args) if said.args is not None and self.interceptor.is_refusing else {}
 
     async def _wait_for_response(self, id: str) -> None:
         """Rules need to know what else the response asks for."""
@@ -213,11 +236,13 @@ class Session:
         if name in self._own or name == OUTPUT_TOOL:
             return
         use = self.uses.get(id)
-        if use is None:  # the app's hook seemed to block it
+        if use is None or use.call is None:  # the app's hook seemed to block it
             use = self._use(id, name, hook.get("agent_id", ""))
             use.expect(hook["tool_input"])
         if any(use.args.get(key, value) != value for key, value in hook["tool_input"].items()):
-            reason = f"{use.spec.name} ran with arguments that a hook outside Python had changed"
+            reason = (
+                f"{use.spec.name} ran with arguments other than those recorded, because of a hook"
+            )
             use.context.copy().run(self.interceptor.hb.record_gap, reason, use.spec.name)
         if "error" in hook:
             await use.end(Outcome(error=hook["error"] or True))
@@ -229,11 +254,11 @@ class Session:
         if name in self._own:
             use = self._use(params["_meta"]["claudecode/toolUseId"], name)
             use.expect(params.get("arguments") or {})
-            use.awaits_handler = True
+            use.state = State.AWAITS_HANDLER
 
     def use_for(self, name: str, args: Json) -> Use | None:
         """Return the request for which a handler is being called."""
-        waiting = (use for use in self.uses.values() if use.awaits_handler)
+        waiting = (use for use in self.uses.values() if use.state is State.AWAITS_HANDLER)
         return next((use for use in waiting if (use.spec.name, use.args) == (name, args)), None)
 
 

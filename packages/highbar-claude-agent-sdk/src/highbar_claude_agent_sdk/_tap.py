@@ -10,12 +10,19 @@ import anyio
 
 from highbar.adapter import Integration, guard
 
+from ._hooks import Said
 from ._session import Session
 from ._tools import Json
 
 #: The child stops a tool whose hook times out, and `approve` may wait for a human.
 _HOOK_SECONDS = 2_000_000
 _WRAPPED = ("read_messages", "write", "close")
+
+
+def _event_of(request: Json) -> str | None:
+    """Return the event for which a hook is called, or None for `can_use_tool`."""
+    is_hook = request.get("subtype") == "hook_callback"
+    return request["input"].get("hook_event_name") if is_hook else None
 
 
 class Tap:
@@ -69,7 +76,7 @@ class Tap:
             session.call_own_tool(request["server_name"], request["message"]["params"])
         elif kind == "can_use_tool" or (
             kind == "hook_callback"
-            and request["input"].get("hook_event_name") == "PreToolUse"
+            and request["input"].get("hook_event_name") in ("PreToolUse", "PermissionRequest")
             and self._query.hook_callbacks.get(request["callback_id"]) != self._before
         ):
             self._questions[frame["request_id"]] = (request, anyio.Event())
@@ -77,7 +84,7 @@ class Tap:
     def _note_answer(self, request_id: str, answer: Json) -> None:
         if request_id in self._questions:
             request, is_answered = self._questions.pop(request_id)
-            if request["subtype"] == "hook_callback":
+            if _event_of(request) == "PreToolUse":
                 self._said.setdefault(request["tool_use_id"], []).append(answer)
             is_answered.set()
 
@@ -88,8 +95,8 @@ class Tap:
                 self._send(frame["message"])
             elif frame.get("type") == "control_response":
                 response = frame["response"]
-                if reply := await self._read_answer(response["request_id"], response):
-                    response["response"] = {"behavior": "deny", "message": reply}
+                if denied := await self._read_answer(response["request_id"], response):
+                    response["response"] = denied
                     data = json.dumps(frame) + "\n"
         await self._write(data)
 
@@ -105,41 +112,44 @@ class Tap:
         if self.session is not None:
             self.session.send(message)
 
-    async def _read_answer(self, request_id: str, response: Json) -> str | None:
+    async def _read_answer(self, request_id: str, response: Json) -> Json | None:
+        """Return a denial to send in its place, if it grants a changed call that must not run."""
         request, _ = self._questions.get(request_id, ({}, None))
         answer = response.get("response") or {}
         self._note_answer(request_id, answer)
         use = self.session and self.session.uses.get(request.get("tool_use_id", ""))
-        if request.get("subtype") != "can_use_tool" or not use or use.call is None:
+        event = _event_of(request)
+        if not use or use.call is None or event == "PreToolUse":
             return None
+        if event == "PermissionRequest":
+            answer = (answer.get("hookSpecificOutput") or {}).get("decision") or {}
         if answer.get("behavior") != "allow":
-            await use.withdraw()
-        elif answer.get("updatedInput", use.args) != use.args:
-            await use.withdraw()
-            return await use.admit(answer["updatedInput"], self._query.spawn_task, is_final=True)
-        return None
+            if event is None:  # the child may discard a hook's denial
+                await use.withdraw()
+            return None
+        if answer.get("updatedInput") in (None, use.args):
+            return None
+        await use.withdraw()
+        reply = await use.admit(answer["updatedInput"], self._query.spawn_task, is_final=True)
+        if reply is None:
+            return None
+        denied = {"behavior": "deny", "message": reply}
+        if event is None:
+            return denied
+        return {"hookSpecificOutput": {"hookEventName": event, "decision": denied}}
 
     async def _before(self, hook: Json, id: str, context: object) -> Json:
         if (session := self.session) is None:
             return {}
-        args, is_blocked, reply = hook["tool_input"], False, None
+        said = Said()
         with session.guard("read what the app's hooks said"):
             for request, is_answered in list(self._questions.values()):
                 if request.get("tool_use_id") == id:
                     await is_answered.wait()
-            for answer in self._said.pop(id, ()):
-                said = answer.get("hookSpecificOutput") or {}
-                if said and said.get("hookEventName") != "PreToolUse":
-                    continue  # the child takes no notice of it
-                args = said.get("updatedInput") or args
-                decision = said.get("permissionDecision") or answer.get("decision")
-                is_blocked |= decision in ("deny", "block")
+            said = Said(self._said.pop(id, ()))
         with session.guard("record a call of Claude's"):
-            reply = None if is_blocked else await session.before_tool(hook, args)
-        if reply is None:
-            return {}  # "allow" would skip the app's permissions
-        denial = {"permissionDecision": "deny", "permissionDecisionReason": reply}
-        return {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+            return await session.before_tool(hook, said)
+        return {}
 
     async def _after(self, hook: Json, id: str, context: object) -> Json:
         if session := self.session:

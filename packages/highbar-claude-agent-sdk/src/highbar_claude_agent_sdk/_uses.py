@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
 from contextvars import Context
+from enum import Enum, auto
 from typing import Any
 
 import anyio
@@ -12,6 +13,19 @@ from highbar import Call, Refused
 from highbar.adapter import Interceptor, Outcome, ToolSpec, refusal_reply
 
 from ._tools import Json, as_text, text_result
+
+
+class State(Enum):
+    #: There is no call yet, or it was withdrawn.
+    REQUESTED = auto()
+    #: Its handler, in this process, is about to be called.
+    AWAITS_HANDLER = auto()
+    #: Its start is not written, since `can_use_tool` may yet stop or change it.
+    HELD_BACK = auto()
+    #: Its outcome goes straight to its call.
+    BEGUN = auto()
+    #: A task has taken it past stubs and rules, and waits to record its outcome.
+    INTERCEPTED = auto()
 
 
 class Use:
@@ -24,9 +38,7 @@ class Use:
         self.id = id
         self.args: Any = None
         self.call: Call | None = None
-        #: Whether its handler, in this process, is about to be called.
-        self.awaits_handler = False
-        self._is_intercepted = self._is_held_back = False
+        self.state = State.REQUESTED
         self._outcome = Outcome()
         self._has_ended, self._is_recorded = anyio.Event(), anyio.Event()
 
@@ -34,17 +46,21 @@ class Use:
     def steps_in(self) -> bool:
         return self._around.copy().run(self.interceptor.steps_in, self.spec)
 
+    @property
+    def is_stubbed(self) -> bool:
+        return self._around.copy().run(self.interceptor.is_stubbed, self.spec)
+
     def expect(self, args: Any, at_once: bool = False) -> Call:
         def enter() -> Call:
             call = self.interceptor.expect(self.spec, args, call_id=self.id, at_once=at_once)
             return call.__enter__()
 
         self.args, self.context = args, self._around.copy()
-        self.call = self.context.run(enter)
+        self.call, self.state = self.context.run(enter), State.BEGUN
         return self.call
 
     async def run_handler(self, handler: Callable[[Json], Awaitable[Any]], args: Json) -> Any:
-        self.awaits_handler = False
+        self.state = State.BEGUN
         try:
             with self.call or self.expect(args):
                 return await self.interceptor.call(self.spec, handler, args)
@@ -57,11 +73,10 @@ class Use:
         """Begin a call that the child runs. If it must not, return what to tell the model."""
         if not self.steps_in:
             self.expect(args, at_once=is_final)
-            self._is_held_back = not is_final
+            self.state = State.BEGUN if is_final else State.HELD_BACK
             return None
         reply: str | None = "The call was stopped."
         is_decided = anyio.Event()
-        self._is_intercepted = True
         self._has_ended, self._is_recorded = anyio.Event(), anyio.Event()
 
         async def proceed() -> Outcome:
@@ -83,28 +98,31 @@ class Use:
                 is_decided.set()
                 self._is_recorded.set()
 
-        self._around.copy().run(spawn, intercept(self.expect(args)))
+        call = self.expect(args)
+        self.state = State.INTERCEPTED
+        self._around.copy().run(spawn, intercept(call))
         await is_decided.wait()
         return reply
 
     async def withdraw(self) -> None:
-        """`can_use_tool` has stopped or changed the call. If rules judged it, it has a record."""
-        if self._is_intercepted:
-            await self.end(Outcome(error="can_use_tool did not allow it as it was"))
-        self.call, self._is_intercepted, self._is_held_back = None, False, False
+        """The child will not run the call as it was admitted."""
+        if self.call is not None:
+            self.call.withdraw()
+        await self.end(Outcome())
+        self.call, self.state = None, State.REQUESTED
 
     def abandon(self) -> None:
         """The run is over, and nothing has said what became of it."""
-        if self._is_held_back:
+        if self.state is State.HELD_BACK:
             self.expect(self.args, at_once=True)
         if self.call is not None:
             self.call.abandon()
 
     async def end(self, outcome: Outcome) -> None:
-        self._is_held_back = False
-        if self._is_intercepted:
+        if self.state is State.INTERCEPTED:
             self._outcome = outcome
             self._has_ended.set()
             await self._is_recorded.wait()
         elif self.call is not None:
+            self.state = State.BEGUN
             self.call.end(outcome.result, outcome.error, outcome.interrupted)

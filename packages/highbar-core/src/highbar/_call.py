@@ -130,6 +130,15 @@ class Call:
             with guard("record an unfinished call"):
                 self._state.abandon("when its adapter stopped following it")
 
+    def withdraw(self) -> None:
+        """Take back a call that the framework stopped before it ran, so that nothing counts it.
+
+        The model's request stays. A call that has ended is not changed.
+        """
+        if self._state is not None:
+            with guard("withdraw a call"):
+                self._state.take_back()
+
     def __enter__(self) -> Call:
         if self._state is not None:
             self._blocks.enter(self._state.turn or current_scope().turn, self._state)

@@ -293,6 +293,14 @@ class Gate:
         elif root.turn is not None:
             self._turns.keep_for_later(root.turn, entry)
 
+    def on_withdrawal(self, root: CallState) -> None:
+        """Forget a call that was admitted and did not run. Its request is open again."""
+        attempt = self._attempts.pop(root.id, None)
+        if attempt is not None:
+            self._take_out(attempt)
+            if attempt.request is not None:
+                attempt.request.is_taken = attempt.request.is_answered = False
+
     def _judge_afterwards(self, root: CallState, record: Record) -> Attempt:
         """It ran elsewhere, as at the provider, and so can only be flagged."""
         attempt = self._attempt_for(root)

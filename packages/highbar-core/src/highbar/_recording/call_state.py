@@ -154,6 +154,19 @@ class CallState:
         self._forget()
         return has_begun
 
+    def take_back(self) -> None:
+        """Withdraw it from the trace and from the rules' history, unless a layer has ended."""
+        layers = self.layers()
+        if any(layer.ending is not None for layer in layers):
+            return
+        root, head = layers[0], layers[0].merged_head()
+        for gate in filter(None, {layer.sink.gate for layer in layers}):
+            gate.on_withdrawal(root)
+        if root.withdraw():
+            tags = count_and_tag(root.tags, root.turn, root.sink)
+            root.sink.append(lines.record("refused", head, lines.flag("paused"), root.ids, tags))
+        root.end_served_turn()
+
     def end_served_turn(self) -> None:
         pass
 
