@@ -205,7 +205,8 @@ def test_the_input_that_was_judged_is_the_one_that_runs(claude, watched, hb, fir
 
     hb.enforce([rule_not_bad])
     hooks = {"PreToolUse": [sdk.HookMatcher(None, [late, early])]}
-    claude.run([bash("touch bad")], options=claude.options(hooks=hooks, can_use_tool=allow))
+    options = claude.options(hooks=hooks, allowed_tools=[], can_use_tool=allow)
+    claude.run([bash("touch bad")], options=options)
     assert "bad" not in claude.files()
     assert [each.args["command"] for each in watched.calls] == ["touch good"] * len(claude.files())
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Callable
 from contextvars import Context, copy_context
@@ -177,6 +178,8 @@ class Session:
         if is_invalid and response and id not in self.uses:
             asked = next(each for each in response.blocks if each.get("id") == id)
             self._use(id, asked["name"]).expect(asked["input"])
+        if block.get("is_error") and re.match(r"PreToolUse:\S+ hook error: ", str(content)):
+            await self._withdraw(id)  # older children send no `tool_result_meta`
         self._asked_in.pop(id, None)
         if use := self.uses.pop(id, None):
             await use.end(
