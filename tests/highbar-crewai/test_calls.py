@@ -227,3 +227,67 @@ def test_a_tool_with_its_own_run(hb, trace, ran, calls_super):
     assert ran == ["7"]
     trace.assert_refused("refund")
     trace.assert_calls("look", call("refund", order_id="7"))
+
+
+@pytest.mark.parametrize("way", ["alone", "super", "run"])
+def test_an_override_of_arun_is_one_call(way, hb, trace, ran):
+    class Refund(BaseTool):
+        def _run(self, order_id: str):
+            ran.append(order_id)
+            return "paid"
+
+        async def _arun(self, order_id: str):
+            return self._run(order_id)
+
+        async def arun(self, order_id: str):
+            if way == "super":
+                return await super().arun(order_id=order_id)
+            return self.run(order_id=order_id) if way == "run" else self._run(order_id)
+
+    refund = Refund(name="refund", description="Refund an order.")
+    highbar_crewai.instrument(hb, tools=[refund, look])
+    assert asyncio.run(refund.arun("7")) == "paid"
+    trace.assert_calls(call("refund", order_id="7").returning("paid"))
+    trace.stub("refund", return_value="stub's answer")
+    assert asyncio.run(refund.arun(order_id="8")) == "stub's answer"
+    hb.enforce([rule_look_first])
+    with hb.turn(), pytest.raises(highbar.Refused):
+        asyncio.run(refund.arun(order_id="9"))
+    assert ran == ["7"]
+
+
+@pytest.mark.parametrize("is_native", [True])
+@pytest.mark.parametrize("stopped_by", ["stub", "rule"])
+def test_a_duplicate_answers_to_its_numbered_name(stopped_by, run, refund, hb, trace, ran):
+    def rule_not_the_second(trace):
+        """Use the first."""
+        trace.forbid(call("refund_2"))
+
+    tools = [refund, refund.model_copy()]
+    highbar_crewai.instrument(hb, tools=tools)
+    if stopped_by == "stub":
+        trace.stub("refund_2", return_value="Use the first")
+    else:
+        hb.enforce([rule_not_the_second])
+    assert "Use the first" in run(tools, REFUND, ("refund_2", {"order_id": "8"}))
+    assert ran == [7]
+    trace.assert_not_called(call("refund_2", order_id=7))
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_a_refusal_inside_a_tool_fails_it_once(is_wrapped, run, refund, hb, trace, ran):
+    @tool
+    def close(order_id: str) -> str:
+        """Close an order."""
+        ran.append("emailed")
+        try:
+            return refund.run(order_id=order_id)
+        except highbar.Refused as error:
+            if is_wrapped:
+                raise RuntimeError(f"Not closed: {error}") from error
+            raise
+
+    hb.enforce([rule_look_first])
+    assert "Look first" in run([close, look], ("close", {"order_id": "7"}))
+    assert ran == ["emailed"]
+    trace.assert_called(call("close").failing())

@@ -177,3 +177,19 @@ def test_the_pages_example_passes_and_a_recording_of_it_replays(tmp_path):
     with model_server(chat(chat_call("refund", '{"order_id": "1043"}')), chat()) as server:
         run_pytest(server.url, "-k", "replayed", "--highbar-record")
     assert "2 passed" in run_pytest(server.url)
+
+
+def test_secret_inputs_stay_out_of_the_message(file):
+    highbar_crewai.instrument(highbar.Highbar(file.path, messages=True, redact=["card"]))
+    agent = agent_of(ScriptedLLM())
+    task = Task(description="{user} {password} {card} {db}", expected_output="A reply", agent=agent)
+    crew = Crew(agents=[agent], tasks=[task])
+    crew.kickoff(
+        {"user": "ann", "password": "hunter2", "card": 424242, "db": {"api_key": "hunter3"}}
+    )
+    assert "hunter2" in task.description
+    crew.kickoff()
+    crew.copy().kickoff({"user": "bob"})
+    agent.execute_task(task)
+    messages = [turn["message"] for turn in file.records("turn")]
+    assert messages == ["ann [redacted] [redacted] {'api_key': '[redacted]'}"] * 4

@@ -3,7 +3,7 @@
 import asyncio
 
 import pytest
-from google.adk import Agent
+from google.adk import Agent, tools
 from google.adk.agents import LiveRequestQueue, RunConfig
 from google.adk.agents.run_config import StreamingMode
 from google.adk.apps.app import App, EventsCompactionConfig
@@ -137,3 +137,42 @@ def test_a_live_run_leaves_a_gap(hb, file):
     with pytest.raises(NotImplementedError):  # the scripted model cannot connect
         asyncio.run(talk())
     assert "Live API" in file.one("gap")["reason"]
+
+
+PAGE = {"web": {"uri": "http://127.0.0.1/page"}}
+RESULT = {"web": {"uri": "http://127.0.0.1/grounding-api-redirect/1"}}
+
+
+def grounded(offered, **grounding):
+    reply = says("Blue.", grounding_metadata=types.GroundingMetadata(**grounding))
+    agent = agent_that(reply, tools=[getattr(tools, name) for name in offered])
+    agent.model.model = "gemini-2.5-flash"
+    return agent
+
+
+@pytest.mark.parametrize(
+    ("offered", "queries", "chunk", "name"),
+    [
+        (["url_context"], None, PAGE, "url_context"),
+        (["url_context", "google_search"], ["sky"], RESULT, "google_search"),
+        (["enterprise_web_search"], ["sky"], RESULT, "enterprise_web_search"),
+        (["google_maps_grounding"], None, {"maps": {"title": "Shop"}}, "google_maps"),
+    ],
+)
+def test_grounding_is_a_call_of_the_tool_that_gave_it(offered, queries, chunk, name, trace):
+    instrument(highbar.Highbar())
+    run(grounded(offered, web_search_queries=queries, grounding_chunks=[chunk]))
+    trace.assert_calls(call(name))
+
+
+def test_grounding_of_no_known_tool_is_a_gap(hb, file):
+    run(grounded([], grounding_chunks=[{"retrieved_context": {"text": "Blue."}}]))
+    assert "grounded" in str(file.one("gap"))
+
+
+@pytest.mark.parametrize("is_run", [False, True])
+def test_an_unused_search_was_not_called(is_run, trace):
+    agent = grounded(["google_search"])
+    instrument(highbar.Highbar(), tools=None if is_run else agent)
+    run(agent if is_run else agent_that(says("Hi")))
+    trace.assert_not_called("google_search")

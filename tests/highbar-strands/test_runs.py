@@ -9,6 +9,7 @@ from strands.session import SnapshotSessionManager
 from strands.storage import InMemoryStorage
 
 import highbar_strands
+from highbar.testing import call
 from support.scripted_strands import Scripted, use
 
 
@@ -103,3 +104,21 @@ def test_no_guardrail_passes_on_a_tool_that_the_provider_may_have_run(config, hb
     watched.assert_not_called("ping")
     with pytest.raises(AssertionError, match="Strands does not report"):
         watched.assert_not_called("web_search")
+
+
+def test_a_direct_call_is_a_turn_of_the_session(hb, file):
+    def rule_ping_first(trace):
+        """Ping first."""
+        trace.forbid(call("pay").unless_preceded_by("ping"))
+
+    @tool
+    def pay() -> str:
+        """Pay."""
+        return "paid"
+
+    hb.enforce([rule_ping_first], by="session_id", history="memory")
+    manager = SnapshotSessionManager("s1", storage=InMemoryStorage())
+    clerk = agent(tools=[ping, pay], session_manager=manager)
+    statuses = [each()["status"] for each in (clerk.tool.pay, clerk.tool.ping, clerk.tool.pay)]
+    assert statuses == ["error", "success", "success"]
+    assert [turn["context"]["session_id"] for turn in file.records("turn")] == ["s1"] * 3

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import sys
 from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
@@ -95,6 +97,15 @@ class Interceptor:
             key: Whatever the description depends on that may change, such as the tool's name.
         """
         return remembered(tool, (getattr(make, "__code__", None), key), make)
+
+    def redact(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Return values as JSON data, without those of credentials and of `redact` keys.
+
+        Args:
+            values: By name, before they are put into a text, where nothing would mark a secret.
+        """
+        redacted: dict[str, Any] = json.loads(self.hb._encoder.encode(values, "", sys.maxsize).text)
+        return redacted
 
     def declare(self, *specs: ToolSpec) -> None:
         """Promise that every call of these tools is seen, until `close`.

@@ -17,6 +17,7 @@ from ._dispatch.request import ToolRequest
 from ._encoding.json_text import structured, to_json
 from ._guard import describe_error
 from ._provider_calls import ProviderCalls, record_provider_call
+from ._tools.mcp_results import read_mcp_result
 
 __all__ = [
     "CODECS",
@@ -40,6 +41,7 @@ __all__ = [
     "read_content",
     "read_definition",
     "read_item",
+    "read_mcp_result",
     "read_openai",
     "record_provider_call",
     "structured",

@@ -6,7 +6,6 @@ CrewAI's public hooks will not do: they see the arguments before validation, and
 from __future__ import annotations
 
 import inspect
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
@@ -14,8 +13,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from crewai.tools import BaseTool, ToolFailure, tool_failure
-from crewai.tools.base_tool import Tool
+from crewai.tools import ToolFailure, tool_failure
 from crewai.tools.structured_tool import CrewStructuredTool
 from crewai.utilities import string_utils
 
@@ -24,7 +22,7 @@ from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply
 from highbar.providers import get_field, withdraw_request
 
 from ._models import read_request
-from ._tools import describe
+from ._tools import describe, numbered_names
 
 Method = Callable[..., Any]
 
@@ -33,8 +31,11 @@ class RefusedByRule(Exception):
     """CrewAI gives the model its text, as for any tool that fails."""
 
 
-class _RefusedAction(BaseException):
+class _EndedAction(BaseException):
     """For an action in a text, where CrewAI would retry an `Exception` five times."""
+
+    def __init__(self, failure: ToolFailure) -> None:
+        self.failure = failure
 
 
 @dataclass
@@ -43,21 +44,25 @@ class _Request:
 
     name: str
     call_id: str | None
-    refuse_with: type[BaseException]
+    is_in_text: bool = False
     has_arrived: bool = False
 
 
 _request: ContextVar[_Request | None] = ContextVar("highbar_crewai.request", default=None)
+#: The tool whose own `run` or `arun` the code is inside, and which of them.
+_overriding: ContextVar[tuple[Any, str | None]] = ContextVar(
+    "highbar_crewai.overriding", default=(None, None)
+)
 
 
 @contextmanager
-def _handling(request: _Request | None) -> Iterator[None]:
-    token = _request.set(request)
+def _setting(variable: ContextVar[Any], value: Any) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
         with suppress(ValueError):  # a coroutine that is collected is closed anywhere
-            _request.reset(token)
+            variable.reset(token)
 
 
 def handle_tool_call(interceptor: Interceptor, original: Method, /, *args: Any, **kw: Any) -> Any:
@@ -65,8 +70,8 @@ def handle_tool_call(interceptor: Interceptor, original: Method, /, *args: Any, 
     request = None
     with guard("read a tool call", on_failure=interceptor.hb.record_gap):
         if asked := read_request(kw.get("tool_call") or args[-1]):
-            request = _Request(asked["fn"], asked["call_id"], RefusedByRule)
-    with _handling(request):
+            request = _Request(asked["fn"], asked["call_id"])
+    with _setting(_request, request):
         reply = original(*args, **kw)
     if request is not None and get_field(reply, "from_cache"):
         withdraw_request(interceptor.hb, request.name, request.call_id)
@@ -78,15 +83,15 @@ def handle_action(
 ) -> Any:
     """After the host's hooks and around the cache, for an action that was parsed from a text."""
     outer = _request.get()
-    if outer and outer.has_arrived and outer.refuse_with is _RefusedAction:  # its own retry
+    if outer and outer.has_arrived and outer.is_in_text:  # its own retry
         return original(usage, calling, *args, **kw)
-    request = _Request(getattr(calling, "tool_name", ""), None, _RefusedAction)
+    request = _Request(getattr(calling, "tool_name", ""), None, is_in_text=True)
     try:
-        with _handling(request):
+        with _setting(_request, request):
             reply = original(usage, calling, *args, **kw)
-    except _RefusedAction as refusal:
-        usage.last_failure = ToolFailure(message=str(refusal), code=RefusedByRule.__name__)
-        return str(refusal)
+    except _EndedAction as ended:
+        usage.last_failure = ended.failure
+        return ended.failure.message
     with guard("read what became of an action"):
         if not request.has_arrived and usage.last_failure is None:  # cached, or just repeated
             name = string_utils.sanitize_tool_name(usage.action.tool)
@@ -138,23 +143,52 @@ class _StandIn:
 
 
 @contextmanager
-def _answering(spec: ToolSpec) -> Iterator[tuple[str | None, bool]]:
-    """Yield the model's id, and whether this is a retry. Tell the model of a refusal."""
-    request = _request.get()
-    # A hook may run another tool. Of two with one name, the model sees the second as `name_2`.
-    if request is None or not re.fullmatch(rf"{re.escape(spec.name)}(_\d+)?", request.name):
-        request = None
+def _answering(
+    interceptor: Interceptor, tool: Any, method: str
+) -> Iterator[tuple[ToolSpec, str | None, bool]]:
+    """Yield the tool as it was asked for, the model's id, and whether this is a retry.
+
+    Tell the model of a refusal.
+    """
+    request, spec = _request.get(), describe(interceptor, tool, method)
+    if request is not None and request.name != spec.name:
+        if request.name in numbered_names(interceptor, tool):
+            spec = describe(interceptor, tool, method, request.name)
+        else:  # a hook runs another tool
+            request = None
     is_a_retry = request is not None and request.has_arrived
     if request is not None:
         request.has_arrived = True
     try:
-        with _handling(None):
-            yield request.call_id if request else None, is_a_retry
-    except Refused as error:
-        reply = refusal_reply(error)
-        if request is None or reply is None:
+        with _setting(_request, None):
+            yield spec, request.call_id if request else None, is_a_retry
+    except Exception as error:
+        if request is None:
             raise
-        raise request.refuse_with(reply) from error
+        if reply := refusal_reply(error):
+            if not request.is_in_text:
+                raise RefusedByRule(reply) from error
+            raise _EndedAction(ToolFailure(message=reply, code=RefusedByRule.__name__)) from error
+        if request.is_in_text and _comes_of_a_refusal(error):  # of a tool inside this one
+            raise _EndedAction(tool_failure.failure_from_exception(error)) from error
+        raise
+
+
+def _comes_of_a_refusal(error: BaseException) -> bool:
+    pending: list[BaseException | None] = [error]
+    seen = set()
+    while pending:
+        each = pending.pop()
+        if isinstance(each, Refused):
+            return True
+        if each is not None and id(each) not in seen:
+            seen.add(id(each))
+            grouped = getattr(each, "exceptions", None)
+            pending += [each.__cause__, each.__context__]
+            pending += (
+                [e for e in grouped if isinstance(e, Exception)] if type(grouped) is tuple else []
+            )
+    return False
 
 
 @contextmanager
@@ -162,12 +196,11 @@ def _attempt(
     interceptor: Interceptor, tool: Any, sent: Any, method: str
 ) -> Iterator[tuple[_StandIn, list[Any]]]:
     """Around validation and the function. Put what they give in the list."""
-    spec, results = describe(interceptor, tool, method), list[Any]()
-    interceptor.declare(spec)
-    stand_in = _StandIn(interceptor, tool, spec)
-    with _answering(spec) as (call_id, is_a_retry):
+    with _answering(interceptor, tool, method) as (spec, call_id, is_a_retry):
+        interceptor.declare(spec)
+        stand_in, results = _StandIn(interceptor, tool, spec), list[Any]()
         # Invalid arguments are one failed call, however often CrewAI validates them.
-        is_recorded = is_a_retry or (method == "_run" and _overrides_run(tool))
+        is_recorded = is_a_retry or _overriding.get()[0] is tool
         block = nullcontext() if is_recorded else interceptor.expect(spec, sent, call_id=call_id)
         with block as call:
             try:
@@ -181,10 +214,6 @@ def _attempt(
                     call.error = results[0].message
                 else:
                     call.result = results[0]
-
-
-def _overrides_run(tool: Any) -> bool:
-    return isinstance(tool, BaseTool) and type(tool).run not in (BaseTool.run, Tool.run)
 
 
 def _give_back_use(tool: Any) -> None:
@@ -223,11 +252,35 @@ def run_override(
     interceptor: Interceptor, original: Method, tool: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
     """A subclass's own `run` may never reach CrewAI's, so it counts as the function."""
+    return _override(interceptor, "run", original, tool, args, kwargs)
+
+
+def arun_override(
+    interceptor: Interceptor, original: Method, tool: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    """Likewise for `arun`."""
+    return _override(interceptor, "arun", original, tool, args, kwargs)
+
+
+def _override(
+    interceptor: Interceptor, method: str, original: Method, tool: Any, args: Any, kwargs: Any
+) -> Any:
     proceed = partial(original, tool, *args, **kwargs)
-    is_by_super = inspect.unwrap(type(tool).run) is not inspect.unwrap(original)
-    if is_by_super or not interceptor.active:
+    is_by_super = inspect.unwrap(getattr(type(tool), method)) is not inspect.unwrap(original)
+    outer, by = _overriding.get()
+    if is_by_super or (outer is tool and by != method) or not interceptor.active:
         return proceed()
-    spec = describe(interceptor, tool, "run")
-    with _answering(spec) as (call_id, _):
-        sent = dict(zip(spec.params or (), args, strict=False)) | kwargs
-        return interceptor.intercept(spec, sent, proceed, call_id=call_id)
+
+    inside = _setting(_overriding, (tool, method))
+
+    def sent(spec: ToolSpec) -> Any:
+        return dict(zip(spec.params or (), args, strict=False)) | kwargs
+
+    async def awaited() -> Any:
+        with _answering(interceptor, tool, method) as (spec, call_id, _), inside:
+            return await interceptor.aintercept(spec, sent(spec), proceed, call_id=call_id)
+
+    if method == "arun":
+        return awaited()
+    with _answering(interceptor, tool, method) as (spec, call_id, _), inside:
+        return interceptor.intercept(spec, sent(spec), proceed, call_id=call_id)

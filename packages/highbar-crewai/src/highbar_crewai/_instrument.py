@@ -9,19 +9,20 @@ from typing import Any
 from crewai import BaseLLM
 from crewai.tools import BaseTool
 from crewai.tools.base_tool import Tool
+from crewai.utilities import string_utils
 
 from highbar import Highbar
 from highbar.adapter import Integration, Interceptor, guard
 
 from . import _calls, _models, _runs
-from ._tools import describe, find_tools
+from ._tools import describe, find_tools, numbered_names
 
 Method = Callable[..., Any]
 
 #: What subclasses define for themselves, by their base class.
 _OVERRIDES: dict[type[Any], dict[str, Method]] = {
     BaseLLM: {"call": _models.call, "acall": _models.acall},
-    BaseTool: {"run": _calls.run_override},
+    BaseTool: {"run": _calls.run_override, "arun": _calls.arun_override},
 }
 
 
@@ -69,6 +70,16 @@ def _offer(interceptor: Interceptor, original: Method, tool: Any, /) -> Any:
     return original(tool)
 
 
+def _name_tools(interceptor: Interceptor, original: Method, /, tools: Any) -> Any:
+    offered = original(tools)
+    with guard("read the model's names for tools", on_failure=interceptor.hb.record_gap):
+        for name, tool in offered[2].items():
+            if name != string_utils.sanitize_tool_name(tool.name):
+                numbered_names(interceptor, tool).add(name)
+                interceptor.declare(describe(interceptor, tool, alias=name))
+    return offered
+
+
 _INTEGRATION = Integration(
     "highbar-crewai",
     {
@@ -79,6 +90,7 @@ _INTEGRATION = Integration(
         "crewai:Agent.kickoff_async": _runs.follow,
         "crewai:Agent.execute_task": _runs.follow,
         "crewai:Agent.aexecute_task": _runs.follow,
+        "crewai:Task.interpolate_inputs_and_add_conversation_history": _runs.fill_in,
         "crewai.lite_agent:LiteAgent.kickoff": _runs.follow,
         "crewai:BaseLLM.__init_subclass__": _init_subclass,
         "crewai:BaseLLM._track_token_usage_internal": _models.track_usage,
@@ -96,10 +108,12 @@ _INTEGRATION = Integration(
         ),
         "crewai.agents.step_executor:execute_single_native_tool_call": _calls.handle_tool_call,
         "crewai.agents.agent_executor:handle_tool_failure": _calls.handle_failure,
+        "crewai.utilities.agent_utils:convert_tools_to_openai_schema": _name_tools,
         "crewai.utilities.agent_utils:handle_tool_failure": _calls.handle_failure,
         "crewai.utilities.tool_utils:handle_tool_failure": _calls.handle_failure,
     },
     needs=[
+        "crewai.tools.tool_failure:failure_from_exception",
         "crewai.tools:BaseTool._run",
         "crewai.utilities.agent_utils:extract_tool_call_info",
         "crewai.utilities.string_utils:sanitize_tool_name",

@@ -37,7 +37,14 @@ def find_tools(source: Any) -> Iterator[Any]:
         )
 
 
-def describe(interceptor: Interceptor, tool: Any, method: str = "_run") -> ToolSpec:
+def numbered_names(interceptor: Interceptor, tool: Any) -> set[str]:
+    """Of two tools with one name, a model sees the second as `name_2`. The set is kept."""
+    return interceptor.describe(getattr(tool, "_original_tool", None) or tool, set, "numbered")
+
+
+def describe(
+    interceptor: Interceptor, tool: Any, method: str = "_run", alias: str | None = None
+) -> ToolSpec:
     """`method` is the one that is about to run, if the tool is a subclass of `BaseTool`."""
     tool = getattr(tool, "_original_tool", None) or tool
 
@@ -47,18 +54,18 @@ def describe(interceptor: Interceptor, tool: Any, method: str = "_run") -> ToolS
             schema = tool.args_schema.model_json_schema()
         at_server = getattr(tool, "original_tool_name", None)
         options: dict[str, Any] = {
-            "aliases": filter(None, [tool.name, at_server]),
+            "aliases": filter(None, [tool.name, at_server, alias]),
             "read_result": _read_result,
             "remote": at_server is not None,
         }
-        if method == "run":  # an override, which is given what was sent
+        if method in ("run", "arun"):  # an override, which is given what was sent
             return ToolSpec.from_schema(name, schema, **options)
         has_function = isinstance(tool, (Tool, CrewStructuredTool))
         function = tool.func if has_function else getattr(tool, method)
         return ToolSpec.from_function(function, name, schema=schema, **options)
 
     with guard("describe a tool", on_failure=interceptor.hb.record_gap):
-        key = (tool.name, method, id(vars(tool).get("func")))
+        key = (tool.name, method, alias, id(vars(tool).get("func")))
         return interceptor.describe(tool, make, key)
     return ToolSpec.from_schema(tool.name, None, read_result=_read_result)
 

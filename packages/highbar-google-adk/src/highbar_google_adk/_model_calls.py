@@ -11,6 +11,7 @@ from highbar import Highbar
 from highbar.adapter import Interceptor, guard
 from highbar.providers import CODECS, ModelReply, ProviderCalls, get_field, record_provider_call
 
+from ._grounding import GAP, SEARCHES, offered_in, read_grounding
 from ._runs import LIVE_GAP
 from ._tools import ANSWER_TOOL, describe
 
@@ -39,6 +40,7 @@ def ask_model(
         elif hb.active:
             tools = [tool for name, tool in llm_request.tools_dict.items() if name != ANSWER_TOOL]
             interceptor.declare(*[describe(interceptor, tool) for tool in tools])
+            interceptor.declare(*[SEARCHES[name] for name in offered_in(llm_request) & {*SEARCHES}])
             call = _ModelCall(hb, llm_request, config.streaming_mode.name == "SSE")
             response_generator = call.follow(response_generator)
     return original(flow, response_generator, invocation_context, llm_request, *args, **kwargs)
@@ -70,6 +72,8 @@ class _ModelCall:
         self._responses: list[Any] = []
         #: The counts that are recorded, once any are.
         self._counted: dict[str, Any] | None = None
+        #: The calls that were read from its grounding, which a stream may repeat.
+        self._grounded: list[tuple[str | None, Any]] = []
 
     async def follow(self, responses: AsyncGenerator[Any, None]) -> AsyncGenerator[Any, None]:
         try:
@@ -118,9 +122,17 @@ class _ModelCall:
             error = error or reply.error
             self._hb.record_llm(**usage, latency_ms=elapsed, error=error, requested=requested)
         ProviderCalls(self._hb).record(reply)
-        queries = _last(responses, "grounding_metadata", "web_search_queries")
-        if queries and earlier is None:
-            record_provider_call(self._hb, "google_search", {"queries": queries})
+        for response in responses:
+            if grounding := get_field(response, "grounding_metadata"):
+                self._record_grounding(grounding)
+
+    def _record_grounding(self, grounding: Any) -> None:
+        for name, args in read_grounding(grounding, offered_in(self._source)):
+            if name is None:
+                self._hb.record_gap(GAP)
+            elif (name, args) not in self._grounded:
+                self._grounded.append((name, args))
+                record_provider_call(self._hb, name, args)
 
 
 def _read(responses: list[Any]) -> ModelReply:

@@ -15,6 +15,7 @@ from google.adk.workflow import BaseNode
 from highbar.adapter import Interceptor, ToolSpec, guard
 from highbar.providers import get_field
 
+from ._grounding import SEARCHES
 from ._results import as_mcp_result, is_mcp
 
 #: By this "tool" a model gives its structured answer.
@@ -40,6 +41,8 @@ def read_tools(interceptor: Interceptor, source: Any, seen: set[int]) -> Iterato
         # One that the provider runs, such as a search, has no `run_async` of its own.
         if type(source).run_async is not BaseTool.run_async:
             yield describe(interceptor, source)
+        elif source.name in SEARCHES:
+            yield SEARCHES[source.name]
         held = [getattr(source, name, None) for name in ("agent", "node")]
         inside += [each for each in held if isinstance(each, BaseNode)]
     elif callable(source):

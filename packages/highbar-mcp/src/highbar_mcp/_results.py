@@ -9,7 +9,7 @@ from typing import Any
 from mcp.types import CallToolResult, InputRequiredResult, TextContent
 
 from highbar.adapter import Outcome
-from highbar.providers import structured, to_json
+from highbar.providers import read_mcp_result, to_json
 
 
 def read_result(reply: Any) -> Outcome:
@@ -24,16 +24,8 @@ def read_result(reply: Any) -> Outcome:
         return Outcome(interrupted=True)
     if not hasattr(reply, "content"):  # an extension's result
         return Outcome(result=reply)
-    content = _read_content(reply.content)
-    if reply.is_error:
-        return Outcome(error=content or reply.structured_content or True)
-    value = reply.structured_content
-    if value is None:
-        return Outcome(result=content)
-    # Servers wrap a value that is no object in {"result": …}, but leave it bare in the text.
-    if isinstance(value, dict) and value.keys() == {"result"} and value != content:
-        return Outcome(result=structured(value["result"]))
-    return Outcome(result=value)
+    blocks = [b.model_dump(mode="json", by_alias=True, exclude_none=True) for b in reply.content]
+    return read_mcp_result(blocks, reply.structured_content, reply.is_error)
 
 
 def read_return_value(value: Any) -> Any:
@@ -60,18 +52,6 @@ def read_task(reply: Any) -> Outcome | None:
     if task.get("status") in ("failed", "cancelled"):
         return Outcome(error=task.get("error") or f"The task is {task['status']}")
     return None
-
-
-def _read_content(blocks: list[Any]) -> Any:
-    parts = []
-    for block in blocks:
-        if isinstance(block, TextContent):
-            parts.append(structured(block.text))
-        else:
-            parts.append(block.model_dump(mode="json", by_alias=True, exclude_none=True))
-    if len(parts) == 1:
-        return parts[0]
-    return parts or None
 
 
 def make_result(value: Any, output_schema: Mapping[str, Any]) -> CallToolResult:

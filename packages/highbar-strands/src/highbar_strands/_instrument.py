@@ -22,6 +22,7 @@ _INTEGRATION = Integration(
         "strands.multiagent.swarm:Swarm.stream_async": _runs.stream,
         "strands.models._model_proxy:ModelProxy.stream": _model_calls.stream,
         "strands.models._model_proxy:ModelProxy.structured_output": _model_calls.structured_output,
+        "strands.tools._caller:_ToolCaller.__getattr__": _runs.direct_call,
         "strands.tools.decorator:DecoratedFunctionTool.__call__": _calls.call_as_function,
         # Hooks and middleware are per agent, and the app's own could come after ours.
         "strands.tools.executors._executor:_run_tool": _calls.run_tool,

@@ -7,7 +7,7 @@ from typing import Any
 from strands.types.events import ToolResultEvent
 
 from highbar.adapter import Outcome, refusal_reply
-from highbar.providers import structured, to_json
+from highbar.providers import read_mcp_result, to_json
 
 
 def is_last(event: object) -> bool:
@@ -26,13 +26,8 @@ def read_result(value: Any) -> Any:
             return value
     elif not _is_a_result(value):
         return value
-    content, data = _read_content(value.get("content")), value.get("structuredContent")
-    if value.get("status") == "error":
-        return Outcome(error=content or data or True)
-    # MCP servers wrap a value that is no object in {"result": …}, but leave it bare in the text.
-    if isinstance(data, dict) and data.keys() == {"result"} and data != content:
-        return Outcome(data["result"])
-    return Outcome(content if data is None else data)
+    is_error = value.get("status") == "error"
+    return read_mcp_result(value.get("content"), value.get("structuredContent"), is_error)
 
 
 def as_event(tool_use: Any, value: Any) -> ToolResultEvent:
@@ -62,10 +57,3 @@ def _is_an_interrupt(event: object) -> bool:
 def _is_a_result(value: Any) -> bool:
     is_shaped = isinstance(value, dict) and "content" in value
     return is_shaped and value.get("status") in ("success", "error")
-
-
-def _read_content(blocks: Any) -> Any:
-    if not isinstance(blocks, list) or not all(isinstance(block, dict) for block in blocks):
-        return blocks
-    parts = [structured(b["text"]) if "text" in b else b.get("json", b) for b in blocks]
-    return parts[0] if len(parts) == 1 else parts or None

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from strands import Agent
 from strands.agent import AgentResult
-from strands.multiagent import MultiAgentResult
+from strands.multiagent import MultiAgentBase, MultiAgentResult
 
 from highbar.adapter import AgentRun, Interceptor, guard
 from highbar.providers import get_field
@@ -31,17 +32,37 @@ def structured_output(
     return run.follow(lambda: original(agent, *args, **kwargs))
 
 
+def direct_call(
+    interceptor: Interceptor, original: Callable[..., Any], caller: Any, /, name: str
+) -> Any:
+    """`agent.tool.name(...)` is a run in the agent's conversation, with no message or reply."""
+    function = original(caller, name)
+
+    @wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        run = AgentRun(interceptor.hb, session_id=_session_id(caller._agent))
+        return run.follow(lambda: function(*args, **kwargs))
+
+    return call
+
+
 def _run(interceptor: Interceptor, agent: Any, prompt: Any, reply: Callable[..., Any]) -> AgentRun:
-    session_id, is_an_agent = None, isinstance(agent, Agent)
-    if is_an_agent and interceptor.active:
+    if isinstance(agent, Agent) and interceptor.active:
         with guard("read an agent's tools", on_failure=interceptor.hb.record_gap):
             interceptor.declare(*[describe(interceptor, tool) for tool in tools_of(agent)])
-    with guard("read a run's session"):  # `agent.session_id` is made up if there is no manager
-        manager = agent._session_manager if is_an_agent else agent.session_manager
-        session_id = getattr(manager, "session_id", None)
+    session_id = _session_id(agent)
     return AgentRun(
         interceptor.hb, session_id=session_id, message=lambda: _message(agent, prompt), reply=reply
     )
+
+
+def _session_id(agent: Any) -> Any:
+    """`agent.session_id` is made up if there is no manager."""
+    with guard("read a run's session"):
+        is_a_team = isinstance(agent, MultiAgentBase)
+        manager = getattr(agent, "session_manager" if is_a_team else "_session_manager")
+        return getattr(manager, "session_id", None)
+    return None
 
 
 def _message(agent: Any, prompt: Any) -> str | None:
