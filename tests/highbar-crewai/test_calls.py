@@ -288,6 +288,6 @@ def test_a_refusal_inside_a_tool_fails_it_once(is_wrapped, run, refund, hb, trac
             raise
 
     hb.enforce([rule_look_first])
-    assert "Look first" in run([close, look], ("close", {"order_id": "7"}))
+    assert "Look first" in run([close, look, refund], ("close", {"order_id": "7"}))
     assert ran == ["emailed"]
     trace.assert_called(call("close").failing())

@@ -40,6 +40,7 @@ def direct_call(
 
     @wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
+        _declare_tools(interceptor, caller._agent)
         run = AgentRun(interceptor.hb, session_id=_session_id(caller._agent))
         return run.follow(lambda: function(*args, **kwargs))
 
@@ -47,13 +48,17 @@ def direct_call(
 
 
 def _run(interceptor: Interceptor, agent: Any, prompt: Any, reply: Callable[..., Any]) -> AgentRun:
-    if isinstance(agent, Agent) and interceptor.active:
-        with guard("read an agent's tools", on_failure=interceptor.hb.record_gap):
-            interceptor.declare(*[describe(interceptor, tool) for tool in tools_of(agent)])
+    _declare_tools(interceptor, agent)
     session_id = _session_id(agent)
     return AgentRun(
         interceptor.hb, session_id=session_id, message=lambda: _message(agent, prompt), reply=reply
     )
+
+
+def _declare_tools(interceptor: Interceptor, agent: Any) -> None:
+    if isinstance(agent, Agent) and interceptor.active:
+        with guard("read an agent's tools", on_failure=interceptor.hb.record_gap):
+            interceptor.declare(*[describe(interceptor, tool) for tool in tools_of(agent)])
 
 
 def _session_id(agent: Any) -> Any:
