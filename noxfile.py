@@ -292,7 +292,7 @@ def windows(session: nox.Session) -> None:
 @nox.session(python=BENCH_PYTHON)
 def bench(session: nox.Session) -> None:
     """Run the benchmarks, or those named after `--`."""
-    peers = ["langfuse", "langsmith", "logfire", "opentelemetry-sdk", "vcrpy"]
+    peers = ["langfuse", "langsmith", "logfire>=6", "opentelemetry-sdk", "vcrpy"]
     peers += ["cedarpy", "dogwood-py", "edictum"]
     install(session, "--compile-bytecode", *EVERYTHING, *peers, "playwright")
     for name in session.posargs or [

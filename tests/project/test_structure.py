@@ -113,7 +113,7 @@ def test_no_module_touches_anothers_underscore_attributes(package):
                 private[path].add(node.attr)
     # The standard library and the frameworks have these too.
     theirs = {"_data", "_fields", "_run", "_arun", "_params", "_function_tool", "_request"}
-    theirs |= {"_state", "_replace", "_make"}
+    theirs |= {"_agent", "_state", "_replace", "_make"}
     ours = set().union(*private.values()) - theirs
     for path in package.glob("src/**/*.py"):
         for node in nodes(path):

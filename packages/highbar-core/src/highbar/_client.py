@@ -567,6 +567,10 @@ def traced_tool(hb: Highbar, spec: ToolSpec, source: object) -> TracedTool:
     return TracedTool(spec, hb._destination, hb._encoder, source)
 
 
+def encoder_of(hb: Highbar) -> Encoder:
+    return hb._encoder
+
+
 def destination_of(hb: Highbar) -> Destination:
     """Return where a `Highbar` writes, for core's own use."""
     return hb._destination

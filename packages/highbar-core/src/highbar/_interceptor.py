@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable, Hashable, Mapping
 from typing import Any, TypeVar
 
 from ._call import Call, state_of
-from ._client import Highbar, destination_of, traced_tool
+from ._client import Highbar, destination_of, encoder_of, traced_tool
 from ._guard import guard
 from ._recording.error_tests import OF_A_DISPATCHER, IsError, error_test
 from ._recording.file import Declared
@@ -104,7 +104,9 @@ class Interceptor:
         Args:
             values: By name, before they are put into a text, where nothing would mark a secret.
         """
-        redacted: dict[str, Any] = json.loads(self.hb._encoder.encode(values, "", sys.maxsize).text)
+        redacted: dict[str, Any] = json.loads(
+            encoder_of(self.hb).encode(values, "", sys.maxsize).text
+        )
         return redacted
 
     def declare(self, *specs: ToolSpec) -> None:

@@ -14,8 +14,10 @@ from .._store.keys import Where, differs, matches
 from .turn_view import TurnView, went_wrong
 
 _JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{0,4}|.)")
+#: With two letters in a row it is no part of a number, and so is stored as text.
+_WORD = re.compile(r"[a-z0-9_-]*[a-z_]{2}[a-z0-9_-]*")
 #: What is shown as a word, but not stored as one.
-_NOT_TEXT = ("true", "false", "null", "infinity", "nan")
+_NOT_TEXT = ("true", "false", "null", "-infinity", "nan")
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Filters:
     def needle(self) -> str | None:
         """Return a word that the stored records of any match hold, in some letter case."""
         for text in (self.test, self.tool and self.tool.rpartition(".")[2], self.grep):
-            words = re.findall(r"[a-z_]+", _JSON_ESCAPE.sub(" ", (text or "").casefold()))
+            words = _WORD.findall(_JSON_ESCAPE.sub(" ", (text or "").casefold()))
             words = [word for word in words if not any(word in each for each in _NOT_TEXT)]
             if words:
                 return str(max(words, key=len))
