@@ -278,12 +278,15 @@ def windows(session: nox.Session) -> None:
     env = {
         "WINEDEBUG": "-all",
         # No offers to download .NET or a browser, and no WMI: `platform` would crash in Wine's.
-        "WINEDLLOVERRIDES": "mscoree=;mshtml=;wbemprox=",
+        # No debugger, which would wait for ever after a crash.
+        "WINEDLLOVERRIDES": "mscoree=;mshtml=;wbemprox=;winedbg.exe=",
         "WINEPATH": f"Z:{python};Z:{python}/Library/bin".replace("/", "\\"),
         "WINEPREFIX": str(folder / "wine"),
     }
     # Python under Wine needs pipes for its standard streams: a file or a closed one fails.
-    piped = ["bash", "-o", "pipefail", "-c", 'echo | "$@" 2>&1 | cat', "piped"]
+    # A process that is left running would keep the pipe open, so Wine is stopped at the end.
+    script = 'echo | { "$@"; status=$?; wineserver --kill; exit $status; } 2>&1 | cat'
+    piped = ["bash", "-o", "pipefail", "-c", script, "piped"]
     session.run(*piped, "wine", "winecfg", "-v", "win10", env=env)
     pytest = ["wine", python / "python.exe", "-m", "pytest", *CORE_OPTIONS]
     session.run(*piped, *pytest, *(session.posargs or ["-n2"]), env=env)

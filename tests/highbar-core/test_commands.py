@@ -16,6 +16,7 @@ from highbar.testing import call
 def rule_look_first(trace):
     trace.forbid(call("cancel", id=1).unless_preceded_by("look"))
 """
+NOT_FOUND = "" if sys.platform == "win32" else "No such file"  # Windows has words of its own
 
 
 @pytest.fixture
@@ -194,7 +195,7 @@ def test_an_envelope_is_checked_too(command, hb, tmp_path, complete, verdict):
         ("check rules.py t.jsonl --by sesion", RULES, "key 'sesion'. They have: session"),
         ("stats t.jsonl --by sesion", RULES, "key 'sesion'. They have: session"),
         ("check nothing.py t.jsonl", RULES, "nothing.py: No such file"),
-        ("check rules.py nothing.jsonl", RULES, "nothing.jsonl: No such file"),
+        ("check rules.py nothing.jsonl", RULES, f"nothing.jsonl: {NOT_FOUND}"),
         ("check t.jsonl rules.py", RULES, "Name the rules file first"),
         ("stats rules.py", b"\0\1", "a binary file"),
     ],

@@ -132,6 +132,8 @@ class Project:
         self.write("test_turn.py", done.stdout + textwrap.indent(textwrap.dedent(more), "    "))
 
     def pytest(self):
+        if "from app import" in (self.folder / "test_turn.py").read_text(encoding="utf-8"):
+            pytest.importorskip("openai")
         return self.python("-m", "pytest", "-phighbar_pytest", "-q", "test_turn.py")
 
     def passes(self):
@@ -160,7 +162,8 @@ def asks_and_runs(call_id, name, **args):
 
 
 def test_the_shops_bad_refund_fails_until_the_shop_blocks_it(project):
-    shutil.copytree(ROOT / "examples/shop", project.folder / "shop")
+    # Not the default, `copy2`, which Wine lacks.
+    shutil.copytree(ROOT / "examples/shop", project.folder / "shop", copy_function=shutil.copy)
     shutil.copy(ROOT / "examples/rules.py", project.folder)
     source = f"from shop.agent import *\nwith hb.turn(user='ann'): respond({PRESSURE!r})"
     project.python("-c", source, HIGHBAR_TRACES_URL="trace.jsonl")
