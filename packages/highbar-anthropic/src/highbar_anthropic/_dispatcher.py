@@ -19,7 +19,7 @@ from highbar.providers import (
 
 Function = Callable[..., Any]
 
-# The tools that have a type of their own and no schema, and that the host runs.
+# Anthropic's predefined tools that the app runs. They have a type and no schema.
 _HOST_TOOLS = r"(bash|computer|memory|text_editor|wait)(_\d{8})?"
 
 
@@ -122,7 +122,7 @@ class Dispatcher:
         return reply.requests
 
     def _record_calls_not_run(self, response: Any, not_run: list[ToolRequest]) -> None:
-        """Write an `llm` record for the requests that would otherwise be in no record at all."""
+        """Record the requests that were not run, which would otherwise be in no record."""
         if not_run and not _is_whole(response):
             with guard("record what a model asked for", on_failure=self._hb.record_gap):
                 self._hb.record_llm(requested=map(self._toolbox.as_requested, not_run))

@@ -32,7 +32,7 @@ class ModelCall:
             reply = _read_reply(message or {"content": []})
             usage = reply.usage or {}
             if error is not None:
-                usage["output_tokens"] = None  # it counts only the start
+                usage["output_tokens"] = None  # a failed stream's count is incomplete
             self._hb.record_llm(
                 **usage,
                 latency_ms=(time.monotonic() - self._started) * 1000,
@@ -63,7 +63,7 @@ class ModelCall:
                 yield event
                 is_waiting = True
         except BaseException as error:
-            if is_waiting:  # otherwise the event loop is closing a stream that was left
+            if is_waiting:  # otherwise the event loop is closing an abandoned stream
                 self.end(_message_so_far(stream), error)
             raise
         self.end(_message_so_far(stream), _CUT_SHORT)
@@ -73,7 +73,7 @@ class ModelCall:
         if kind == "message_stop":
             self.end(_message_so_far(stream))
         elif kind == "content_block_stop" and self._hb.active:
-            # At once, since the host may stop reading before the message ends.
+            # Record now, since the app may stop reading before the message ends.
             with guard("record a model's response", on_failure=self._hb.record_gap):
                 self._record_new_parts(_read_reply({"content": _message_so_far(stream).content}))
 

@@ -1,4 +1,4 @@
-"""A tool runner's loop as a turn, with the parts of it that the host drives by hand."""
+"""A tool runner's loop as a turn, including the steps that the app calls by hand."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ def loop(interceptor: Interceptor, original: Method, runner: Any, /) -> Any:
 
 
 def _run_of(runner: Any) -> AbstractContextManager[AgentRun | None]:
-    """A runner that was made before `instrument` has none."""
+    """Return the runner's `AgentRun`. A runner that was made before `instrument` has none."""
     return vars(runner).get(_RUN) or nullcontext()
 
 
@@ -37,7 +37,7 @@ async def arun_tools(interceptor: Interceptor, original: Method, runner: Any, /)
 
 
 def read_events(runner: Any, events: Iterator[Any]) -> Iterator[Any]:
-    """The host reads a stream between the loop's steps, and that may run tools too."""
+    """Read each event in the runner's turn, since reading a stream may run tools too."""
     while True:
         with _run_of(runner) as run:
             event = next(events, None)
@@ -63,7 +63,7 @@ def _see(run: AgentRun | None, event: Any) -> None:
 
 
 def _message(params: Any) -> str | None:
-    """Tools' results are sent as the user's too."""
+    """Return the last user message's text, skipping messages that hold only tool results."""
     for message in reversed(params["messages"]):
         content = get_field(message, "content")
         if get_field(message, "role") == "user" and not _is_only_results(content):

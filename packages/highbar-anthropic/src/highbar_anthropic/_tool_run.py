@@ -85,7 +85,7 @@ async def run_in_session(
 
 @contextmanager
 def _refusal_as_tool_error() -> Iterator[None]:
-    """Of any other exception, the runner logs a traceback and sends the `repr`."""
+    """Raise a refusal as `ToolError`. For other errors the runner logs and sends the `repr`."""
     try:
         yield
     except Refused as error:
@@ -101,7 +101,7 @@ def _describe(interceptor: Interceptor, tool: Any, name: str) -> ToolSpec:
 
 
 def _has_function(tool: Any) -> bool:
-    """Only the client's own function tools go by `call_function`."""
+    """Whether this is one of the client's function tools, which `call_function` intercepts."""
     module = getattr(getattr(tool, "call", None), "__module__", "")
     return module == "anthropic.lib.tools._beta_functions" and hasattr(tool, "_func_with_validate")
 
@@ -109,7 +109,7 @@ def _has_function(tool: Any) -> bool:
 def _expect(
     interceptor: Interceptor, tool: Any, tool_use: Any, intercept: Method
 ) -> tuple[Call, Any]:
-    """Return the runner's handling of a request, and what to call with its input."""
+    """Return the `Call` to enter around a request, and the function to call with its input."""
     spec = _describe(interceptor, tool, tool_use.name)
     call = interceptor.expect(spec, tool_use.input, call_id=tool_use.id)
     if _has_function(tool):
@@ -122,7 +122,7 @@ def _expect(
 
 
 def _note_failure(call: Call, block: Any) -> Any:
-    """The runner turns any exception into a block, that of its validation too."""
+    """Mark the call as failed if the runner returned an error block, as for invalid input."""
     if not isinstance(block, dict) or block.get("is_error"):
         call.error = "highbar could not read the tool's result"
         with guard("read a tool's result"):
@@ -149,7 +149,7 @@ async def arun_member(
 
 
 def _as_failure(interceptor: Interceptor, spec: ToolSpec, tool_use: Any, error: Exception) -> Any:
-    """Return what a toolset would, if its member raised as the stub or a rule has."""
+    """Return the error block that a toolset would send for a refusal or a stub's exception."""
     if reply := refusal_reply(error):
         return ToolUse(tool_use).reply(reply, failed=True)
     if not interceptor.is_stubbed(spec):

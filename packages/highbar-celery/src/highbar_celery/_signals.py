@@ -18,8 +18,8 @@ from highbar.adapter import check_highbar, guard
 _HEADER = "highbar_handoff"
 
 _hb: Highbar | None = None
-# By request, since a redelivered task can run twice at once under one id. They are not kept on
-# the request, which the task may copy or serialize.
+# The open turns, by request, since a redelivered task can run twice at once under one id. They are
+# not kept on the request, which the task may copy or serialize.
 _running: dict[object, tuple[Highbar, Turn]] = {}
 
 
@@ -45,7 +45,7 @@ def instrument(hb: Highbar) -> None:
 
 
 def _move(signal: Any, receiver: object, to_the_end: bool) -> None:
-    """Receivers run in the order in which they were connected, and Celery has no way to set it."""
+    """Make a receiver the first or the last. Celery runs them in the order of connection."""
     with signal.lock:
         entries = list(signal.receivers)
         entries.sort(key=lambda entry: (entry[0][0] == id(receiver)) == to_the_end)
@@ -63,7 +63,7 @@ def _hand_off(sender: str, headers: dict[str, Any], **_: object) -> None:
     if hb is None or not hb.active:
         return
     with guard("hand off a Celery task", on_failure=hb.record_gap):
-        headers[_HEADER] = hb.hand_off(sender)  # a retry comes with its last run's token
+        headers[_HEADER] = hb.hand_off(sender)  # replaces the old token that a retry carries
 
 
 def _begin_turn(task: Any, **_: object) -> None:
@@ -82,7 +82,8 @@ def _begin_turn(task: Any, **_: object) -> None:
 
 def _end_turn(task: Any, state: str | None, retval: object, **_: object) -> None:
     running = None
-    with guard("find a Celery task's turn"):  # one that stays open cannot be verified
+    # No gap is needed: a turn that stays open cannot be verified.
+    with guard("find a Celery task's turn"):
         running = _running.pop(task.request, None)
     if running is None:
         return
@@ -100,7 +101,7 @@ def _release(sender: Any, request: Any, terminated: bool, expired: bool, **_: ob
     hb = _hb
     if hb is None or not hb.active:
         return
-    if terminated:  # it has begun, and only its own turn can tell whether it has stopped
+    if terminated:  # the task had begun, so only its own turn can show that it stopped
         return
     with guard("end a revoked Celery task's hand-off", on_failure=hb.record_gap):
         token = _token_of(request)
@@ -119,7 +120,7 @@ def _failure(state: str | None, outcome: object) -> BaseException | None:
     """Return the exception with which a task failed, if it did."""
     if state == "SUCCESS":  # a task may return an exception
         return None
-    if state is None:  # Celery is letting it through, as with `task_eager_propagates`
+    if state is None:  # Celery is re-raising the error, as with `task_eager_propagates`
         outcome = sys.exception()
     # `Reject` is a failure: its task may be back in the queue, with no new hand-off to wait for.
     if isinstance(outcome, BaseException) and not isinstance(outcome, (Retry, Ignore)):

@@ -41,7 +41,7 @@ class SortedBlocks:
 
 
 def sort_blocks(blocks: list[Block], listed_ids: set[str | None]) -> SortedBlocks:
-    """`listed_ids` are those of the requests that LangChain lists outside the blocks."""
+    """Sort the blocks, skipping requests in `listed_ids`, which LangChain also lists elsewhere."""
     found = SortedBlocks()
     for item in _with_outputs([_unwrapped(block) for block in blocks]):
         kind = _type_of(item)
@@ -68,7 +68,7 @@ def sort_blocks(blocks: list[Block], listed_ids: set[str | None]) -> SortedBlock
 
 
 def as_request(name: str, args: Any, call_id: str | None) -> dict[str, Any]:
-    """Return an item for `requested`. The arguments are an object, or the model's text."""
+    """Return an item for `hb.record_llm(requested=)`. `args` is an object or the model's text."""
     args = structured(args)
     if isinstance(args, dict):
         return {"fn": name, "args": args, "call_id": call_id}
@@ -79,7 +79,7 @@ def _unwrapped(block: Block) -> Block:
     """Return a copy of the provider's own item, where LangChain has wrapped or replaced it."""
     if block.get("type") == "non_standard":
         item = dict(block["value"])
-        item.pop("index", None)  # LangChain's own, in a stream
+        item.pop("index", None)  # LangChain adds this in a stream
         return item
     if block.get("type") == "image" and str(block.get("id")).startswith("ig_"):
         call = {"type": _IMAGE_CALL, "id": block["id"], "result": block.get("base64")}

@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from highbar import Highbar
 
-# The types whose calls are in the message, less any date at their end.
+# The tool types whose calls LangChain keeps in the message, without any date suffix.
 _PASSED_ON = {
     *("function", "custom", "namespace", "object"),  # the last is a function as plain JSON Schema
     # OpenAI
@@ -30,7 +30,7 @@ _PASSED_ON_IF_DATED = {
     ),
     *("computer_toolset", "browser_toolset", "memory_toolset"),
 }
-# Newer types of OpenAI's, with a release of langchain-openai from which on they are known to pass.
+# Newer OpenAI types, each with the first langchain-openai release known to keep its calls.
 _PASSED_ON_SINCE = {"tool_search": (1, 1, 11), "apply_patch": (1, 3, 0), "clock": (1, 8, 11)}
 _DATE = re.compile(r"_\d{4}_?\d\d_?\d\d$")
 
@@ -39,10 +39,10 @@ _FUNCTION_KEYS = {"function_declarations", "functionDeclarations", "toolSpec", "
 
 
 def record_gaps_for_unseen_tools(hb: Highbar, schemas: list[Any]) -> None:
-    """Leave a gap for each type of tool that could run without a trace in the message."""
+    """Record a gap for each type of tool that could run without showing in the message."""
     unseen = {kind for schema in schemas for kind in _types_of(schema) if not _is_passed_on(kind)}
     for kind in sorted(unseen):
-        # With no `tool`: the names of its calls are not known, and the gap is this test's only.
+        # No `tool=` is given: the calls' names are unknown, and the gap is only for this test.
         hb.record_gap(
             f"A tool of type {kind!r} is bound to the model, and LangChain is not known to pass"
             " on its calls. Test without that tool"

@@ -16,7 +16,7 @@ from highbar.adapter import AgentRun, guard
 from highbar.providers import get_field
 
 Function = Callable[..., Any]
-#: Is given a run's callback handlers, and returns what records that run.
+#: Is given a run's callback handlers, and returns the `Highbar` that records the run.
 FindHighbar = Callable[[list[Any]], Highbar | None]
 
 
@@ -29,7 +29,7 @@ class GraphRun(AgentRun):
         self.chain_id: UUID | None = None
 
     def saw(self, output: object) -> None:
-        """A chunk may be any node's, or a sub-agent's."""
+        """Ignore a stream's chunks, which may come from any node or sub-agent."""
 
     def end_chain(self, chain_id: UUID, state: object) -> None:
         if chain_id == self.chain_id:
@@ -50,9 +50,9 @@ def end_chain(chain_id: UUID, state: object) -> None:
 
 
 def follow_graphs(find_highbar: FindHighbar) -> None:
-    """Wrap LangGraph for good, if it is installed. A run that no handler records is left alone.
+    """Patch LangGraph permanently, if it is installed. A run that no handler records is unchanged.
 
-    A callback could not do this: it cannot take a turn back out of its caller's context.
+    A callback could begin a turn, but could not remove it from its caller's context afterwards.
     """
     with guard("follow LangGraph's runs"):
         if find_spec("langgraph") is not None and find_spec("langgraph.pregel") is not None:
@@ -85,7 +85,7 @@ def _followed(original: Function, ensure_config: Function, find_highbar: FindHig
 
 
 def _messages(state: Any) -> list[Any]:
-    """A state has `messages`, or is a list of them. A `Command` may update them."""
+    """Return the messages in a state, a plain list, or a `Command`'s update."""
     if not isinstance(state, Mapping) and hasattr(state, "resume"):
         state = getattr(state, "update", state)
     messages = state if isinstance(state, list) else get_field(state, "messages")

@@ -42,7 +42,10 @@ class CallbackHandler(BaseCallbackHandler):
 
     @staticmethod
     def _find_enforcing(handlers: list[Any]) -> ToolRegistry | None:
-        """A callback could stop a tool only by ending the whole run."""
+        """Return the registry of a handler that enforces rules, unless `instrument` covers it.
+
+        Its tools need patching, since a callback could stop a tool only by ending the whole run.
+        """
         everywhere = GLOBAL_HANDLER.registry
         for handler in handlers:
             registry = handler._registry if isinstance(handler, CallbackHandler) else None
@@ -195,7 +198,7 @@ class GlobalHandler(CallbackHandler):
         self._undeclared_tools = []
 
     def __reduce__(self) -> str:
-        """It is in every run's config, and apps pickle those. So it is pickled by its name."""
+        """Pickle by name, since this handler is in every run's config and apps pickle those."""
         return "GLOBAL_HANDLER"
 
     @property
@@ -203,7 +206,7 @@ class GlobalHandler(CallbackHandler):
         return self._registry
 
     def on_tool_start(self, *args: Any, **kwargs: Any) -> None:
-        """`instrument` sees tools' runs from closer by."""
+        """Do nothing: `instrument` records tools by patching `BaseTool.run` and `arun`."""
 
     def switch_on(self, interceptor: Interceptor, tools: list[BaseTool | ToolSpec]) -> None:
         registry = self._registry
@@ -221,7 +224,7 @@ GLOBAL_HANDLER = GlobalHandler()
 
 
 def _running_tool(name: str) -> BaseTool | None:
-    """A callback is given only a tool's name. The tool itself is among the callers."""
+    """Find the running tool on the call stack, since a callback is given only its name."""
     frame = inspect.currentframe()
     while frame is not None:
         if frame.f_code.co_qualname in ("BaseTool.run", "BaseTool.arun"):

@@ -49,7 +49,8 @@ def record_model_call(
         requested=requested,
         **token_counts(messages, response, run.stream, anthropics),
     )
-    for answer in answers:  # a test runner that sees the model's traffic has listed it
+    # A test runner that reads the model's traffic has recorded it as a request.
+    for answer in answers:
         withdraw_request(hb, answer["fn"], answer["call_id"])
     if error is None:  # after an error, the arguments may just have been cut off
         for request in invalid_requests:

@@ -46,7 +46,7 @@ class ModelRun:
     metadata: dict[str, Any]
     #: The registry of the handler that records it in each trace file, by `hb.traces`.
     registries: dict[str | None, ToolRegistry] = field(default_factory=dict)
-    #: A stream may be read to its end elsewhere, but belongs to the turn in which it started.
+    #: The context at its start. A stream belongs to that turn, even if it is read elsewhere.
     context: Context = field(default_factory=copy_context)
     started: float = field(default_factory=perf_counter)
     #: The function tools that are bound to the model.

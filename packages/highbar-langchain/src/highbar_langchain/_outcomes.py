@@ -58,7 +58,7 @@ def _parsed_block(block: Any) -> Any:
 def error_to_record(error: BaseException) -> BaseException | str:
     if not isinstance(error, ValidationError):
         return error
-    # Its own message quotes the whole input, including injected values that may be secret.
+    # Pydantic's message quotes the whole input, including injected values that may be secret.
     problems = []
     for problem in error.errors():
         location = ".".join(str(part) for part in problem["loc"])

@@ -66,7 +66,7 @@ def _record_server_tool(hb: Highbar, call: Block, result: Block | None) -> None:
 
     key = (hb.traces, call.get("id"))
     if result is None:
-        # It is unfinished. An end may still follow, and supersedes that.
+        # Record the call as unfinished. A later message may still bring its result.
         started = record_provider_call(
             hb, name, args, call_id=call_id, raw_args=raw_args, status=None
         )

@@ -1,7 +1,8 @@
-"""Telling a structured answer from a request. The model gives one by "calling" a schema.
+"""Telling a structured answer from a tool request. The model answers by "calling" a schema.
 
 `with_structured_output` names its schema when the model is called. An agent's `ToolStrategy` shows
-only afterwards, when the agent's model node replies to the call itself, so that is withdrawn.
+only afterwards, when the model node replies to the call itself. By then the call is recorded as a
+request, so it is withdrawn.
 """
 
 from __future__ import annotations
@@ -31,8 +32,8 @@ class _Request(NamedTuple):
 
 #: The requests that were made in each running model node, by the node's run id.
 _in_node: dict[UUID, list[_Request]] = {}
-#: Those that the node replied to in words of the user's own, by the agent's run id. Each is a
-#: failed attempt at an answer, or a request for a real tool that middleware refused.
+#: The requests that the node itself replied to with custom text, by the agent's run id. Each is
+#: a failed attempt at an answer, or a request for a real tool that middleware refused.
 _refused: dict[UUID, list[_Request]] = {}
 
 
@@ -68,7 +69,7 @@ def end_chain(run_id: UUID, parent_id: UUID | None, outputs: Any) -> None:
         messages = update.get("messages")
         for message in messages if isinstance(messages, list) else ():
             if isinstance(message, AIMessage):
-                replies.clear()  # those so far belong to the history
+                replies.clear()  # the replies so far belong to the history
             elif isinstance(message, ToolMessage):
                 replies[message.name, message.tool_call_id] = message
 
@@ -118,7 +119,8 @@ def _is_answer(call: ToolCall, answer: Any) -> bool:
 def _withdraw(requests: list[_Request], schemas: set[str]) -> None:
     for run, call in requests:
         name = call["name"]
-        if name not in schemas or name == run.output_schema:  # that one was never recorded
+        # A request for `output_schema` was never recorded.
+        if name not in schemas or name == run.output_schema:
             continue
         for registry in run.registries.values():
             if not registry.has_function(name):

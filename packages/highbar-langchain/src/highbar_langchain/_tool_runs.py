@@ -33,7 +33,7 @@ class ToolRun:
         self._has_reached_function = False
         self._described = describe_run(registry, tool, call_id)
         self.tool = copy.copy(tool)
-        # A subclass may keep state there, which its `_run` then reads.
+        # Parse on the original tool: a subclass may set state while parsing that its `_run` reads.
         vars(self.tool)["_to_args_and_kwargs"] = tool._to_args_and_kwargs
         for method in self._described.specs:
             stand_in = _stand_in(getattr(type(tool), method), method)
@@ -47,7 +47,7 @@ class ToolRun:
         return self
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
-        del self.tool  # which refers to this
+        del self.tool  # breaks a reference cycle
         if error is not None and not self._has_reached_function:
             self._call.end(error=error_to_record(error))
         self._call.__exit__(kind, error, traceback)
@@ -83,7 +83,7 @@ class ToolRun:
 
     @contextmanager
     def _replying_to_a_refusal(self) -> Iterator[None]:
-        """Have LangChain answer a model's call with an error message. Code gets `Refused`."""
+        """Turn a refusal into an error message for the model. A direct call raises `Refused`."""
         try:
             yield
         except Refused as error:
@@ -117,7 +117,7 @@ def run_tool(
         proceed = functools.partial(original, tool, tool_input, *args, **options)
         if registry is None or not registry.interceptor.is_enforcing:
             return proceed()
-        # Rules hold even for a tool that could not be followed, on what was sent to it.
+        # The tool could not be wrapped, so check the rules against its unvalidated input.
         return registry.interceptor.intercept(
             ToolSpec.from_schema(tool.name, None), tool_input, proceed
         )
@@ -147,7 +147,7 @@ async def arun_tool(
 
 @functools.cache
 def follow_tools(find_registry: Callable[[list[Any]], ToolRegistry | None]) -> None:
-    """From now on, step into each run for whose handlers `find_registry` returns one."""
+    """Patch `BaseTool` to intercept each run whose handlers `find_registry` finds a registry in."""
     original, async_original = BaseTool.run, BaseTool.arun
 
     def registry_of(tool: BaseTool, options: dict[str, Any]) -> ToolRegistry | None:
@@ -170,14 +170,14 @@ def follow_tools(find_registry: Callable[[list[Any]], ToolRegistry | None]) -> N
 
 
 def is_followed(tool: BaseTool, traces: str | None) -> bool:
-    """Whether this is the copy of a `ToolRun` that records in this file."""
+    """Whether this tool is the copy made by a `ToolRun` that records in the file `traces`."""
     runs = [getattr(vars(tool).get(method), "__self__", None) for method in ("_run", "_arun")]
     return any(isinstance(run, ToolRun) and run._interceptor.hb.traces == traces for run in runs)
 
 
 @functools.lru_cache(maxsize=1_000)
 def _stand_in(original: Callable[..., Any], method: str) -> Callable[..., Any]:
-    """LangChain reads from its signature what to pass."""
+    """Return a replacement for `_run` or `_arun` with the same signature, which LangChain reads."""
 
     @functools.wraps(original)
     def run(self: ToolRun, /, *args: Any, **kwargs: Any) -> Any:

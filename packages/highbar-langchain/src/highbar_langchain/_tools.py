@@ -19,19 +19,19 @@ from ._outcomes import read_output
 
 # Where a ToolNode, an agent, a graph, a sequence, a binding or a fallback keeps its parts.
 _CHILD_ATTRIBUTES = ("tools_by_name", "tools", "nodes", "steps", "bound", "runnable")
-#: By method, the attribute in which LangChain's own classes have the function that it calls.
+#: For `_run` and `_arun`, the attribute of `Tool` and `StructuredTool` that holds the function.
 _FUNCTIONS = {"_run": "func", "_arun": "coroutine"}
 
 
 class Described(NamedTuple):
-    #: By the name of each method that runs the tool's own code.
+    #: A spec for each of `_run` and `_arun` that runs the tool's own code.
     specs: dict[str, ToolSpec]
-    #: The model's name for a bare string.
+    #: The parameter under which a bare string input is recorded.
     first_parameter: str
 
 
 def read_tools(given: Any) -> list[BaseTool | ToolSpec]:
-    """Raise `TypeError` for what cannot be read, since skipping it would leave tools undeclared."""
+    """Return the tools in `given`. Raise `TypeError` rather than leave a tool undeclared."""
     if given is None:
         return []
     if isinstance(given, (list, tuple, set)):

@@ -12,11 +12,14 @@ from highbar.providers import CODECS, ModelReply
 
 
 class StreamFacts:
-    """LangChain joins the chunks' model names and adds up their tokens, even where they repeat."""
+    """A stream's model name and usage, read from its chunks.
+
+    LangChain's merged message concatenates repeated model names, and adds up repeated token counts.
+    """
 
     def __init__(self) -> None:
         self.model: str | None = None
-        #: What has been reported from the last chunk with input tokens on.
+        #: The usage reported by the last chunk that had input tokens, and by the chunks after it.
         self.usage: UsageMetadata | None = None
         self.chunks_with_input_tokens = 0
         self._last_chunk: object = None
@@ -37,9 +40,10 @@ class StreamFacts:
 
 
 def is_cached(messages: list[AIMessage], response: LLMResult | None) -> bool:
-    """LangChain marks a reply from its cache with a cost of exactly `0`, and no `llm_output`.
+    """Whether the reply came from LangChain's cache.
 
-    A model that is free of charge may state its cost too, as a float.
+    Such a reply has the integer `0` as its cost, and no `llm_output`. A free model's cost is a
+    float.
     """
     costs = [dict(each.usage_metadata or {}).get("total_cost") for each in messages]
     is_marked = any(type(cost) is int and cost == 0 for cost in costs)
@@ -47,7 +51,10 @@ def is_cached(messages: list[AIMessage], response: LLMResult | None) -> bool:
 
 
 def read_anthropics_usage(messages: list[AIMessage]) -> ModelReply:
-    """LangChain's totals leave out a compaction, and its blocks a search that was only counted."""
+    """Read Anthropic's own usage report.
+
+    LangChain leaves out a compaction's tokens, and any search that appears only as a count.
+    """
     for message in messages:
         usage = message.response_metadata.get("usage")
         if usage and message.response_metadata.get("model_provider") == "anthropic":

@@ -39,7 +39,7 @@ class setting:
     def __exit__(self, *error: object) -> None:
         try:
             self._token.var.reset(self._token)
-        except ValueError:  # a coroutine that is collected is closed in any context
+        except ValueError:  # a garbage-collected coroutine may close in another context
             return
 
 
@@ -108,7 +108,7 @@ async def record_call(
 async def _send_if_allowed(
     interceptor: Interceptor, spec: ToolSpec, arguments: Any, send: Callable[[], Awaitable[Any]]
 ) -> Any:
-    """Add a layer that only asks the rules, since the call may go on as a task or be sent again."""
+    """Check the rules, then send. Record no outcome: the call may become a task or be resent."""
     errors: list[MCPError] = []
 
     async def proceed() -> Any:
@@ -117,7 +117,7 @@ async def _send_if_allowed(
         except MCPError as error:
             errors.append(error)
 
-    # To the same interceptor, a second layer would be a call inside the first.
+    # Use a second interceptor. The same one would record a call nested in the first.
     asking = interceptor.describe(interceptor, lambda: Interceptor(interceptor.hb))
     reply = await asking.aintercept(spec, arguments, proceed, read_result=lambda _: Outcome())
     if errors:
@@ -126,7 +126,8 @@ async def _send_if_allowed(
 
 
 def end_with_reply(call: Call, reply: Any) -> None:
-    outcome = Outcome(error="highbar could not read the result")  # it may report a failure
+    # An unreadable result may have been a failure.
+    outcome = Outcome(error="highbar could not read the result")
     if call.id is not None:
         with guard("read an MCP tool's result"):
             outcome = read_result(reply)

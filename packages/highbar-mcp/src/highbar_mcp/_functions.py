@@ -2,7 +2,7 @@
 
 While `Middleware`, or the client of an in-process server, handles a call, it sets `SERVING`. The
 patched `run` of the server's tool then goes through that interceptor. If the function is sure to be
-reached, they set `IN_PROCESS` too, and leave stubs and rules to answer here.
+reached, `IN_PROCESS` is set too, and stubs and rules are applied here and no earlier.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ def patch_fastmcp() -> None:
 async def _run_transformed(
     _: Interceptor, original: Callable[..., Any], /, *args: Any, **kwargs: Any
 ) -> Any:
-    """Its function gets other arguments than the tool, and the hidden ones may be credentials."""
+    """Skip a transformed tool's function: its arguments differ, and may be hidden credentials."""
     with setting(SERVING, None):
         return await original(*args, **kwargs)
 
@@ -60,7 +60,7 @@ async def run(
     with setting(SERVING, None), setting(IN_PROCESS, None):
         try:
             return await original(tool, *args, **kwargs)
-        except Exception as error:  # whose text the server would hide from the client
+        except Exception as error:  # the server would hide a refusal's text from the client
             reply = refusal_reply(error) or refusal_reply(error.__cause__)
             if reply is None:
                 raise
@@ -105,7 +105,7 @@ def describe(interceptor: Interceptor, tool: Any) -> ToolSpec:
 
 
 class _Identical:
-    """Lets any callable be a key."""
+    """Makes any callable a cache key, by identity."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
@@ -119,10 +119,10 @@ class _Identical:
 
 @lru_cache(maxsize=1_000)
 def _traced(interceptor: Interceptor, spec: ToolSpec, key: _Identical) -> Callable[..., Any]:
-    """fastmcp builds a validator for each function that it has not seen before."""
+    """Cache each wrapper, since fastmcp builds a validator for every new function."""
     return interceptor.wrap(spec, key.function)
 
 
-#: Those that exist, and so need the patch.
+#: The live `Middleware` objects. While there are any, `uninstrument` leaves `INTEGRATION` on.
 MIDDLEWARES: WeakSet[object] = WeakSet()
 INTEGRATION = Integration("highbar-mcp", {"mcp.server.mcpserver.tools.base:Tool.run": run})

@@ -77,7 +77,7 @@ async def _call_in_client(
     *args: Any,
     **options: Any,
 ) -> Any:
-    """A `Client` sends a refused request again with its headers, and waits for a task."""
+    """Record `Client.call_tool` as one call, though it may resend a request or wait for a task."""
     attempts = _Attempts(getattr(client, "_session", None))
     server = getattr(client, "server", None)
     is_in_process = _functions.has_function(server, name) and not (

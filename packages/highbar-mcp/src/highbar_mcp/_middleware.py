@@ -85,7 +85,8 @@ class Middleware:
 
         if link == _link_in_use.get():
             link = None
-        # A link begins a turn. Without one, the server still needs a turn to tag with its key.
+        # A client's link begins a turn. Without a link, begin one here, so that the server can tag
+        # it with the key that `hb.enforce` groups calls by.
         needs_turn = interceptor.is_enforcing and not link and not interceptor.is_in_a_turn
         with self._hb.turn() if needs_turn else nullcontext(), setting(IN_PROCESS, in_process):
             return await record_call(
@@ -132,5 +133,5 @@ def _tools_in(listing: Any) -> Any:
 
 
 def is_served_by_another(server: Any, hb: Highbar) -> bool:
-    """Whether another `Highbar` than this is the one that meets an `MCPServer`'s functions."""
+    """Whether the server has a `Middleware` that records with a `Highbar` other than `hb`."""
     return any(isinstance(each, Middleware) and each._hb is not hb for each in server.middleware)

@@ -1,4 +1,4 @@
-"""Between a tool's value and the result that MCP sends for it."""
+"""Converting between a tool's return value and the result that MCP sends for it."""
 
 from __future__ import annotations
 
@@ -80,6 +80,6 @@ def make_failure(error: Exception | str) -> CallToolResult:
 
 
 def for_fastmcp(result: CallToolResult) -> Any:
-    from fastmcp.tools import ToolResult  # it is no dependency of this package
+    from fastmcp.tools import ToolResult  # fastmcp is optional
 
     return ToolResult.from_mcp_result(result)

@@ -19,7 +19,7 @@ _CERTAIN = ("type", "enum", "const", "minimum", "maximum", "exclusiveMinimum", "
 
 
 class Tools:
-    """The tools of one server, as far as it has listed them. `remote` is for its client."""
+    """The tools that one server has listed so far. `remote` is true on the client's side."""
 
     def __init__(self, remote: bool) -> None:
         self._remote = remote
@@ -54,7 +54,7 @@ def _describe_unlisted(name: str, remote: bool) -> ToolSpec:
 
 
 def why_refused(spec: ToolSpec, arguments: Any) -> str | None:
-    """Say which argument any server would refuse. One may read "7" as 7, so that passes."""
+    """Describe an argument that every server would refuse. "7" for 7 passes: some convert it."""
     with suppress(Exception):  # the schema is the server's, and may be anything
         schema = spec.schema or {}
         # With an empty registry, a `$ref` to another document is never fetched.
@@ -62,7 +62,7 @@ def why_refused(spec: ToolSpec, arguments: Any) -> str | None:
         for error in validator.iter_errors(arguments or {}):
             if error.validator == "required":
                 return f"InvalidArguments: {error.message}"
-            if error.validator_value in ("array", "object"):  # a validator may split a text
+            if error.validator_value in ("array", "object"):  # a server may parse a string into one
                 continue
             if error.validator in _CERTAIN and not _could_be_read(error.instance):
                 return f"InvalidArguments: {error.json_path} does not fit its {error.validator}"

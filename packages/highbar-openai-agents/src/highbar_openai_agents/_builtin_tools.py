@@ -76,7 +76,8 @@ async def execute(
                 if inspect.isroutine(code):
                     begun.also_named(ToolSpec.from_function(code).name)
 
-        if interceptor.steps_in(spec):  # only then, since the app's hooks are given the copy
+        # Copy the tool only if needed, since the app's hooks are given the copy.
+        if interceptor.steps_in(spec):
             intercept = partial(interceptor.aintercept, spec, sent, call_id=call_id)
             stand_in = _stand_in(code, code_field, intercept)
             if tool_field == "local_shell_tool":
@@ -133,7 +134,7 @@ def read_builtin_call(item: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fields_of_batch(steps: list[dict[str, Any]]) -> dict[str, Any]:
-    """Return the steps' fields, so that a guardrail on `type` or `path` does not miss a batch."""
+    """Merge a batch's steps, so that a guardrail on `type` or `path` does not miss a batch."""
     fields: dict[str, Any] = {}
     for step in steps:
         for name, value in step.items():
@@ -143,7 +144,10 @@ def _fields_of_batch(steps: list[dict[str, Any]]) -> dict[str, Any]:
 
 
 def _stand_in(code: Any, code_field: str, intercept: Callable[..., Any]) -> Any:
-    """An editor is called for each operation, and all of those are one call."""
+    """Return a replacement for a tool's executor or editor that goes through `intercept`.
+
+    An editor is called once for each operation, and all the operations count as one call.
+    """
     answers: list[Any] = []
     has_run = False
 
@@ -175,5 +179,5 @@ def _read_outcome(call: Call, item: Any) -> None:
 
 
 def _reset(token: Token[Call | None]) -> None:
-    with suppress(ValueError):  # a coroutine that is collected is closed in any context
+    with suppress(ValueError):  # a garbage-collected coroutine may close in another context
         _running.reset(token)

@@ -1,6 +1,7 @@
 """Calls of the computer tool.
 
-Their only reply is a screenshot. So a refused call gets a blank one, and then a message.
+The only possible reply is a screenshot. So a refused call gets a blank screenshot, followed by a
+user message with the reason.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ _BLANK_PNG = (
     "YPhfDwAChwGA60e6kgAAAABJRU5ErkJggg=="
 )
 
-#: What to tell the model of the actions in the response at hand.
+#: The refusals to send to the model for the current response's actions.
 _refusals: ContextVar[list[str]] = ContextVar("highbar_computer_refusals")
 
 
@@ -35,7 +36,7 @@ async def execute_all(
     try:
         items = await original(public_agent=public_agent, **options)
     finally:
-        with suppress(ValueError):  # a coroutine that is collected is closed in any context
+        with suppress(ValueError):  # a garbage-collected coroutine may close in another context
             _refusals.reset(token)
     for reply in replies:
         items.append(agents.items.InputItem(public_agent, {"role": "user", "content": reply}))

@@ -69,7 +69,7 @@ async def read_mcp_result(
         running, result = _running.get(), options["result"]
         if hasattr(result, "is_error"):
             has_failed = result.is_error
-        else:  # mcp 1. With fastmcp loaded, reading this name from a later release warns
+        else:  # mcp 1. Later releases warn about `isError` if fastmcp is loaded
             has_failed = getattr(result, "isError", False)
         if has_failed and running is not None and running[0] == options["tool_display_name"]:
             texts = [block.text for block in result.content if block.type == "text"]
@@ -85,7 +85,10 @@ async def _run(
     ctx: Any,
     text: str,
 ) -> Any:
-    """`function` takes the model's text. That of `@function_tool` validates it first."""
+    """Run `function`, which takes the model's JSON text, as a recorded call.
+
+    For a `@function_tool`, the call is intercepted after the SDK has validated that text.
+    """
     spec = validating = None
     with guard("read a tool's parameters", on_failure=interceptor.hb.record_gap):
         spec = describe(interceptor, tool)
@@ -108,14 +111,14 @@ async def _run(
             return await interceptor.aintercept(spec, text, proceed, read_result=read_result)
         except BaseException as error:
             if reply := refusal_reply(error):
-                # As for the SDK's own error replies, which need not fit the tool's output type.
+                # Mark it as an error reply, so that it need not fit the tool's output type.
                 with suppress(AttributeError):
                     tool_context._function_tool_default_failure_handled = True
                 return reply
             call.end(error=name_timeout(error, started, tool.timeout_seconds))
             raise
         finally:
-            with suppress(ValueError):  # a coroutine that is collected is closed in any context
+            with suppress(ValueError):  # a garbage-collected coroutine may close in another context
                 _running.reset(token)
 
 

@@ -1,4 +1,4 @@
-"""A handoff, recorded as a call of its tool."""
+"""The SDK's `handoff`, a transfer to another agent, recorded as a call of its tool."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from ._tools import describe
 
 
 class _StayWithAgent(Exception):
-    """Carries a stub's answer or a refusal to the model, as for a handoff that failed."""
+    """Makes the handoff fail, so that the SDK sends a stub's answer or a refusal to the model."""
 
 
 async def execute(

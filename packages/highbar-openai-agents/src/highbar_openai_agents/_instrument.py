@@ -48,7 +48,7 @@ def instrument(hb: Highbar, *, tools: Any = None) -> None:
     Args:
         hb: What records the calls.
         tools: An agent, or a list of agents, tools and handoffs. They are declared at once, with
-            the tools of every agent that they hand off to or use as a tool.
+            the tools of every agent that they transfer to or use as a tool.
     """
     _INTEGRATION.instrument(hb, describe_all(Interceptor(hb), find_tools(tools)))
 

@@ -16,7 +16,7 @@ from ._builtin_tools import read_builtin_call
 from ._calls import as_dict, name_timeout, variables_of
 from ._tools import describe_all, read_arguments
 
-# What the run loop's function for one attempt has of the request.
+# The parts of the request that are read from the SDK's closure for one attempt.
 _VARIABLES = ("model", "model_settings", "all_tools", "output_schema", "handoffs")
 _FAILURE_EVENTS = ("error", "response.error", "response.failed", "response.incomplete")
 
@@ -145,7 +145,7 @@ class _ModelCall:
             interceptor = self._interceptor
             if reply.listed_tools:
                 interceptor.declare(*map(ToolSpec, reply.listed_tools))
-            # An output may come in a later response than its call.
+            # Keep one `ProviderCalls` for all responses: an output may come later than its call.
             interceptor.describe(interceptor, lambda: ProviderCalls(hb)).record(reply)
 
     def _sort(self, items: list[dict[str, Any]]) -> tuple[list[Any], list[Any]]:

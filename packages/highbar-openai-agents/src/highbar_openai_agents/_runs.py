@@ -20,7 +20,7 @@ async def run(
     input: Any,
     **options: Any,
 ) -> Any:
-    """`run_sync` comes here too."""
+    """Wrap `AgentRunner.run`, which `run_sync` calls too."""
     pending = original(runner, starting_agent, input, **options)
     return await _follow(interceptor, pending, input, options)
 
@@ -28,7 +28,7 @@ async def run(
 async def run_streamed(
     interceptor: Interceptor, original: Method, /, *args: Any, **options: Any
 ) -> Any:
-    """The run is the SDK's own task, which goes on whether or not its events are read."""
+    """Wrap the SDK's task for a streamed run, which goes on even if no event is read."""
     sent, streamed = options.get("starting_input"), options.get("streamed_result")
     return await _follow(interceptor, original(*args, **options), sent, options, streamed)
 

@@ -100,7 +100,7 @@ def is_built_by_sdk(tool: FunctionTool) -> bool:
 
 
 def has_own_function(tool: FunctionTool) -> bool:
-    """Whether `@function_tool` made it, in the way that lets its function be swapped."""
+    """Whether `@function_tool` made it, with the user's function in a closure that we can copy."""
     inner = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
     return "the_func" in getattr(getattr(inner, "__code__", None), "co_freevars", ())
 

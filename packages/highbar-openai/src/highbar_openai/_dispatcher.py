@@ -115,7 +115,7 @@ class Dispatcher:
         return reply
 
     def _record_calls_not_run(self, reply: ModelReply, not_run: list[ToolRequest]) -> None:
-        """Write an `llm` record for the calls that would otherwise be in no record at all."""
+        """Record the requests that were not run, which would otherwise be in no record."""
         if reply.usage is None and self._hb.active:  # a whole response has its record already
             with guard("record what a model asked for", on_failure=self._hb.record_gap):
                 has_run = set(reply.requests).difference(not_run)

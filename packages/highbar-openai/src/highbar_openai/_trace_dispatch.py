@@ -25,7 +25,7 @@ TRACED_FUNNEL_ATTRIBUTE = "__highbar_funnel__"
 
 
 class TracedFunnel(NamedTuple):
-    """`functools.wraps` copies this to outer wrappers, so it says which one it belongs to."""
+    """Names its wrapper, since `functools.wraps` copies the attribute to outer wrappers too."""
 
     wrapper: Function
     original: Function

@@ -17,9 +17,9 @@ from highbar.providers import structured
 
 class Described(NamedTuple):
     spec: ToolSpec
-    #: Its only parameter, if that is a model. The schema then lists the model's fields instead.
+    #: The tool's only parameter, if that is a Pydantic model. The schema then lists its fields.
     model_param: str | None = None
-    #: That model's fields, by their aliases.
+    #: The names of those fields, by their aliases.
     field_names: Mapping[str, str] = {}
 
     def as_sent(self, sent: Any) -> Any:
@@ -65,7 +65,8 @@ def describe(
             **options,
         )
         field_names = {}
-        with suppress(Exception):  # it may be no model, or its annotation may not be readable
+        # The parameter may be no Pydantic model, or have an unreadable annotation.
+        with suppress(Exception):
             model_fields = get_type_hints(function)[model_param].model_fields
             field_names = {info.validation_alias or n: n for n, info in model_fields.items()}
         return Described(spec, model_param, field_names)
@@ -74,9 +75,8 @@ def describe(
 
 
 def _unwrap(result: Any) -> Any:
-    return (
-        result.return_value if isinstance(result, ToolReturn) else result
-    )  # the rest is the host's
+    """Record only the `return_value` of a `ToolReturn`."""
+    return result.return_value if isinstance(result, ToolReturn) else result
 
 
 def _fields_of(model: Any) -> dict[str, Any]:

@@ -31,7 +31,7 @@ class _Request:
 
 
 class _RefusedOutput(ModelRetry):
-    """The only reply that an output can get is to try again."""
+    """A refused output function. A retry is the only reply that Pydantic AI can send for one."""
 
 
 @contextmanager
@@ -57,10 +57,10 @@ async def execute(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """Record below the host's hooks, which may block a call, change it or hide its error.
+    """Record a call inside the app's hooks, which may block it, change it or hide its error.
 
-    The public `wrap_tool_execute` runs around them. A copy of the manager gets a toolset that
-    records, so that the errors that it sees are the toolset's own.
+    The public `wrap_tool_execute` runs outside those hooks. So this runs a copy of the manager,
+    whose toolset records each call and sees the real toolset's own errors.
     """
     toolset, part = manager.toolset, validated.call
 
@@ -84,9 +84,10 @@ async def execute(
             try:
                 result = await run()
             finally:
-                with suppress(ValueError):  # a coroutine that is collected is closed anywhere
+                # A garbage-collected coroutine may close in another context.
+                with suppress(ValueError):
                     _request.reset(token)
-            if not request.has_arrived:  # a toolset on the way has answered
+            if not request.has_arrived:  # a wrapping toolset answered without running the tool
                 call.result = structured(result)
             return result
 
@@ -99,7 +100,7 @@ async def execute(
 async def arrive(
     interceptor: Interceptor, original: Method, toolset: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    """Do as `call_tool` does, in the toolset that has the tool itself."""
+    """Wrap `call_tool` of the toolset that finally runs the tool. Stubs and rules act here."""
     run = partial(original, toolset, *args, **kwargs)
     request = _request.get()
     given = dict(zip(("name", "tool_args", "ctx", "tool"), args, strict=False)) | kwargs
@@ -128,7 +129,7 @@ async def arrive(
 async def execute_output_function(
     interceptor: Interceptor, original: Method, function_schema: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    """The public `wrap_output_process` is not told which function of a union runs."""
+    """Record an output function. `wrap_output_process` is not told which of a union runs."""
     schema = function_schema
 
     async def call(function_args: dict[str, Any], ctx: RunContext[Any]) -> Any:
@@ -167,7 +168,7 @@ def check_tool_retries(
 def spend_output_retry(
     interceptor: Interceptor, original: Method, /, *args: Any, **kwargs: Any
 ) -> None:
-    """Likewise for an output function that is given the model's text."""
+    """Keep a refusal from using up a retry, for an output function given the model's text."""
     if not _is_a_refusal(kwargs.get("error")):
         original(*args, **kwargs)
 

@@ -25,7 +25,7 @@ from ._tools import describe_tool
 
 
 class RunRecorder(AbstractCapability[Any]):
-    """One is made for each run, whose model calls come one after another."""
+    """Records one agent run. Its model calls come one after another, so only one is open."""
 
     def __init__(self, interceptor: Interceptor, patch: Callable[..., None]) -> None:
         self._interceptor = interceptor
@@ -46,7 +46,7 @@ class RunRecorder(AbstractCapability[Any]):
         return None
 
     def get_ordering(self) -> CapabilityOrdering:
-        # Last to see a request and first to see a response, before a hook of the host's edits it.
+        # Last to see a request and first to see a response, before an app's hook edits it.
         return CapabilityOrdering(position="innermost")
 
     async def before_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
@@ -81,7 +81,7 @@ class RunRecorder(AbstractCapability[Any]):
             self._record_response(response, None)
 
     def end_run(self, error: BaseException | None) -> None:
-        """An error that ends a run in mid-stream may be that of the app's own reading code."""
+        """End any open model call, without blaming it for an error in the app's stream reader."""
         ctx = self._open
         is_streaming = (
             ctx is not None and next(reversed(ctx.messages), None) is not self._last_message
@@ -154,7 +154,7 @@ class RunRecorder(AbstractCapability[Any]):
                 "cache_tokens": usage.cache_read_tokens,
             }
         if error is not None or response.state in ("incomplete", "interrupted"):
-            tokens.pop("output_tokens", None)  # it counts only what had come
+            tokens.pop("output_tokens", None)  # the count of an unfinished response is incomplete
         self._hb.record_llm(
             model=response.model_name,
             provider=response.provider_name,
@@ -163,7 +163,8 @@ class RunRecorder(AbstractCapability[Any]):
             error=error,
             requested=requested,
         )
-        for part in outputs:  # a scripted or replayed model has reported them as requests
+        # A test runner that reads the model's traffic has recorded these as requests.
+        for part in outputs:
             withdraw_request(self._hb, part.tool_name, part.tool_call_id)
         record_provider_parts(self._hb, response, self._awaiting_result)
 
@@ -175,7 +176,7 @@ class RunRecorder(AbstractCapability[Any]):
         sent = described.as_sent(part.args)
         call = self._interceptor.expect(described.spec, sent, call_id=part.tool_call_id)
         if isinstance(error, ValidationError):
-            # Its own text quotes the input cut short, where a secret could not be recognised.
+            # Pydantic's message truncates the input, and a truncated secret cannot be redacted.
             problems = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()]
             call.end(error=f"ValidationError: {'; '.join(problems)}")
         else:
@@ -183,7 +184,7 @@ class RunRecorder(AbstractCapability[Any]):
 
 
 def _is_from_a_model(error: BaseException) -> bool:
-    """Every model's stream is read by a method of this name."""
+    """Whether Pydantic AI raised it, or a model's stream did, in `_get_event_iterator`."""
     frames = [frame.f_code.co_name for frame, _ in walk_tb(error.__traceback__)]
     inner = [*getattr(error, "exceptions", ()), *filter(None, [error.__cause__])]
     is_pydantic_ais = type(error).__module__.startswith("pydantic_ai")

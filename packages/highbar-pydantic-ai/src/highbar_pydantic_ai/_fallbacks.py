@@ -1,4 +1,4 @@
-"""The responses that a `FallbackModel` rejects. No capability is shown them."""
+"""Recording the responses that a `FallbackModel` rejects, which no capability hook sees."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _attempts: ContextVar[Attempts | None] = ContextVar("highbar_attempts", default=
 
 
 class Attempts:
-    """Those of one request. A response is rejected once another model is asked."""
+    """The models tried for one request. A response counts as rejected once the next is asked."""
 
     def __init__(self, model: Any, record: Callable[[ModelResponse], None]) -> None:
         self.models = _members(model)

@@ -34,7 +34,7 @@ def _session_id(options: dict[str, Any]) -> object:
         return None if given == "new" else given
     holders = [options.get("conversation"), *reversed(_history(options))]
     carried = next(filter(None, (get_field(each, "conversation_id") for each in holders)), None)
-    # One that an earlier run hands down may have been made up, but then it is a UUID.
+    # Ignore a UUID from an earlier run: Pydantic AI may have generated it.
     return None if carried is None or _UUID.fullmatch(str(carried)) else carried
 
 

@@ -63,7 +63,7 @@ def output_functions(interceptor: Interceptor, output_type: Any) -> Iterator[Too
             yield from output_functions(interceptor, each)
     elif inspect.isfunction(output_type) or inspect.ismethod(output_type):
         spec = interceptor.describe(output_type, lambda: ToolSpec.from_function(output_type))
-        if len(spec.named) == 1:  # it may be a model, whose fields are parameters too
+        if len(spec.named) == 1:  # the parameter may be a Pydantic model, whose fields count too
             spec.params = None
         yield spec
     elif type(output_type).__module__ == "pydantic_ai.output":
@@ -78,7 +78,7 @@ class Listed(NamedTuple):
     #: The class whose `call_tool` runs the tool itself.
     runs_in: type
     function_id: int
-    #: Its name in each toolset on the way.
+    #: The tool's name in each toolset that a call passes through.
     names: frozenset[str]
 
 
@@ -100,7 +100,10 @@ def describe_tool(interceptor: Interceptor, toolset: Any, tool: Any) -> Listed:
 
 
 def _runs_in(toolsets: list[Any]) -> type:
-    """A toolset of the user's may run a tool itself, and never ask the one that it wraps."""
+    """Return the class whose `call_tool` to patch: the outermost custom one, or else the last.
+
+    A custom toolset may run a tool itself, and never ask the toolset that it wraps.
+    """
     owners = [next(c for c in type(each).__mro__ if "call_tool" in vars(c)) for each in toolsets]
     return next((cls for cls in owners if not cls.__module__.startswith("pydantic_ai")), owners[-1])
 

@@ -13,7 +13,10 @@ import pytest
 
 @contextmanager
 def waiting_at_its_end(item: Any, wait: Callable[[], Awaitable[None]]) -> Iterator[None]:
-    """Every async plugin takes the test's function from one of these places as it runs it."""
+    """Wrap an async test's function so that it awaits `wait` at its end, even if it fails.
+
+    Every async plugin reads the function from `item.obj` or from the unittest instance.
+    """
     function = getattr(item, "obj", None)
     if not inspect.iscoroutinefunction(function):
         yield

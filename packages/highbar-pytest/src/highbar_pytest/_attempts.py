@@ -19,9 +19,9 @@ class Attempt:
     test: str
     trace: WatchedTrace
     passed: bool = False
-    #: The message, if a forbidden call is what failed it.
+    #: The failure's message, if a forbidden call failed this run.
     violation: str | None = None
-    #: For the page, the message of each failure that was found after its reports were made.
+    #: For the HTML page: the messages of failures found after pytest reported this run.
     later_failures: list[str] = field(default_factory=list)
     #: The ids of the calls that broke an assertion, and of those that may have.
     offenders: list[str] = field(default_factory=list)
@@ -52,7 +52,7 @@ class Attempt:
 
 
 def _verdicts_in(error: BaseException | None, seen: set[int]) -> Iterator[Verdict]:
-    """Yield those of an exception, of its causes and, in a group, of its members."""
+    """Yield the verdicts of an exception, of its causes and, in a group, of its members."""
     if error is None or id(error) in seen:
         return
     seen.add(id(error))

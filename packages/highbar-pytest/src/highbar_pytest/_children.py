@@ -34,7 +34,7 @@ def add_to_children(patches: pytest.MonkeyPatch, variables: Variables) -> None:
 
 
 def _with_variables(start: Callable[..., Any], variables: Variables) -> Callable[..., Any]:
-    """These take no environment, so this process's own is changed while they start a child."""
+    """Wrap a function that takes no `env`, by changing `os.environ` while it starts a child."""
 
     @wraps(start)
     def wrapper(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A failure in words for the page: where it was raised, and every cause."""
+"""The text of a failure for the HTML page: where it was raised, and every cause."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ def message_of(report: pytest.TestReport, item: pytest.Item, error: BaseExceptio
         parts.append(report.longrepr[2])
     elif not isinstance(error, pytest.xfail.Exception):
         path, line, _ = item.location
-        if line is not None and not _places(error, item):  # as when a guardrail fails at its end
+        # With no frame to show, as when a guardrail fails after the body, point at the test.
+        if line is not None and not _places(error, item):
             parts.append(f"{path}:{line + 1}")
         parts.append(_describe(error, item, set()))
     return "\n".join(filter(None, parts))

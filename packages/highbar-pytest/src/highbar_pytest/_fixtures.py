@@ -1,4 +1,4 @@
-"""What a test's fixtures are, before they run."""
+"""What can be told about a test's fixtures before they run."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def is_autouse(fixturedef: Any, request: Any) -> bool:
 
 
 def is_a_plugins(fixturedef: Any) -> bool:
-    """Whether it is pytest's own or an async plugin's, and so runs none of the user's code."""
+    """Whether the fixture is pytest's, ours or an async plugin's, and so runs no user code."""
     if fixturedef.argname.startswith(("_xunit_", "_unittest_")):  # these call `setup_module`
         return False
     return inspect.unwrap(fixturedef.func).__module__.partition(".")[0] in _PLUGINS

@@ -1,4 +1,7 @@
-"""Keeping the work that a scripted or replayed test left running from the real model."""
+"""Keeping leftovers from reaching the real model.
+
+A leftover is a thread, job or task that still runs after its scripted or replayed test ended.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ from ._summary import Summary
 if TYPE_CHECKING:
     from ._models.intercept import Interceptor
 
-#: The running test. A task that it sends to an earlier test's event loop takes this along.
+#: The running test's id. A task inherits it, even on an earlier test's event loop.
 _SENDER: ContextVar[str | None] = ContextVar("highbar_sender", default=None)
 _REASON = "it came from a thread or a job that outlived its test. Let the test wait for it"
 
@@ -34,15 +37,21 @@ class Leftovers:
             _SENDER.set(self._run.watch.starter)
 
     def make_way_for(self, interceptor: Interceptor) -> None:
-        """A witness would send the request on. A script may be for a worker that tests share."""
+        """Make a passive interceptor skip leftovers' requests, which it would send to the model.
+
+        Any other interceptor is left as it is: its script may be for a worker that tests share.
+        """
         if interceptor.source.is_passive:
             interceptor.applies = lambda: self._test_behind() is None
 
     def end_test(self, interceptor: Interceptor, name: str) -> None:
-        """Stop a test's interceptor. The first that is needed for leftovers stays, for all."""
+        """Stop a test's interceptor, unless this is the first test that may have leftovers.
+
+        That test's interceptor stays for the rest of the run, to refuse any test's leftovers.
+        """
         watch, is_the_first = self._run.watch, not self._tests
         _SENDER.set(None)
-        # Another thread's event loop may have a task of the test's.
+        # Another thread's event loop may still be running a task that the test started.
         has_threads = any(each.name != "highbar-relay" for each in threading.enumerate()[1:])
         if (
             watch is not None

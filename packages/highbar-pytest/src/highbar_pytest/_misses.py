@@ -1,4 +1,7 @@
-"""Tests that do not fit their recordings: `xfail` excuses none, and one command records them."""
+"""Tests that do not match their recordings.
+
+They fail even under `xfail`, and the summary gives one command that records them all again.
+"""
 
 from __future__ import annotations
 
@@ -14,7 +17,7 @@ import pytest
 from . import _reports
 from ._terminal import command_line
 
-#: An attribute of a report, so that it reaches pytest-xdist's controller.
+#: The report attribute that lists the tests to record. pytest-xdist sends it to its controller.
 _MISSED = "highbar_missed"
 #: The options without which pytest may not find or run the same tests.
 _KEPT = ("-c", "--config-file", "-m", "-o", "--override-ini", "-p", "--import-mode", "--rootdir")
@@ -63,7 +66,10 @@ class Misses:
 
 
 def _argument_for(item: pytest.Item) -> str:
-    """Not the node's id, which depends on the root folder and on pytest-xdist's groups."""
+    """Return the command-line argument that selects this test.
+
+    The node's id will not do: it depends on the root folder and on pytest-xdist's groups.
+    """
     try:
         path = Path(os.path.relpath(item.path, item.config.invocation_params.dir)).as_posix()
     except ValueError:  # on another drive
@@ -75,7 +81,7 @@ def _argument_for(item: pytest.Item) -> str:
 
 
 def _program() -> list[str]:
-    """`python -m pytest` puts the current folder on the path, and the tests may need that."""
+    """Keep `python -m pytest` if it was used: it puts the current folder on the import path."""
     if Path(sys.argv[0]).parts[-2:] == ("pytest", "__main__.py"):
         return [sys.orig_argv[0], "-m", "pytest"]
     return ["pytest"]

@@ -1,4 +1,4 @@
-"""When a test's model calls are intercepted or witnessed, and the checks at its end."""
+"""Choosing what answers the model calls of each test and fixture, and checking the outcome."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ __tracebackhide__ = True
 
 @dataclass
 class _ModelTest:
-    """One run of such a test."""
+    """One run of a test whose model calls are intercepted."""
 
     interceptor: Interceptor
     source: Source
@@ -39,13 +39,13 @@ class _ModelTest:
     scripted_model: ScriptedModel | None = None
     named: NamedValues | None = None
     fixtures: Sequence[str] = ()
-    #: Once it has stopped, what its interceptor had found.
+    #: The interceptor's problems at the moment it stopped, or None until then.
     problems: list[str] | None = None
     has_finalizer: bool = False
     is_passing: bool = True
     has_failed: bool = False
     body_ran: bool = False
-    #: Whether a check of ours failed it.
+    #: Whether the run failed because it did not fit its recording or its script.
     is_faulty: bool = False
 
 
@@ -65,9 +65,9 @@ class ModelTests:
         self._item: pytest.Item | None = None
         self._fixture_interceptor: Interceptor | None = None
         self._leftovers = Leftovers(config, run, summary)
-        #: The wider fixtures that have called the model, by name.
+        #: The names of the wider-scoped fixtures that have called the model.
         self._fixtures_that_asked: set[str] = set()
-        #: By name, the sources of the wider fixtures that are set up.
+        #: The source of each wider-scoped fixture that is set up now, by the fixture's name.
         self._fixture_sources: dict[str, Source] = {}
         #: The paths of the recordings that tests and fixtures have been given.
         self.recordings: set[Path] = set()
@@ -118,7 +118,8 @@ class ModelTests:
         return Live() if self._live else Replayer(path, kinds, named), named
 
     def _start(self, item: pytest.Item, source: Source, is_live: bool = False) -> _ModelTest:
-        if self._test is not None:  # a script that is asked for late takes the witness's place
+        # `scripted_model` was requested late, so replace the passive interceptor.
+        if self._test is not None:
             self._test.interceptor.stop()
         interceptor = self._intercept(source, lambda: self._run.trace, is_live)
         self._test = _ModelTest(interceptor, source, _fixtures.can_add_finalizer(item))
@@ -162,7 +163,7 @@ class ModelTests:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> Generator[None, None, None]:
         self._test, self._item = None, item
-        # A fixture that missed its recording in an earlier test is no good for this one either.
+        # A fixture that missed its recording during an earlier test fails this test too.
         names = getattr(item, "fixturenames", ())
         earlier = {name: each for name, each in self._fixture_sources.items() if name in names}
         try:
@@ -181,7 +182,8 @@ class ModelTests:
             source = self._source_for_wider_fixture(fixturedef, request)
             if source is None:
                 return (yield)
-            # Finalizers run last first, so these two stand around the fixture's own clean-up.
+            # Finalizers run in reverse order, so the two added here surround the fixture's
+            # clean-up.
             teardown = contextlib.ExitStack()
             fixturedef.addfinalizer(teardown.close)
             self._fixture_sources[fixturedef.argname] = source
@@ -202,7 +204,11 @@ class ModelTests:
         return value
 
     def _source_for_wider_fixture(self, fixturedef: Any, request: Any) -> Source | None:
-        """It is set up in whichever test comes first, so it shares no script or recording."""
+        """Return a wider-scoped fixture's own source, or None to leave its requests alone.
+
+        The fixture is set up in whichever test comes first, so it cannot use that test's script or
+        recording.
+        """
         item, test = self._item, self._test
         if item is None or self._run.watch is None or self._agent_is_remote:
             return None
@@ -228,7 +234,7 @@ class ModelTests:
     def _as_its_own(
         self, fixture: str, source: Source, first_test: pytest.Item | None
     ) -> Iterator[None]:
-        """Lead a wider fixture's requests to its own source, and not to the running test's."""
+        """Send a wider-scoped fixture's requests to its own source, not to the running test's."""
         from ._models import hooks
 
         outer = self._fixture_interceptor or (self._test and self._test.interceptor)
@@ -253,7 +259,10 @@ class ModelTests:
                 self._fail_for(source, first_test, own.problems())
 
     def _stop_after_teardown(self, test: _ModelTest, item: pytest.Item) -> None:
-        """The first finalizer runs after the test's own fixtures end, and before wider ones do."""
+        """Stop intercepting after the test's own fixtures end, and before wider-scoped ones do.
+
+        Finalizers run in reverse order, so this must be the first that the test is given.
+        """
         if not test.has_finalizer:
             test.has_finalizer = True
             item.addfinalizer(lambda: self._stop(test, item))
@@ -307,14 +316,14 @@ class ModelTests:
 
     @contextlib.contextmanager
     def _problems_first(self) -> Iterator[None]:
-        """A refused request is the cause of whatever the test did next, even if it skipped."""
+        """If the test fails or skips after a refused model request, report that as the cause."""
         try:
             yield
         except (Exception, pytest.fail.Exception, pytest.skip.Exception) as error:
             if isinstance(error, pytest.exit.Exception):
                 raise
             trace = self._run.trace
-            if trace is not None and trace.violation:  # a forbidden call matters more still
+            if trace is not None and trace.violation:  # a forbidden call is reported first
                 raise
             self._check_problems()
             raise
@@ -327,7 +336,7 @@ class ModelTests:
             )
 
     def _check_unused(self, test: _ModelTest) -> None:
-        is_all_shared = (  # its model calls were all made by a wider fixture
+        is_all_shared = (  # wider-scoped fixtures made all of the test's model calls
             not test.interceptor.was_asked
             and not self._fixtures_that_asked.isdisjoint(test.fixtures)
             and not test.source.has_replies

@@ -30,7 +30,7 @@ _RUN = "highbar_run"
 _TRIALS = "highbar_trials"
 
 _FOLDER = "highbar_page"
-#: Of the outcomes of a test's reports, the first in this list is the test's.
+#: A test's outcome is the first in this list that any of its reports has.
 _OUTCOMES = ("failed", "error", "xpassed", "passed", "xfailed", "skipped")
 _ENDINGS: dict[int, str] = {
     pytest.ExitCode.INTERRUPTED: "interrupted",
@@ -107,7 +107,8 @@ class Page:
         path = self._path
         if self._is_worker or self._config.option.collectonly:
             return
-        if path.parent == Path("/dev") or path.is_fifo():  # it takes only one page
+        # A device or a pipe can be written only once.
+        if path.parent == Path("/dev") or path.is_fifo():
             return
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -159,7 +160,7 @@ class Page:
             self.pytest_runtest_logreport(report)
 
     def add(self, attempts: list[Attempt]) -> None:
-        """Save this process's calls. The page says so of a test whose calls are missing."""
+        """Save this process's calls for the page. If that fails, the page marks them incomplete."""
         for attempt in attempts:
             recording, complete = attempt.trace.recording()
             calls = {

@@ -56,7 +56,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> None:
-    """Announce the trace file this early, since importing a conftest may fork a pool."""
+    """Choose the trace file's path this early, since importing a conftest may fork a pool."""
     temporary_trace(early_config)
 
 

@@ -17,7 +17,7 @@ from highbar.testing import WatchedTrace
 def archive(folder: Path, test: str, trace: WatchedTrace, now: float) -> str:
     """Archive a test's trace, and return a line that says where."""
     recording, complete = trace.recording()
-    # A run's id becomes a file's name. The end of a test's name is the part that tells most.
+    # The run id becomes a file name, so keep only the most specific part of the test's name.
     name = "-".join(re.findall(r"[a-z0-9_]+", test.lower()))[-150:].lstrip("_-")
     try:
         stored = persist_recording(

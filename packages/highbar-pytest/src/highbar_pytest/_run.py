@@ -1,4 +1,4 @@
-"""Recording for one pytest process: when it is on, whose records are whose, and the checks."""
+"""Tracing in one pytest process: starting it, giving each test its trace, and the checks."""
 
 from __future__ import annotations
 
@@ -42,9 +42,9 @@ class Run:
         self._has_teardown = False
         self._has_waited = False
         self._is_waiting_for: pytest.Item | None = None
-        #: Whether its background work must end within its body, where its stand-ins still hold.
+        #: Whether the running test has a script or a recording, which its background work needs.
         self.has_stand_ins = False
-        #: For the witness, since a shared fixture may be set up by a test that has no trace.
+        #: Takes the model calls of wider-scoped fixtures, whose first test may have no trace.
         self.any_trace: WatchedTrace | None = None
 
     @property
@@ -84,7 +84,7 @@ class Run:
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._temporary.stop_announcing()
-        # A replay needs it too: only a recorded call tells that its result quotes a secret.
+        # A replay needs tracing too: only a traced call shows that its result quotes a secret.
         is_needed = any(
             uses_fixture(item, "trace") or (_has_a_stand_in_model(item) and not self._live_file)
             for item in session.items
@@ -119,7 +119,10 @@ class Run:
             return (yield)
 
     def _wait_after_teardown(self, watch: Watch, item: pytest.Item) -> None:
-        """The first finalizer runs after the test's own fixtures end, and before wider ones do."""
+        """Wait for background work after the test's own fixtures end, before wider-scoped ones do.
+
+        Finalizers run in reverse order, so this must be called before any fixture adds one.
+        """
 
         def wait() -> None:
             self._is_waiting_for = None
@@ -153,7 +156,7 @@ class Run:
 
     @contextlib.contextmanager
     def _waiting(self, item: pytest.Item) -> Iterator[None]:
-        """Wait for the test's work before its fixtures undo what keeps that work harmless."""
+        """Wait for the test's background work before its fixtures undo their mocks and stubs."""
         __tracebackhide__ = True
         watch = self._watch
         if watch is None or not (self.trace or self.has_stand_ins):
@@ -209,7 +212,7 @@ class Run:
             lines.append(_reports.archive(self._archive, test, trace, now))
         if self._live_file is not None:
             return [*lines, _reports.show_command(str(self._live_file), "--test", trace.id)]
-        # In process, records have no test's tag. So the test's own are saved apart.
+        # Records of an in-process agent have no test tag to filter by, so save this test's apart.
         return [*lines, _reports.save_to_show(self._temporary.folder, trace)]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -38,7 +38,7 @@ class Saving:
         self._unsaved.setdefault(test, {})[recorder.path] = _Unsaved(recorder, trace)
 
     def save_if_forked(self, report: pytest.TestReport) -> None:
-        """Under pytest-forked, a test will not see the end of the run."""
+        """Save at teardown under pytest-forked, whose process exits before the run ends."""
         if os.getpid() != self._pid:
             self.pytest_runtest_logreport(report)
             if report.when == "teardown" and self._is_to_save(report.nodeid):
@@ -81,7 +81,7 @@ class Saving:
     def _save(self, test: str, check_first: bool) -> Iterator[Change]:
         recordings = list(self._unsaved[test].values())
         if test in self._xfailed:
-            # If it failed before it called the model, an older file is worth more than none.
+            # If the test failed before it called the model, keep any older recording.
             recordings = [unsaved for unsaved in recordings if unsaved.recorder.was_asked]
             for unsaved in recordings:
                 if problems := unsaved.recorder.unused():
@@ -96,7 +96,7 @@ class Saving:
 
 
 def _heading(test: str, path: Path) -> str:
-    """A test's trials and wider fixtures have a file each."""
+    """Return the test's name, with the trial or the fixture that this recording belongs to."""
     if path.name.startswith("fixture."):
         test += f" ({path.name})"
     elif trial := re.search(r"\.trial-(\d+)$", path.stem):

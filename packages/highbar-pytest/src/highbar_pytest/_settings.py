@@ -9,7 +9,7 @@ import pytest
 
 
 def path(config: pytest.Config, name: str) -> Path | None:
-    """A relative path starts where pytest was run, or where the ini file is."""
+    """Return a path option, relative to the ini file if set there, else to where pytest ran."""
     given = config.getoption(f"highbar_{name}")
     if given:
         return config.invocation_params.dir / Path(given).expanduser()

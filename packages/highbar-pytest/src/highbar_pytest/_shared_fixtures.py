@@ -1,4 +1,4 @@
-"""Giving each test what the wider fixtures that it asks for have recorded."""
+"""Giving each test the turns recorded by the wider-scoped fixtures that it asks for."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from ._fixtures import has_user_teardown, is_autouse
 class SharedFixtures:
     def __init__(self, current_trace: Callable[[], WatchedTrace | None]) -> None:
         self._current_trace = current_trace
-        #: For each fixture, the runs of those that its set-up asked for, and then its own.
+        #: For each fixture: the runs of the fixtures that its set-up asked for, then its own run.
         self._runs: dict[object, list[SharedRun]] = {}
         self._being_set_up: list[list[SharedRun]] = []
 
@@ -39,7 +39,7 @@ class SharedFixtures:
                 outer += runs
 
     def _follow_requests_for(self, fixturedef: Any) -> None:
-        """pytest has no hook for a cached fixture, but each way to ask for one ends here."""
+        """Wrap `execute` to see every use of a fixture. pytest has no hook for a cached one."""
         original = fixturedef.execute
 
         def execute(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Text for the run's summary, which may hold whatever a model or a test's id does."""
+"""Escaping text for the terminal. A model's output or a test's id may hold any character."""
 
 from __future__ import annotations
 

@@ -14,7 +14,10 @@ from highbar.testing import Watch
 
 
 class TemporaryTrace:
-    """Its path is announced before any test is imported, and it is created only if one needs it."""
+    """A trace file that is created only if a test needs it.
+
+    Its path is announced before any test is imported, so that processes started early can find it.
+    """
 
     def __init__(self) -> None:
         self.folder = Path(tempfile.gettempdir(), f"highbar-{os.urandom(8).hex()}")

@@ -33,11 +33,11 @@ class _Trial:
 
     @property
     def broke_guardrail(self) -> bool:
-        """A trial that passed may have expected that failure."""
+        """Whether a guardrail failed the trial. A trial that passed expected that failure."""
         return self.trace is not None and self.trace.guardrail_failed and not self.passed
 
     def check_as(self, other: _Trial) -> None:
-        """A trial that failed may not have reached its `assert_not_called`."""
+        """Check this failed trial against `other`'s guardrails, which it may not have reached."""
         if self.attempt and other.trace and not self.broke_guardrail:
             try:
                 self.attempt.trace.check_as(other.trace)
@@ -58,7 +58,7 @@ class _Trial:
 
     @property
     def inconclusive(self) -> bool:
-        """Whether it was skipped, or a fixture or the stand-in model failed: not the agent."""
+        """Whether it was skipped, or a fixture, script or recording failed, and not the agent."""
         if self.is_faulty:
             return True
         return any(r.skipped or (r.failed and r.when != "call") for r in self.reports)
@@ -122,8 +122,8 @@ class Trials:
         item.ihook.pytest_runtest_logstart(nodeid=item.nodeid, location=item.location)
         trials = []
         for number in range(1, count + 1):
-            # pytest keeps what the next item shares with this one. A copy shares all but the
-            # function-scoped fixtures.
+            # pytest keeps the fixtures that the next item shares with this one. With a copy as the
+            # next item, it tears down only the function-scoped fixtures between trials.
             following = nextitem if number == count else copy.copy(item)
             self._model_tests.trial = number
             reports = _run_once(item, following)

@@ -26,7 +26,7 @@ class Unused:
         self._modules: set[Path] = set()
         self._has_skipped_collectors = False
         self._is_whole = not any(config.getoption(name, None) for name in _SELECTING)
-        #: What each process that ran tests found.
+        #: The unused recordings that each process found.
         self._found: list[list[str]] = []
 
     @pytest.hookimpl(wrapper=True)
@@ -51,9 +51,10 @@ class Unused:
     @pytest.hookimpl(wrapper=True)
     def pytest_runtestloop(self, session: pytest.Session) -> Generator[None, object, object]:
         config = self._config
-        was_whole, self._is_whole = self._is_whole, False  # as it stays if the run is cut short
+        was_whole, self._is_whole = self._is_whole, False  # stays False if the run is cut short
         outcome = yield
-        is_worker = hasattr(config, "workeroutput")  # its controller knows of any paths
+        # Only the controller can tell whether paths were given.
+        is_worker = hasattr(config, "workeroutput")
         has_paths = config.args_source is pytest.Config.ArgsSource.ARGS and not is_worker
         has_stopped = session.shouldstop or session.shouldfail or config.option.collectonly
         self._is_whole = was_whole and not (has_paths or has_stopped)
@@ -107,7 +108,7 @@ class Unused:
 
 
 def _is_a_recording(file: Path) -> bool:
-    """A project may keep other files in a folder of that name."""
+    """Check the content, since a project may keep other files in a `recordings` folder."""
     try:
         document = json.loads(file.read_bytes())
     except (OSError, ValueError, RecursionError):

@@ -1,4 +1,7 @@
-"""`History`: a Redis list for each conversation, whose first item is its generation."""
+"""`History`: a Redis list for each conversation.
+
+A list's first item is its generation: a random id that tells it from an expired list of that key.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +15,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 _PREFIX = "highbar:history:"
-_SECONDS = 5  # after which core has given up, and a connection is of no more use
+_SECONDS = 5  # core gives up on a store after this long too
 _APPEND = """
 local known, length, only_if_unchanged, new_generation, milliseconds = unpack(ARGV, 1, 5)
 local generation = redis.call("LINDEX", KEYS[1], 0) or ""

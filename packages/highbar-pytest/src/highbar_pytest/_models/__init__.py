@@ -1,1 +1,1 @@
-"""What a test's model requests meet: a script, a recording, and the witness."""
+"""Intercepting a test's model requests, to script, replay, record or only observe them."""

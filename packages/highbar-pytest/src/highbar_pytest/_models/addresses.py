@@ -28,7 +28,7 @@ _PROVIDER_HOST = re.compile(
     r"|api\.(cerebras|cohere|fireworks|mistral|perplexity|together|x)\.ai"
     r"|api\.(cohere|deepseek|groq|voyageai)\.com|api\.together\.xyz"
 )
-#: These talk only to a provider, so they tell of a base URL that was given in code.
+#: User agents of providers' own clients. They reveal a provider whose base URL was set in code.
 _PROVIDERS_CLIENT = re.compile(r"(Async)?((Azure)?OpenAI|Anthropic\w*|Agents)/Python|google-genai")
 _PATHS = {
     Api.CHAT: re.compile(r"/chat/completions$"),
@@ -45,7 +45,7 @@ _OTHER_PATH = re.compile(
     r"|/messages/count_tokens|/responses/(compact|input_tokens)"
     r"|/v1/(audio/(speech|transcriptions|translations)|images/(edits|generations)))$"
 )
-#: Paths that an app may have too. There, only a request that names a model is a model's.
+#: Paths that an app may have too. A request to one counts only if its body names a model.
 _SHARED_PATH = re.compile(r"/(completions|embeddings|moderations|api/(chat|embed|generate))$")
 _WRITES_TEXT = re.compile(
     r"(/completions|/compact|/api/(chat|generate)|awPredict|/model/(?!.*embed).+/invoke[\w-]*)$"
@@ -57,7 +57,7 @@ def path_of(http: HttpRequest) -> str:
 
 
 def may_be_for_a_model(http: HttpRequest) -> bool:
-    """Judge without the body, which must not be read of other traffic."""
+    """Judge by the URL and headers alone, since other traffic's body must not be read."""
     patterns = [*_PATHS.values(), _OTHER_PATH, _SHARED_PATH]
     has_path = http.method == "POST" and any(each.search(path_of(http)) for each in patterns)
     return has_path or is_to_a_provider(http)
@@ -73,7 +73,7 @@ def is_to_a_provider(http: HttpRequest) -> bool:
 
 
 def _place(url: str) -> str:
-    """Return the scheme, host, port and path, so that what is under a URL starts with it."""
+    """Normalise a URL, so that `startswith` tells whether another URL is under it."""
     parts = urlsplit(url.strip())
     host = parts.netloc.rpartition("@")[2].lower()
     host = host.removesuffix(":443" if parts.scheme == "https" else ":80")
@@ -81,7 +81,7 @@ def _place(url: str) -> str:
 
 
 def api_of(http: HttpRequest, body: Any) -> Api | None:
-    """Return None if only the path is like a model's, as when a tool posts to `/messages`."""
+    """Return the request's model API, or None, as when a tool merely posts to `/messages`."""
     path, fields = path_of(http), body if isinstance(body, dict) else {}
     if http.method == "POST":
         for api, pattern in _PATHS.items():
@@ -104,7 +104,7 @@ def _has_the_fields_of(api: Api, body: dict[str, Any]) -> bool:
 
 
 def is_a_model_call(api: Api, path: str) -> bool:
-    """Whether a budget counts it. Embedding, moderating and counting tokens are none."""
+    """Whether budgets count this request. They skip embedding, moderation and token counting."""
     return api is not Api.OTHER or _WRITES_TEXT.search(path) is not None
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 
 def canonical(value: Any) -> str:
-    """Unlike `==`, this tells `true` from 1. Key order does not count, and 1.0 is 1."""
+    """Return JSON text that ignores key order and has 1.0 as 1. Unlike `==`, `true` is not 1."""
     value = json.loads(json.dumps(value), parse_float=_number)
     return json.dumps(value, sort_keys=True, ensure_ascii=False)
 
@@ -22,7 +22,7 @@ def _number(text: str) -> float:
 
 
 class Canonicals:
-    """Each request repeats its conversation so far, so each item's text is worked out once."""
+    """A cache of `canonical` for conversation items, which every later request repeats."""
 
     def __init__(self) -> None:
         self._by_bytes: dict[bytes, str] = {}
@@ -30,7 +30,7 @@ class Canonicals:
         self._kept: list[Any] = []  # so that no id is used again
 
     def of_shared_items(self, items: list[Any]) -> list[str]:
-        """Quicker, for requests that hold the very same objects, as a recording's do."""
+        """Like `of_items`, but quicker when requests share their item objects, as saved ones do."""
         ids = list(map(id, items))
         new = [item for key, item in zip(ids, items, strict=True) if key not in self._by_id]
         self._kept += new
@@ -38,7 +38,7 @@ class Canonicals:
         return list(map(self._by_id.__getitem__, ids))
 
     def of_items(self, items: list[Any]) -> list[str]:
-        # The quickest key that tells True from 1. In version 2, equal values give equal bytes.
+        # `marshal` is fast and tells True from 1. Its version 2 gives equal values equal bytes.
         known, keys = self._by_bytes, list(map(marshal.dumps, items, repeat(2)))
         for key, item in zip(keys, items, strict=True):
             if key not in known:

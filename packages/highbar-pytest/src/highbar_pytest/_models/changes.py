@@ -20,20 +20,20 @@ _TOOL_LISTS = ("tools", "functions", "functionDeclarations", "function_declarati
 
 
 class _Call(NamedTuple):
-    #: The same for the same arguments in any order.
+    #: Identifies the call by its name and arguments, whatever the arguments' order.
     key: str
     text: str
 
 
 class Behaviour:
-    """What one recording offered and asked for."""
+    """The tools that a recording's requests offer, and the calls that its replies ask for."""
 
     def __init__(
         self, conversations: list[list[Entry]], hide_in_tools: _Hide, hide_in_calls: _Hide
     ) -> None:
-        #: By name, each definition that was offered.
+        #: Every definition that was offered for a tool, by the tool's name.
         self.tools: dict[str, set[str]] = {}
-        #: For each conversation.
+        #: One list for each conversation.
         self.calls: list[list[_Call]] = []
         for entries in conversations:
             self._add_tools(entries, hide_in_tools)
@@ -114,7 +114,7 @@ def _tool_lists(fields: dict[str, Any]) -> dict[str, list[Any]]:
 
 
 def _definitions(lists: dict[str, list[Any]]) -> Iterator[tuple[str, Any]]:
-    """Yield each tool with its name. A provider's own may have only a type."""
+    """Yield each tool with its name. A provider's built-in tool may have only a type."""
     for tool in (tool for tools in lists.values() for tool in tools if isinstance(tool, dict)):
         if members := _tool_lists(tool):
             yield from _definitions(members)

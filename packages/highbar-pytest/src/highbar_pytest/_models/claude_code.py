@@ -1,4 +1,4 @@
-"""What the Claude Agent SDK's child tells the model of the machine and of one run."""
+"""Removing what differs between machines and runs from the Claude Agent SDK's requests."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _CHANGES = [
 
 
 def without_machine(body: dict[str, Any]) -> dict[str, Any]:
-    """Take the device's id, the folder and the system out of a request, if it is Claude's."""
+    """Remove the device id, folders, system details and timings, if that SDK sent the request."""
     system = body.get("system")
     opening = str(system[:2]) if isinstance(system, list) else ""
     if not any(sign in opening for sign in _SIGNS):

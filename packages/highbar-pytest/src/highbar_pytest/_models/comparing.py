@@ -1,4 +1,4 @@
-"""What of a request counts when a replay compares it with a recorded one."""
+"""The parts of a request that a replay compares with the recorded one."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ _DEFINITIONS = {
     *("functions", "generationConfig", "output_config", "output_format", "outputConfig"),
     *("response_format", "text", "toolConfig", "tools"),
 }
-#: In those, the lists whose order may come from a set.
+#: The lists inside `_DEFINITIONS` that may be built from a set, and so come in any order.
 _UNORDERED = {"functionDeclarations", "functions", "required", "tools"}
 
 
@@ -41,7 +41,7 @@ def _in_one_order(name: str, value: Any) -> Any:
 
 
 def _name_first(item: Any) -> tuple[str, str]:
-    """So that a tool whose description changed keeps its place in a report of the change."""
+    """Sort by name first, so that a tool whose description changed keeps its place in a diff."""
     fields = item if isinstance(item, dict) else {}
     inner = fields.get("function") or fields.get("toolSpec") or fields
     return str(inner.get("name") if isinstance(inner, dict) else ""), canonical(item)

@@ -30,7 +30,7 @@ _URL_CREDENTIAL = re.compile(
 
 
 def path_without_credentials(path: str) -> str:
-    """A gateway may have an account or a token before the API's own part, and Vertex a project."""
+    """Hide what comes before the API's own path: a gateway's token, or a Vertex project."""
     start = re.search(r"/(chat|deployments|endpoints|files|messages|models?|responses)\b|$", path)
     assert start is not None
     before = re.sub(r"(?<=/projects/)[^/]+", _NOT_SAVED, path[: start.start()])
@@ -38,7 +38,7 @@ def path_without_credentials(path: str) -> str:
 
 
 def is_a_credential(parameter: str) -> bool:
-    """Judge a parameter of a query. A page's token says what is asked for."""
+    """Whether a query parameter's name suggests a credential. A pagination token does not."""
     return (
         re.search("(?i)auth|cred|key|pass|secret|sig|(?<!page)(?<!page_)token", parameter)
         is not None
@@ -46,7 +46,7 @@ def is_a_credential(parameter: str) -> bool:
 
 
 def without_issued_keys(reply: Any) -> Any:
-    """A provider can be asked for a key, such as a short-lived one for a browser."""
+    """Hide the keys that a provider issues in a reply, such as a short-lived one for a browser."""
     return json.loads(re.sub(r'(?<=")(ek_|sk-|auth_tokens/)[\w-]+', _NOT_SAVED, json.dumps(reply)))
 
 
@@ -78,7 +78,7 @@ def scrubbed_body(scrubber: RecordingScrubber, request: ModelRequest) -> dict[st
 
 
 def without_mcp_credentials(body: dict[str, Any]) -> dict[str, Any]:
-    """The provider is given a remote MCP server's token and headers in the request's body."""
+    """Hide each remote MCP server's token and headers, which the request's body carries."""
     body = dict(body)
     for field in ("tools", "mcp_servers"):  # OpenAI's and Anthropic's
         if isinstance(body.get(field), list):
@@ -104,7 +104,7 @@ def _placeholder(match: re.Match[str]) -> str:
 
 
 def change_echo(packed: dict[str, Any], change: Callable[[dict[str, Any]], Any]) -> dict[str, Any]:
-    """Change the fields in which a packed Responses reply repeats its request."""
+    """Apply `change` to the fields where a saved Responses API reply repeats its request."""
 
     def in_response(response: Any) -> Any:
         if not isinstance(response, dict) or "output" not in response:

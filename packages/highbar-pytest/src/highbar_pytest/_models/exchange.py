@@ -21,7 +21,7 @@ class Api(enum.Enum):
 
     @property
     def codec(self) -> Codec:
-        """For `OTHER` that of Responses, which fits a compaction."""
+        """The API's codec. `OTHER` gets the Responses codec, which can read a compaction."""
         return CODECS.get(self.value, CODECS["responses"])
 
 
@@ -29,7 +29,7 @@ class Api(enum.Enum):
 class HttpRequest:
     method: str
     url: str
-    #: By names in lower case.
+    #: The names are in lower case.
     headers: Mapping[str, str]
     content: bytes = b""
 
@@ -48,7 +48,7 @@ class ModelRequest:
     api_keys: tuple[str, ...] = field(default=(), repr=False)
     #: How often the client has tried this request before, if it says so.
     retries: int | None = None
-    #: With the method before it, unless that is POST. A recording may lack it.
+    #: The URL's path, after the method unless that is POST. Empty if a recording lacks it.
     path: str = ""
 
     @property
@@ -77,7 +77,7 @@ class Reply:
     #: Parsed JSON or text. A stream has none, unless it was cut off within an event.
     body: Any = None
     events: list[Event] | None = None
-    #: Only those that tell a client what to make of the reply.
+    #: Only the headers that change how a client treats the reply.
     headers: dict[str, str] = field(default_factory=dict)
 
 

@@ -17,13 +17,14 @@ from .exchange import Api, HttpReply, HttpRequest, ModelRequest, Reply, error_re
 from .source import Source
 from .witness import PassingReply, lost_connection, witness
 
-# One library may send through another, and that is still one request.
+# Set while a request is being sent. One library may send through another, and the inner hook must
+# not handle the request again.
 _is_seen: ContextVar[bool] = ContextVar("highbar_request_is_seen", default=False)
 
 
 @contextlib.contextmanager
 def as_seen() -> Iterator[None]:
-    """Let the requests in this block pass."""
+    """Make every hook ignore the requests in this block."""
     token = _is_seen.set(True)
     try:
         yield
@@ -32,7 +33,10 @@ def as_seen() -> Iterator[None]:
 
 
 class Interceptor:
-    """`is_live` is for a test that has neither a script nor the `replay` marker."""
+    """Passes the hooks' model requests to a `Source`, and adds the replies to the trace.
+
+    `is_live` is true for a test that has neither a script nor the `replay` marker.
+    """
 
     def __init__(
         self,
@@ -44,11 +48,11 @@ class Interceptor:
         self.is_paused = False
         self.is_stopped = False
         self.was_asked = False
-        #: Whether it is for the running code.
+        #: Whether this interceptor handles the requests of the code that is running now.
         self.applies: Callable[[], bool] = lambda: True
-        #: Whether its test has ended, and it stays only for the work that tests left running.
+        #: Whether its test has ended, and it stays only to refuse work that tests left running.
         self.is_for_leftovers = False
-        #: What the hooks have changed, which ends with the test.
+        #: The hooks' patches, which `stop` undoes.
         self.patches = pytest.MonkeyPatch()
         #: In a fork, sends a request to the process that has the script or the recording.
         self.ask_parent: Callable[[HttpRequest], HttpReply] | None = None
@@ -66,16 +70,16 @@ class Interceptor:
         return not (self.is_paused or self.is_stopped or _is_seen.get()) and self.applies()
 
     def may_want(self, http: HttpRequest) -> bool:
-        """Judge a request whose body is not read yet."""
+        """Whether this may be a model request to handle, judged before its body is read."""
         if not self.is_on:
             return False
         try:
             return addresses.may_be_for_a_model(http)
-        except ValueError:  # no URL, which is for the client to say
+        except ValueError:  # an invalid URL, which the client will report
             return False
 
     def recognise(self, http: HttpRequest) -> ModelRequest | None:
-        """For a hook that leaves `begin` to the relay: read a request, and do nothing with it."""
+        """Parse a request without answering it, for a hook that lets the relay call `begin`."""
         if not self.may_want(http):
             return None
         try:
@@ -91,7 +95,7 @@ class Interceptor:
             return HttpReply(204, {}, []) if self.source.stands_in else None
         try:
             request = wire.read_request(http)
-        except Exception as error:  # such as a body that is not as compressed as it says
+        except Exception as error:  # such as a body that is marked gzip and is not
             if self.source.is_passive:
                 return None
             return self.refuse(f"highbar cannot read {addresses.path_of(http)}: {error!r}")
@@ -108,7 +112,8 @@ class Interceptor:
     def sending(self, request: ModelRequest | None) -> Iterator[None]:
         if request is not None:
             self.source.sent(request)
-        with as_seen() if self.applies() else contextlib.nullcontext():  # or it is another's
+        # If this interceptor does not apply, leave the request visible to another.
+        with as_seen() if self.applies() else contextlib.nullcontext():
             try:
                 yield
             except Exception as error:
@@ -129,11 +134,11 @@ class Interceptor:
         self._show(request, reply)
 
     def follow(self, request: ModelRequest, status: int) -> PassingReply:
-        """Look on while the client reads the real model's reply."""
+        """Return an observer for a real model's reply that the client has yet to read."""
         return PassingReply(request, status, self._show)
 
     def cannot_follow(self, request: ModelRequest, status: int) -> None:
-        """Count a call whose reply is out of reach. Only an adapter can tell its usage."""
+        """Count a call whose reply cannot be read here. Only an adapter can tell its usage."""
         self._show(request, None if status < 300 else Reply(status))
 
     def _show(self, request: ModelRequest, reply: Reply | None, **marks: Any) -> None:

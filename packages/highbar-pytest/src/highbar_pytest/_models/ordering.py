@@ -22,9 +22,9 @@ _MADE_UP = re.compile(
 
 
 class _Place(NamedTuple):
-    """Requests that a replay cannot tell apart have the same place, so they keep their order."""
+    """A request's sort key. Requests that a replay cannot tell apart tie, and keep their order."""
 
-    #: The conversation so far. A list sorts just before those that continue it.
+    #: The conversation so far. A request thus sorts just before the requests that continue it.
     items: list[str]
     rest: str
 

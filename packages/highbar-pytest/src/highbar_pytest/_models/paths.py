@@ -28,7 +28,7 @@ def folder_of(module: Path) -> Path:
 
 
 def fixture_recording_path(fixturedef: Any, node: Any, param_index: int | None) -> Path:
-    """A wider fixture has a recording of its own, since any of its tests may come first."""
+    """A wider-scoped fixture has its own recording, since any of its tests may come first."""
     if fixturedef.scope in ("class", "module"):
         module = Path(node.path)
     else:
@@ -40,7 +40,7 @@ def fixture_recording_path(fixturedef: Any, node: Any, param_index: int | None) 
 
 
 def fixture_recording_paths(item: pytest.Item) -> Iterator[Path]:
-    """Yield the path for each wider fixture that a test asks for, without running it."""
+    """Yield the path for each wider-scoped fixture that a test asks for, without running it."""
     by_name = getattr(getattr(item, "_fixtureinfo", None), "name2fixturedefs", {})
     indices = getattr(getattr(item, "callspec", None), "indices", {})
     for name, definitions in by_name.items():
@@ -50,7 +50,8 @@ def fixture_recording_paths(item: pytest.Item) -> Iterator[Path]:
             ):
                 node = item if fixturedef.scope == "class" else item.getparent(pytest.Module)
                 yield fixture_recording_path(fixturedef, node or item, indices.get(name))
-            if name not in fixturedef.argnames:  # or it builds on the one that it overrides
+            # Only a fixture that requests its own name uses the one it overrides.
+            if name not in fixturedef.argnames:
                 break
 
 
@@ -59,7 +60,7 @@ def _classes(node: Any) -> list[str]:
 
 
 def _file_name(name: str) -> str:
-    """Return a name that every system allows, and that no other gives even if case is ignored."""
+    """Return a file name that is valid on every system, and unique even if case is ignored."""
     is_plain = re.fullmatch(r"[a-z0-9_]+(\[[a-z0-9_-]+\])?", name)
     if is_plain and len(name) <= _LONGEST and not _WINDOWS_DEVICE.match(name):
         return name.replace("[", "-").removesuffix("]")

@@ -25,7 +25,7 @@ from .witness import calls_in, requests_in
 
 
 class Recorder(Source):
-    """It holds each exchange as it will be saved, with no secret in it."""
+    """Keeps each exchange with the real model in the form that will be saved, without secrets."""
 
     is_passive = False
     has_file = True
@@ -39,7 +39,7 @@ class Recorder(Source):
         self._lock = threading.Lock()
         self._entries: list[Entry] = []
         self._unanswered: list[ModelRequest] = []
-        self._to_save: dict[int, ModelRequest] = {}  # by the id of a request that is on its way
+        self._to_save: dict[int, ModelRequest] = {}  # by `id` of the unscrubbed request
         self._api_keys: set[str] = set()
 
     @property
@@ -72,7 +72,7 @@ class Recorder(Source):
             echo = credentials.without_mcp_credentials(echo)
             return credentials.scrubbed_body(self._scrubber, replace(request, body=echo))
 
-        # Packed, since a stream can split a value between two events.
+        # Work on the saved form, which joins a stream's text: a value may span two events.
         packed = recording.pack_reply(reply)
         changed = credentials.change_echo(self._named.mask(packed), scrub)
         if request.api is Api.OTHER:
@@ -91,10 +91,10 @@ class Recorder(Source):
         failed = [entry.request for entry in self._entries if is_retried(entry.reply.status)]
         tries = [other for other in [*failed, *self._unanswered] if _is_same(other, request)]
         if request.retries is not None:
-            # One for each count, since another conversation may have made the same request.
+            # Drop one try for each retry count: another conversation may send the same request.
             by_count = {other.retries: other for other in tries}
             tries = [by_count[count] for count in range(request.retries) if count in by_count]
-        elif reply.status >= 400:  # the agent's own loop, which will try as often on replay
+        elif reply.status >= 400:  # the agent retries by itself, and will do so on replay too
             return
         dropped = set(map(id, tries))
         self._entries = [entry for entry in self._entries if id(entry.request) not in dropped]
@@ -102,7 +102,7 @@ class Recorder(Source):
 
     def problems(self) -> list[str]:
         with self._lock:
-            # All at once first, since one by one takes long in a long conversation.
+            # Check all entries together first, since checking each is slow in a long conversation.
             if not any(self._secret_in(self._entries, part) for part in ("reply", "request")):
                 return []
             for number, entry in enumerate(self._entries, 1):
@@ -112,7 +112,7 @@ class Recorder(Source):
         return []
 
     def _secret_in(self, entries: list[Entry], part: str) -> str | None:
-        """A request can quote what only a later one showed to be a secret."""
+        """Describe a secret in these entries, even one that only a later request marked secret."""
         whole, checked = _requests_of(entries) if part == "request" else _replies_of(entries)
         text = json.dumps(whole) if self._api_keys else ""
         if any(json.dumps(key)[1:-1] in text for key in self._api_keys):
@@ -143,7 +143,7 @@ class Recorder(Source):
         problems = self.problems()  # again, since a thread may have outlived the test
         if problems:
             raise ValueError(problems[0])
-        if not self._entries and not self.path.exists():  # as for most wider fixtures
+        if not self._entries and not self.path.exists():  # as for most wider-scoped fixtures
             return []
         rules = self._scrubber.rules if self._scrubber.has_scrubbed else None
         canonicals = Canonicals()
@@ -160,7 +160,8 @@ class Recorder(Source):
         except RecordingError:
             return ["The older file could not be read, so nothing was compared."]
         old = in_conversations(entries, self._variation, Canonicals())
-        # It may hold what is a secret only by today's rules, and its calls may quote that.
+        # Teach the scrubber the older file's secrets by today's rules, since its calls may quote
+        # them.
         for conversation in old:
             credentials.scrubbed_body(self._scrubber, conversation[-1].request)
         hide = self._hide_in_tools, self._hide_in_calls
@@ -194,7 +195,10 @@ class Recorder(Source):
 
 
 def _requests_of(entries: list[Entry]) -> tuple[list[Any], list[Any]]:
-    """Return all that is saved of the requests, and what of that is the user's. Items come once."""
+    """Return all that is saved of the requests, and the part that may hold the user's secrets.
+
+    An item that several requests repeat is listed once.
+    """
     items: dict[int, Any] = {}
     whole, users = [], []
     for entry in entries:

@@ -56,7 +56,7 @@ class Recording:
     entries: list[Entry]
     #: The rules by which secrets were taken out of the requests, if any was.
     scrubbed: dict[str, Any] | None = None
-    #: The names in `vary` that it holds.
+    #: The names from `vary` that have a placeholder in this recording.
     vary: Sequence[str] = ()
 
 
@@ -136,7 +136,7 @@ class _Parts:
 
 
 def _pack_request(parts: _Parts, earlier: list[_Parts]) -> dict[str, Any]:
-    """Return the request as its changes to the earlier one that saves the most text."""
+    """Return the request as a difference from whichever earlier request makes it shortest."""
     field = parts.request.api.codec.conversation_field
     body = parts.request.body
 
@@ -147,11 +147,12 @@ def _pack_request(parts: _Parts, earlier: list[_Parts]) -> dict[str, Any]:
     candidates = [
         base for base in earlier[: -_BASES - 1 : -1] if base.request.api is parts.request.api
     ]
-    # No API takes text as an item, but it would be read back as a run of the base's items.
+    # An item that is a string, which no API takes, would be read back as a slice like "0:4".
     if not candidates or (parts.items and str in set(map(type, body[field]))):
         return {"request": body}
     base = candidates[0]
-    if not base.items or parts.items[: len(base.items)] != base.items:  # or it just goes on
+    # Search for a better base only if this request does not continue the latest one.
+    if not base.items or parts.items[: len(base.items)] != base.items:
         base = max(candidates, key=saving)
     same = parts.same_fields(base)
     changes = {name: value for name, value in body.items() if name not in same}

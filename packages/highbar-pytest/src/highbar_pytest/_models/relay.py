@@ -25,7 +25,7 @@ from .hooks.bodies import ENCODING_HEADERS, lower_case
 from .intercept import Interceptor, as_seen
 
 _HOP_HEADERS = ("accept-encoding", "connection", "content-length", "host", "transfer-encoding")
-#: In a URL, who sends: a child that was given its base URL, one that had none, or a fork.
+#: The `sender` part of a relay URL: a child process with a base URL, one without, or a fork.
 CHILD, CHILD_WITH_DEFAULT, _FORK = "child", "default", "fork"
 _lock = threading.Lock()
 _relays: list[Relay] = []
@@ -33,7 +33,7 @@ _relays: list[Relay] = []
 
 def relay_for(interceptor: Interceptor) -> Relay:
     with _lock:
-        # A fork that runs tests of its own, as under pytest-forked, needs its own.
+        # A fork that runs tests itself, as under pytest-forked, needs its own relay.
         if not _relays or (_relays[-1].pid != os.getpid() and interceptor.ask_parent is None):
             _relays.append(Relay())
         if not (interceptor.is_for_leftovers and hasattr(_relays[-1], "interceptor")):
@@ -42,7 +42,7 @@ def relay_for(interceptor: Interceptor) -> Relay:
 
 
 def serve(interceptor: Interceptor) -> None:
-    """Let the children of earlier tests use this one's script or recording."""
+    """Send the requests of child processes, even those of earlier tests, to this interceptor."""
     if _relays:
         _relays[-1].interceptor = interceptor
 
@@ -72,12 +72,12 @@ class Relay(socketserver.ThreadingTCPServer):
         self.address = "127.0.0.1", self.server_address[1]
         self._secret = os.urandom(16).hex()
         self.origin = f"http://127.0.0.1:{self.address[1]}"
-        #: Those of this process's own requests, for the turn that each was made in.
+        #: For each request from this process: its context, which has its turn, and its interceptor.
         self._senders: dict[str, tuple[contextvars.Context, Interceptor | None]] = {}
         threading.Thread(target=self.serve_forever, name="highbar-relay", daemon=True).start()
 
     def keep_context(self, interceptor: Interceptor) -> str:
-        """Return the sender for a request of this process's own."""
+        """Remember the current context, and return a `sender` for one request from this process."""
         sender = os.urandom(8).hex()
         self._senders[sender] = contextvars.copy_context(), interceptor
         return sender
@@ -122,7 +122,8 @@ def _why_not_to_send(http: HttpRequest, sender: str) -> str | None:
     is_signed = http.headers.get("authorization", "").startswith("AWS4")
     if is_signed and sender in (CHILD, CHILD_WITH_DEFAULT):
         return "its AWS signature is for another address. Use a Bedrock API key"
-    # Our variable overrides a `.env` file, so a key from there may be some other provider's.
+    # We set the child's base URL, which overrides any in its `.env` file. So a key that is not in
+    # our environment may be meant for another provider.
     if sender == CHILD_WITH_DEFAULT and set(wire.keys_in(http.headers)).isdisjoint(
         os.environ.values()
     ):

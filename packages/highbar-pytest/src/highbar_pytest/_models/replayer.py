@@ -108,7 +108,8 @@ class Replayer(Source):
             if self._scrubber is not None:
                 request.body = scrubbed_body(self._scrubber, request)
             fixed, varying = self._split(request)
-            if request.retries:  # a recording holds only the last try, and all had failed
+            # If the request got an error, its retries do too: only the last try is recorded.
+            if request.retries:
                 for failed, error in reversed(self._errors):
                     if failed == fixed:
                         return error
@@ -124,7 +125,7 @@ class Replayer(Source):
                 if self._problem is None:
                     self._problem = self._describe_miss(request, fixed)
                 return error_reply(request.api, 400, f"highbar: {self._problem}")
-            # One whose values are today's own comes first, and otherwise the earliest.
+            # Prefer a match whose varying values equal today's, and otherwise take the earliest.
             match = min(matches, key=lambda unused: unused.varying != varying)
             self._unused = [unused for unused in self._unused if unused is not match]
             self._variation.pair(match.varying, varying)
@@ -142,7 +143,7 @@ class Replayer(Source):
                 f"Model call {self._requests} is not in {self._name},"
                 f" which has only {self._total}. It is {request.describe()}.\n{_RECORD_AGAIN}"
             )
-        # Of parallel conversations, the nearest is this one's.
+        # Compare with the most similar recorded request, since conversations may run in parallel.
         parts = set(fixed)
         near = sorted(
             self._unused, key=lambda unused: len(parts.symmetric_difference(unused.fixed))

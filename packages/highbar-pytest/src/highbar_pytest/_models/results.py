@@ -13,9 +13,10 @@ from .witness import what_it_says
 
 
 class ResultOrder:
-    """Puts results in the order in which these replies asked for them.
+    """Sorts a request's tool results into the order in which the recorded replies asked for them.
 
-    Any other result stays where it is: it is part of the prompt, or only its place tells its call.
+    Any other result stays where it is: it is part of the prompt, or has no id and is matched to its
+    call by position.
     """
 
     def __init__(self, entries: Iterable[Entry]) -> None:

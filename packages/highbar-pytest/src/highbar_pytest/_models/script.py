@@ -63,7 +63,7 @@ class Script:
         self._steps: deque[Step] = deque()
         self._requests: list[dict[str, Any]] = []
         self._problems: list[str] = []
-        #: By the id of each reply in one of Anthropic's threads, what the server then holds.
+        #: For Anthropic's server-side threads: the whole request so far, by each reply's id.
         self._threads: dict[str, dict[str, Any]] = {}
         self._may_be_unused = threading.Event()
         self.model = ScriptedModel(self._steps, self._requests, self._may_be_unused.set)
@@ -115,7 +115,7 @@ class Script:
         return Reply(body=body)
 
     def _with_its_thread(self, body: dict[str, Any]) -> dict[str, Any]:
-        """A request that continues a thread leaves out the tools and messages that it has."""
+        """Add the tools and messages that a request leaves out when it continues a thread."""
         thread = body.get("thread")
         if not isinstance(thread, dict) or thread.get("previous_message_id") not in self._threads:
             return body

@@ -20,7 +20,7 @@ Step = str | Calls | int
 
 
 def read_step(given: object, allow_unoffered: bool) -> Step:
-    """Return a step that later changes to `given` cannot alter. Raise if it is none."""
+    """Return a step that later changes to `given` cannot alter. Raise if it is no valid step."""
     if isinstance(given, str):
         return given
     if isinstance(given, int) and not isinstance(given, bool):

@@ -11,10 +11,13 @@ NO_MODEL_CALL = (
 
 
 class Source:
-    """By itself, the real model. Any thread may call its methods."""
+    """Where replies come from. This base class lets the real model answer.
+
+    Any thread may call its methods.
+    """
 
     is_scripted = False
-    #: Whether it only looks on. Otherwise it answers each request, or keeps the real reply whole.
+    #: Whether it only observes. Otherwise it answers each request, or saves the real reply.
     is_passive = True
     #: Whether no request may reach a provider.
     stands_in = False

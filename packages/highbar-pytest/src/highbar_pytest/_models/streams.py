@@ -141,7 +141,7 @@ def unpack(entries: list[dict[str, Any]], *, exact: bool = True) -> list[Event]:
 
 
 def _following(data: dict[str, Any]) -> dict[str, Any]:
-    """Return what a text's next event holds unless its piece says otherwise."""
+    """Return the data expected in a text's next event. A piece saves only what differs."""
     if type(data.get("sequence_number")) is int:
         return data | {"sequence_number": data["sequence_number"] + 1}
     return data

@@ -21,13 +21,13 @@ _KINDS = {
     "datetime": rf"{_DATE}{_TIME}(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?",
     "date": rf"{_DATE}(?!{_TIME})",
 }
-#: The fixture whose value varies by itself, and its name in a recording.
+#: The fixture whose value is masked without being in `vary`, and its name in a recording.
 TMP_PATH = "tmp_path"
 _NAMED = re.compile(r"<vary (\w+)>")
 _NAMED_NUMBER = re.compile(r"<vary (\w+) number>")
-#: A smaller number is as likely to be one of the API's own.
+#: A smaller number is not masked, since it could as well be an index or a count.
 _SMALLEST_NUMBER = 1_000
-#: A shorter value counts only as a whole word.
+#: A shorter value is masked only where it is a whole word.
 _SHORTEST_PART_OF_A_WORD = 6
 
 
@@ -72,7 +72,7 @@ class NamedValues:
             self.add(name, value)
 
     def add(self, name: str, value: str) -> None:
-        """A name or a value that is there already stays as it is."""
+        """Add a value to mask. If the name or the value is known already, the earlier one wins."""
         if name in self._values:
             return
         spellings = {value}
@@ -108,7 +108,7 @@ class NamedValues:
         return value
 
     def _mask_item(self, item: Any) -> Any:
-        """Each request repeats its conversation so far."""
+        """Mask a list's item, with a cache, since each request repeats its conversation so far."""
         key = repr(item)
         if key not in self._masked:
             self._masked[key] = self.mask(item)
@@ -229,7 +229,7 @@ class Variation:
         self._today.update(zip(recorded, today, strict=True))
 
     def update(self, value: Any) -> Any:
-        """Return part of a reply with today's values. One that the model made up stays as it is."""
+        """Put today's values into part of a reply. A value that the model made up is kept."""
         return _change_texts(value, lambda text: self._pattern.sub(self._todays_value, text))
 
     def _todays_value(self, match: re.Match[str]) -> str:

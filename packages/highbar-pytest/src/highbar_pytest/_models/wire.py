@@ -49,7 +49,7 @@ def keys_in(headers: Mapping[str, str]) -> list[str]:
 
 
 def _stand_in_for(content: bytes, headers: Mapping[str, str]) -> dict[str, Any]:
-    """An upload is compared and not saved. The boundary between its parts is random."""
+    """Return a hash to save in place of an upload, leaving out its random multipart boundary."""
     boundary = headers.get("content-type", "").partition("boundary=")[2].strip('"')
     return {"sha256": hashlib.sha256(content.replace(boundary.encode(), b"")).hexdigest()}
 
@@ -68,7 +68,7 @@ def read_reply(
     reply = Reply(status, _parse(text))
     kept: tuple[str, ...] = _ERROR_HEADERS if status >= 400 else ()
     if isinstance(reply.body, str) and request.api is Api.OTHER:
-        kept += ("content-type",)  # it may be audio, for one
+        kept += ("content-type",)  # the body may be audio, for example
     elif isinstance(reply.body, str) and request.is_stream and status < 300:
         events, rest = read_events(request.api, content)
         if rest.strip() and request.api is not Api.CONVERSE:
@@ -112,7 +112,7 @@ def _parse(text: str) -> Any:
 
 
 def write_reply(api: Api, reply: Reply) -> HttpReply:
-    """The body has one chunk for each event."""
+    """Encode a reply for HTTP. A stream's body has one chunk for each event."""
     stream_type = frames.CONTENT_TYPE if api is Api.CONVERSE else "text/event-stream"
     if isinstance(reply.body, str):
         content_type = stream_type if reply.events else "text/plain; charset=utf-8"

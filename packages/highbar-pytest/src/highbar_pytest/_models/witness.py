@@ -1,4 +1,4 @@
-"""The second witness: what the model asked for, read from its reply whatever the framework."""
+"""The witness: adds each model call to the trace from its HTTP reply, whatever the framework."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from . import wire
 from .credentials import hide_keys
 from .exchange import Api, ModelRequest, Reply
 
-#: It may be for any tool, so that no guardrail can rule it out.
+#: Stands for an unreadable reply. It may ask for any tool, so no guardrail can rule it out.
 _UNREADABLE = {"fn": "", "raw_args": "highbar cannot read what this reply asks for"}
 
 
@@ -38,7 +38,7 @@ def requests_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
 
 
 def what_it_says(api: Api, reply: Reply) -> ModelReply:
-    """A reply that cannot be read says nothing."""
+    """Read a reply, or return an empty one if it cannot be read."""
     try:
         return read_reply(api, reply)
     except Exception:
@@ -46,7 +46,7 @@ def what_it_says(api: Api, reply: Reply) -> ModelReply:
 
 
 def calls_in(request: ModelRequest, reply: Reply) -> list[dict[str, Any]]:
-    """Return each call's name and arguments, with those that the provider ran."""
+    """Return each call's name and arguments, including calls that the provider ran."""
     by_provider = [each.request for each in what_it_says(request.api, reply).provider_calls]
     calls = [*requests_in(request, reply), *(each.as_requested() for each in by_provider if each)]
     return [
@@ -65,7 +65,7 @@ def _read(request: ModelRequest, reply: Reply) -> tuple[ModelReply, list[dict[st
         if each.name not in offered:
             each.name = each.name.removeprefix("functions.")
         if each.name == "multi_tool_use.parallel":
-            each.args = {}  # `omit` would not reach the arguments in there
+            each.args = {}  # `omit` cannot reach the arguments nested in this wrapper
         requested.append(each.as_requested())
     return read, requested
 
@@ -96,16 +96,16 @@ def _error_text(error: object) -> str | None:
 
 
 class PassingReply:
-    """A real model's reply on its way to the client, which is never kept waiting.
+    """Collects a real model's reply as the client reads it, without delaying the client.
 
-    A stream is shown as soon as it begins, since the client may never read it to its end.
+    A stream is added to the trace as soon as it begins, since the client may never finish it.
     """
 
     def __init__(self, request: ModelRequest, status: int, show: Callable[..., None]) -> None:
         self._request = request
         self._status = status
         self._show = show
-        self._context = contextvars.copy_context()  # its turn, wherever it is read
+        self._context = contextvars.copy_context()  # keeps the request's turn, wherever it is read
         self._chunks: list[bytes] = []
         self._rest = b""
         self._has_ended = False
@@ -115,7 +115,7 @@ class PassingReply:
             show(request, None, stream_id=self._stream_id)
 
     def add(self, chunk: bytes) -> None:
-        """Call it before the client gets the chunk: it may act on the last event at once."""
+        """Take a chunk before the client does, since the client may act at once on the last."""
         self._chunks.append(chunk)
         if self._stream_id is not None:
             api = self._request.api

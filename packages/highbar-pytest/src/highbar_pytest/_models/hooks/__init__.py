@@ -1,4 +1,4 @@
-"""Where each library's requests, and each child process, are led to a test's `Interceptor`."""
+"""The patches that send each HTTP library's and child process's requests to an `Interceptor`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ _LIBRARIES: dict[str, _Hook] = {
 
 
 def install(interceptor: Interceptor) -> None:
-    """Hook the libraries that are loaded, and the others when they are: importing them is slow."""
+    """Hook the loaded libraries now, and others once they are imported. Importing is slow."""
     hooks = _LIBRARIES if interceptor.source.is_passive else _LIBRARIES | {"os": children.hook}
     waiting = {}
     for name, hook in hooks.items():
@@ -45,7 +45,7 @@ def serve_children(interceptor: Interceptor) -> None:
 
 
 class _AfterImport:
-    """Finds no module of its own, but runs a hook once a library's code has."""
+    """An import finder that runs the waiting hooks right after a library is imported."""
 
     def __init__(self) -> None:
         self.waiting: dict[Interceptor, dict[str, _Hook]] = {}

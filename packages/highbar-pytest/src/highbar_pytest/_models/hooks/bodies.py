@@ -1,4 +1,4 @@
-"""What the hooks share: a request's parts in one form, and looking on while a body is read."""
+"""What the hooks share: normalising headers and bodies, and observing a body as it is read."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import Any
 
 from ..witness import PassingReply
 
-#: These describe bytes that are decoded by the time the client gets them.
+#: These describe the encoded body, so they are dropped when a decoded body is passed on.
 ENCODING_HEADERS = ("content-encoding", "content-length", "transfer-encoding")
 
 
@@ -21,7 +21,7 @@ def _text(value: object) -> str:
 
 
 def as_bytes(body: Any) -> bytes:
-    """A file or a generator can be read only once, so send what this returns in its place."""
+    """Read a whole body. That uses up a file or a generator, so send the result in its place."""
     if hasattr(body, "read"):
         body = body.read()
     if isinstance(body, str):

@@ -1,4 +1,4 @@
-"""Points each child process's model clients at the relay, and no client of this process."""
+"""Points each child process's model clients at the relay, a loopback server in this process."""
 
 from __future__ import annotations
 
@@ -40,7 +40,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
     original = library.fork
 
     def fork() -> int:
-        """A fork has its parent's clients and hooks, but would use up a copy of the script."""
+        """Have the fork ask its parent for replies, or it would use up a copy of the script."""
         if interceptor.is_on:
             from ..relay import fork_with_relay
 

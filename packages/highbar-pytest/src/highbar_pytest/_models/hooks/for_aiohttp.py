@@ -1,6 +1,6 @@
-"""Follows aiohttp's model requests, or leads them to the relay.
+"""Observes aiohttp's model requests, or redirects them to the relay, our loopback server.
 
-google-genai uses it where it is installed.
+google-genai uses aiohttp where it is installed.
 """
 
 from __future__ import annotations
@@ -34,14 +34,14 @@ def hook(library: Any, interceptor: Interceptor) -> None:
                 body = body.decode()
             if body is None or isinstance(body, str | bytes):
                 found = interceptor.recognise(replace(http, content=as_bytes(body)))
-            elif not interceptor.source.is_passive:  # only the relay can read it
+            elif not interceptor.source.is_passive:  # only the relay can read such a body
                 found = ModelRequest(Api.OTHER, {})
         if found is None:
             return await original(session, method, str_or_url, **options)
         if interceptor.source.is_passive:
             with interceptor.sending(found):
                 response = await original(session, method, str_or_url, **options)
-            if response.status >= 300:  # a client that retries leaves it unread
+            if response.status >= 300:  # a client that retries never reads the body
                 interceptor.cannot_follow(found, response.status)
             else:
                 response.content = _Content(
@@ -51,7 +51,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
         from ..relay import relay_for
 
         relay = relay_for(interceptor)
-        # As the proxy too, or one that the environment names would get the request.
+        # Make the relay the proxy too, or the environment's proxy would get the request.
         options["proxy"] = relay.origin
         return await original(
             session, method, relay.url_for(url, relay.keep_context(interceptor)), **options
@@ -61,7 +61,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
 
 
 def hook_test_client(library: Any, interceptor: Interceptor) -> None:
-    """It calls the app under test, which may well serve a model's API itself."""
+    """Ignore aiohttp's test client: it calls the app under test, which may serve a model's API."""
     original = library.TestClient._request
 
     async def request(*args: Any, **options: Any) -> Any:
@@ -72,7 +72,7 @@ def hook_test_client(library: Any, interceptor: Interceptor) -> None:
 
 
 class _Content:
-    """A response's body, which shows the witness whatever the client reads of it."""
+    """Wraps a response's body, and copies each chunk that the client reads to `PassingReply`."""
 
     def __init__(self, real: Any, reply: PassingReply) -> None:
         self._real = real

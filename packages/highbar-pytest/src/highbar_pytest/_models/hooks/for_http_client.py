@@ -1,4 +1,4 @@
-"""Leads the model requests of `http.client`, and so of `urllib`, to the relay."""
+"""Redirects model requests of `http.client` and `urllib` to the relay, our loopback server."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
             _count_reply(connection, found, interceptor)
 
     def begin_request(connection: Any, method: str, url: str, *args: Any, **options: Any) -> None:
-        """The body is still to come, so the relay judges it, and sends on what is no model's."""
+        """The body comes later, so let the relay decide. It forwards other traffic."""
         http = HttpRequest(method, _whole(connection, url), {})
         if interceptor.may_want(http) and not interceptor.source.is_passive:
             url = _to_relay(connection, http.url, interceptor)
@@ -45,7 +45,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
 
 
 def _whole(connection: Any, url: str) -> str:
-    if url and not url.startswith("/"):  # as a proxy is given it
+    if url and not url.startswith("/"):  # a request through a proxy has a full URL already
         return url
     scheme = "https" if connection.default_port == 443 else "http"
     host = connection._tunnel_host or connection.host

@@ -1,4 +1,4 @@
-"""Stands under every httpx and httpx2 client, whenever it was built."""
+"""Intercepts the model requests of every httpx and httpx2 client, whenever it was built."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def _hook_client(client_class: type, library: Any, interceptor: Interceptor) -> 
                 if _is_the_apps(transport)
                 else _Transport(transport, library, interceptor)
             )
-        # One that wraps others, as to retry, must get the replies as it would a real model's.
+        # Patch the innermost transports, so that a wrapper such as a retrier sees our replies.
         for sender in senders:
             ours = _Transport(sender, library, interceptor, is_in_its_place=True)
             for name in _METHODS:
@@ -80,7 +80,7 @@ def _senders(transport: Any, library: Any, outer: tuple[Any, ...] = ()) -> list[
 
 
 class _Transport:
-    """Stands before a client's own transport, sync or async."""
+    """Wraps a client's own transport, sync or async."""
 
     def __init__(
         self, inner: Any, library: Any, interceptor: Interceptor, is_in_its_place: bool = False
@@ -94,7 +94,7 @@ class _Transport:
         return getattr(self._inner, name)
 
     def _method(self, name: str) -> Any:
-        """Look it up each time, since a test may patch the class."""
+        """Look up the real transport's method each time, since a test may patch its class."""
         if not self._is_in_its_place:
             return getattr(self._inner, name)
         method = inspect.getattr_static(type(self._inner), name)
@@ -137,7 +137,7 @@ class _Transport:
         try:
             content = response.content
         except self._library.ResponseNotRead:
-            if status >= 300:  # a client that retries leaves it unread
+            if status >= 300:  # a client that retries never reads the body
                 interceptor.cannot_follow(request, status)
                 return response
             # Every way of reading a decoded body goes through one of these two.

@@ -1,4 +1,4 @@
-"""Stands under urllib3's pools, and so under botocore and `requests`."""
+"""Intercepts the model requests of urllib3's pools, and so of botocore and `requests`."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def hook(library: Any, interceptor: Interceptor) -> None:
                 return send()
         if isinstance(found, HttpReply):
             response = respond(found)
-            # A recording has only the last of the pool's own tries.
+            # Retry as the pool would, but only for a script: a recording has just the last try.
             if interceptor.source.is_scripted and _will_retry(library, method, response, options):
                 return urlopen(pool, method, url, body, headers, *more, **options)
             return response
