@@ -25,7 +25,11 @@ _MARK: ContextVar[None] = ContextVar("highbar.run.mark")
 
 
 class _Block:
-    """One `with` block of a run. In a generator, it stays in the context of that one's consumer."""
+    """One `with` block of a run.
+
+    Python runs a generator in its consumer's context, so a block that a generator has entered is
+    still visible to the consumer between steps.
+    """
 
     def __init__(
         self, run: AgentRun | None, scope: AbstractContextManager[None], generator: FrameType | None
@@ -42,7 +46,7 @@ class _Block:
         reset(self._mark)
 
     def is_paused(self) -> bool:
-        """Whether the running code is the consumer of the block's generator."""
+        """Whether the block is in a generator that has yielded to the running code."""
         frame: FrameType | None = sys._getframe()
         while frame is not None and frame is not self._generator:
             frame = frame.f_back
@@ -57,7 +61,7 @@ class _Block:
 
 
 class AgentRun:
-    """One run of an agent. In no turn, it is a turn of its own. A sub-agent's does nothing.
+    """One run of an agent. Outside a turn, it begins its own. A sub-agent's run does nothing.
 
         run = AgentRun(hb, message=lambda: prompt, reply=lambda result: result.text)
         return run.follow(lambda: original(agent, prompt))
@@ -69,8 +73,8 @@ class AgentRun:
         hb: What records the turn.
         session_id: The framework's id of the conversation, unless it makes one up for each run.
         message: Returns the last user message. Called only if text is to be recorded.
-        reply: Is given what the run returns or yields, and returns the reply in it or None.
-            Likewise.
+        reply: Is given what the run returns or yields, and returns the reply in it or None. Called
+            only if text is to be recorded.
     """
 
     def __init__(
@@ -86,7 +90,7 @@ class AgentRun:
         self._read_message = message
         self._read_reply = reply
         self._has_begun = self._is_open = self._wants_text = False
-        #: The turn that it fills in, and the same if it began that turn.
+        #: The turn that gets the run's message and reply. It is `_own_turn` if the run began it.
         self._turn: TurnState | None = None
         self._own_turn: TurnState | None = None
         self._scope: AbstractContextManager[None] = nullcontext()
@@ -129,7 +133,7 @@ class AgentRun:
                 turn = turn.outer
                 self._scope = ResumableScope(turn, None)
             outer = None
-        # A thread is given its starter's turn and call, but not its run.
+        # A thread inherits the turn and the call but not `_OUTERMOST`, so check the turn too.
         is_in_a_run = (outer and outer._is_open) or (turn and turn.id in OPEN_RUNS)
         is_a_sub_agent = is_in_a_run or (call and call.ending is None)
         if is_a_sub_agent or not self._hb.active:
@@ -145,7 +149,7 @@ class AgentRun:
                 self._join(turn, session_id if known is None else None)
                 return
         elif turn is not None and (TEST_FILES or "test" in turn.context):
-            return  # it is late work of that turn's test, and a new turn would hide that
+            return  # the run outlived its test's turn, and a new turn would hide that
         self._begin_own_turn(turn, session_id)
 
     def _join(self, turn: TurnState, session_id: object) -> None:
@@ -156,7 +160,7 @@ class AgentRun:
             turn.filled_in["message"] = self._text(self._read_message)
 
     def _begin_own_turn(self, outer: TurnState | None, session_id: object) -> None:
-        """`outer` has ended, or an earlier run in it was of another conversation."""
+        """Begin the run's turn. Any `outer` has ended, or belongs to another conversation."""
         if outer and outer.value_of(SESSION_KEY) is not None and not outer.has_default_session:
             session_id = None
         handle = self._hb.turn(**{SESSION_KEY: session_id})
@@ -174,7 +178,7 @@ class AgentRun:
         return None
 
     def saw(self, output: object) -> None:
-        """Take the reply from something that the run gave. The last that has one counts.
+        """Take the reply from an output of the run. The last reply that is found counts.
 
         Args:
             output: It is passed to `reply`.
@@ -226,7 +230,7 @@ class AgentRun:
         return result  # type: ignore[no-any-return]
 
     def stream(self, items: T) -> T:
-        """Return a generator like this one, which is the whole run. That begins at its first step.
+        """Wrap a generator as the whole run. The run begins at the generator's first step.
 
         Args:
             items: A generator, sync or async, that has not been started.

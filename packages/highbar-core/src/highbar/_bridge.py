@@ -1,4 +1,4 @@
-"""All that the reading half may ask of the writing half. A test keeps it to this."""
+"""All that the code which reads traces may use of the code which writes them."""
 
 from __future__ import annotations
 
@@ -129,7 +129,7 @@ def is_inside_a_call() -> bool:
 
 
 def add_listener(listener: Listener) -> None:
-    """Hand a listener each record that is made in this context, for as long as it is live."""
+    """Pass each record that is made in this context to a listener, until the listener stops."""
     follow_threads()
     LISTENERS.set((*live_listeners(), listener))
 
@@ -167,17 +167,17 @@ def record_witnessed(
 
 
 def has_unreported_losses(path: str) -> bool:
-    """Whether this process failed to write records there, and could not yet say so."""
+    """Whether this process lost records for that file, and has not yet written a `lost` record."""
     return writer_for(path).lost > 0
 
 
 def times_off() -> int:
-    """Return a count that grows whenever a test's file is passed over, since tracing is off."""
+    """Return how often a test's file was skipped because `HIGHBAR_TRACES_URL` was empty."""
     return Destination.times_off
 
 
 def copy_records_to(path: str, is_on: bool) -> None:
-    """Begin or stop to write the records of every `Highbar` to a test's file too."""
+    """Start or stop copying the records of every `Highbar` to a test's file."""
     mark_the_tests_thread(is_on)
     writer = writer_for(path)
     if is_on and writer not in TEST_FILES:

@@ -43,7 +43,7 @@ class Call:
         return make_link(self._state)
 
     def also_named(self, name: str, *, omit: Iterable[str] = ()) -> None:
-        """Let a decorated function, or an inner adapter's call, of another name be this call.
+        """Count an inner decorated function or adapter's call of another name as this same call.
 
         Args:
             name: The name that `@hb.tool` gives the function, or that the adapter has for it.

@@ -46,7 +46,7 @@ from ._turn import Turn
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 
-_RUN_TOOL = object()  # the source of its calls
+_RUN_TOOL = object()  # the `View.source` of calls made by `run_tool`
 _THIRTY_DAYS = 30 * 24 * 3600
 _instances: set[weakref.ref[Highbar]] = set()
 
@@ -72,7 +72,7 @@ class Highbar:
         is_error: Is given each tool's result, and returns whether it reports a failure. That
             changes the record, and never the reply.
         messages: Whether a framework's run fills in its turn's message and reply, where nothing
-            else sets them. Free text is not scrubbed. In a test they always are.
+            else sets them. Free text is not scrubbed. In a test they are always filled in.
     """
 
     def __init__(
@@ -120,7 +120,7 @@ class Highbar:
 
     @property
     def current_turn(self) -> Turn:
-        """The innermost turn. Outside any, one that has not begun, so setting it does nothing."""
+        """The innermost turn. Outside any turn, a placeholder on which changes have no effect."""
         state = current_scope().turn
         if state is None:
             return self.turn()
@@ -166,7 +166,7 @@ class Highbar:
             fn: The function. Text in its place is taken as `name`.
             name: The tool's name, in place of the function's own.
             omit: Parameters, or dotted paths into them, to leave out of every record of this tool.
-            is_error: As for the `Highbar`. It wins over that one, and over a dispatcher's.
+            is_error: As for the `Highbar`. It wins over the `Highbar`'s and a dispatcher's.
         """
         omitted = _read_names("omit", omit)
         if fn is None or isinstance(fn, str):
@@ -187,7 +187,7 @@ class Highbar:
     def declare(
         self, *names: str, params: Mapping[str, Iterable[str] | None] | None = None
     ) -> None:
-        """Announce the tools that a funnel can run, so that a test can tell they are watched.
+        """Announce tools that are not decorated, so that a test can tell they are watched.
 
         Args:
             names: The tools' names.
@@ -236,7 +236,7 @@ class Highbar:
         """
         gate = None
         if rules is not None:
-            # By name, since it builds on the reading half, which builds on this module.
+            # Imported by name to avoid an import cycle: `_enforcing` depends on this module.
             make_gate = importlib.import_module(f"{__package__}._enforcing.gate").make_gate
             options = {"by": by, "history": history, "mode": mode, "approve": approve, "ttl": ttl}
             gate = make_gate(self._destination, self._encoder, rules, skip=skip, **options)
@@ -282,8 +282,8 @@ class Highbar:
         """Return a `with` block for work that was handed off: a new turn of its sender's test.
 
         Args:
-            token: From `hand_off`, in any thread, process or host. With one that is missing or
-                damaged, this is `turn`.
+            token: From `hand_off`, in any thread, process or host. If it is missing or damaged,
+                this method does the same as `turn`.
             message: As for `turn`.
             context: As for `turn`. The token's own `test` wins.
         """
@@ -549,7 +549,7 @@ def report_call(
 
 
 def _describe_function(function: Any, name: Any, args: Any) -> ToolSpec:
-    """What a partial has bound is the host's data, unless the call has it as an argument too."""
+    """Return a cached spec. Keywords that a partial binds are recorded only if `args` has them."""
     fixed = bound_keywords(function).difference(args if isinstance(args, Mapping) else ())
 
     def make() -> ToolSpec:
@@ -557,7 +557,7 @@ def _describe_function(function: Any, name: Any, args: Any) -> ToolSpec:
             return ToolSpec(name)
         return describe(ToolSpec(name), function, ToolParameters(function, injected=fixed))
 
-    is_method = inspect.ismethod(function)  # which is made anew each time
+    is_method = inspect.ismethod(function)  # a bound method is a new object on each access
     owner = id(function.__self__) if is_method and FUNCTION_LISTENERS else is_method
     key = (tool_name(name).text, owner, fixed)
     return remembered(function.__func__ if is_method else function, key, make)
@@ -580,7 +580,7 @@ def strictest_encoder(tools: Iterable[str]) -> Encoder:
     """Return an encoder that withholds from these tools' arguments whatever any `Highbar` would."""
     instances = list(filter(None, [reference() for reference in _instances.copy()]))
     tools = set(tools)
-    # A `keep` holds unless another `Highbar` that has one of the tools does without it.
+    # A key is kept only if every `Highbar` that declares one of the tools keeps it.
     owners = [hb for hb in instances if not tools.isdisjoint(hb._destination.declared.tools)]
     kept = [hb._encoder.keys.keep for hb in owners or instances]
     redact = [key for hb in instances for key in hb._encoder.keys.redact]

@@ -43,7 +43,8 @@ class Content(Enum):
     USER_DATA = auto()
     #: An object with the user's own keys.
     USER_OBJECT = auto()
-    #: Input that could not be parsed. A policy with keys cannot search it, so it goes whole.
+    #: Input that could not be parsed. It cannot be searched by key, so a policy with keys removes
+    #: all of it.
     UNPARSED = auto()
     #: Why something failed. `structure-only` keeps the fact that it did.
     ERROR = auto()
@@ -60,9 +61,9 @@ class Content(Enum):
 
     #: An object of the user's, of which `structure-only` keeps the tool and parameter names.
     MANIFEST = auto()
-    #: JSON Pointers, which both modes rewrite: one can spell out the user's keys.
+    #: JSON Pointers. Both modes rewrite them, since a pointer can spell out the user's keys.
     POINTERS = auto()
-    #: Types' names by such pointers. Each goes with its value.
+    #: Type names by JSON Pointer. An entry is removed along with the value that it describes.
     TYPES = auto()
 
 
@@ -167,7 +168,7 @@ RUN_FIELDS: dict[str, Content] = {
     "tenant": Content.NAME,
 }
 
-#: The `snapshot` of a recording.
+#: The fields of `recording.snapshot` in an envelope.
 SNAPSHOT_FIELDS: dict[str, Content] = {
     "openCalls": Content.RECORDS,
     "lastResponse": Content.USER_DATA,

@@ -95,7 +95,7 @@ class guard:
 
     Args:
         action: What the block does. The log says "highbar could not <action>".
-        on_failure: Is given that sentence too. Pass `hb.record_gap` if a failure in the block
+        on_failure: Is called with the same message. Pass `hb.record_gap` if a failure in the block
             could leave a call unrecorded.
     """
 

@@ -25,8 +25,9 @@ class Integration:
 
         INTEGRATION = Integration("highbar-shop", {"shop.tools:Tool.run": run_tool})
 
-    If a release of the framework lacks one of them, the app still runs. That is logged, and leaves
-    a gap that no guardrail passes. Under `hb.enforce`, `instrument` raises `RuntimeError`.
+    If a release of the framework lacks one of those functions, the app still runs. That is logged,
+    and leaves a gap that no guardrail passes. Under `hb.enforce`, `instrument` raises
+    `RuntimeError`.
 
     Args:
         name: The adapter's package, for that message.
@@ -40,13 +41,13 @@ class Integration:
         self, name: str, patches: Mapping[str, Wrapper], needs: Iterable[str] = ()
     ) -> None:
         self.name = name
-        #: The one that is recording, or None.
+        #: The interceptor in use, or None while not instrumented.
         self.interceptor: Interceptor | None = None
-        #: Whether all that it wraps or reads has been found.
+        #: Whether every name in `patches` and `needs` was found.
         self.is_whole = True
         self._patches = dict(patches)
         self._needs = list(needs)
-        #: By owner and name, what was there and what stands in its place.
+        #: By owner and attribute name, the original function and our replacement.
         self._installed: dict[tuple[Any, str], tuple[Any, Any]] = {}
 
     def instrument(self, hb: Highbar, tools: Iterable[ToolSpec] = ()) -> Interceptor:
@@ -83,7 +84,7 @@ class Integration:
                 del self._installed[owner, name]
 
     def patch(self, where: str | tuple[type, str], wrapper: Wrapper) -> None:
-        """Wrap one more function until `uninstrument`, such as one that only a run shows.
+        """Wrap one more function until `uninstrument`, such as one found only during a run.
 
         Args:
             where: As in `patches`, or a class and the name of a method that it defines.

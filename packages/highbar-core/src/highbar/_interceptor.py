@@ -1,4 +1,4 @@
-"""`Interceptor`: how an adapter reaches the way into a tool."""
+"""`Interceptor`: how an adapter runs a tool as a recorded call."""
 
 from __future__ import annotations
 
@@ -41,13 +41,12 @@ class Interceptor:
         interceptor.declare(spec)
         interceptor.call(spec, refund, order_id="1043")
 
-    It raises only what a tool or a stub does, and `Refused` under `hb.enforce`.
-    A call that another adapter or `@hb.tool` sees too
-    is recorded once.
+    It raises only what a tool or a stub does, and `Refused` under `hb.enforce`. A call that another
+    adapter or `@hb.tool` sees too is recorded once.
 
     Args:
         hb: What records the calls.
-        is_error: A dispatcher's own, which wins over the `Highbar`'s.
+        is_error: As for the `Highbar`, whose `is_error` it overrides for these tools.
     """
 
     def __init__(self, hb: Highbar, is_error: IsError | None = None) -> None:
@@ -85,7 +84,7 @@ class Interceptor:
 
     @property
     def current_call(self) -> Call:
-        """The call that the running code is inside. Outside any, one that records nothing."""
+        """The call that the running code is inside, or else a `Call` that records nothing."""
         return Call(current_scope().call)
 
     def describe(self, tool: object, make: Callable[[], T], key: Hashable = None) -> T:
@@ -219,8 +218,9 @@ class Interceptor:
     ) -> Call:
         """Return a `with` block for a framework's whole handling of a request.
 
-        The tool's call inside it gets the request's id. If the block fails before any, as in
-        validation, that is a failed call with what was sent. With no outcome, it is no call.
+        The tool's call inside the block gets the request's id. If the block fails before the tool
+        is called, as in validation, a failed call is recorded with the arguments that were sent. If
+        it ends with no call, result or error, nothing is recorded.
 
         Args:
             spec: The tool.
@@ -252,7 +252,7 @@ class Interceptor:
     def _tool(self, spec: ToolSpec) -> TracedTool:
         tool = self._latest.get(spec.name)
         if tool is None or tool.spec is not spec:
-            if len(self._latest) >= _MAX_NAMES:  # a model can make up any number
+            if len(self._latest) >= _MAX_NAMES:  # a model can make up any number of names
                 self._latest.clear()
             tool = self._latest[spec.name] = traced_tool(self.hb, spec, self._owner)
         if FUNCTION_LISTENERS:
@@ -261,7 +261,7 @@ class Interceptor:
 
 
 def end_declarations(interceptor: Interceptor, adapter: str | None) -> None:
-    """`adapter` names the one whose standing gap ends too."""
+    """End an interceptor's declarations, and any gap that `adapter` recorded at set-up."""
     interceptor._owner.has_ended = True
     with guard("end an adapter's declarations"):
         destination_of(interceptor.hb).undeclare(interceptor._owner, adapter)

@@ -27,12 +27,12 @@ class ProviderCalls:
     def __init__(self, hb: Highbar) -> None:
         self._hb = hb
         self._lock = threading.Lock()
-        #: The latest calls that came without their result. The value is None if the call has
-        #: ended all the same.
+        #: The latest calls whose result may come in a later part, by `ProviderCall.key`. The value
+        #: is None if the call has already ended.
         self._awaited: dict[Hashable, Call | None] = {}
 
     def record(self, reply: ModelReply) -> None:
-        """Record a reply's calls, and a gap for each part that may be one.
+        """Record a reply's calls, and a gap for each part of unknown type, which may be a call.
 
         Args:
             reply: As a codec has read it.
@@ -41,7 +41,7 @@ class ProviderCalls:
         self.mark_unfinished(reply)
 
     def record_part(self, part: ModelReply) -> None:
-        """Do the same for the newest part of a stream, but leave its running calls open.
+        """Do as `record` does for the newest part of a stream, but leave running calls open.
 
         Args:
             part: As a codec has read it.
@@ -58,7 +58,7 @@ class ProviderCalls:
             )
 
     def mark_unfinished(self, reply: ModelReply) -> None:
-        """Record the calls to which their own reply gave no result. A later one may end them.
+        """Record calls that have no result as unfinished. A later reply may still end them.
 
         Args:
             reply: The whole reply, once its stream has ended.

@@ -46,7 +46,7 @@ class Refused(Exception):
 
 
 def note_passage_through_a_tool(error: object) -> None:
-    """From here on, it is the failure of a tool that did run."""
+    """Mark a `Refused` that left a running tool: it is that tool's failure, not its refusal."""
     if isinstance(error, Refused):
         vars(error)["_is_a_failure"] = True
 
@@ -54,7 +54,7 @@ def note_passage_through_a_tool(error: object) -> None:
 def refusal_reply(error: object) -> str | None:
     """Return what to tell the model if this is the refusal of the call at hand, or else None.
 
-    A refusal that has passed through the tool, from one inside it, is that tool's failure.
+    If the tool ran and a tool that it called was refused, that is an ordinary failure.
 
     Args:
         error: What the call raised.

@@ -8,7 +8,7 @@ from binascii import a2b_base64, b2a_base64, crc32
 from contextlib import suppress
 
 MAX_LENGTH = 512
-#: How the id begins if a test sent the work. Such a hand-off is in no trace file.
+#: The prefix of a hand-off's id if a test sent the work. No trace file has such a hand-off.
 SENT_BY_A_TEST = "test-"
 
 # A version and the hand-off's id, the `test` tag as JSON in Base64, and a checksum of those.
@@ -24,7 +24,7 @@ class Token:
 
 
 def make_token(handoff_id: str, test: object) -> str:
-    """A tag that does not fit is left out. Readers then take it from the sender's record."""
+    """Return a token. If `test` does not fit in it, readers take it from the `handoff` record."""
     tag = ""
     if type(test) in (str, int, float):
         tag = b2a_base64(json.dumps(test, ensure_ascii=False).encode(errors="replace")).decode()

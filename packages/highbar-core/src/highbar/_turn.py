@@ -67,12 +67,12 @@ class Turn:
             state = self._state() if self._state else None
             if state is not None and state.is_at_work:
                 state.tag(context)
-            elif self._destination.sink() is not None:  # or middleware has opened no turn
+            elif self._destination.sink() is not None:  # with tracing off, middleware opens no turn
                 log_problem("ignored tag(), since it was called outside a turn")
 
     def __enter__(self) -> Turn:
         scope, generator = current_scope(), generator_behind(sys._getframe().f_back)
-        if self._handoff_id is not None:  # whatever turn or call this worker was left in is stale
+        if self._handoff_id is not None:  # ignore any turn or call left over from earlier work
             scope = OUTSIDE
         elif generator is not None:
             scope, found = without_paused_streams(scope), scope
@@ -86,7 +86,7 @@ class Turn:
         else:
             state = begin_turn(self, scope.turn)
             if generator is not None:
-                state.entered_in = None  # it holds only while its own generator runs
+                state.entered_in = None  # it applies only while its own generator runs
             self._first_block = self._blocks.enter(state, scope.call, generator)
         return self
 

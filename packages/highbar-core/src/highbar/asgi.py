@@ -98,7 +98,7 @@ class _Response:
         elif kind in _BODY_MESSAGES and message.get("more_body"):
             body = message.get("body", b"")
             if body:
-                # A client hangs up when it reads this, and may beat the last, empty message.
+                # A client hangs up on reading `[DONE]`, perhaps before the last, empty message.
                 self._has_said_all = bytes(body[-32:]).rstrip().endswith(_END_OF_EVENTS)
             self._before_bytes(message.get("count") or len(body))
         elif kind in _BODY_MESSAGES:

@@ -1,4 +1,4 @@
-"""One turn for each HTTP request, and the last-byte rule, for the authors of middleware.
+"""One turn for each HTTP request, for the authors of middleware.
 
 A test reads the trace as soon as it has the response, so the turn is ended just before the
 client can have the last byte. No chunk is ever held back to find out which one that is.
@@ -46,7 +46,8 @@ class Exchange:
         self._bytes_left: int | None = None
         self._request = RequestState()
         self._turn: TurnState | None = None
-        # A sender waits for its hand-off, so that gets a turn on any path.
+        # A request that resumes a hand-off gets a turn even on an excluded path, since assertions
+        # wait for that turn.
         if not excluded or read_token(token) is not None:
             turn = hb.resume(token, test=test[:_MAX_TEST_ID_LENGTH] if test else None)
             # No outer turn: whatever a kept-alive connection left behind is another request's.
@@ -119,7 +120,7 @@ class Exchange:
 
 
 class _Body:
-    """This is a class because a generator that was never started would not pass `close()` on."""
+    """A streamed body. Not a generator, since one that never started would drop `close()`."""
 
     def __init__(self, exchange: Exchange, body: Any) -> None:
         self._exchange = exchange

@@ -39,7 +39,7 @@ def read_tools(body: Json) -> list[OfferedTool]:
 
 
 def ends_stream(event: Event) -> bool:
-    """A reader may stop at the counts, which come last but for "[DONE]"."""
+    """Whether this is "[DONE]", or the usage chunk just before it, at which a client may stop."""
     has_only_counts = get_field(event.data, "usage") and get_field(event.data, "choices") == []
     return bool(has_only_counts or event.data == "[DONE]")
 
@@ -98,7 +98,10 @@ class _StreamedChoice:
         return {"message": message, "finish_reason": self.finish_reason, "error": self._error}
 
     def _call_of(self, part: Json) -> Json:
-        """Some servers give parallel calls one index, or none. A new id and a name tell them."""
+        """Return the call that a piece belongs to. A new id with a name begins another call.
+
+        The index is not enough, since some servers give parallel calls one index, or none.
+        """
         call = self._latest_by_index.get(part.get("index"))
         is_named = (part.get("function") or part.get("custom") or {}).get("name")
         if call is None or (is_named and part.get("id") and part["id"] != call["id"]):

@@ -49,6 +49,6 @@ def count_field(value: Any, *path: str) -> int | None:
 
 
 def objects_in(value: Any, *path: str) -> list[dict[str, Any]]:
-    """Return the dicts in a list. A malformed request offers nothing."""
+    """Return the dicts in the list at a path, or none if that is no list."""
     found = get_field(value, *path)
     return [each for each in found if isinstance(each, dict)] if isinstance(found, list) else []

@@ -19,7 +19,7 @@ from .reply import (
     new_id,
 )
 
-#: The reasons to stop with which the model wrote a call that the API does not pass on.
+#: Finish reasons that mean the model wrote a call which the API does not pass on.
 _FAILURES = ("MALFORMED_FUNCTION_CALL", "UNEXPECTED_TOOL_CALL", "TOO_MANY_TOOL_CALLS")
 _ERROR_STATUSES = {
     401: "UNAUTHENTICATED",

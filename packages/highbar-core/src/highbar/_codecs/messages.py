@@ -25,7 +25,7 @@ _RESULTS = {
 }
 _PROVIDER_TOOLS = ("advisor", "code_execution", "tool_search_tool", "web_fetch", "web_search")
 _CUT_SHORT = {"max_tokens", "model_context_window_exceeded", "server_timeout"}
-#: With these, the API says to send the message back as it is, or to discard it.
+#: With these stop reasons, the API says to send the message back as it is, or to discard it.
 _NOT_TO_BE_RUN = {"pause_turn", "refusal", "schema_enforcement_failed"}
 _INPUT_FIELDS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
@@ -72,7 +72,7 @@ def read_usage(message: Any) -> dict[str, Any]:
 
 def _calls_only_in_usage(usage: Any, blocks: Iterable[Any]) -> list[str]:
     """Return a name for each call that the provider counted, and left out of the content."""
-    # After a pause, a call's result may be here without it.
+    # After a pause, a result may be here without its call.
     ids = {"web_search": set[object](), "web_fetch": set[object]()}
     for block in blocks:
         kind = text_field(block, "type")
@@ -158,7 +158,8 @@ def anthropic_provider_tools(definition: Any) -> list[str]:
         listed = [get_field(tool, "name") for tool in get_field(definition, "tools") or ()]
         return [*listed, *(get_field(definition, "configs") or ())]
     if kind == "code_execution" and definition["type"] != "code_execution_20250522":
-        # If its own name were declared, a guardrail on that would pass while these run.
+        # Its calls have these names. Were "code_execution" declared, a guardrail on that name would
+        # pass while they run.
         return ["bash_code_execution", "text_editor_code_execution"]
     if kind.startswith(_PROVIDER_TOOLS):
         return [get_field(definition, "name") or kind]

@@ -84,7 +84,7 @@ class ModelReply:
         left_to_user: Calls of built-in tools that the caller's own code runs.
         provider_calls: What the provider ran, and results of what it began earlier.
         listed_tools: The tools of the provider's MCP servers.
-        unknown_types: The types of the parts that may be a tool's run, for all that is known.
+        unknown_types: The types of unrecognised parts, any of which may be a tool's run.
     """
 
     usage: dict[str, Any] | None = None
@@ -141,5 +141,5 @@ def declared_name(name: str, declared: Container[str]) -> str:
 
 
 def new_id(prefix: str) -> str:
-    """Ids differ between tests too, since LangGraph replaces a stored message of the same id."""
+    """Return a random id. LangGraph would replace a stored message that has the same id."""
     return prefix + os.urandom(12).hex()

@@ -1,4 +1,4 @@
-"""Reading a reply of the Responses API, and any loose part of a reply of OpenAI's."""
+"""Reading a reply of the Responses API, or a message or calls taken from any OpenAI reply."""
 
 from __future__ import annotations
 

@@ -80,7 +80,7 @@ def is_output(item: Any) -> bool:
 
 
 def is_call_or_output(item: Any) -> bool:
-    """Whether an item is one of these, even of a type that is newer than this code."""
+    """Whether an item is a call or a call's output, even of a type newer than this code."""
     item_type = text_field(item, "type")
     if item_type in KNOWN_CALLS or item_type.endswith(("_call", "_request", "_output")):
         return True

@@ -1,4 +1,4 @@
-"""Refusing a piece of one of OpenAI's streams, whose call may be half written."""
+"""Rejecting a piece of an OpenAI stream, since a call in it may be half written."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ class ToolRegistry:
         return remembered(self, key, lambda: self._describe(*key))
 
     def _describe(self, name: str, namespace: str | None, own: str, free_text: bool) -> ToolSpec:
-        """`own` is the name under which the dispatcher has the tool."""
+        """Describe a tool as the model names it. `own` is its key in this registry."""
         tool, defined = self._tools.get(own), self._definitions.get(own)
         free_text = free_text or (defined is not None and defined.free_text)
         if tool is None or tool.is_funnel:
@@ -94,7 +94,7 @@ class ToolRegistry:
         return self._tools.get(self._name_of(request), self._catch_all)
 
     def _name_of(self, request: ToolRequest) -> str:
-        """A tool in a namespace may be given under its own name, unless another tool has that."""
+        """Return a request's key: `namespace.name`, or the bare name if no other tool has it."""
         if request.namespace is None:
             return request.name
         full_name = f"{request.namespace}.{request.name}"

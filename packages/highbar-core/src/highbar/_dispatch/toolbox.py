@@ -55,7 +55,8 @@ class Toolbox:
         Args:
             request: What the model asked for.
         """
-        shown = {"fn": request.name, "namespace": request.namespace}  # by the name that it has here
+        # Keep the name whole, as the registry has it. A subclass may split a namespace off it.
+        shown = {"fn": request.name, "namespace": request.namespace}
         return request.as_requested() | shown | {"args": self._registry.visible_args(request)}
 
     def check_sync(self, requests: Iterable[ToolRequest]) -> None:

@@ -1,4 +1,4 @@
-"""How an argument is recorded: only by what runs no one else's code.
+"""How an argument is recorded without running the host's code.
 
 A tool may be handed a cache, a lazy store or something under a lock. Reading that through its own
 methods could evict an entry, run a query or deadlock. Such an object is recorded as its class's
@@ -88,7 +88,7 @@ def argument_converter_for(cls: type) -> Converter:
 
 
 def _is_trusted(cls: type, methods: tuple[str, ...]) -> bool:
-    """Whether none of these methods is someone else's."""
+    """Whether each of these methods that the class has comes from a trusted package."""
     for name in methods:
         owner = defining_class(cls, name)
         if owner is None:

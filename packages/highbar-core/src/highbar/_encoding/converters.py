@@ -50,7 +50,7 @@ def cached(find_converter: FindConverter) -> FindConverter:
 
 
 def forget_converters() -> None:
-    """Choose again for every class, as is needed once more of them are known to be injected."""
+    """Clear the cached converters, as is needed when more injected classes are registered."""
     for cache in _caches:
         cache.cache_clear()
 
@@ -97,7 +97,7 @@ def converter_for(cls: type) -> Converter:
 
 @cached
 def reply_converter_for(cls: type) -> Converter:
-    """The same with computed and lazy fields: a tool's reply, unlike its record, may run code."""
+    """As `converter_for`, for a reply to the model: computed and lazy fields are read too."""
     kind, read = converter_for(cls)
     if read is _dump_pydantic:
         return VALUE, lambda model: model.model_dump(warnings=False)
@@ -138,7 +138,7 @@ def is_named_tuple(cls: type) -> bool:
 
 
 def is_subclass(cls: type, module: str, name: str) -> bool:
-    """Test for a class of a module that we do not import: unloaded, it has no instances."""
+    """`issubclass` without an import. If the module is not loaded, the answer is False."""
     return issubclass(cls, getattr(sys.modules.get(module), name, ()))
 
 

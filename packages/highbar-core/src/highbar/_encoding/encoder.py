@@ -76,7 +76,7 @@ class Encoder:
     ) -> Encoded:
         """Encode one value, to be found at `pointer` in its record.
 
-        Each way is slower than the one before: as it is, as a copy, and part by part.
+        It tries the quickest way first: the value as it is, then a plain copy, then a `Walk`.
         """
         if max_bytes is None:
             max_bytes = self.max_bytes
@@ -96,7 +96,7 @@ class Encoder:
                 if encoded is not None:
                     encoded.degraded += marks + _type_marks(pointer, types)
                     return encoded
-        except Exception as error:  # the walk confines it to the part that raised
+        except Exception as error:  # the walk below degrades only the part that raised
             reraise_if_from_host(error)
         scrubber = Scrubber(self.keys, is_printed)
         walk = Walk(self, scrubber, pointer, max_bytes, find_converter)

@@ -75,7 +75,7 @@ def encode_if_plain(
 
 
 def as_plain(value: Any, max_bytes: int, max_depth: int = MAX_DEPTH) -> tuple[Any, set[str] | None]:
-    """Return the value, or a copy where that is needed, and its keys: None unless it is plain."""
+    """Return the value (a copy without the GIL) and its keys, or None for keys if not plain."""
     try:
         if not _IS_FREE_THREADED:
             return value, _keys_if_plain(value, max_bytes, max_depth)
@@ -102,7 +102,7 @@ def encode_plain(value: Any, max_bytes: int, keys: SecretKeys | None = None) -> 
         else:
             text = escape_line_breaks(text)
             size = len(text.encode())
-    except Exception as error:  # NaN, an endless integer, or half a surrogate pair
+    except Exception as error:  # NaN, a huge integer, or half a surrogate pair
         reraise_if_from_host(error)
         return None
     if size > max_bytes or (size > _MAX_DIGITS and _may_have_endless_integer(text)):
@@ -114,7 +114,7 @@ def encode_plain(value: Any, max_bytes: int, keys: SecretKeys | None = None) -> 
 
 
 def _may_have_endless_integer(text: str) -> bool:
-    """The encoder refuses one, as a reader does, unless the host has lifted Python's limit."""
+    """Whether a number has too many digits to read, which needs Python's limit to be lifted."""
     if 0 < sys.get_int_max_str_digits() <= _MAX_DIGITS:
         return False
     return re.search(rf"(?<!\d)\d{{{_MAX_DIGITS + 1}}}", text) is not None
@@ -164,7 +164,7 @@ def _keys_if_plain(value: object, max_bytes: int, depth_left: int) -> set[str] |
 
 
 def _has_only_leaves(level: list[object]) -> bool:
-    """Whether nothing here holds anything. The first few tell if it is worth asking of all."""
+    """Whether no item contains another. A sample is checked first, to fail quickly."""
     return SCALARS.issuperset(map(type, level[:_SAMPLE])) and not get_referents(*level)
 
 
@@ -205,7 +205,7 @@ class Copier:
         self.keys: set[str] = set()
         #: Whether it met an object that has more fields than were copied.
         self.is_partial = False
-        #: The `noted_type`s in what it copied last, by pointers. `*` is each item of a list.
+        #: By pointer, the `noted_type`s in the value copied last. `*` stands for every list item.
         self.types: dict[str, str] | None = None
         self._has_left_any = False
         self._bytes_left = max_bytes  # only texts are counted
@@ -217,7 +217,7 @@ class Copier:
         return not self._has_left_any and self._bytes_left >= 0
 
     def copy(self, value: Any, depth_left: int) -> Any:
-        """Raise `_TooLarge`, or whatever a converter raises."""
+        """Return a copy. Raise `_TooLarge`, or whatever a converter raises."""
         kind = type(value)
         self.types = None
         while kind not in _JSON_TYPES:
@@ -240,7 +240,7 @@ class Copier:
                 if kind is not dict:
                     return self._leave(value)
             else:
-                depth_left -= 1  # a value may stand for itself
+                depth_left -= 1  # a converter may return the same value for ever
             value = content
         if kind is str:
             self._bytes_left -= len(value)

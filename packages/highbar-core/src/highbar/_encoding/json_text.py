@@ -9,7 +9,7 @@ _REPLY_ENCODER = Encoder(max_bytes=64_000_000, fallback=str)
 
 
 def structured(result: object) -> object:
-    """Return text that is a JSON object or array as that, and anything else as it is.
+    """Parse text that holds a JSON object or array. Return anything else unchanged.
 
     Args:
         result: What a tool returned.

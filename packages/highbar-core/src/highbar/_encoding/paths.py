@@ -30,7 +30,7 @@ def is_an_index(step: str) -> bool:
 def without_paths(
     args: dict[str, Any], paths: Iterable[str], pointer: str
 ) -> tuple[dict[str, Any], dict[str, tuple[str, Any]]]:
-    """Return a copy that lacks what the paths lead to, and by pointer each such key and value.
+    """Return a copy without the values at `paths`, and each removed key and value by pointer.
 
     In a list, a path leads into every item. The host's own objects are not changed.
     """

@@ -1,4 +1,4 @@
-"""Recording a Pydantic model: by its own dump, apart from the fields that a dump would get wrong.
+"""Dumping a Pydantic model for a record, apart from the fields that a dump would get wrong.
 
 A dump turns a framework's context object into a plain dict, credentials and all, and follows every
 path through objects that refer to each other. Such a field is handed on as it is stored.
@@ -39,7 +39,7 @@ def has_properties(cls: type) -> bool:
 
 @lru_cache(maxsize=512)
 def _leaves_fields_out(cls: Any, is_nested: bool) -> bool:
-    """Inside a model, an object is dumped as the class that was declared, which may be a base."""
+    """Whether a dump may lack fields. A nested object may be dumped as a declared base class."""
     if not hasattr(cls, "model_fields"):
         has_base = any(hasattr(base, "__dataclass_fields__") for base in cls.__bases__)
         return hasattr(cls, "__dataclass_fields__") and (has_base or has_properties(cls))
@@ -54,7 +54,7 @@ def _dump(model: Any, search: _Search, unset: object, withheld: object) -> Any:
     cls, stored = type(model), _stored_fields(model)
     kept_back = {name: value for name, value in stored.items() if not search.can_dump(value)}
     decorators = cls.__pydantic_decorators__
-    if kept_back and decorators.model_serializers:  # it may be what hides a secret
+    if kept_back and decorators.model_serializers:  # the serializer may hide a secret
         return withheld
     if kept_back and cls.__pydantic_root_model__:
         return kept_back["root"]
@@ -95,7 +95,7 @@ class _Search:
     """Looks through what Pydantic would dump, and runs none of its code."""
 
     def __init__(self, model: object) -> None:
-        #: By id. One that is still being measured counts as endless, since it holds itself.
+        #: Sizes by id. An object is infinite while it is being measured, which detects cycles.
         self._sizes: dict[int, float] = {id(model): inf}
         self._parts_left = _MAX_PARTS
         self.is_whole = True

@@ -30,8 +30,8 @@ class Scrubber:
         keys: The keys whose values it removes.
         is_printed: Whether the texts are a program's output, such as a result or an error. In any
             other text, `key=value` is taken to be the user's own words unless it is in a URL.
-        find_more: Yields the start and end of whatever else is to go from a text or a number.
-        is_harmless: Tells a value that stays although its key is secret.
+        find_more: Yields the start and end of anything else to remove from a text or a number.
+        is_harmless: Returns whether a value may stay although its key is secret.
     """
 
     __slots__ = ("_find_more", "_is_harmless", "_is_printed", "found", "keys", "pointers")
@@ -63,7 +63,7 @@ class Scrubber:
         return True
 
     def withholds_pair(self, item: Any) -> bool:
-        """The same for an item of a list that may be a key and a value, as a header is."""
+        """As `withholds`, for a list item that may be a key and a value, such as a header."""
         is_pair = (type(item) is list or type(item) is tuple) and len(item) == 2
         return is_pair and self.withholds(*item)
 
@@ -92,7 +92,7 @@ class Scrubber:
                 kind in NON_TEXT_SCALARS
                 or (kind is str and not ('"' in item or "'" in item or "=" in item or "@" in item))
             ):
-                scrubbed[key] = item  # as most are: going on would make a table twice as slow
+                scrubbed[key] = item  # the usual case; this shortcut halves the time for a table
                 continue
             name = key if key.isidentifier() and self._find_more is None else self.scrub_text(key)
             if name != key:

@@ -129,9 +129,9 @@ class SecretKeys:
         return False
 
     def may_be_in_strings_of(self, encoded: str) -> bool:
-        """The same for all the strings in some JSON at once.
+        """As `may_be_in_text`, for all the strings in some JSON text at once.
 
-        Python finds one character far more quickly than two, so it is asked for one first.
+        Python finds one character far more quickly than two, so single ones are tested first.
         """
         if "@" in encoded and ("://" in encoded or ":\\" in encoded) and self.with_credentials:
             return True

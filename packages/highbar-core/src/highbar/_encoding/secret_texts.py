@@ -33,7 +33,7 @@ def texts_by_key(
     found: dict[str, str] = {}
     remaining = list(islice(secrets, max_parts))
     first_without_words = max_parts if with_words else len(remaining)
-    for position, (key, part) in enumerate(remaining):  # it grows
+    for position, (key, part) in enumerate(remaining):  # the list grows during the loop
         for text in _texts_of(part):
             if position >= first_without_words and is_plain_word(text):
                 continue

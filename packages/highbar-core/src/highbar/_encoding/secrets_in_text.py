@@ -53,7 +53,8 @@ class Place(NamedTuple):
     key: str
     #: The quote that its replacement needs, if it stands in a dict and is no string.
     quote: str = ""
-    #: Whether it may stay elsewhere, as in `postgres:postgres@` or `api_key=os.environ["KEY"]`.
+    #: Whether the same text is harmless elsewhere, as with `postgres:postgres@` or
+    #: `api_key=os.environ["KEY"]`.
     is_public: bool = False
 
 
@@ -153,7 +154,7 @@ def _end_of_string(text: str, start: int, quote: str) -> int:
     level = len(quote) - 1
     for match in re.compile(rf"(?<!\\)(\\*+){quote[-1]}").finditer(text, start):
         backslashes = len(match[1])
-        # More of them are a quote inside the string, or else a backslash at its very end.
+        # More backslashes mean an escaped quote, or a string that ends in a backslash.
         ends_in_backslash = backslashes % (2 * level + 2) == level and (
             text[match.end() : match.end() + 1] in ("", ",", ")", "]", "}")
         )

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from json.encoder import encode_basestring
 from typing import Any
 
-#: Ends the pointer of a value that is *partial*: what it lacks may have been there.
-#: No real pointer ends so, since `~` is always followed by a digit.
+#: Appended to the pointer of a *partial* value, which may have had more than is recorded. No real
+#: pointer ends like this, since `~` is always followed by a digit.
 PARTIAL = "/~?"
-#: Likewise, this stands between the pointer of a Decimal or the like and the name of its type.
+#: Separates the pointer of a Decimal or the like from the name of its type.
 TYPED = "/~:"
 _MAX_PARSED_LENGTH = 16_000_000
 _JSON_START = re.compile(r"""\s*+([\[{"])""")

@@ -76,7 +76,7 @@ class Walk:
 
     What does not fit is cut to half of the room it had, which leaves room for its neighbours.
 
-    Objects that refer to each other have far too many paths to follow them all. So one that leads
+    Objects that refer to each other have too many paths to follow them all. So an object that leads
     back to its holder is *linked*: it is written whole once, and then without its linked parts.
     """
 
@@ -97,7 +97,7 @@ class Walk:
         self._redo_budget = 2 * max_bytes
         self._path: list[str | int] = []
         self._ancestors: set[int] = set()
-        #: By id. They are kept, so that no other object gets the same id.
+        #: The linked objects by id. They are kept alive, so that no other object reuses an id.
         self._linked: dict[int, object] = {}
         self._links_found = 0
         self._is_repeating = False
@@ -215,7 +215,7 @@ class Walk:
             self._mark_degraded()
             description = describe(value)
             if self._scrubber.keys.is_word_in(description):
-                description = class_name(value)  # as for JSON in bytes
+                description = class_name(value)  # it may hold a secret, as JSON in bytes can
             return self._encode_string(description)
         if kind is VALUE and (name := noted_type(type(value))):
             self.types.setdefault(self._pointer(""), name)
@@ -278,7 +278,7 @@ class Walk:
                 self._cut_back(parts, checkpoint if self._redo_budget > 0 else last_to_fit)
                 break
             last_to_fit = _Checkpoint(len(parts), self._room, len(self.degraded))
-            # A large child stays, where there would be next to nothing to show without it.
+            # Keep a large child if a cut before it would leave almost nothing.
             if self._room >= half or checkpoint.room > half * 3 // 2:
                 checkpoint = last_to_fit
         return ",".join(parts)
@@ -292,7 +292,7 @@ class Walk:
 
     def _try_fast_path(self, value: object, room: int, extra_depth: int = 0) -> str | None:
         depth = MAX_DEPTH - len(self._ancestors)
-        if self._links_found:  # each look far into linked objects would be in vain
+        if self._links_found:  # a deep check of linked objects would always fail
             depth = min(depth, 1)
         return encode_if_plain(value, room, self._scrubber.keys, depth + extra_depth)
 

@@ -1,4 +1,4 @@
-"""One call on its way through the gate, and the records that it leaves."""
+"""One call that enforced rules are judging, and the records that it leaves."""
 
 from __future__ import annotations
 
@@ -31,21 +31,22 @@ _MARKS = ("flagged", "approved")
 
 
 class Attempt:
-    """It lasts until the call ends, and all of the call's layers share it."""
+    """What the rules know of one call, until it ends. All of the call's layers share it."""
 
     def __init__(self, root: CallState) -> None:
         self.root = root
         self.record: Record = {}
-        #: With its arguments as its function would get them, and as the trace has them.
+        #: `call` has the arguments as the function would get them, `shown` as the trace has them.
         self.call: ToolCall = SupposedCall("", {})
         self.shown: ToolCall = self.call
         self.request: Request | None = None
         self.responses: Mapping[str, int] = {}
-        #: The nearest call around it that is in a history, and the history that it is in itself.
+        #: `parent_id` is the nearest enclosing call that is in a history. `conversation` is the
+        #: history that holds this call, and `judged_in` the history that it was judged against.
         self.parent_id: str | None = None
         self.conversation: Conversation | None = None
         self.judged_in: Conversation | None = None
-        #: Whether it ran before its turn had the key; whether a resumed run is repeating it.
+        #: Whether it ran before its turn had the `by` key; whether a resumed run is repeating it.
         self.waits_for_a_key = self.is_a_replay = False
         self._inherited: Inherited | None = None
         self.approved: list[str] = []
@@ -53,7 +54,7 @@ class Attempt:
         self.is_admitted = self.is_given_up = False
 
     def read(self, given: Arguments) -> None:
-        """Take the call as its innermost layer has it now."""
+        """Read the call's name and arguments anew, from all of its layers so far."""
         root, head = self.root, self.root.merged_head()
         self.record = json.loads(root.start_line(head, lines.timestamp()))
         self.shown = self.call = self._supposed(self.record)
@@ -63,7 +64,7 @@ class Attempt:
         self.call.aliases = tuple(dict.fromkeys([*self.call.aliases, *names]))
 
     def is_still(self, call: ToolCall, record: Record) -> bool:
-        """Whether it has the names and the arguments that it had."""
+        """Whether the names and arguments are unchanged since `call` and `record` were read."""
         has_same_names = set(call.aliases) == set(self.call.aliases)
         return has_same_names and (call.args, record["args"]) == (self.call.args, self.shown.args)
 
@@ -124,7 +125,7 @@ class Attempt:
         )
 
     def write_refusal(self, refusal: Refused | None) -> None:
-        """End the call, which did not run. With None it is only put off, as for a human."""
+        """End a call that did not run. With no `refusal` it is only paused, as for approval."""
         root = self.root
         head = root.merged_head()
         has_begun = root.withdraw()
@@ -142,7 +143,7 @@ class Attempt:
         root.end_served_turn()
 
     def mark(self) -> None:
-        """Name, on the call's records, the rules in spite of which it runs."""
+        """Add to the call's records the rules that it was flagged or approved under."""
         marks = {"flagged": self.flagged, "approved": self.approved}
         for word, rules in marks.items():
             if rules:

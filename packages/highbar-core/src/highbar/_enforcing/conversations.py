@@ -34,7 +34,7 @@ class Conversations:
 
     def __init__(self, store: HistoryStore, by: str, ttl: float, patience: float) -> None:
         self.by = by
-        #: Whether it takes a wait, and for how many seconds.
+        #: Whether the store is outside this process, and how many seconds to wait for it.
         self.is_elsewhere = type(store) is not MemoryStore
         self.patience = patience
         self._store = store
@@ -81,33 +81,34 @@ class Conversations:
 
 
 class Conversation:
-    """One key's history, or with no store one turn's. Any thread may use it."""
+    """The history of one key, or of one turn if there is no store. Any thread may use it."""
 
     def __init__(self, stored_in: Conversations | None = None, key: str = "") -> None:
         self.key = key
-        #: Its key's value as the trace has it. The store does not.
+        #: The `by` key and its value as the trace has them. The store's entries leave them out.
         self.context: Record = {}
         self._stored_in = stored_in
         self._lock = threading.Lock()
         self._history = History()
-        #: The store's generation of it, and how many of those entries are in `_history`.
+        #: The generation of the stored list, and how many of its entries are in `_history`.
         self._seen = "", 0
-        #: What is neither in `_history` nor in the store, and what is only in `_history`.
+        #: `_notes` are in neither `_history` nor the store yet. `_unsent` are only in `_history`.
         self._notes: deque[Record] = deque()
         self._unsent: deque[str] = deque(maxlen=_MAX_UNSENT)
         self._is_down = False
-        #: A slow predicate is no fault of the store's, so its time is not held against that.
+        #: Time spent in the rules' predicates, which does not count against the store's deadline.
         self._seconds_judging = 0.0
         self._judging_since: float | None = None
 
     def note(self, record: Record) -> None:
-        """Add an entry that needs no decision. It is stored by the next one, or by `flush`."""
+        """Queue an entry that needs no judging. The next `decide` or `flush` stores it."""
         self._notes.append(record)
 
     def decide(self, judge: Callable[[History], Record | None], deadline: Deadline) -> None:
-        """Enter the record that `judge` returns, if the history is still as it was judged.
+        """Add the record that `judge` returns, unless the stored history changed meanwhile.
 
-        If it is not, it is judged again. Raise if the store fails, or gives no answer in time.
+        If it did change, `judge` is asked again. Raise if the store fails or does not answer in
+        time.
         """
         with self._locked(deadline):
             is_up_to_date = False
@@ -149,7 +150,7 @@ class Conversation:
             flush()
 
     async def flushed(self) -> None:
-        """Wait, so that the next call finds this one's end in whichever process it is made."""
+        """Flush and wait, so that the next call sees this call's end, in whichever process."""
         if not self._is_down:
             await off_the_loop(self.flush)
 
@@ -181,7 +182,7 @@ class Conversation:
         only_if_unchanged: bool,
         deadline: Deadline,
     ) -> bool:
-        """Take in what others have added. Return whether what is unsent, and this, is stored."""
+        """Read others' new entries and try to store ours, with `entry`. Return whether we did."""
         entries = [*self._unsent, *([json.dumps(entry)] if entry else ())]
         known, length = self._seen
         self._is_down = True

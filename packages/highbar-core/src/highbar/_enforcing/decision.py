@@ -18,7 +18,7 @@ _NO_HISTORY = History()
 
 
 class Decision:
-    """With `enters_anyway`, the call is entered in its history whatever is found."""
+    """Judges one call. With `enters_anyway`, even a call that breaks a rule joins the history."""
 
     def __init__(
         self, attempt: Attempt, rules: list[Rule], turns: Turns, enters_anyway: bool
@@ -32,12 +32,12 @@ class Decision:
         requests = turns.notes_of(turn).requests if turn and attempt.responses else None
         siblings = partial(requests.siblings, attempt.responses) if requests else dict
         self._pending = Pending(attempt.call, attempt.shown, attempt.responses, siblings)
-        #: What was found with no history, and what in all.
+        #: The findings of the rules that need no history, and then all findings.
         self._alone: list[Finding] = []
         self.findings: list[Finding] = []
 
     def judge_alone(self, params: Mapping[str, tuple[str, ...] | None]) -> None:
-        """`params` are those of the declared tools."""
+        """Apply the checks that need no history. `params` are the declared tools' parameters."""
         call = self._attempt.call
         lacking = (find_lacking_argument(*pair, call, params) for pair in self._checks)
         unrelated = self._pending._replace(responses={}, siblings=dict)
@@ -45,7 +45,7 @@ class Decision:
         self.findings = self._alone
 
     def judge_in_history(self, deadline: Deadline) -> None:
-        """Judge the call and enter it, in one step, unless no rule could need that."""
+        """Judge the call and add it to its history in one step, if any rule could need that."""
         attempt, turn = self._attempt, self._attempt.root.turn
         needing = [rule for rule, check in self._checks if check.could_need(attempt.call)]
         if not needing:

@@ -33,9 +33,9 @@ from .stores import open_store
 from .turns import NoHistoryError, Turns
 from .waiting import Deadline, in_background, is_in_an_event_loop, off_the_loop
 
-#: How many seconds a store is waited for.
+#: By mode, how many seconds to wait for a store.
 _PATIENCE = {"refuse": 5.0, "report": 1.0}
-#: A tool that a predicate calls is the rule's own doing, and is not judged in its turn.
+#: True while rules are evaluated. A tool that a predicate calls is not itself judged.
 _IS_JUDGING = ContextVar("highbar.judging", default=False)
 
 
@@ -76,7 +76,7 @@ def make_gate(destination: Destination, encoder: Encoder, rules: Any, **options:
 
 
 class Gate:
-    """Only `admit` and its kin raise: a `Refused`, or what `approve` raises."""
+    """Judges calls. Only the `admit` methods raise: `Refused`, or what `approve` raises."""
 
     def __init__(self, settings: Settings, encoder: Encoder) -> None:
         self.refuses = settings.mode == "refuse"
@@ -119,7 +119,7 @@ class Gate:
     async def admit_async(
         self, call: CallState, given: Arguments, destination: Destination
     ) -> Conversation | None:
-        """Do as `admit` does, and return the history if its end will have to be waited for."""
+        """Do as `admit` does. Return the history if the caller must await `flushed` at the end."""
         attempt = self._attempt_for(call)
         decide = partial(self._decide, attempt, given, destination)
         must_wait = self._stored is not None and self._stored.is_elsewhere
@@ -138,7 +138,7 @@ class Gate:
         return attempt.conversation if must_wait else None
 
     def admit_unread(self, name: str) -> None:
-        """For a call that could not even be put into a record."""
+        """Refuse a call that could not be recorded, if any rule could concern it."""
         call = SupposedCall(name, {}, degraded=("/args",))
         for rule, check in self._checks if self.refuses else ():
             if check.could_forbid(call) or check.could_need(call):
@@ -163,7 +163,7 @@ class Gate:
         attempt.approved.append(refusal.rule)
 
     def _give_up(self, attempt: Attempt, error: BaseException) -> None:
-        """The call is refused, or put off by what `approve` raised, or cancelled."""
+        """Clean up after a call that was refused, cancelled, or paused by what `approve` raised."""
         attempt.is_given_up = True
         self._attempts.pop(attempt.root.id, None)
         refusal = error if isinstance(error, Refused) else None
@@ -177,7 +177,7 @@ class Gate:
             attempt.write_refusal(refusal)
 
     def _take_out(self, attempt: Attempt) -> None:
-        """An outer layer may have entered it, or a write that was given up on."""
+        """Take a call out of its history. An outer layer or a timed-out write may have added it."""
         conversation, attempt.conversation = attempt.conversation, None
         if conversation is not None:
             conversation.note({"type": "refused", "id": attempt.root.id})
@@ -186,7 +186,7 @@ class Gate:
     def _decide(
         self, attempt: Attempt, given: Arguments, destination: Destination
     ) -> Refused | None:
-        """Enter the call in its history, or return why it may not run."""
+        """Add the call to its history and return None, or return why it may not run."""
         if _IS_JUDGING.get():
             return None
         try:
@@ -249,12 +249,12 @@ class Gate:
         unverified = [each for each in findings if not each.is_verified]
         if attempt.is_a_replay:
             return findings[0]._replace(missing="This very call has already run.")
-        if self._settings.approve is not None:  # which is not asked if that would be in vain
+        if self._settings.approve is not None:  # `approve` cannot overrule an unverified finding
             return (unverified or broken)[0]
         return (broken or unverified)[0]
 
     def _check_names(self, destination: Destination, call: ToolCall) -> None:
-        """A tool may be declared after `enforce`, so this waits for the first decision."""
+        """Log unknown tools that rules name. Done at the first call, once tools are declared."""
         was_checked, self._has_checked_names = self._has_checked_names, True
         if was_checked:
             return
@@ -283,7 +283,7 @@ class Gate:
         del self._attempts[root.id]
         if attempt.request is not None:
             attempt.request.is_answered = True
-        # One that was cancelled may have done its work, and so stays counted.
+        # A cancelled call may have done its work, so it stays open in the history and still counts.
         if was_cancelled or not (attempt.conversation or attempt.waits_for_a_key):
             return
         entry = self._turns.as_entry(attempt.as_entry(record))
@@ -302,7 +302,7 @@ class Gate:
                 attempt.request.is_taken = attempt.request.is_answered = False
 
     def _judge_afterwards(self, root: CallState, record: Record) -> Attempt:
-        """It ran elsewhere, as at the provider, and so can only be flagged."""
+        """Judge a call that has already run, as at the provider. It can only be flagged."""
         attempt = self._attempt_for(root)
         attempt.read(Arguments({}))
         self._place(attempt)

@@ -1,7 +1,7 @@
 """One conversation's history, as a timeline that takes each new record in constant time.
 
-Its entries are trace records. A call's also has `responses`: the model responses that asked for
-it or for a call that it runs inside, each with the place of that request.
+Its entries are trace records. A call's entry also has `responses`: the ids of the model responses
+that asked for it or for a call around it, each with that request's position in the response.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from .._rules.tally import Tally
 
 
 class History(Timeline):
-    """Its `calls` are those that have ended, in that order."""
+    """A conversation's calls and turns. `calls` holds the ended calls, in the order they ended."""
 
     is_live = True
 
@@ -40,9 +40,9 @@ class History(Timeline):
         self.usage = {"llm_calls": 0, "input_tokens": 0, "output_tokens": 0}
         self.unknown_usage: set[str] = set()
         self.responses_of: dict[ToolCall, Mapping[str, int]] = {}
-        #: By tool and the model's id, for a call that is resumed in a later turn.
+        #: The response behind each tool name and `call_id`, for a call resumed in a later turn.
         self.response_by_request: dict[tuple[str, str | None], Mapping[str, int]] = {}
-        #: The model's ids of the calls that wait for approval; the latest success by such an id.
+        #: The `call_id`s that wait for approval, and the latest successful call by `call_id`.
         self._paused: set[str | None] = set()
         self._successes: dict[str | None, ToolCall] = {}
         self._ended_by_start: list[ToolCall] = []
@@ -51,7 +51,7 @@ class History(Timeline):
         self._repeats = Repeats()
 
     def add(self, record: Record) -> None:
-        if not self._repeats.is_new(record):  # a write that was given up on may have been made
+        if not self._repeats.is_new(record):  # a write that timed out may have been stored
             return
         if record["type"] in CALL_TYPES and record["id"] not in self._withdrawn:
             self._add_call(record)
@@ -103,7 +103,7 @@ class History(Timeline):
         return is_done and bool(self._paused) and call.call_id not in self._paused
 
     def span(self, call: ToolCall) -> Span:
-        """A call that is being judged comes after all."""
+        """Return a call's start and end. The call that is being judged comes after all others."""
         now = self.index.size + 1
         start = Moment(0, self.index.first_position.get(call, now))
         end = Moment(0, self.index.last_position.get(call, now))

@@ -24,7 +24,7 @@ _MAX_IN_A_RESPONSE = 100
 
 
 class Finding(NamedTuple):
-    """A rule that a call breaks, or with `is_verified` False, may."""
+    """A rule that a call breaks, or might break if `is_verified` is False."""
 
     rule: Rule
     is_verified: bool
@@ -48,7 +48,7 @@ class Finding(NamedTuple):
 class Pending(NamedTuple):
     """A call that is to be judged."""
 
-    #: With its arguments as its function would get them, and as the trace would have them.
+    #: `call` has the arguments as the function would get them, `shown` as the trace would.
     call: ToolCall
     shown: ToolCall
     responses: Mapping[str, int]
@@ -59,7 +59,7 @@ class Pending(NamedTuple):
 def find_lacking_argument(
     rule: Rule, check: Check, call: ToolCall, params: Mapping[str, tuple[str, ...] | None]
 ) -> Finding | None:
-    """A rule that names an argument which a tool does not have would never match."""
+    """Report a rule that names an argument which the tool lacks, since it could never match."""
     if not check.is_about(call):
         return None
     for matcher in (*check.matchers, *check.others):
@@ -85,7 +85,7 @@ class Judge:
         self._rules = rules
         self._pending = pending
         self._call = pending.call
-        # An outer layer may have entered this very call.
+        # An outer layer may have added this very call to the history.
         self._open = [each for each in history.open.values() if each.id != self._call.id]
         self._siblings: list[ToolCall] = []
 
@@ -110,7 +110,11 @@ class Judge:
         return Selection(matching.evidence, check.assertion.view, matching=matching)
 
     def _is_forbidden(self, sibling: ToolCall) -> bool:
-        """Whether it is refused once this call has begun. So of two such, the first runs."""
+        """Whether a sibling request would be refused once this call has begun.
+
+        Such a sibling is not held against this call. So of two that exclude each other, the first
+        runs.
+        """
         return any(
             self._select(check).mismatch(check.assertion.matcher, sibling, coerce=True) is None
             for rule in self._rules
@@ -198,7 +202,7 @@ class Judge:
 
 
 def _can_judge_a_request(guardrail: Guardrail) -> bool:
-    """A predicate may answer otherwise once more calls have ended."""
+    """Whether a sibling can be judged now. A predicate's answer may change as more calls end."""
     conditions = guardrail.matcher.conditions
     is_preceded = any(getattr(each, "kind", None) is RelationKind.PRECEDED for each in conditions)
     return is_preceded or not any(isinstance(each, Predicate) for each in conditions)

@@ -67,7 +67,7 @@ class OpenRequests:
 
 
 def _may_answer(call: ToolCall | RequestedCall, asked: RequestedCall) -> bool:
-    """Middleware may run another tool under a request's id."""
+    """Match by id where both have one, since middleware may run another tool under that id."""
     if call.call_id is not None and asked.call_id is not None:
         return call.call_id == asked.call_id
     return asked.fn in names_of(call)

@@ -27,7 +27,7 @@ class Check:
         self.assertion = assertion
         self.is_about = assertion.is_about
         own = [assertion.matcher] if isinstance(assertion, Guardrail) else []
-        #: What a call must match to be forbidden, and the other calls that this turns on.
+        #: `matchers` say which calls are forbidden, and `others` which other calls that depends on.
         self.matchers = [*own, *assertion.view.matchers]
         self.others = [other for each in self.matchers for other in each.others()]
         self.conditions = [each for matcher in self.matchers for each in matcher.all_conditions()]
@@ -44,7 +44,7 @@ class Check:
         return all(each.may_match(call) for each in self._own_arguments)
 
     def could_need(self, call: ToolCall) -> bool:
-        """Whether its verdict on this call, or on a later one, could turn on the history."""
+        """Whether the history matters to this check's verdict on this call, or on a later call."""
         if not self.needs_history or self.has_predicates:
             return self.has_predicates
         return self.could_forbid(call) or any(x.may_match(call) for x in self._others_arguments)
@@ -123,7 +123,7 @@ def _cannot_enforce(name: str, problem: str) -> str:
 
 
 class _Collector:
-    """What is behind the trace that a rule is given at set-up."""
+    """The source of the `Trace` that a rule gets at set-up. It collects the rule's assertions."""
 
     def __init__(self) -> None:
         self.checks: list[Check] = []

@@ -42,9 +42,9 @@ def _new_generation() -> str:
 
 class MemoryStore:
     def __init__(self) -> None:
-        #: Each with its generation and the time at which it expires, the earliest first.
+        #: By key, the generation, expiry time and entries. The earliest to expire comes first.
         self._lists: OrderedDict[str, tuple[str, float, list[str]]] = OrderedDict()
-        self._lock_by_pid: dict[int, threading.Lock] = {}  # a fork may find its parent's held
+        self._lock_by_pid: dict[int, threading.Lock] = {}  # a fork may inherit a held lock
 
     def append(
         self,
@@ -122,7 +122,7 @@ class SqliteStore:
             lock.release()
 
     def _create_file(self) -> None:
-        """An existing one is not opened: closing it would let go of this process's locks on it."""
+        """Create the file if it is missing. Opening and closing it would drop SQLite's locks."""
         if not os.path.exists(self._path):
             os.makedirs(os.path.dirname(self._path), exist_ok=True)
             with suppress(FileExistsError):

@@ -32,22 +32,22 @@ class NoHistoryError(Exception):
 
 
 class TurnNotes:
-    """What is kept on an outermost turn."""
+    """What enforced rules keep about an outermost turn."""
 
     def __init__(self) -> None:
-        #: Its history, with no `by`.
+        #: The turn's own history, used when `enforce` has no `by`.
         self.conversation: Conversation | None = None
         #: What the store has for the hand-off that it resumes, once that has been looked up.
         self.sender: Record | None = None
         self.requests = OpenRequests()
         #: Entries that are in no history yet, each with its turn, whose key may not be known.
         self.waiting: deque[tuple[TurnState, Record]] = deque(maxlen=_MAX_WAITING)
-        #: By a history and a turn's id, the message that was last entered there.
+        #: By a history's key and a turn's id, the message that was last added to that history.
         self.entered: dict[tuple[str, str], object] = {}
 
 
 class Turns:
-    """With no `stored`, each outermost turn has a history of its own."""
+    """Finds each turn's history. With no `stored`, each outermost turn has its own."""
 
     def __init__(self, stored: Conversations | None, reads_turns: bool) -> None:
         self._stored = stored
@@ -63,13 +63,13 @@ class Turns:
         return found
 
     def must_ask_the_store(self, turn: TurnState) -> bool:
-        """Whether its sender's key is yet to be looked up."""
+        """Whether the turn resumes a hand-off whose conversation is yet to be looked up."""
         return _handoff_of(turn) is not None and self.notes_of(turn).sender is None
 
     def conversation_of(
         self, turn: TurnState | None, call: ToolCall | None, deadline: Deadline
     ) -> Conversation:
-        """Raise `NoHistoryError` if it has none. A call may have context of its own."""
+        """Return the history or raise `NoHistoryError`. A call's own `by` key beats its turn's."""
         stored, handoff_id = self._stored, turn and _handoff_of(turn)
         if stored is None:
             if turn is None:
@@ -93,7 +93,7 @@ class Turns:
         return conversation
 
     def _sender_of(self, turn: TurnState, deadline: Deadline) -> Record:
-        """It is empty if the turn resumes nothing that the store knows."""
+        """Return what the store has for the hand-off that the turn resumes, or an empty dict."""
         handoff_id, notes = _handoff_of(turn), self.notes_of(turn)
         if notes.sender is None and handoff_id and self._stored:
             notes.sender = self._stored.sender_of(handoff_id, deadline)
@@ -104,7 +104,7 @@ class Turns:
         return Inherited.of(sender) if sender else None
 
     def context_to_hand_on(self, turn: TurnState, deadline: Deadline) -> Record:
-        """Only a predicate reads it. The key's value is left out, so it is unknown there."""
+        """Return the context for predicates in handed-off work, with the `by` key as unknown."""
         if not (self._reads_turns and self._stored):
             return {}
         own = Inherited({}, (f"/context/{pointer_step(self._stored.by)}",), {})
@@ -125,7 +125,7 @@ class Turns:
         return _as_key(self._stored.by, turn.value_of(self._stored.by))
 
     def as_entry(self, record: Record) -> Record:
-        """Leave out the key's value, and what only a trace's reader needs."""
+        """Return a record without the `by` key, and without what only a trace's reader needs."""
         entry = {name: record[name] for name in record if name not in _ONLY_FOR_TRACES}
         context = record.get("context", {})
         by = self._stored.by if self._stored else None
@@ -164,7 +164,7 @@ class Turns:
 
 
 def _handoff_of(turn: TurnState) -> str | None:
-    """A test's request is no other than one with no token."""
+    """Return the id of the hand-off that a turn resumes, unless a test made the token."""
     handoff_id = turn.outermost().handoff_id
     return None if handoff_id is None or handoff_id.startswith(SENT_BY_A_TEST) else handoff_id
 
@@ -175,7 +175,7 @@ def _has_users_message(turn: TurnState) -> bool:
 
 
 def _as_key(by: str, value: Any) -> str | None:
-    """As `check --by` compares it, but before any redaction."""
+    """Return a context value as `check --by` compares it, but before any redaction."""
     if type(value) in (str, int) or value is None:
         return value_of(by, {by: value}, ())
     encoded = WHOLE_VALUES.encode(value, "")

@@ -35,9 +35,9 @@ class Deadline:
 
 
 class Job(Generic[T]):
-    """A function in a thread of its own, which nothing of the host's joins or counts.
+    """Runs a function in a raw thread, which `threading` neither lists nor joins at exit.
 
-    So a store that hangs, even in looking up its host's name, can be given up on.
+    A store that hangs, even in a DNS look-up, can therefore be abandoned.
     """
 
     def __init__(self, function: Callable[[], T], on_done: Callable[[], object] = bool) -> None:

@@ -36,7 +36,7 @@ class NotGiven:
 
 
 NOT_GIVEN: Any = NotGiven()
-#: The ending of a layer that has nothing to say, or whose record is written.
+#: The ending of a layer that has no outcome to add, or whose record is already written.
 _SILENT = Ending()
 
 #: The calls that have a `tool_start` and no end. A dict, since it keeps their order.
@@ -44,9 +44,10 @@ OPEN_CALLS: dict[CallState, bool] = {}
 
 
 class CallState:
-    """One layer of one call. `head` holds its name and arguments, `tags` its context and turn.
+    """One call as one *layer* sees it, such as an adapter or `@hb.tool`.
 
-    Most calls have one layer. Of several, each has an `outer` or an `inner`: see `layers`.
+    `head` holds the name and arguments as JSON, and `tags` the context and turn. Most calls have
+    one layer. Several are linked by `outer` and `inner`, and the `layers` module merges them.
     """
 
     __slots__ = (
@@ -72,7 +73,7 @@ class CallState:
         self.tags = tags
         self.turn = turn
         if turn is None:
-            PROCESS.check_for_fork()  # a turn has done so when it began
+            PROCESS.check_for_fork()  # in a turn, this was checked when the turn began
         self._process = PROCESS.prefix
         #: Tells which of two calls began later.
         self.number = next_number()
@@ -83,7 +84,7 @@ class CallState:
         self._is_written = False
         #: The model's id for its request.
         self.call_id: object = None
-        #: In a test, the run of its function that it accounts for.
+        #: In a test, the `ExpectedRun` that tells this call's run of the function from a bypass.
         self.expected_run: Any = None
         #: Its redacted or omitted arguments, with an entry for each layer.
         self.withheld: tuple[WithheldValues, ...] = ()
@@ -118,13 +119,13 @@ class CallState:
         return self.head
 
     def merged_head(self) -> JsonFragment:
-        """Of an outermost layer: return the name and the arguments that all layers add up to."""
+        """Return the name and arguments merged from all layers. Call it on the outermost."""
         inner = self.inner
         if inner is None or (inner.head is self.head and inner.inner is None):
             return self.read_head()
         return merge_heads([(x.view, x.read_head()) for x in self.layers()], self.encoder)
 
-    # A call that must pass enforced rules is joined to its outer layers before any is written.
+    # For `hb.enforce`, which holds a call's records back until the rules have judged the call.
 
     @property
     def ids(self) -> JsonFragment:
@@ -138,12 +139,12 @@ class CallState:
             self.started_at = time
 
     def write_request(self) -> None:
-        """Write what was held back of this layer."""
+        """Write the `tool_start` that was held back, if this is the outermost layer."""
         if self.outer is None and self.ending is None and self not in OPEN_CALLS:
             self.start()
 
     def answered_pauses(self) -> tuple[type[BaseException], ...]:
-        """Return what `approve` may raise to ask a human who has said yes to this call already."""
+        """Return the pause exceptions that count as a yes: a human has approved this call."""
         return tuple(kind for each in self.layers() for kind in getattr(each, "answered", ()))
 
     def withdraw(self) -> bool:
@@ -155,7 +156,7 @@ class CallState:
         return has_begun
 
     def take_back(self) -> None:
-        """Withdraw it from the trace and from the rules' history, unless a layer has ended."""
+        """Withdraw the call from the trace and the rules' history, unless a layer has ended."""
         layers = self.layers()
         if any(layer.ending is not None for layer in layers):
             return
@@ -171,7 +172,7 @@ class CallState:
         pass
 
     def is_waiting_for(self, view: View) -> bool:
-        """Whether this is a request of which nothing is written until that layer has its values."""
+        """Whether this layer is an unwritten request that waits for `view`'s arguments."""
         return False
 
     def join(self, outer: CallState, is_held_back: bool = False) -> bool:
@@ -198,7 +199,7 @@ class CallState:
             return False
         earlier = outer.inner
         if earlier is not None and not (earlier.ending and earlier.ending.interrupted):
-            return False  # only the round after a pause takes the place of another
+            return False  # an inner layer is replaced only when it is resumed after a pause
         has_ids = self.call_id is not None and outer.call_id is not None
         if has_ids and self.call_id != outer.call_id:
             return False
@@ -312,7 +313,7 @@ class CallState:
         was_cancelled = any(ending.is_cancellation for _, ending in endings)
         self._write_end(outcome, chosen.ended_at, was_cancelled)
         for layer in layers:
-            layer.inner = None  # so that no circle keeps the values in memory
+            layer.inner = None  # so that no reference cycle keeps the values in memory
         for _, ending in endings:
             ending.kept = ()
 
@@ -330,7 +331,7 @@ class CallState:
             # The error is for readers that do not know the flag, so that they see no success.
             problem = f"is_error could not judge the result: {describe_error(error)}"
             return Ending(error=lines.join(self._error_field(problem), lines.flag("unjudged")))
-        return Ending(error=self._error_field(recorded or True))  # an empty one means success
+        return Ending(error=self._error_field(recorded or True))  # an empty error means success
 
     def _error_field(self, error: object) -> JsonFragment:
         since = self.turn.number if self.turn else self.number

@@ -41,7 +41,7 @@ def client_keys(error: object, text: object) -> list[Secret]:
 
 def _sent_credentials(holders: list[Any]) -> Iterator[object]:
     """Yield the credentials in the headers of the requests behind some exceptions."""
-    for holder in islice(holders, _MAX_STEPS):  # it grows
+    for holder in islice(holders, _MAX_STEPS):  # the list grows during the loop
         cls = type(holder)
         if issubclass(cls, BaseException):
             holders += _causes_of(holder)

@@ -1,4 +1,4 @@
-"""Where one `Highbar`'s records go: its file, its subscribers, and the context's recorders."""
+"""Where one `Highbar`'s records go: its file, a test's file, and any listeners."""
 
 from __future__ import annotations
 
@@ -22,7 +22,8 @@ VARIABLE = "HIGHBAR_TRACES_URL"
 #: Set by a test runner while it imports the tests, for processes that start meanwhile. It holds
 #: the value that `VARIABLE` has then, a newline, and the file that the tests may come to use.
 PENDING_VARIABLE = "HIGHBAR_PENDING_TRACES"
-#: Where it equals `VARIABLE`, this process is a test's child, and all of it records there.
+#: If its value equals that of `VARIABLE`, a test started this process, and every `Highbar` in it
+#: writes to that file.
 TEST_VARIABLE = "HIGHBAR_TEST_TRACES"
 # The two names as `os.environ` stores them. On Windows that is in capitals, as they are already.
 if sys.platform == "win32":
@@ -41,13 +42,13 @@ class Listener(Protocol):
     def on_record(self, line: str) -> None: ...
 
     def on_secrets(self, secrets: list[Secret]) -> None:
-        """Take what is being withheld from a record."""
+        """Receive the secrets that were left out of a record."""
 
 
 class Subscriber:
-    """Is handed one `Highbar`'s records in every context.
+    """The listener behind `adapter.listen`. It gets one `Highbar`'s records from every context.
 
-    It never stops being live, so a call or a turn whose start it has heard is heard to its end.
+    `live` is always true, so after `unsubscribe` it still gets the end of an open call or turn.
     """
 
     live = True
@@ -91,7 +92,7 @@ class Tee:
     __slots__ = ("_listeners", "_writers", "gate", "path")
 
     def __init__(self, writers: list[FileWriter], listeners: list[Listener], gate: Any) -> None:
-        #: What `hb.enforce` has set up, or None. It is of a module that only that imports.
+        #: The `Gate` of `hb.enforce`, or None. Typed `Any`, since `_enforcing` is loaded late.
         self.gate = gate
         self._writers = writers
         self._listeners = listeners
@@ -139,15 +140,17 @@ class Destination:
         ),
     )
 
-    #: How often a test's file was passed over, since the variable was empty. A test must know.
+    #: How often a test's file was skipped because `VARIABLE` was empty. The test runner checks
+    #: this, since such a test has missed records.
     times_off = 0
     #: True in a test runner's process and its forks, which follow the tests whatever was set.
     is_in_test_runner = False
-    #: True there once the tests have been imported.
+    #: True in a test runner's process once the tests have been imported.
     tests_have_begun = False
 
     def __init__(self, traces: object) -> None:
-        #: One with a path of its own may then be garbage, so later tests see it only if it records.
+        #: Whether it was made while tests ran. If it also has its own path, it may be left over
+        #: from an earlier test, so a later test sees its tools only once it records.
         self.is_from_a_test = Destination.tests_have_begun
         #: The `Highbar`'s `is_error` and `messages`.
         self.error_test: ErrorTest | None = None
@@ -156,18 +159,18 @@ class Destination:
         self.decorated: dict[str, Any] = {}
         self.gate: Any = None
         self._subscribers: list[Subscriber] = []
-        #: Whether it has a gate or a subscriber, which every call asks.
+        #: Whether it has a gate or a subscriber. Cached, since every call checks it.
         self._has_others = False
         self.declared = Declared()
-        #: For each tool, the adapters that declared it. This object stands for all that never end.
+        #: For each tool, the adapters that declared it, or `self` for a permanent declaration.
         self._declared_by: dict[str, weakref.WeakSet[object]] = {}
-        #: The functions of its tools, each with how it is recorded under each of its names.
+        #: For each tool's function, a `Known` for each tool that the function serves as.
         self.functions: weakref.WeakKeyDictionary[Any, dict[Any, Any]] = weakref.WeakKeyDictionary()
         #: The path or URL as it was given.
         self.text: str | None = None
         self._writer: FileWriter | None = None
         self._setting: object = None
-        #: The test's file that has its declarations, where that is not its own.
+        #: The test's file in which its tools were last declared, if that is not its own file.
         self._test_file: FileWriter | None = None
         self._point_at(traces)
         self._is_fixed = self._writer is not None

@@ -8,7 +8,7 @@ from typing import Any
 
 IsError = Callable[[Any], object]
 
-#: Whose it is. Of several for one call, the lowest wins.
+#: Where an `is_error` was given. If several apply to one call, the lowest rank wins.
 OF_THE_TOOL, OF_A_DISPATCHER, OF_ALL_TOOLS = range(3)
 
 
@@ -18,7 +18,7 @@ class ErrorTest:
         self.rank = rank
 
     def finds_a_failure(self, result: object) -> bool:
-        """Raise if the function does, or gives no answer."""
+        """Ask the function. Raise what it raises, or `TypeError` if it is async."""
         answer = self.function(result)
         if type(answer) is CoroutineType:
             answer.close()

@@ -37,7 +37,7 @@ def record_model_call(
     record_type: str = "llm",
     extra_fields: JsonFragment = NOTHING,
 ) -> None:
-    """`facts` holds the model's name, the counts of tokens and the like, by field.
+    """Record a model call. `facts` holds the model's name, token counts and the like, by field.
 
     A `witnessed` record is the test runner's view of the call, and adds nothing to a turn's usage.
     """
@@ -107,7 +107,7 @@ def _is_in_range(number: float) -> bool:
 
 
 def _requested_field(encoder: Encoder, requested: Any) -> JsonFragment:
-    """What cannot be read is marked as degraded, never passed over."""
+    """Return the `requested` field. What cannot be read is marked as degraded, never skipped."""
     if isinstance(requested, (Mapping, str)):
         requested = [requested]
     items: list[Encoded] = []
@@ -160,7 +160,7 @@ def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
 
 
 def declare_gap(destination: Destination, encoder: Encoder, tool: object, reason: object) -> None:
-    """Say, from now on and wherever the tools are declared, that one of them is not watched."""
+    """Record that a tool is not watched. The gap is repeated wherever the tools are declared."""
     destination.declare(Declared(gaps={fields.tool_name(tool).text: _as_reason(encoder, reason)}))
 
 
@@ -195,7 +195,7 @@ def record_gap_now(
 
 
 def _as_reason(encoder: Encoder, given: object) -> str:
-    """A reason often quotes an error, so it is scrubbed as one."""
+    """Return a gap's reason, scrubbed as an error is, since it often quotes one."""
     if not isinstance(given, (str, BaseException)):
         return "no reason was given as text"
     reason = lines.parse(fields.error(encoder, given, next_number())).get("error", "")

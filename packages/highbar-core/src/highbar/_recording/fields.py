@@ -36,7 +36,7 @@ _PYDANTIC_INPUT = r", input_value=.{0,200}?(?=, input_type=)"
 class ToolName:
     def __init__(self, text: str, is_exact: bool) -> None:
         self.text = text
-        self.is_exact = is_exact  # whether that is just what was given
+        self.is_exact = is_exact  # whether `text` is exactly the name that was given
 
     def field(self, base: str = "") -> JsonFragment:
         fragment = lines.text_field("fn", self.text)
@@ -92,7 +92,8 @@ def error(
 ) -> JsonFragment:
     """Return the `error` field, or nothing when what was given does not mean failure.
 
-    It quotes nothing that is `withheld`, nor a secret that was quoted after the number `since`.
+    It quotes no `withheld` value, nor a secret that was found in any outcome after `since`, which
+    is a call's or a turn's `number`.
     """
     if given is None:
         return NOTHING
@@ -132,7 +133,7 @@ def arguments(
         return lines.join(lines.field("args", encoded), left_out)
     raw = encoder.encode(raw_args, f"{base}/raw_args", is_printed=True)
     if encoder.keys.redact or omitted or encoder.keys.is_word_in(raw.text):
-        # There is no telling where in them a secret stands.
+        # Unparsed arguments have no keys to find a secret by, so all of them are withheld.
         raw = Encoded(REDACTED_JSON, (f"{base}/raw_args",), raw.secrets)
     encoded = Encoded(encoded.text, (f"{base}/args",), encoded.secrets)
     return lines.join(lines.field("args", encoded), lines.field("raw_args", raw), left_out)

@@ -31,8 +31,8 @@ _MAX_SCAN = 1 << 20  # past this many bytes from others, declaring again is chea
 _SHORT_WRITE = "only part of a record was written: the disk or the pipe is full"
 _HELLO = rb'"type"\s*:\s*"hello"'
 
-# Where our last bytes should start and what they are; then the same for the record before, in
-# case another writer cut in. Threads replace the tuple whole, and an old one is as true as a new.
+# The offset and the last bytes of our latest record; then the same for the record before, in case
+# another writer cut in. Threads replace the tuple whole, and an outdated one is still safe.
 _Tails = tuple[int, bytes, int, bytes]
 _NO_TAILS: _Tails = (0, b"", 0, b"")
 
@@ -80,14 +80,14 @@ class Declared:
         self.tools = dict(tools or {})
         #: By tool, why its calls may go unrecorded.
         self.gaps = dict(gaps or {})
-        #: By adapter, why calls of any tool may.
+        #: By adapter, why calls of any tool may go unrecorded.
         self.broken = dict(broken or {})
 
     def __bool__(self) -> bool:
         return bool(self.tools or self.gaps or self.broken)
 
     def copy(self) -> Declared:
-        """Another thread may be declaring, so loop only over a copy."""
+        """Return a copy, which is safe to loop over while another thread declares tools."""
         return Declared(self.tools, self.gaps, self.broken)
 
     def add(self, other: Declared) -> Declared:
@@ -129,8 +129,8 @@ class Declared:
 class FileWriter:
     """This process's view of one path, shared by every `Highbar` that writes there.
 
-    Another writer's `hello` voids our declarations, so we repeat them after it. If our last bytes
-    are unmoved, we have already re-declared after every earlier `hello`.
+    A reader drops our declarations at another writer's `hello`, so we repeat them after it. If the
+    file still ends in our last bytes, nobody has written a `hello` since.
     """
 
     __slots__ = (
@@ -144,7 +144,7 @@ class FileWriter:
         "path",
     )
 
-    #: Only a `Tee` has one.
+    #: Always None. Under `hb.enforce`, a `Tee` with a gate takes this writer's place.
     gate: Any = None
 
     def __init__(self, path: str) -> None:
@@ -158,11 +158,6 @@ class FileWriter:
         self._process = PROCESS.check_for_fork()
         self._stream_has_hello = False
         self._tails = _NO_TAILS
-
-    @property
-    def position(self) -> object:
-        """A value that changes whenever this process writes to the file, or fails to."""
-        return self._tails, self.lost
 
     def declare(self, more: Declared) -> None:
         """Add tools, and see that the file has our `hello` and all of our declarations."""
@@ -228,8 +223,8 @@ class FileWriter:
         return real.open(self._encoded_path, _READ_APPEND | os.O_CREAT, 0o600)
 
     def _append_to_changed_file(self, fd: int, data: bytes, is_record: bool) -> bool:
-        """Append to a file that does not end as we left it. Return False if it is no file."""
-        tails = self._tails  # before the size, so that no thread's tail lies beyond that
+        """Append to a file that does not end as we left it. Return False for a pipe or device."""
+        tails = self._tails  # read before the size, so that no newer tail lies beyond it
         status = real.fstat(fd)
         if not S_ISREG(status.st_mode):
             return False
@@ -257,7 +252,8 @@ class FileWriter:
         else:
             follow_up = self._declarations_if_voided(fd, old_size, start)
         if start > old_size and data[:1] != b"\n" and _is_in_mid_line(fd, start):
-            follow_up += data[: data.index(b"\n") + 1]  # our first line ended their torn one
+            # Our first line was appended to another writer's torn line, so repeat it.
+            follow_up += data[: data.index(b"\n") + 1]
         if follow_up:
             self._write_and_check(fd, end, follow_up)
         else:

@@ -10,10 +10,12 @@ from typing import Any
 from .destination import TEST_FILES, TEST_VARIABLE, Sink
 from .lines import NOTHING, JsonFragment, text_field
 
-#: A context variable would not do, since `asyncio.to_thread` swaps the context within a job. Nor
-#: would a `threading.local` from before gevent patched that module: all greenlets would share it.
+#: Job ids by thread id. A context variable would not do, since `asyncio.to_thread` swaps the
+#: context within a job. Nor would a `threading.local` from before gevent patched that module: all
+#: greenlets would share it.
 JOB_BY_THREAD: dict[int, str] = {}
-#: The test's own thread has this, which is not written. While it does, the others have "thread".
+#: The job id of the test's own thread, which is never written. While a test runs, records from
+#: other threads with no job get the id "thread".
 THE_TEST = ""
 
 if hasattr(os, "register_at_fork"):

@@ -1,7 +1,7 @@
-"""A call that several layers see is one call: when they are the same, and whose word counts.
+"""Merging what several layers saw of one call into one record.
 
-A funnel, a framework's adapter, an MCP client and `@hb.tool` may each stand around one function.
-Each is a *layer*. The outermost writes the records, from what all of them saw:
+A dispatcher, a framework's adapter, an MCP client and `@hb.tool` may each wrap one function. Each
+is a *layer*. The outermost writes the records, from what all of them saw:
 
 | Of                  | What counts                                                              |
 |---------------------|--------------------------------------------------------------------------|
@@ -24,7 +24,7 @@ from .lines import NOTHING, JsonFragment
 
 
 class UsersFunction:
-    """The `source` of `@hb.tool` and `hb.record`. A class is still itself once it is pickled."""
+    """The `View.source` of `@hb.tool` and `hb.record`. A class keeps its identity when pickled."""
 
 
 class View:
@@ -43,11 +43,12 @@ class View:
     ) -> None:
         self.error_test = error_test
         self.name = name
-        #: What made the layer. One that sees a tool again, inside itself, sees another call.
+        #: What made the layer, such as an adapter. Nested layers of one source are usually two
+        #: calls.
         self.source = source
-        #: Whether it sees what the function gets and gives, and not only what was sent.
+        #: Whether it sees the function's real arguments and result, and not only what was sent.
         self.is_exact = is_exact
-        #: Whether it sees what the function gives, as one may that does not know its defaults.
+        #: Whether it sees the function's real result. That can be so without `is_exact`.
         self.sees_result = is_exact
         #: The parameters that it never records.
         self.hidden = hidden
@@ -67,10 +68,10 @@ class Ending:
     is_cancellation = False
     #: Whether the result was taken out of a framework's wrapper.
     is_unwrapped = False
-    #: Whether an inner layer was still running, so that this says nothing of the tool.
+    #: Whether an inner layer was still running, so that this is not the tool's own outcome.
     is_early = False
     ended_at: str | None = None
-    #: The result itself, in a list if it is kept, until `is_error` has been asked.
+    #: The unencoded result as a list of one, or else empty. Kept until `is_error` has been asked.
     kept: Sequence[object] = ()
 
     def __init__(
@@ -85,7 +86,7 @@ class Ending:
 
 
 def have_the_same_arguments(one: JsonFragment, other: JsonFragment) -> bool:
-    """One record could hold only one of two values, and a guardrail may be about either."""
+    """Whether all shared arguments are equal. If not, merging would hide a value from rules."""
     ours, theirs = lines.parse(one)["args"], lines.parse(other).get("args", {})
     return all(theirs.get(key, value) == value for key, value in ours.items())
 
@@ -106,7 +107,7 @@ def merge_heads(layers: Sequence[tuple[View, JsonFragment]], encoder: Encoder) -
             if view.is_exact:
                 merged.pop("raw_args", None)
         merged |= {name: value for name, value in inner.items() if name not in merged}
-    for name in ("alias", "aliases", "bypassed"):  # production sees a call that has another layer
+    for name in ("alias", "aliases", "bypassed"):  # a call with several layers is no bypass
         merged.pop(name, None)
     encoded = fields.arguments(encoder, root.name, args.values)
     pointers = [each for each in head.degraded if not each.startswith("/args")]
@@ -121,7 +122,7 @@ def _names_in(head: dict[str, Any]) -> list[str]:
 
 
 class _Arguments:
-    """A call's arguments so far. A test may ask about the name that any layer has for one."""
+    """The arguments merged so far. A test may ask for one by any layer's name for it."""
 
     def __init__(self, values: dict[str, Any], pointers: Iterable[str], is_exact: bool) -> None:
         self.values = values
@@ -144,14 +145,15 @@ class _Arguments:
             self.pointers += [*_inside(pointers, inner), *left_out]
             return
         kept = {}
-        if "/args" not in pointers:  # or the same values may stand there under no name
+        if "/args" not in pointers:  # otherwise the inner layer may hold them unnamed
             kept = {
                 name: value
                 for name, value in self.values.items()
                 if name not in inner and name not in view.hidden
             }
         still_true = _inside(self.pointers, kept)
-        if view.name != outer_name:  # under which no declaration says that these are never recorded
+        # The declaration under the outer name does not say that these arguments are hidden.
+        if view.name != outer_name:
             still_true += _inside(self.pointers, view.hidden)
             still_true += fields.argument_pointers(self.values.keys() & view.hidden)
         self.values = inner | kept

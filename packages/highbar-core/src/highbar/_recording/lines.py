@@ -95,7 +95,7 @@ def flag(name: str) -> JsonFragment:
 
 
 def aliases(names: Sequence[str]) -> JsonFragment:
-    """Return a call's other names. Readers of the first release know only `alias`."""
+    """Return a call's other names. The first goes in `alias`, which older readers know."""
     if len(names) > 1:
         return JsonFragment(f',"alias":{quote(names[0])},"aliases":{_text_list(names[1:])}')
     return text_field("alias", names[0]) if names else NOTHING
@@ -154,7 +154,7 @@ def call_head(name: JsonFragment, args: str) -> JsonFragment:
 
 
 def call_ids(process: str, number: int, parent_id: str | None) -> str:
-    """Return the `ids` for the three functions below."""
+    """Return the `ids` argument of `call_start`, `call_return` and `call_end`."""
     if parent_id is None:
         return f',"id":"{process}-{number}"'
     return f',"id":"{process}-{number}","parent_id":{quote(parent_id)}'
@@ -188,7 +188,7 @@ def call_end(
     started_at: str,
     ended_at: str | None,
 ) -> str:
-    """Return any other `tool` line."""
+    """Return a `tool` line for any outcome. `call_return` is quicker for a plain result."""
     pointers, now = head.degraded + outcome.degraded + tags.degraded, timestamp()
     marks = _degraded_field(pointers) if pointers else ""
     return (
@@ -228,12 +228,12 @@ def end_of_declarations(tools: Iterable[str], adapter: str | None) -> str:
 
 
 def _writer() -> JsonFragment:
-    """A process goes by the prefix of its ids, so a reader can tell which records are its own."""
+    """Return the `writer` field: this process's id prefix, which ties its records to it."""
     return text_field("writer", PROCESS.check_for_fork())
 
 
 def own_id() -> JsonFragment:
-    """With an id, a reader can tell a line that was delivered twice from two equal records."""
+    """Return an `id` field, by which a reader tells a repeated line from two equal records."""
     return text_field("id", new_id())
 
 

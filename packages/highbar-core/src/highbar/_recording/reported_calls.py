@@ -39,13 +39,13 @@ class Request:
 class ReportedCall(CallState):
     """A layer that knows what was sent to a tool, and what came back."""
 
-    #: Set for as long as nothing of this layer is written.
+    #: What was sent to the tool. It becomes None once this layer's start is written.
     request: Request | None = None
     #: Whether a stub would answer, were the call to get as far as its function.
     is_stubbed = False
-    #: A server's turn for this call, which gives the client's tag to all that the tool does.
+    #: The turn that a server opened for this call, so that its records get the client's `test`.
     own_turn: TurnState | None = None
-    #: The framework's pauses for approval, if it has resumed this call as approved.
+    #: If a human has approved this call, the exceptions by which the framework pauses for that.
     answered: tuple[type[BaseException], ...] = ()
 
     def read_head(self) -> JsonFragment:
@@ -110,10 +110,11 @@ def begin_reported_call(
     at_once: bool = True,
     is_held_back: bool = False,
 ) -> ReportedCall:
-    """`parent` is a `CallState`, a call's id, or None for the call that the caller is inside.
+    """Begin a call that is seen from outside its function.
 
-    `join` is False for a call of its own, and may be the link that a client sent. `begin_turn`
-    is then given the client's tag and the id of its call.
+    `parent` is a `CallState`, a call's id, or None for the current call. `join` is True to merge
+    with the call around it, False never to merge, or the `Call.link` that a client sent. With a
+    link, `begin_turn` is given the client's `test` and the id of the client's call.
     """
     follow_threads()
     scope = current_scope()

@@ -13,12 +13,13 @@ from .._guard import guard
 from .call_state import CallState
 from .turn_state import TurnState
 
-#: These drive a generator so that its `with` block may hold for their caller.
+#: Modules that run a generator as a context manager or a fixture. A `with` block in such a
+#: generator is meant to cover the caller's code too.
 _LENDERS = ("contextlib", "_pytest.", "pytest_asyncio.", "anyio.pytest_plugin", "pluggy.")
 
 
 class Scope:
-    """`previous` is the scope to go back to when a `with` block ends."""
+    """The current turn and call. `previous` is the scope to go back to when a block ends."""
 
     __slots__ = ("call", "has_ended", "previous", "turn")
 
@@ -32,7 +33,7 @@ class Scope:
 
 
 class BorrowedScope(Scope):
-    """A plain thread's: its starter's turn and call, for as long as each is open."""
+    """A plain thread's scope: the turn and call that started it, for as long as each is open."""
 
     __slots__ = ("_call", "_turn")
 
@@ -78,8 +79,8 @@ class _StreamScope(Scope):
 OUTSIDE = Scope(None, None)
 SCOPE: ContextVar[Scope] = ContextVar("highbar", default=OUTSIDE)
 _MARK: ContextVar[None] = ContextVar("highbar.mark")
-#: The open blocks of each such generator. Python lends a generator its consumer's context, so
-#: only the stack can tell whose code is running.
+#: By generator frame, the turn blocks that it has open. Python runs a generator in its consumer's
+#: context, so only the stack can tell whose code is running.
 STREAMS: dict[FrameType, list[Scope]] = {}
 
 #: Ways to find the open call of an adapter that cannot set `SCOPE`.
@@ -98,7 +99,7 @@ def current_scope() -> Scope:
 
 
 def note_entry(turn: TurnState) -> None:
-    """A turn that a generator's code enters, as through a helper, holds inside the generator."""
+    """Note the generator's turn that `turn` is entered in, so that `turn` wins over it there."""
     stream = running_stream()
     turn.entered_in = stream.turn if stream else None
 
@@ -114,7 +115,7 @@ def running_stream() -> Scope | None:
 
 
 def generator_behind(frame: Any) -> FrameType | None:
-    """Return the generator whose `with` this is, also through a context manager of the host's."""
+    """Return the frame of the generator that runs this `with`, skipping context managers."""
     while frame is not None and frame.f_back is not None:
         is_generator = frame.f_code.co_flags & (CO_GENERATOR | CO_ASYNC_GENERATOR)
         is_lent = is_generator and _is_a_lender(frame.f_back)
@@ -138,7 +139,7 @@ def without_paused_streams(scope: Scope) -> Scope:
 
 
 def innermost_call(scope: Scope) -> CallState | None:
-    """Return the latest to begin of the scope's call and those that adapters can find."""
+    """Return the scope's call or one that an adapter finds, whichever began last."""
     call = scope.call
     for find in CALL_FINDERS:
         with guard("find an adapter's open call"):
@@ -194,7 +195,7 @@ class OpenBlocks:
             left.has_ended = True
         if type(left) is _StreamScope:
             _forget_stream(left)
-        # What stands above a generator's block is its consumer's, and is still open.
+        # Scopes entered after a generator's block belong to its consumer, and are still open.
         if scope.previous is not None and (scope is top or type(scope) is not _StreamScope):
             scope = scope.previous
             while type(scope) is _StreamScope and scope.has_ended and scope.previous is not None:
@@ -227,7 +228,8 @@ def _forget_ended_blocks(scope: Scope) -> None:
 class ResumableScope:
     """A scope for code that runs in steps, such as a generator: enter it around each step.
 
-    Between steps the caller has its own scope back, and blocks that the code left open wait.
+    Between steps the caller has its own scope back. Blocks that the code left open are restored at
+    its next step.
     """
 
     __slots__ = ("_scope", "_tokens")

@@ -1,8 +1,8 @@
 """Keeping a withheld value out of a result or an error that quotes it, as `int(card)` does.
 
-An error travels up through outer calls and turns, perhaps across threads and inside other
-exceptions, and so may a result. All of those began before it did. So a secret that was quoted once
-is looked for in the outcomes of whatever began earlier, and of nothing that begins later.
+An error or a result travels up through outer calls and turns, perhaps across threads and inside
+other exceptions. So once a secret is found quoted, it is looked for in the outcome of every call
+and turn that had begun by then, and of none that begins later.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ _MAX_SEARCHES = 300
 #: Past this many, only the start of each further secret is looked for.
 _MAX_PIECES = 2_000
 
-#: Secrets that were quoted, with their keys, after a number from the sequence of ids.
+#: Secrets that were found quoted, as {text: key}, each after a `next_number()` that dates it.
 QUOTED: deque[tuple[int, dict[str, str]]] = deque(maxlen=_MAX_REMEMBERED)
 
 import_before_fork("highbar._encoding.quotations")
@@ -48,7 +48,7 @@ def quoted_since(number: int) -> dict[str, str]:
 
 
 class _Pieces:
-    """The pieces of some secrets, each with its key and the word by which it is ruled out."""
+    """Secrets cut into pieces. A text that lacks a piece's longest word cannot quote that piece."""
 
     def __init__(self, secrets: dict[str, str]) -> None:
         self._keys: dict[str, str] = {}
@@ -69,8 +69,8 @@ class _Pieces:
 class WithheldValues:
     """Values that are left out of a record.
 
-    They are read a little at once, since the tool may take a secret out of them, and in depth when
-    it has ended. `is_injected` is for what a framework fills in, which a result may well repeat.
+    Their texts are read briefly at the start, since the tool may change the values, and in depth
+    when it has ended. `is_injected` is for what a framework fills in, which a result may repeat.
     """
 
     def __init__(self, secrets: Sequence[Secret], is_injected: bool = False) -> None:
@@ -91,7 +91,7 @@ class WithheldValues:
 
 
 def injected_texts(injected: Mapping[str, object]) -> tuple[WithheldValues, ...]:
-    """Return those that are texts. An injected object may hold the whole conversation."""
+    """Withhold only injected strings, since an injected object may hold the whole conversation."""
     texts = [(name, value) for name, value in injected.items() if type(value) is str]
     return (WithheldValues(texts, is_injected=True),) if texts else ()
 
@@ -99,7 +99,7 @@ def injected_texts(injected: Mapping[str, object]) -> tuple[WithheldValues, ...]
 def encode_error(
     encoder: Encoder, error: object, max_bytes: int, since: int, withheld: Iterable[WithheldValues]
 ) -> Encoded:
-    """`error` is text or data, and `since` the number of the call or turn that began first."""
+    """Encode an error without secrets. `since` is the `number` of its turn, or else its call."""
     own = [values.for_an_error for values in withheld]
     return _encode(encoder, error, "/error", max_bytes, own, quoted_since(since))
 
@@ -113,7 +113,7 @@ def encode_result(
     withheld: Iterable[WithheldValues],
     has_failed: bool = False,
 ) -> Encoded:
-    """The result of a call that `has_failed` may repeat its error, and is treated like one."""
+    """Encode a result without secrets. If the call `has_failed`, it is scrubbed as an error."""
     own = [values.for_a_result for values in withheld if not values.is_injected]
     if has_failed:
         own = [values.for_an_error for values in withheld]
@@ -128,7 +128,7 @@ def _encode(
     own: list[Callable[[], _Pieces]],
     of_others: dict[str, str],
 ) -> Encoded:
-    # It is cut only afterwards, since a cut could leave the first part of a secret.
+    # Cut the value only after scrubbing, since a cut could leave the first part of a secret.
     spare = _ROOM_FOR_A_SECRET if own or of_others else 0
     encoded = encoder.encode(value, pointer, max_bytes + spare, is_printed=True)
     if len(encoded.text) < MIN_LENGTH <= max_bytes:
@@ -151,7 +151,7 @@ def _encode(
     cut = Encoder().encode(scrubbed, pointer, max_bytes)
     pointers = [*encoded.degraded, *scrubber.pointers]
     if cut.degraded or any(piece in each for each in pointers for piece in pieces):
-        pointers = [pointer]  # the others may lead into what was cut, or spell a secret out
+        pointers = [pointer]  # finer pointers may lead into what was cut, or spell out a secret
     types = tuple(each for each in pointers if TYPED in each)
     pointers = [each for each in pointers if TYPED not in each]
     return Encoded(cut.text, summarize_pointers(pointers, pointer) + types)

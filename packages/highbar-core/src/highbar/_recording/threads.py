@@ -63,7 +63,10 @@ def follow_threads() -> None:
 
 
 class _PatchOnImport:
-    """An executor has queued its first job before it starts a thread, so that would be too late."""
+    """Patches executors when they are imported.
+
+    Patching them when a thread starts is too late: the first job is queued before that.
+    """
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
         spec = PathFinder.find_spec(name, path) if name == _EXECUTORS else None
@@ -82,7 +85,10 @@ class _PatchOnImport:
 
 
 def _patch_loaded_pools() -> None:
-    """A `ThreadPool` starts its threads before it takes a job, so that is early enough."""
+    """Patch the pool classes that have been imported.
+
+    This runs whenever a thread starts, which a `ThreadPool` does before it takes its first job.
+    """
     for module, name in list(_POOLS):
         cls = getattr(sys.modules.get(module), name, None)
         if cls is not None:
@@ -112,18 +118,18 @@ def _carrying(cls: Any, name: str) -> Callable[..., Any]:
 
 
 def _correct_copied_context(function: Any, scope: Scope) -> None:
-    """`asyncio.to_thread` has copied a context, which may hold another generator's turn."""
+    """Fix the context that `asyncio.to_thread` copied, which may hold another generator's turn."""
     function = function.__wrapped__ if type(function) is Job else function
     if STREAMS and type(function) is functools.partial:
         context = getattr(function.func, "__self__", None)
         if type(context) is Context and context.get(SCOPE) is SCOPE.get():
-            with suppress(RuntimeError):  # it is running
+            with suppress(RuntimeError):  # the context is in use
                 context.run(SCOPE.set, scope)
 
 
 @functools.cache
 def follow_tasks() -> None:
-    """Give a new task the turn of the generator that creates it. For when they take turns."""
+    """Give a new task the turn of the generator that creates it, when generators interleave."""
     loop_class = sys.modules["asyncio"].BaseEventLoop
     original = loop_class.create_task
 
@@ -190,7 +196,7 @@ def _has_anything(scope: Scope) -> bool:
 
 
 def is_timer(thread: threading.Thread) -> bool:
-    """One with a `run` of its own may repeat, and is a thread like any other."""
+    """Whether it is a plain `Timer`. A subclass with its own `run` may repeat, so is not."""
     return next(cls for cls in type(thread).__mro__ if "run" in vars(cls)) is threading.Timer
 
 
@@ -220,7 +226,7 @@ def wrap_threads(wrap: Wrap) -> None:
 
 
 def _replace_run(thread: Any, wrap: Wrap) -> Callable[[], None] | None:
-    """The thread has its own `run` back as soon as it begins. Return what sees to that."""
+    """Wrap a thread's `run` until the thread begins. Return a function that undoes this."""
     own, had_own = thread.run, "run" in vars(thread)
     wrapped = wrap(thread, own)
     if wrapped is own:

@@ -29,14 +29,15 @@ MODEL_LABELS = ("model", "provider")
 USAGE_ENCODER = Encoder()
 _NOT_COUNTING = object()
 
-#: The open turns that are no request's, each with the thread that began it. A test runner looks
-#: here for those that a fixture holds open.
+#: The open turns other than those of HTTP requests, each with the thread that began it. A test
+#: runner looks here for turns that a fixture holds open.
 OPEN_TURN_THREADS: dict[str, int] = {}
 
-#: The open turns that are agents' runs. One that its caller has abandoned ends with the process.
+#: The open turns that an `AgentRun` began. Any that are still open at exit are ended then.
 OPEN_RUNS: dict[str, TurnState] = {}
 
-#: In a plain thread, the `test` of the turn that started it, for what it does after that turn.
+#: In a plain thread, the `test` of the turn that started it. It marks records made after that turn
+#: has ended.
 STARTED_BY: ContextVar[str | None] = ContextVar("highbar.started_by", default=None)
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ if TYPE_CHECKING:
 
 
 class RequestState:
-    """Tells a request's own work after its response from that of a worker which it started."""
+    """An HTTP request's progress, which tells its background tasks from workers it started."""
 
     __slots__ = ("has_responded", "process", "running_steps")
 
@@ -69,7 +70,7 @@ class RequestState:
 
 
 class TurnState:
-    """Making one begins the turn, and writes its `turn_start`."""
+    """The state of one turn. Creating it begins the turn and writes `turn_start`."""
 
     def __init__(
         self,
@@ -100,7 +101,8 @@ class TurnState:
         #: The id of the client's call, if the turn is a server's handling of one.
         self.serves = serves
         self.context: dict[str, Any] = _merged(outer.context if outer else {}, context)
-        #: Withheld from the context, whichever `Highbar` writes it: ours and the outer turns'.
+        #: The keys to withhold from the context, whichever `Highbar` writes a record: those of this
+        #: turn's encoder and of the outer turns'.
         self.secret_keys: SecretKeys = encoder.keys
         if outer is not None:
             self.secret_keys = encoder.keys.combined_with(outer.secret_keys)
@@ -110,9 +112,9 @@ class TurnState:
             self.outer = outer
         self._outermost: TurnState | None = self.outer and self.outer.outermost()
         self.handoff_id = handoff_id
-        #: On an outermost turn, what each set of enforced rules keeps of it.
+        #: On an outermost turn, the `TurnNotes` of each set of enforced rules.
         self.notes: dict[object, Any] = {}
-        #: Those of inner turns too. A dict, since it keeps their order.
+        #: The open calls, those of inner turns included. A dict, since it keeps their order.
         self.open_calls: dict[OpenCall, None] = {}
         self.usage = UsageTotals()
         self._destination = destination
@@ -170,7 +172,7 @@ class TurnState:
         return self._outermost or self
 
     def describe(self, speaker: TurnState) -> str:
-        """Return a record of its context, with the message of this turn or of one around it."""
+        """Return a `turn_start` line with this turn's context and the message of `speaker`."""
         return lines.record("turn_start", speaker._text_field("message"), self.tags(self._encoder))
 
     def and_outer_turns(self) -> Iterator[TurnState]:
@@ -253,7 +255,7 @@ class TurnState:
             return
         OPEN_TURN_THREADS.pop(self.id, None)
         OPEN_RUNS.pop(self.id, None)
-        while self.outer is not None and not self.outer.is_open:  # or it would stay in memory
+        while self.outer is not None and not self.outer.is_open:  # keep no ended turn alive
             self.outer = self.outer.outer
         sink = self._sink or self._destination.sink()
         try:
@@ -315,7 +317,7 @@ class UsageTotals:
 
 
 def _add_usage(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
-    """A count with an unknown part becomes None, and so does a label that differs."""
+    """Add two usages. A count that either lacks becomes None, as does a label that differs."""
     total: dict[str, Any] = dict.fromkeys(one)
     for name, value in one.items():
         if name in MODEL_LABELS:
@@ -329,8 +331,8 @@ def _add_usage(one: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
 def count_and_tag(tags: JsonFragment, turn: TurnState | None, sink: Sink) -> JsonFragment:
     """Count a record that is about to be written, and return its tags. Call it once for each.
 
-    The `turn` record states the count, and a reader that finds fewer knows of a loss. So it must
-    not count what comes late, from a fork or in another file, and the tags of those say so.
+    The `turn` record states the count, so that a reader can notice a lost record. A record made
+    after the turn's end, in a fork or for another file is not counted, and is marked `uncounted`.
     """
     if JOB_BY_THREAD:  # empty outside tests
         tags = lines.join(tags, job_field(sink))

@@ -12,7 +12,7 @@ from .parameters import body_of, signature_of
 
 
 def aliases_in(function: Any) -> tuple[dict[str, str], dict[str, str]]:
-    """Return by alias the parameters that have one, and the fields of those that are models."""
+    """Return two maps by alias: to parameters, and to fields of parameters that are models."""
     of_parameters: dict[str, str] = {}
     of_fields: dict[str, str] = {}
     try:

@@ -30,13 +30,13 @@ class Arguments:
 
     def __init__(self, named: dict[str, Any]) -> None:
         self.named = named
-        #: Only for enforced rules, which judge a call before anything is left out.
+        #: Arguments that the record lacks, such as omitted ones, which enforced rules still judge.
         self.unrecorded: dict[str, Any] = {}
         self.pointers: tuple[str, ...] = ()
         self.withheld: tuple[WithheldValues, ...] = ()
         #: What was sent, if it is no object.
         self.raw: Any = None
-        #: What the function would raise, since they do not fit it.
+        #: The error that the function would raise, if the arguments do not fit its signature.
         self.refusal: TypeError | None = None
 
 
@@ -46,7 +46,7 @@ def as_received(
     args: tuple[Any, ...] | None,
     kwargs: Mapping[str, Any],
 ) -> Arguments:
-    """Name what a function is called with. With None for `args`, all of it has names already."""
+    """Return a function's arguments by name. `args` is None if `kwargs` names them all."""
     details = details_of(spec)
     parameters = details.parameters
     if parameters is None or (args is None and not details.is_exact):
@@ -58,7 +58,7 @@ def as_received(
             found = Arguments(parameters.bind(args, kwargs))
     except TypeError as error:
         found = _that_do_not_fit(parameters, encoder, args or (), kwargs)
-        if not parameters.is_wrapped:  # or another decorator may add the rest
+        if not parameters.is_wrapped:  # otherwise another decorator may add the rest
             found.refusal = error.with_traceback(None)
     if details.arguments is not None:
         found.named = details.arguments(found.named)
@@ -106,7 +106,7 @@ def parse(sent: Any) -> dict[str, Any] | None:
 
 
 def always_degraded(parameters: ToolParameters, is_declared: bool) -> tuple[str, ...]:
-    """With no list of parameters, a reader would take an omitted one for one never passed."""
+    """Return pointers to omitted arguments that a reader would otherwise take as not passed."""
     if parameters.var_keyword in parameters.omitted:
         return ("/args",)
     return () if is_declared else fields.argument_pointers(parameters.omitted)

@@ -88,7 +88,7 @@ def _without_our_wrapper(function: Any, destination: Destination, name: str) -> 
 
 
 def wrap(function: Any, tool: TracedTool) -> Any:
-    """Return a function of the same kind and appearance, which goes by the way in."""
+    """Return a function of the same kind and appearance, which calls `tool.intercept`."""
     intercept = tool.intercept
 
     def plain(*args: Any, **kwargs: Any) -> Any:

@@ -22,7 +22,7 @@ MAX_ITEMS = 1_000
 
 
 class Steps:
-    """Who follows a generator: what to enter for each step, and whom to tell what came."""
+    """Hooks for a generator: a scope for each step, and callbacks for each item and the end."""
 
     def __init__(
         self,
@@ -35,7 +35,7 @@ class Steps:
         self.end = end
 
 
-#: An async generator cannot delegate to another, so it runs the same loop with no one watching.
+#: Hooks that do nothing. An async generator has no `yield from`, so plain delegation uses these.
 _UNWATCHED = Steps(nullcontext(), id, id)
 
 
@@ -108,7 +108,7 @@ def follow_steps(generator: Generator[Any, Any, Any], steps: Steps) -> Generator
 
 
 def follow_async_steps(start: Callable[..., tuple[Any, Steps]]) -> Callable[..., Any]:
-    """Return an async generator function that does the same. `start` is given its arguments."""
+    """As `follow_steps`, as an async generator function. `start` is given its arguments."""
 
     async def wrapper(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
         generator, steps = start(args, kwargs)
@@ -130,8 +130,8 @@ def follow_async_steps(start: Callable[..., tuple[Any, Steps]]) -> Callable[...,
             steps.end(error)
             raise
         finally:
-            # It holds what was thrown, whose traceback holds this frame. That cycle would keep a
-            # half-closed generator's own generators alive, for the loop's shutdown to trip over.
+            # `step` holds what was thrown, whose traceback holds this frame. That cycle would keep
+            # a half-closed generator's own generators alive, for the loop's shutdown to trip over.
             step = None
 
     return wrapper
@@ -149,7 +149,7 @@ def wrap_async_generator(start: Start) -> Callable[..., Any]:
 
 
 def follow_if_generator(call: CallState, result: Any) -> Any:
-    """Return a generator like this one that ends the call, or None for any other result."""
+    """Wrap a generator so that its end ends the call. Return None for any other result."""
     is_new = type(result) is GeneratorType and not result.gi_suspended
     if is_new or type(result) is AsyncGeneratorType:
         return follow_generator(result, _progress_of(call))
@@ -173,7 +173,7 @@ def first_step(generator: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
 
 
 def after_awaiting(make: Callable[[], Awaitable[Any]]) -> Any:
-    """Return an async generator that does as the one which `make` gives at its first step."""
+    """Return an async generator that awaits `make()` at its first step and delegates to that."""
 
     class Late:
         generator: Any = None

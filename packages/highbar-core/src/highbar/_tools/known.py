@@ -1,4 +1,4 @@
-"""Which tool a function is, when a test sees it run by some other way than the way in."""
+"""Bypasses: in a test, a tool's function that runs without going through `TracedTool.intercept`."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from .spec import ToolSpec, describe, details_of, identity, remembered
 from .stubs import find_stub
 from .way_in import LATE_RUNS, Options, TracedTool
 
-_OUTSIDE_THE_WAY_IN = object()  # the source of such calls
+_OUTSIDE_THE_WAY_IN = object()  # the `View.source` of bypasses
 _stubbed_caches: list[Callable[[], Any]] = []
 
 
@@ -52,7 +52,10 @@ def find_bypass(
     paths: Collection[str],
     is_recursive: bool,
 ) -> Bypass | None:
-    """Return None if the function may simply run. Between tests, only tools of `paths` count."""
+    """Return how to record this run of a function, or None if it is no bypass.
+
+    Between tests, only tools that record to one of `paths` count.
+    """
     if not is_recursive and _belongs_to_a_call(function, [*args, *kwargs.values()]):
         return None
     candidates = [
@@ -92,7 +95,7 @@ def _is_watched(destination: Destination, paths: Collection[str]) -> bool:
 
 
 def clear_stubbed_caches() -> None:
-    """A stub that answered below a tool's `lru_cache` must not answer the next test too."""
+    """Clear each `lru_cache` that may hold a stub's answer, so the next test does not get it."""
     while _stubbed_caches:
         cache = _stubbed_caches.pop()()
         if cache is not None:
@@ -100,9 +103,10 @@ def clear_stubbed_caches() -> None:
 
 
 def _belongs_to_a_call(function: FunctionType, given: list[Any]) -> bool:
-    """Whether the way in has called this function, directly or through the tool's decorators.
+    """Whether `intercept` has called this function, directly or through the tool's decorators.
 
-    The context says so. Where a decorator has lost that, as in a thread, the arguments do.
+    The current call usually tells. If a decorator has lost the context, as in a thread, the
+    arguments are compared with those of the open calls.
     """
     current = innermost_call(current_scope())
     expected = current.expected_run if current is not None else None
@@ -127,7 +131,7 @@ def _belongs_to_a_call(function: FunctionType, given: list[Any]) -> bool:
 def _is_bound_to(
     spec: ToolSpec, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> bool:
-    """One function may be several tools or none, as a method of many objects or under partials."""
+    """Whether these arguments include the `self` and the partial's values that the tool binds."""
     given: dict[int | str, object] = {**dict(enumerate(args)), **kwargs}  # type: ignore[dict-item]
     given |= zip(function.__code__.co_varnames[: function.__code__.co_argcount], args, strict=False)
     bound = details_of(spec).bound
@@ -135,7 +139,7 @@ def _is_bound_to(
 
 
 def _describe_body(function: FunctionType, outer: ToolSpec, names: tuple[str, ...]) -> ToolSpec:
-    """Describe the function under a tool's decorators. What only it takes is the host's."""
+    """Describe the function under a tool's decorators. Its extra parameters count as injected."""
     theirs = details_of(outer)
     assert theirs.parameters is not None
     own = ToolParameters(function).all_names

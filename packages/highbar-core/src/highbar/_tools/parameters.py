@@ -236,7 +236,7 @@ def _name_of(function: Any) -> str:
 
 @lru_cache(maxsize=256)
 def _compiled(source: str) -> CodeType:
-    """A funnel may make a new closure of one function for each call."""
+    """Cached, since a host may make a new closure of one function for each call."""
     return compile(source, "<string>", "eval")
 
 

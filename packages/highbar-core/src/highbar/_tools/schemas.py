@@ -15,7 +15,7 @@ _COMBINERS = frozenset({"allOf", "anyOf", "oneOf"})
 
 
 def parameter_names(schema: Schema) -> tuple[str, ...] | None:
-    """Return None where the schema does not list them all."""
+    """Return the parameters' names, or None if the schema does not list them all."""
     if schema.get("properties") and not schema.get("additionalProperties"):
         return tuple(schema["properties"])
     return None

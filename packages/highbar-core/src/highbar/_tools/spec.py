@@ -121,7 +121,7 @@ class ToolSpec:
             injected: More parameters that the host fills in.
             arguments: Is given the arguments by name, and returns those to record.
             forwards: Whether it only passes on what was sent, so that defaults come from `schema`.
-                One that has a schema and takes nothing but `**kwargs` is taken to.
+                This is assumed if there is a schema and the function takes only `**kwargs`.
             options: As for the class.
         """
         by_alias, fields_by_alias = aliases_in(function) if schema else ({}, {})
@@ -140,7 +140,8 @@ class ToolSpec:
             details.function_only = frozenset([*parameters.named, *parameters.omitted]) - {*listed}
             required = details.function_only.difference(parameters.defaults)
             is_renamed = len(details.schema_only) == len(required) == 1
-            if is_renamed and not (arguments or parameters.var_keyword):  # as a lone input is
+            # With one unmatched name on each side, both name the same input.
+            if is_renamed and not (arguments or parameters.var_keyword):
                 by_alias = {min(details.schema_only): min(required)} | by_alias
             details.by_alias = {a: name for a, name in by_alias.items() if a in details.schema_only}
             details.fields_by_alias = fields_by_alias if arguments else {}
@@ -184,7 +185,7 @@ class Details:
         read_result: Callable[[Any], Any] | None,
         as_result: Callable[[Any], Any] | None,
     ) -> None:
-        #: All that a test may call it.
+        #: Every name by which a test may refer to the tool.
         self.names = names
         #: The fields of a record that name it.
         self.labels = labels
@@ -198,20 +199,22 @@ class Details:
         self.kind: str | None = None
         #: The plain function at the bottom, under any partials and decorators.
         self.body: weakref.ref[FunctionType] | None = None
-        #: Whether other decorators lie above that, and those of them that are caches.
+        #: Whether decorators wrap `body`, and those of them that are an `lru_cache`.
         self.is_decorated = False
         self.caches: list[weakref.ref[Any]] = []
-        #: What tells it from another tool with that function: by position or name, what is bound.
+        #: The `identity` of each bound argument, by position or name. It tells apart tools that
+        #: share one function.
         self.bound: dict[int | str, object] = {}
-        #: The names that only one side has, such as an alias and its parameter.
+        #: The names that only the schema or only the function has, such as an alias and its
+        #: parameter.
         self.schema_only: frozenset[str] = frozenset()
         self.function_only: frozenset[str] = frozenset()
-        #: The parameter that a schema's name stands for; or the field, of its only parameter.
+        #: By the schema's name, the parameter it stands for, or the field of a model parameter.
         self.by_alias: dict[str, str] = {}
         self.fields_by_alias: dict[str, str] = {}
 
     def __getstate__(self) -> dict[str, Any]:
-        """A script's tool may be pickled by value, for a worker."""
+        """Drop the weak references, since a script's tool may be pickled by value for a worker."""
         return vars(self) | {"body": None, "caches": []}
 
 
@@ -220,7 +223,7 @@ def details_of(spec: ToolSpec) -> Details:
 
 
 def describe(spec: ToolSpec, function: Any, parameters: ToolParameters) -> ToolSpec:
-    """Add to a description what a function shows."""
+    """Fill in a spec from its function: parameters, kind, and the plain function underneath."""
     details = spec._details
     spec.params, spec.is_async = parameters.recorded, parameters.is_async
     details.parameters, details.is_exact = parameters, True
@@ -253,7 +256,7 @@ def identity(value: object) -> object:
 
 
 def _kind_of(function: Any) -> str | None:
-    """A plain decorator is taken to hand on what the function under it returns."""
+    """Return `Details.kind`. A plain decorator is assumed to return what its function does."""
     outer = body_of(function)
     for body in (outer, body_of(inspect.unwrap(outer))):
         if inspect.iscoroutinefunction(body):

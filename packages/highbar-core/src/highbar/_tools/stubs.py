@@ -10,16 +10,16 @@ from typing import Any, NoReturn, Protocol
 
 class Stub(Protocol):
     def __call__(self, args: Mapping[str, Any]) -> Any:
-        """Return or raise what the tool is to, for these arguments."""
+        """Return or raise the stub's answer for these arguments."""
 
     def refuse(self) -> NoReturn:
         """Stop the test, since the tool is about to run for real."""
 
 
-#: Before a tool's name, it asks for the stub of all tools that have none of their own.
+#: Put before a tool's name, this finds the fallback stub for tools with no stub of their own.
 OTHER_TOOLS = "\0others"
 STUB_FINDERS: list[Callable[[str], Stub | None]] = []
-#: Each is told of a function that has become known as a tool's, and of where its calls go.
+#: Each is called with a tool's function and its `Destination`, when the tool becomes known.
 FUNCTION_LISTENERS: list[Callable[[FunctionType, object], None]] = []
 
 
@@ -35,7 +35,7 @@ def find_stub(names: Sequence[str]) -> Stub | None:
 def answer_as(kind: str | None, ask: Callable[[], Any], finish: Callable[[Any], Any]) -> Any:
     """Return a stub's answer as a function of this kind would: plain, awaitable or item by item.
 
-    `finish` is given an answer that is whole, and returns what the caller is to get.
+    `finish` is given the answer, except for a generator, and returns what the caller gets.
     """
 
     async def awaited() -> Any:

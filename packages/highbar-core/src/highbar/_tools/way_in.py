@@ -75,14 +75,14 @@ _NO_OPTIONS = Options()
 
 
 class Owner:
-    """Stands for an adapter in what must not keep its `Highbar` alive."""
+    """Stands for an `Interceptor` where a reference to it would keep its `Highbar` alive."""
 
     has_ended = False
     error_test: ErrorTest | None = None
 
 
 class Known:
-    """How a function is recorded as one tool."""
+    """A tool that a function is known to serve as, kept so that a test can record a bypass."""
 
     def __init__(self, spec: ToolSpec, encoder: Encoder, owner: Owner | None) -> None:
         self.spec = spec
@@ -95,7 +95,7 @@ class Known:
 
 
 class ExpectedRun:
-    """In a test: the way in is about to call a function, so that run of it is no bypass."""
+    """In a test, a run of a tool's function that `intercept` is about to cause: no bypass."""
 
     def __init__(
         self, details: Details, args: tuple[Any, ...], kwargs: Mapping[str, Any], named: Any
@@ -108,18 +108,19 @@ class ExpectedRun:
             LATE_RUNS.append(self)
 
     def allows(self, function: object) -> bool:
-        """A decorator may run it again, as for a retry."""
+        """Whether this accounts for a run of `function`. A decorator may repeat it, as to retry."""
         body = self._details.body
         is_same = body is not None and body() is function
         return is_same and (self._details.is_decorated or not self.has_begun)
 
 
-#: Those of generators, which under `contextmanager` begin only after their calls have ended.
+#: The expected runs of decorated generators. Under `contextmanager`, such a function begins only
+#: after its call has ended.
 LATE_RUNS: deque[ExpectedRun] = deque(maxlen=100)
 
 
 class TracedTool:
-    """A tool, and who records it. `source` is the adapter or the like that stands before it."""
+    """A tool and where it is recorded. `source` is what intercepts it, such as an adapter."""
 
     def __init__(
         self, spec: ToolSpec, destination: Destination, encoder: Encoder, source: object
@@ -161,7 +162,7 @@ class TracedTool:
         return TracedTool, (self.spec, self._destination, self._encoder, self.view.source)
 
     def _hide_copies_of_secrets(self) -> None:
-        """A value that is secret under the function's name for it is so under the schema's too."""
+        """Omit an argument under both its schema's and its function's name if either is secret."""
         details, encoder, name = self._details, self._encoder, self.spec.name
         omitted = encoder.omitted.get(name, ())
 
@@ -206,7 +207,8 @@ class TracedTool:
     ) -> Any:
         """Run `function`, or a stub in its place, as a recorded call, and do as it does.
 
-        `admitted` is the call, or None for one with no record, once enforced rules have let it in.
+        `admitted` is given once enforced rules have allowed the call. It is the call's state, or
+        None if the call could not be recorded.
         """
         details = self._details
         stub = find_stub(details.names) if STUB_FINDERS else None
@@ -214,7 +216,7 @@ class TracedTool:
         if admitted is not NOT_GIVEN:
             call = admitted
         elif sink is not None:
-            # Production would not see a bypass, so no rule stops it here either.
+            # Only a bypass has marks. Production would not see it, so no rule stops it here either.
             if sink.gate is not None and options.marks is NOTHING:
                 return self._through_the_gate(sink, function, args, kwargs, options)
             try:
@@ -441,7 +443,7 @@ class TracedTool:
     def expect(
         self, sent: object, call_id: object, parent: object, join: object, at_once: bool
     ) -> ReportedCall | None:
-        """Begin the layer of an adapter that has a request, but not yet its function's values."""
+        """Begin a call from the model's request, before the function's own arguments are known."""
         sink = self._destination.sink()
         if sink is None:
             return None
