@@ -1,1 +1,1 @@
-"""`highbar-trace check` and `highbar-trace stats`. `show` is in `_viewer`."""
+"""The commands of `highbar-trace`: `show`, `check`, `stats` and `to-test`."""

@@ -87,7 +87,11 @@ def check(options: Options, workers: Workers, status: Status) -> bool:
 
 
 def _groups(store: Store, by: str | None, overlaps: Overlaps) -> tuple[Iterator[Group], bool]:
-    """With no `--by`, only rules about each call alone may run, so batches will do."""
+    """Return the groups, and whether they are batches of one group.
+
+    With several conversations and no `--by`, only rules that judge each call alone are allowed, so
+    batches give the same verdicts.
+    """
     if by not in (None, BY_NONE):
         return by_key(store, overlaps, by == BY_TURN), False
     if by is None and _has_several_conversations(store):
@@ -109,7 +113,7 @@ def _has_several_conversations(store: Store) -> bool:
 def judge_share(
     facts_path: str, rules: RulesFile, share: list[Group]
 ) -> list[tuple[Group, list[Outcome]]]:
-    """The step for each share of the keys."""
+    """Run every rule on each group of a share. This may run in a worker."""
     facts, judged = load_facts(facts_path), []
     functions = rules.load().items()
     with closing(facts.open_chunks()) as chunks, redirect_stdout(sys.stderr):  # for `--json`
@@ -192,7 +196,7 @@ class _Report:
                 print(json.dumps(fields))
             elif counts[word] <= _SHOWN.get(word, 0):
                 if self._places[name] and not message.rpartition("\n")[2].startswith("rule: "):
-                    message += f"\nrule: {self._places[name]}"  # it was no assertion of the trace's
+                    message += f"\nrule: {self._places[name]}"  # a plain `assert`, or an exception
                 where = f" for {self.name_of(group)}" if self.name_of(group) else ""
                 self._messages[name, word].append(f"{name} is {word}{where}\n{_indent(message)}\n")
 
@@ -219,5 +223,5 @@ class _Report:
 
 
 def _indent(message: str) -> str:
-    """A rule's own message may quote anything that was recorded."""
+    """Indent and escape a message, since a rule's own message may quote recorded text."""
     return textwrap.indent("\n".join(map(escape_controls, message.split("\n"))), "    ")

@@ -27,7 +27,7 @@ class CheckPage:
         self._facts = facts
         self._store = store
         self._groups: Counter[str] = Counter()
-        #: These are shown last, so that they neither bury a breach nor crowd it off the page.
+        #: The groups that held. They come last, so that they do not crowd a breach off the page.
         self._held: list[tuple[str, Group]] = []
 
     def add(self, name: str, group: Group, outcomes: dict[str, Outcome]) -> None:

@@ -59,7 +59,7 @@ def _can_grow(path: str) -> bool:
     try:
         with open_source(TraceFile(path)) as source:
             return source.envelope is None and not source.is_compressed
-    except (OSError, UnreadableFileError):  # which `read` reports
+    except (OSError, UnreadableFileError):  # `Show.read` reports the error
         return False
 
 
@@ -74,7 +74,7 @@ class _Followed:
         self._repeats = Repeats(_MAX_REMEMBERED * 10)
         #: By id, the latest turns' ends and hand-offs, which later records may refer to.
         self._earlier: OrderedDict[str | None, Record] = OrderedDict()
-        #: The turn of each open call, since a server's records belong there.
+        #: The turn of each open call. A server's records for that call are shown in that turn.
         self._open_calls: dict[str | None, str | None] = {}
 
     def read(self) -> bool:
@@ -128,7 +128,7 @@ class _Followed:
                 self._show_ended_part(self._units.waiting[name])
 
     def _show_ended_part(self, unit: Unit) -> None:
-        """A call that hangs holds no other back."""
+        """Show a unit's records except its open calls, so that a hung call delays no other."""
         hanging = [
             each
             for each in unit.records
@@ -145,7 +145,7 @@ class _Followed:
         views = views_of(self._show.index_of([end, *unit.records] if end else unit.records))
         for view in views:
             view.sender = view.sender or self._earlier.get(view.handoff_id)
-            view.not_resumed = set()  # it may be yet to come
+            view.not_resumed = set()  # the resuming turn may be yet to come
         if unit.records[-1]["type"] == "turn" and not unit.name.startswith("\0"):
             last = unit.records[-1]
             self._remember(unit.name, {k: last[k] for k in last if k not in ("response", "usage")})

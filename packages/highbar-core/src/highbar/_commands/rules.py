@@ -29,7 +29,7 @@ Rule = Callable[[Trace], object]
 
 
 class RulesFile(NamedTuple):
-    """It travels as text, so that workers on other machines run the same rules."""
+    """A rules file with its source, so that workers on other machines run the same rules."""
 
     path: str
     source: bytes
@@ -47,7 +47,7 @@ class RulesFile(NamedTuple):
         return cls(path, source, (os.path.dirname(os.path.abspath(path)), os.getcwd()))
 
     def load(self) -> dict[str, Rule]:
-        """Return its functions that are named `rule_*`. Each process runs it once."""
+        """Return the file's functions that are named `rule_*`. Each process runs the file once."""
         return _run(self)
 
 
@@ -70,7 +70,7 @@ def is_worth_showing(outcomes: Iterable[Outcome]) -> bool:
 
 
 def worst_of(outcomes: Iterable[Outcome]) -> Outcome:
-    """Return the first of the worst, with the offenders of all that are as bad."""
+    """Return the first outcome with the worst status, with the offenders of all that have it."""
     ordered = sorted(outcomes, key=lambda each: (BROKEN, UNVERIFIED, HELD).index(each.status))
     worst = [each for each in ordered if each.status == ordered[0].status]
     judged, refused, approved = map(sum, zip(*(each.calls for each in ordered), strict=True))
@@ -84,10 +84,11 @@ def _run(rules_file: RulesFile) -> dict[str, Rule]:
     module = sys.modules["highbar_rules"] = ModuleType("highbar_rules")
     module.__file__ = os.path.join(folders[0], os.path.basename(path))
     sys.path[:0] = folders
-    with suppress(SyntaxError, ValueError):  # which compiling reports. A worker may lack the file
+    # Cache the source for messages, since a worker may lack the file. `compile` reports errors.
+    with suppress(SyntaxError, ValueError):
         linecache.cache[path] = (len(source), None, decode_source(source).splitlines(True), path)
     try:
-        with redirect_stdout(sys.stderr):  # which keeps `--json` readable
+        with redirect_stdout(sys.stderr):  # so that a `print` cannot break `--json`
             exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except KeyboardInterrupt:
         raise

@@ -21,7 +21,7 @@ from .files import require_keys
 
 
 class Show:
-    """Call `read`, or `add` for files that are followed, and then `finish`."""
+    """One run of `show`. Call `read`, or pass it to `follow`, and then call `finish`."""
 
     def __init__(self, output: Output, filters: Filters, summary: Summary, status: Status) -> None:
         self.summary = summary
@@ -84,9 +84,9 @@ class Show:
             self._output.begin_file(path, None)
 
     def _may_match(self, family: Family, store: Store) -> bool:
-        """Most families can be ruled out before their records are read."""
+        """Whether a family may pass the filters. This rules most out without parsing records."""
         filters = self.filters
-        if filters.test is None:  # or it must be known whether the test is there at all
+        if filters.test is None:  # `--test` must see the test's records, to say that it exists
             if filters.failed and not any(head.may_have_failed for head in family):
                 return False
             since, until = filters.since, filters.until

@@ -50,7 +50,7 @@ class _ToolTotals:
             return
         self.failures += bool(call.error)
         start, end = call.started_at, call.ended_at
-        if start is not None and end is not None and start < end:  # or it states no times
+        if start is not None and end is not None and start < end:  # equal if none was recorded
             self.milliseconds.append((end - start) * 1000)
 
     def merge(self, other: _ToolTotals) -> None:
@@ -94,7 +94,7 @@ class _GroupTotals:
 
 
 def _add_usage(totals: dict[str, int | None], usage: Record) -> None:
-    """A total with an unknown part is None."""
+    """Add a usage to the totals. A total becomes None if any of its parts is unknown."""
     for name in _MODEL_COLUMNS:
         total, more = totals.get(name, 0), as_number(usage.get(name))
         totals[name] = None if total is None or more is None else total + int(more)
@@ -131,7 +131,7 @@ def stats(
 def add_up_share(
     parts: list[str], by: str | None, where: Where, heads: list[Head]
 ) -> dict[str | None, _GroupTotals]:
-    """The step for each share of the families."""
+    """Total the calls and tokens in some chunks, by group. This may run in a worker."""
     index = RecordIndex()
     with closing(Chunks(parts)) as chunks:
         fill(index, map(_without_result, chunks.records_of(heads)), 0)

@@ -102,7 +102,7 @@ def _find_breach(
     around: Evidence,
     say: Callable[[str], None],
 ) -> Breach | None:
-    """Return what the turn broke and a test of it can show. Say what it cannot."""
+    """Return the broken rules that a test of the turn can show, and `say` why not the others."""
     own = {call.id for call in played.all_calls}
     playable = {call.id: call for call in played.calls if not played.is_elsewhere(call)}
     breach, unverified, is_clean = Breach(file.path, [], []), [], True

@@ -21,7 +21,7 @@ _MAX_IMPORTS_FOLLOWED = 10
 
 class Agent(NamedTuple):
     module: str
-    #: Its name in the module, and then any attributes, as in `bot.respond`.
+    #: The agent's name in the module, and then any attributes, as in `bot.respond`.
     names: list[str]
     #: None if the source does not show it, as for the method of an object.
     function: ast.FunctionDef | ast.AsyncFunctionDef | None
@@ -62,14 +62,14 @@ def find_agent(text: str) -> Agent:
 
 
 def is_enum(module: str, name: str) -> bool:
-    """A trace must not be able to name just anything for a test to import and call."""
+    """Whether the app defines this enum. A trace must not make a test import any other name."""
     found = _definition(module, name) if all(map(is_name, [*module.split("."), name])) else None
     bases = found.bases if isinstance(found, ast.ClassDef) else []
     return any(ast.unparse(each).endswith(("Enum", "Flag")) for each in bases)
 
 
 def _find_module(name: str) -> ModuleSpec | None:
-    """`importlib.util.find_spec` would import the packages around a module."""
+    """Find a module. `importlib.util.find_spec` would import the packages around it."""
     package = name.rpartition(".")[0]
     if not package:
         try:

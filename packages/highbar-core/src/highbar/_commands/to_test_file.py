@@ -23,7 +23,7 @@ _OUR_NAMES = (
     *("asyncio", "inspect", "runpy", "sys", "suppress", "datetime", "Decimal", "UUID", "Mock"),
     *("Exception", "list", "float"),
 )
-#: A model of another provider, or of none, may be in the process, where no script is asked.
+#: Providers that are called over HTTP. Any other model may be in-process, and not use the script.
 _OVER_HTTP = re.compile("openai|anthropic|azure|google|gemini|bedrock")
 _STATUS = re.compile(r"(?:code|status|HTTP)\W{1,3}([45]\d\d)\b")
 _ATTEMPTS = 3  # of OpenAI's and Anthropic's clients, for an error that they retry
@@ -173,7 +173,7 @@ class _TestWriter:
         options = self._options(allow_blocked=True)
         statements += [invoke("trace.apply", [rule], options) for rule in rules]
         requests = filter(None, map(self._played.request_for.get, breach.offenders))
-        for name in dict.fromkeys(map(_full_name, requests)):  # or doing nothing would pass
+        for name in dict.fromkeys(map(_full_name, requests)):  # or an idle agent would pass
             statements.append(invoke("trace.assert_requested", [name]))
         return statements
 

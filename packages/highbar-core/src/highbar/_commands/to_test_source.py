@@ -64,7 +64,7 @@ def quoted(text: str) -> str:
 
 
 def is_name(text: str) -> bool:
-    """Python would normalize some other letters, and so change the name."""
+    """Whether text can be used as a name. It must be ASCII: Python normalizes other letters."""
     is_reserved = keyword.iskeyword(text) or text == "__debug__"
     return text.isascii() and text.isidentifier() and not is_reserved
 

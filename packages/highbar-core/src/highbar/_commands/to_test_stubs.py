@@ -26,7 +26,7 @@ _TYPES = {
     "time": ("import datetime", "datetime.time.fromisoformat"),
 }
 _ERROR = re.compile(r"(?:\w+\.)*([A-Z]\w*)(?:: (.*))?", re.DOTALL | re.ASCII)
-#: Beside a list of items, such an error is a generator's, and no failure that was returned.
+#: With a list as the result, such an error means that a generator raised after those items.
 _RAISED = re.compile(r"[A-Z]\w*(Error|Exception|Timeout)(:|$)")
 #: How frameworks and dispatchers turn a request down before its tool, or its stub, is reached.
 _NEVER_RAN = re.compile(r"(Validation|ToolInvocation|ModelBehavior)Error|InvalidArg|UnknownTool")
@@ -35,7 +35,7 @@ _OF_FRAMEWORKS = {"ModelRetry": "pydantic_ai", "ToolException": "langchain_core.
 
 
 def degraded_at(pointer: str, degraded: tuple[str, ...]) -> list[str]:
-    """Return those that lead to a value, into it, or to something around it."""
+    """Return the `degraded` pointers to this value, to its parts, or to a value that holds it."""
     return [
         each
         for each in dict.fromkeys(degraded)
@@ -102,7 +102,8 @@ class StubWriter:
     def _keys(self, calls: list[ToolCall]) -> list[str]:
         """Return arguments that tell the calls apart, since their order may not be the same again.
 
-        One that the agent's code made up may differ in each run, so it is a last resort.
+        An argument that the model did not ask for may differ in each run, so it is used only if
+        the calls overlap.
         """
         overlap = self._played.overlap(calls)
 

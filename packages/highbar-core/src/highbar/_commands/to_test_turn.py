@@ -11,7 +11,7 @@ from .._rules.evidence import Evidence
 
 
 def changes_agent(call: ToolCall) -> bool:
-    """Whether it is a handoff of the OpenAI Agents SDK."""
+    """Whether the call is the OpenAI Agents SDK's transfer to another agent."""
     names_an_agent = isinstance(call.result, dict) and list(call.result) == ["assistant"]
     return names_an_agent and call.fn.startswith("transfer_to_")
 
@@ -59,7 +59,7 @@ class PlayedTurn:
         return any(as_text(each.get("parent_id")) in self._call_ids for each in senders if each)
 
     def _is_the_agents(self, model_call: Record) -> bool:
-        """A model call names no call around it, so one that a tool made is known by its place."""
+        """Whether the agent made a model call, and not a tool. Only its position shows that."""
         turn_id = as_text(model_call.get("turn_id"))
         if turn_id not in self.turn_ids or self._was_sent_by_a_tool(turn_id):
             return False
@@ -72,7 +72,7 @@ class PlayedTurn:
         return self._requests[id(model_call)]
 
     def is_elsewhere(self, call: ToolCall) -> bool:
-        """Whether no code of the app's stands behind it, as with a provider's web search."""
+        """Whether the call ran outside the app, as a provider's web search does."""
         was_not_asked = bool(call.call_id and self.model_calls) and call not in self.request_for
         return was_not_asked and self._declared.params_of(call.fn) is None
 

@@ -1,1 +1,1 @@
-"""Reading traces and envelopes, for assertions and the viewer. Unlike recording, it may raise."""
+"""Reading traces and envelopes, for assertions and the viewer. Unlike the writer, it may raise."""

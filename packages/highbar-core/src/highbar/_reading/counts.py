@@ -9,7 +9,7 @@ from .models import as_text
 
 
 class RecordCounts:
-    """Give it every record, in any order and whichever test it belongs to."""
+    """Counts each turn's records. `add` needs those of all tests, and takes them in any order."""
 
     def __init__(self) -> None:
         self._found: dict[str | None, int] = {}
@@ -38,7 +38,7 @@ class RecordCounts:
             yield record
 
     def missing(self, turn_id: str | None) -> int:
-        """Return how many records a turn lacks. For one that has not ended, that is 0."""
+        """Return how many records a turn lacks, or 0 if the turn has not ended."""
         return max(self._stated.get(turn_id, 0) - self._found.get(turn_id, 0), 0)
 
     def add_found(self, turn_id: str, more: int) -> None:

@@ -1,4 +1,4 @@
-"""What writers have announced: their tools, and those that they cannot watch."""
+"""What writers have declared: the tools that they trace, and those that they cannot."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ def is_declaration(record: Record) -> bool:
     if record["type"] != "gap":
         return record["type"] in DECLARATION_TYPES
     has_tags = any(key in record for key in ("context", "turn_id", "parent_id", "job"))
-    # One with an id is of a single moment.
+    # A gap with an id reports a single event, and not a lasting state.
     return ("tool" in record or "adapter" in record) and not has_tags and "id" not in record
 
 
@@ -23,7 +23,7 @@ class Declarations:
     def __init__(self) -> None:
         #: The parameters of each tool, or None where they are unknown.
         self.params: dict[str, set[str] | None] = {}
-        #: The `gap` record of each tool that or adapter that could not be set up.
+        #: The `gap` record of each tool or adapter that could not be set up.
         self.gaps: dict[str | None, Record] = {}
         self._writers: dict[str, set[str | None]] = {}
 
@@ -68,7 +68,7 @@ class Declarations:
             self.params[name] = {*(known or ()), *params}
 
     def structure(self) -> dict[str, Any]:
-        """Return the tools as a recording holds them."""
+        """Return the tools in the form of an envelope's `structure`."""
         params = {name: sorted(known) for name, known in self.params.items() if known is not None}
         return {"tools": list(self.params), "params": params}
 
@@ -88,7 +88,8 @@ class DeclarationLog:
         self.ever = Declarations()
         self.not_ended = Declarations()
         self.since_last_hello = Declarations()
-        #: How often declarations have ended. Those from before still hold for their own tests.
+        #: How many `undeclared` records there were. Keys include this count, so that a test keeps
+        #: the declarations that ended while it ran.
         self.endings = 0
         self._by_writer: dict[str, Declarations] = {}
 
@@ -108,7 +109,7 @@ class DeclarationLog:
             self._by_writer.setdefault(writer, Declarations()).add(record)
 
     def in_force_for(self, record: Record) -> dict[object, Declarations]:
-        """Return what holds for a test that has this record, to `update` what held before it."""
+        """Return the declarations that hold for this record's test, for `Evidence.in_force`."""
         some_id = as_text(record.get("id")) or as_text(record.get("turn_id")) or ""
         return {(self, self.endings): self.since_last_hello} | self.of_writer(some_id)
 
@@ -120,7 +121,7 @@ class DeclarationLog:
 
 
 class InForce:
-    """Several declarations as one. It copies none, since there may be thousands of tools."""
+    """A view of several `Declarations`. It does not copy them: there may be thousands of tools."""
 
     def __init__(self, several: Iterable[Declarations]) -> None:
         self._all = list({id(each): each for each in several}.values())
@@ -136,6 +137,6 @@ class InForce:
         return iter({tool: None for each in self._all for tool in each.params})
 
     def params_of(self, tool: str) -> set[str] | None:
-        """Return None if they are not known."""
+        """Return the names of a tool's parameters, or None if they are not known."""
         known = [params for each in self._all if (params := each.params.get(tool)) is not None]
         return set().union(*known) if known else None

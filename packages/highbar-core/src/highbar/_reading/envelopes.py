@@ -1,4 +1,4 @@
-"""Reading an envelope. Unlike a trace, one with any damage is rejected altogether."""
+"""Reading an envelope. Unlike a trace, an envelope with any damage is rejected altogether."""
 
 from __future__ import annotations
 
@@ -104,7 +104,7 @@ def envelope_records(envelope: Envelope) -> Iterator[Record]:
 
 def _dropped_open_calls(recording: dict[str, Any]) -> Iterator[Record]:
     """Yield the `tool_start` of each open call that the snapshot has and the events have lost."""
-    # The snapshot is checked here because a recording that the user built can hold anything.
+    # The snapshot is checked here because the user may have built it, with anything in it.
     open_calls = recording["snapshot"].get("openCalls")
     if not isinstance(open_calls, list):
         return

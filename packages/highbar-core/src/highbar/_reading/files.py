@@ -32,12 +32,12 @@ _INDENTED_RECORD = re.compile(rb'\{\s*\n\s*"(?:v|type|args|context|fn|pid|call_i
 _RECORD_AT_LINE_START = re.compile(rb'^\{"v":', re.MULTILINE)
 _OTHER_COMPRESSION = (b"BZh9", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PK\x03\x04")
 
-#: It is told how many bytes of a file have been read, and the file's size.
+#: A callback that takes how many bytes of a file have been read, and the file's size.
 Progress = Callable[[int, int], None]
 
 
 class UnreadableFileError(ValueError):
-    """A file is in a form that is no trace, or is a damaged envelope."""
+    """A file is not a trace or an envelope, or is a damaged envelope."""
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def is_a_page(start: bytes) -> bool:
 
 
 class _Unzipped(io.RawIOBase):
-    """Ends where a gzip file is damaged, so that all before that is still read."""
+    """A gzip file's content. It ends at any damage, so that the earlier part is still read."""
 
     def __init__(self, file: Any) -> None:
         self.error: str | None = None
@@ -98,14 +98,14 @@ class Source:
         first_block = next(blocks, b"")
         self._blocks: Iterator[bytes] = chain([first_block], blocks)
         start = first_block.removeprefix(BOM_UTF8).lstrip()
-        #: Whether there is nothing in it, and whether it begins as a JSON array does.
+        #: Whether the file is empty, and whether it begins as a JSON array does.
         self.is_empty = not (first_block or (self._unzipped and self._unzipped.error))
         self.is_array = start.startswith(b"[")
         if (self.is_in_folder or place.is_one_of_several) and is_a_page(
             start
-        ):  # as `--html` leaves it
+        ):  # skip a page that `--html` wrote beside the traces
             self._blocks, self.is_empty = iter(()), True
-        elif not _RECORD_AT_LINE_START.search(start):  # or it is a trace, even if damaged
+        elif not _RECORD_AT_LINE_START.search(start):  # a file with a record is a trace
             self._read_other_form(start)
 
     def _read_other_form(self, start: bytes) -> None:

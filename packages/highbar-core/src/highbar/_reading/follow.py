@@ -39,16 +39,16 @@ class Follower:
         self.path = path
         self._keeps_open = keeps_open
         self._file: IO[bytes] | None = None
-        #: Reads on in the file that was rotated away, which a writer may still have open.
+        #: The follower of the file that was rotated away, which a writer may still have open.
         self._rotated: Follower | None = None
-        #: The file's first record, by which a compressed copy of it is known.
+        #: The file's first record. Its time identifies the file after rotation or compression.
         self.first_record: Record | None = None
         self.records_read = 0
         #: Whether the file ended in a line with no newline. That line is read once it has one.
         self.has_partial_line = False
         #: The line that was read last, without its newline.
         self.last_line = b""
-        #: What is wrong with each file that is no trace. Only a folder has those.
+        #: Always empty. It matches `FolderFollower.strays`, so that callers can use either class.
         self.strays: dict[str, str] = {}
         self._offset = 0
         self._lines_read = 0
@@ -92,7 +92,7 @@ class Follower:
         self._file = self._rotated = None
 
     def _read_rotated(self, old: IO[bytes]) -> Iterator[Record | Damage | Restart]:
-        """Read the rest of the old file, and any that has come and gone since the last look."""
+        """Read the rest of the old file, and any file that was rotated since the last read."""
         yield from self._read_on(old, False)
         yield from self._read_older_parts(old)
         earlier, self._rotated = self._rotated, None
@@ -167,31 +167,32 @@ def _time_of(record: Record | None) -> float | None:
 
 
 def _records_in(source: Source) -> tuple[float | None, Iterator[Record]]:
-    """Return the time of its first record, and all of them."""
+    """Return the time of the source's first record, and all of its records."""
     records = (item for item in source.items() if not isinstance(item, Damage))
     first = next(records, None)
     return _time_of(first), chain([first] if first else [], records)
 
 
 class FolderFollower:
-    """The same for a folder with a file for each host, to which files may be added."""
+    """A `Follower` for a folder with a file for each host, to which files may be added."""
 
     def __init__(self, path: str) -> None:
         self.path = path
         self.has_partial_line = False
+        #: By path, what is wrong with each file that is not a trace.
         self.strays: dict[str, str] = {}
         #: By device and inode, so that a file which is renamed is read on from where it was.
         self._followers: dict[tuple[int, int], Follower] = {}
         self._finished: set[tuple[int, int, int]] = set()
         self._with_records: set[Follower] = set()
         self._repeats = Repeats(_MAX_REMEMBERED)
-        #: How many records have been read of each file, by the time of its first.
+        #: How many records have been read of each file, by its host and its first record's time.
         self._records_read: dict[tuple[str, float | None], int] = {}
         self._last_record: Record = {}
 
     @property
     def last_line(self) -> bytes:
-        """The record that was read last, with what reading has added to it."""
+        """The record that was read last, as JSON, with its added `source_file`."""
         return json.dumps(self._last_record).encode()
 
     def read(self, *, skip_activity: bool = False) -> Iterator[Record | Damage | Restart]:
@@ -221,12 +222,12 @@ class FolderFollower:
                 self.strays[place.path] = f"{place.path}: {error.strerror}"
             except UnreadableFileError as error:
                 self.strays[place.path] = str(error)
-        if self._with_records.intersection(followers.values()):  # it has left the folder
+        if self._with_records.intersection(followers.values()):  # a file with records is gone
             self._with_records.difference_update(followers.values())
             yield Restart()
 
     def _read_once(self, place: TraceFile, version: tuple[int, int, int]) -> Iterator[Record]:
-        """A compressed file no longer grows. One that is cut short is still being compressed."""
+        """Read a file that does not grow. Its size is in `version`: it may be half compressed."""
         if version not in self._finished:
             with open_source(place) as source:
                 time, records = _records_in(source)

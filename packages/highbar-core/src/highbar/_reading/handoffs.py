@@ -26,7 +26,7 @@ class Handoffs:
         return self.records.get(self.resumed_by.get(turn, ""))
 
     def not_taken_up(self) -> list[str]:
-        """Return the ids of those that no turn has resumed."""
+        """Return the ids of the hand-offs that no turn has resumed."""
         resumed = set(self.resumed_by.values())
         return [each for each in self.records if each not in resumed]
 
@@ -60,5 +60,5 @@ class Handoffs:
 
 
 def host_in(record: Record) -> str | None:
-    """Return the file that a record is from, if that is in a folder."""
+    """Return the host whose file holds a record, or None unless it was read from a folder."""
     return as_text(record.get("source_file"))

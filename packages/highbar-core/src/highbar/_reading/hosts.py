@@ -1,4 +1,4 @@
-"""Which files some paths mean, and whose they are. A file and its rotated parts are one host's."""
+"""Listing trace files by host. A file and its rotated parts belong to one host."""
 
 from __future__ import annotations
 
@@ -14,9 +14,9 @@ _EXTENSIONS = (".jsonl", ".json", ".ndjson", ".log")
 
 class TraceFile(NamedTuple):
     path: str
-    #: The folder that was named in its place, if any.
+    #: The folder that the user named, if the file was found by listing one.
     folder: str | None = None
-    #: The name of the file that it is a rotated part of, or else its own.
+    #: The file's name without any rotation suffix.
     host: str = ""
     is_one_of_several: bool = False
 
@@ -34,14 +34,14 @@ def host_and_age(name: str, beside: Container[str]) -> tuple[str, tuple[int, int
 
 
 def files_in(folder: str) -> list[TraceFile]:
-    """Hidden files are not traces: they are a system's own, or copies that are under way."""
+    """List a folder's traces, without hidden files, which are system files or partial copies."""
     names = {name for name in os.listdir(folder) if name[0] != "." and name != "lost+found"}
     ordered = sorted((*host_and_age(name, names), name) for name in names)
     return [TraceFile(os.path.join(folder, name), folder, host) for host, _, name in ordered]
 
 
 def trace_files(paths: Iterable[str]) -> list[TraceFile]:
-    """Return each file once, with a folder's files in its place and a host's oldest first."""
+    """Return each file once, with folders expanded and each host's files oldest first."""
     paths = list(paths)
     by_host: dict[str, dict[str, tuple[object, TraceFile]]] = {}
     folder_of: dict[str, str] = {}

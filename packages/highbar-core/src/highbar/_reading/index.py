@@ -1,4 +1,4 @@
-"""What a run of records tells: each call and turn once, however many records it took."""
+"""Building calls and turns from records: each once, however many records describe it."""
 
 from __future__ import annotations
 
@@ -49,21 +49,23 @@ class RecordIndex:
         self.turns: list[RecordedTurn] = []
         self.refusals: list[RefusedCall] = []
         self.model_calls: list[Record] = []
-        #: The same, with each failure that a test runner witnessed, also one that was retried.
+        #: `model_calls`, plus the failed tries that a test runner saw and that do not count as
+        #: calls.
         self.model_attempts: list[Record] = []
-        #: The position of each one's first record. For a request, that is its model call's.
+        #: The position of the first record of each call and turn. A request has its model call's.
         self.first_position: dict[ToolCall | RecordedTurn | RequestedCall, int] = {}
         self.last_position: dict[ToolCall | RecordedTurn, int] = {}
         #: The `llm` record that holds each request.
         self.asked_in: dict[RequestedCall, Record] = {}
         #: The `gap` records, by position.
         self.gaps: dict[int, Record] = {}
-        #: In a test, the background work that made a record, by its position.
+        #: In a test, the id of the thread, timer or job that made a record, by the record's
+        #: position.
         self.jobs: dict[int, str] = {}
         self._model_positions: dict[int, int] = {}
         #: The turn that each inner turn began in, by their ids.
         self.parent_turn_ids: dict[str | None, str | None] = {}
-        #: The requests that only a test's witness of live traffic has listed.
+        #: The requests that the test runner saw a live model make, and that no adapter recorded.
         self.only_seen_live: set[RequestedCall] = set()
         self._witnessed = Witnessed()
         self.handoffs = Handoffs()
@@ -135,7 +137,7 @@ class RecordIndex:
         self.only_seen_live.difference_update(seen.requests)
         known, new = seen.requests, not_yet_known(requests, seen.requests)
         self._add_requests(new, record)
-        for request in known:  # under the id that the adapter would withdraw it by
+        for request in known:  # so that the adapter can withdraw it under its own id
             key = _RequestKey(request.turn_id, request.fn, request.call_id)
             if request not in self._withdrawable[key]:
                 self._withdrawable[key].append(request)
@@ -151,7 +153,7 @@ class RecordIndex:
             self.model_attempts.append(seen.record)
             if seen.is_counted:
                 self.model_calls.append(seen.record)
-        known = {request.fn for request in seen.requests}  # from an adapter that was quicker
+        known = {request.fn for request in seen.requests}  # an adapter may have listed some
         requests = [request for request in requests_in(record) if request.fn not in known]
         seen.requests += requests
         self._add_requests(requests, seen.record)
@@ -159,11 +161,11 @@ class RecordIndex:
             self.only_seen_live.update(requests)
 
     def _is_at_work(self) -> bool:
-        """Then a record outside any turn may be from a thread that was not given the context."""
+        """Whether a turn or call is open. A thread of theirs may then record outside any turn."""
         return any(turn.open for turn in self.turns) or any(x.unfinished for x in self.calls())
 
     def _forget_outsiders(self) -> None:
-        """Once a test has a turn, a live call outside it is a judge's or a simulated user's."""
+        """Drop live model calls from before the first turn, such as a simulated user's."""
         for seen in self._witnessed.take_outsiders():
             self.model_calls = [each for each in self.model_calls if each is not seen.record]
             self.model_attempts = [each for each in self.model_attempts if each is not seen.record]
@@ -192,7 +194,7 @@ class RecordIndex:
             self._early_withdrawals[key] += 1
 
     def _add_refusal(self, record: Record) -> None:
-        """An outer layer, or a server's client, may have recorded that the call began."""
+        """Add a refused call, and hide any start of it that an adapter or a client recorded."""
         for name in ("id", "same_as"):
             if (call_id := as_text(record.get(name))) is not None:
                 self._refused_ids.add(call_id)
@@ -211,7 +213,7 @@ class RecordIndex:
         # A second end under one id is another call: better one too many than one too few.
         if call is None or call.fn != record["fn"] or (is_end and not call.unfinished):
             call = self._new_call(record)
-        elif not call.unfinished:  # a turn ended in another thread just as the call did
+        elif not call.unfinished:  # ignore an `unfinished` record that raced with the call's end
             return
         update_call(call, record)
         self.served.add(call, record)
@@ -223,7 +225,8 @@ class RecordIndex:
         turn = self._turns_by_id.get(as_text(record.get("turn_id")))
         call = ToolCall(record["fn"], {}, late=turn is not None and not turn.open)
         if self.is_from_folder:
-            call.late = call.late and bool(record.get("uncounted"))  # or it only arrived late
+            # Lines in a folder arrive in any order, so only the writer's mark shows a late call.
+            call.late = call.late and bool(record.get("uncounted"))
             self.host_of[call] = host_in(record)
         self._calls.append(call)
         self.first_position[call] = self.size
@@ -288,7 +291,7 @@ class RecordIndex:
         return [x for x in calls if x.id not in self._refused_ids] if self._refused_ids else calls
 
     def add_surrounding(self, record: Record) -> None:
-        """Take a record of a turn that is not here, but from which one that is here inherits."""
+        """Take a record of an outside turn, whose tags or message a turn in this index inherits."""
         self._senders.learn(record)
         if record["type"] in TURN_TYPES:
             turn_id = as_text(record.get("turn_id"))
@@ -297,7 +300,7 @@ class RecordIndex:
                 self.parent_turn_ids[turn_id] = as_text(record["parent_turn_id"])
 
     def inherit_contexts(self) -> None:
-        """Give each part the tags and the message that it inherits, whichever arrived first."""
+        """Fill in inherited context and messages, in whatever order their records arrived."""
         for turn in self.turns if self.parent_turn_ids else ():
             if turn.message_from in (None, "outer turn"):
                 self._inherit_message(turn)
@@ -367,7 +370,7 @@ class RecordIndex:
         return self._turns_by_id.get(turn_id)
 
     def outermost(self, turn: RecordedTurn) -> RecordedTurn:
-        """Return the turn that this one is inside or was handed off by, which may be itself."""
+        """Follow outer turns and hand-offs back to the first turn, which may be `turn` itself."""
         seen = set()
         while turn not in seen and turn not in self._outermost:
             seen.add(turn)
@@ -413,7 +416,7 @@ class RecordIndex:
 
 
 def total_usage(model_calls: list[Record], turns: list[RecordedTurn]) -> Usage:
-    """Total the model calls, or with none of those what the turns say of themselves."""
+    """Total the model calls or, if there are none, the `usage` that the turns recorded."""
     if model_calls:
         tokens = _totals(model_calls, ("input_tokens", "output_tokens", "cache_tokens"))
         return Usage(len(model_calls), *tokens)

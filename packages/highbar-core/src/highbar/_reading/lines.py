@@ -43,7 +43,7 @@ _DECODER = json.JSONDecoder(parse_constant=reject_constant)
 def parse_line(line: bytes, path: str, number: int) -> Record | Damage | None:
     """Return the line's record, a `Damage` if it is unreadable, or None if it is blank."""
     try:
-        if line[:6] == b'{"v":1' and type(line) is bytes:  # as nearly all are
+        if line[:6] == b'{"v":1' and type(line) is bytes:  # a fast path for nearly all lines
             record, end = _DECODER.raw_decode(text := line.decode())
             if end == len(text):
                 return validate_record(record)
@@ -61,7 +61,7 @@ def parse_line(line: bytes, path: str, number: int) -> Record | Damage | None:
     except RecursionError:
         cause = "nested too deeply to read"
     except MemoryError:
-        if len(line) < _LARGE_LINE:  # then it is not this line that took the memory
+        if len(line) < _LARGE_LINE:  # a short line cannot be what used up the memory
             raise
         raise MemoryError(
             f"{path}:{number}: there is not enough memory to read this line"

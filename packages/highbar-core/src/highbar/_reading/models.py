@@ -43,7 +43,7 @@ class Surroundings(Protocol):
 
 
 class _PartOfATrace:
-    """A slot that is no field, so that `dataclasses.asdict` does not copy the whole trace."""
+    """Holds a call's trace outside its fields, so that `dataclasses.asdict` does not copy it."""
 
     __slots__ = ("_surroundings",)
     _surroundings: Surroundings | None
@@ -57,7 +57,7 @@ class _PartOfATrace:
 
 @dataclass(eq=False, slots=True)
 class ToolCall(_PartOfATrace):
-    """One call. `result` is None also where none was seen: `has_result` tells which."""
+    """One tool call. `has_result` tells a `result` of None from a result that was not seen."""
 
     fn: str
     args: dict[str, Any]
@@ -79,12 +79,12 @@ class ToolCall(_PartOfATrace):
     late: bool = field(default=False, repr=False)  # it began after its turn had ended
     namespace: str | None = field(default=None, repr=False)
     stubbed: bool = field(default=False, repr=False)  # a test's stub ran in the tool's place
-    bypassed: bool = field(default=False, repr=False)  # only a test could see its function run
+    bypassed: bool = field(default=False, repr=False)  # its function was called directly
     aliases: tuple[str, ...] = field(default=(), repr=False)  # all other names, `alias` first
     partial: tuple[str, ...] = field(default=(), repr=False)
     types: dict[str, str] = field(default_factory=dict, repr=False)
     unjudged: Any = field(default=None, repr=False)  # why `is_error` gave no answer
-    #: The enforced rules in spite of which it ran: in report mode, and by approval.
+    #: The enforced rules that the call broke: it ran in report mode, or it ran by approval.
     flagged: tuple[str, ...] = field(default=(), repr=False)
     approved: tuple[str, ...] = field(default=(), repr=False)
 
@@ -104,7 +104,7 @@ class ToolCall(_PartOfATrace):
 
 
 class SupposedCall(ToolCall):
-    """One that has not run, and is judged as if it had succeeded. Its result is not known."""
+    """A call that has not run, and is judged as if it had succeeded. Its result is not known."""
 
     __slots__ = ()
 
@@ -158,7 +158,7 @@ class RecordedTurn:
     context: dict[str, Any] = field(default_factory=dict, repr=False)
     degraded: tuple[str, ...] = field(default=(), repr=False)
     agent_run: bool = field(default=False, repr=False)  # a framework's run began it
-    #: Who gave it its message: "app", "run" or, if it has none of its own, "outer turn".
+    #: Where its message is from: "app", "run" (a framework's run) or "outer turn".
     message_from: str | None = field(default=None, repr=False)
 
     @property
@@ -168,7 +168,7 @@ class RecordedTurn:
 
 @dataclass(frozen=True)
 class Usage:
-    """Totals over model calls. One with an unknown part is None."""
+    """Totals over model calls. A total is None if any call's count is unknown."""
 
     llm_calls: int | None = 0
     input_tokens: int | None = None
@@ -205,7 +205,7 @@ def update_call(call: ToolCall, record: Record) -> None:
     call.call_id = as_text(get("call_id"))
     call.turn_id = as_text(get("turn_id"))
     call.context = get("context", {})
-    # Most records have none of the rest, and reading it takes as long again.
+    # Most records have no other fields, and reading those would double the time.
     if call.degraded or call.partial or call.raw_args or not _USUAL_FIELDS.issuperset(record):
         _update_unusual_fields(call, record)
 

@@ -93,7 +93,7 @@ class _Candidates:
         self._not_passed_over: Iterator[ToolCall] = iter(())
         #: The calls that have an argument of each name.
         self._by_name: dict[str, list[ToolCall]] = defaultdict(list)
-        #: For each set of names that a request has had, the calls by their values for those.
+        #: For each set of argument names in a request, the calls by their values for those names.
         self._by_values: dict[tuple[str, ...], dict[Hashable, deque[ToolCall]]] = {}
 
     def take_with_arguments(
@@ -102,7 +102,11 @@ class _Candidates:
         ended_after: Callable[[ToolCall, RequestedCall], bool],
         alike: int,
     ) -> ToolCall | None:
-        """`alike` is how many such requests are left. It skips spare calls from before it."""
+        """Take the first unpaired call that has the request's arguments.
+
+        `alike` is how many requests with these arguments are left. While there are more calls than
+        that, those that ended before the request are skipped.
+        """
         args = request.args
         calls = self._that_may_have(args)
         while len(calls) > alike and not ended_after(calls[0], request):
@@ -120,7 +124,11 @@ class _Candidates:
     def take_first(
         self, request: RequestedCall, ended_after: Callable[[ToolCall, RequestedCall], bool]
     ) -> ToolCall | None:
-        """Requests come in order, so a call that is too early for one is so for the rest."""
+        """Take the first unpaired call that ended after the request.
+
+        Requests come in order, so a call that is too early for one request is too early for all
+        later ones.
+        """
         for call in self._not_passed_over:
             if ended_after(call, request):
                 del self.calls[call]

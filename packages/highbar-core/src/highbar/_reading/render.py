@@ -68,7 +68,7 @@ def arguments(call: ToolCall | RequestedCall, room: int) -> str:
 
 
 def why_refused(call: RefusedCall) -> str:
-    """An envelope may have withheld the reason."""
+    """Return the rule and the reason. An envelope may have withheld the reason."""
     return ": ".join(filter(None, [call.rule, call.reason])) or "refused"
 
 
@@ -163,8 +163,9 @@ def call_lines(
         suffix += _GAP + apply_style("warn", labels)
         suffix_width += len(_GAP) + width(labels)
 
-    # Up to three lines for the call and two for its outcome, less a margin for wrapping.
-    outcome_lines = 4 if isinstance(call, RefusedCall) else 2  # what is missing comes last
+    # Up to three lines for the call and two for its outcome, less a margin for wrapping. A refusal
+    # gets four, since its reason ends with what is missing.
+    outcome_lines = 4 if isinstance(call, RefusedCall) else 2
     name = short_text(call.fn, max(room // 2, 12))
     arguments_room = 3 * room - width(name) - suffix_width - 16
     signature = f"{name}({arguments(call, arguments_room)})"

@@ -10,14 +10,14 @@ from .lines import Record
 
 
 class Repeats:
-    """With `max_size`, it forgets the older half of what it has seen when it has that many."""
+    """Remembers records' ids. Beyond `max_size` of them, it forgets the older half."""
 
     def __init__(self, max_size: float = inf) -> None:
         self._seen: dict[Hashable, None] = {}
         self._max_size = max_size
 
     def is_new(self, record: Record) -> bool:
-        """A record with no id or no time of its own always is: an equal one may be another."""
+        """A record with no id or no time is always new, since two real records may be equal."""
         kind, time = record["type"], record.get("ts")
         own_id = record.get("turn_id" if kind in TURN_TYPES else "id")
         if type(own_id) is not str or type(time) not in (int, float):

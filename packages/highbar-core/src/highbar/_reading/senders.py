@@ -1,4 +1,4 @@
-"""The context that records inherit: their turns' tags, and that of whoever handed the work off."""
+"""The context that records inherit, from their turns' tags and from hand-offs."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from .models import as_text, as_texts
 class Inherited(NamedTuple):
     context: dict[str, Any]
     degraded: tuple[str, ...]
-    #: A framework's values, which the app has replaced. Earlier records still have them.
+    #: Context values that a framework set and the app replaced. Earlier records still have them.
     replaced: dict[str, Any]
 
     @classmethod
@@ -22,7 +22,7 @@ class Inherited(NamedTuple):
         return cls(record.get("context", {}), pointers, replaced if type(replaced) is dict else {})
 
     def fill(self, context: dict[str, Any], degraded: tuple[str, ...]) -> tuple[Any, Any]:
-        """Return a record's own context and pointers, with these filled in."""
+        """Return a record's context and `degraded` pointers, with the inherited ones added."""
         if self.replaced:
             context = {k: v for k, v in context.items() if self.replaced.get(k) != v}
         more = [each for each in self.degraded if _key_of(each) not in context]
@@ -48,7 +48,7 @@ class Senders:
         self._handoff_of_turn: dict[str | None, str] = {}
         self._parent_of_turn: dict[str | None, str] = {}
         self._tags: dict[str | None, Inherited] = {}
-        #: What `inherited` has found since anything was learnt. A chain of retries may be long.
+        #: A cache for `inherited`, since a chain of retries may be long. `learn` clears it.
         self._found: dict[str | None, Inherited | None] = {}
 
     @property

@@ -27,12 +27,12 @@ class Ends(NamedTuple):
 
 
 class ServedCalls:
-    """The calls and turns that have `serves`. It takes records in any order."""
+    """The calls and turns that a server recorded for a client. Records may come in any order."""
 
     def __init__(self) -> None:
-        #: To the user, these are no turns: no message began them.
+        #: The servers' turns. Users do not see them as turns, since no message began them.
         self.turns: list[RecordedTurn] = []
-        #: By the id of the server's turn, as of the last `merge`.
+        #: Both ends of each merged call, by the id of the server's turn, as of the last `merge`.
         self.ends: dict[str | None, Ends] = {}
         self._origins: dict[ToolCall, _Origin] = {}
         #: The clients' calls that are open, and that no server has answered yet.
@@ -52,7 +52,10 @@ class ServedCalls:
             self._find_client(call)
 
     def _find_client(self, call: ToolCall) -> None:
-        """A server with only `@hb.tool` is not told whose call it serves, and opens no turn."""
+        """Find the client's call by name and arguments, for a server that has only `@hb.tool`.
+
+        Such a server is not told whose call it serves, and opens no turn.
+        """
         if call.turn_id is not None or call.parent_id is not None:
             return
         for client in self._waiting.values():
@@ -121,7 +124,7 @@ class ServedCalls:
 
 
 def _may_have_become(sent: object, got: object) -> bool:
-    """Whether a server's validation could have made one value of the other."""
+    """Whether a server's validation could have turned `sent` into `got`."""
     if type(sent) is dict and type(got) is dict:
         return all(_may_have_become(sent[name], got[name]) for name in sent.keys() & got.keys())
     if type(sent) is list and type(got) is list:
@@ -130,7 +133,7 @@ def _may_have_become(sent: object, got: object) -> bool:
 
 
 def _add_servers_view(client: ToolCall, server: ToolCall) -> None:
-    """The server knows the arguments that the tool got, and the client what came back."""
+    """Add the server's arguments and error to the client's call, which keeps its own result."""
     args = client.args.copy()
     for name, value in server.args.items():
         in_server = _degraded_in(server, name)
@@ -155,7 +158,8 @@ def _add_servers_error(client: ToolCall, server: ToolCall) -> None:
         client.error, client.interrupted = server.error, False
     elif type(client.error) is not str or type(server.error) is not str:
         return
-    elif server.error not in client.error and not client.degraded:  # or it may quote a secret
+    # The server's error is left out of a degraded call, since it may quote a secret.
+    elif server.error not in client.error and not client.degraded:
         client.error = f"{client.error} (on the server: {server.error})"
     else:
         return

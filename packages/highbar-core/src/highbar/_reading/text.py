@@ -24,7 +24,7 @@ _MAY_BE_WIDE = re.compile(r"[^\x00-\x7f…→•·─└∥✗]")
 _SHORT_ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t"}
 _JSON_LITERALS = {"None": "null", "True": "true", "False": "false"}
 _SMALL_VALUE = (
-    2_000  # bytes; the C encoder writes that whole in less time than Python writes a line
+    2_000  # bytes; up to this size, encoding it all in C is quicker than encoding part in Python
 )
 _encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, check_circular=False).encode
 _MAX_JSON_DEPTH = 100  # well within Python's recursion limit
@@ -64,7 +64,7 @@ def width(text: str) -> int:
 
 
 def _is_narrow(text: str) -> bool:
-    """A quick test for most texts, with the signs that the viewer itself uses."""
+    """Whether the text has only ASCII and the viewer's own symbols, each one column wide."""
     return text.isascii() or _MAY_BE_WIDE.search(text) is None
 
 
@@ -133,7 +133,7 @@ def short_json(value: object, room: int) -> str:
         return truncate(escape_controls(encode_basestring(value[: room * 2])), room)
     max_length = room * 2  # more characters than columns, because some have no width
     if as_plain(value, _SMALL_VALUE, min(room, 8))[1] is not None:
-        with suppress(ValueError):  # an endless number
+        with suppress(ValueError):  # infinity or NaN, or an integer too long to print
             return truncate(escape_controls(_encode(value)[: max_length + 1]), room)
     parts = []
     length = 0

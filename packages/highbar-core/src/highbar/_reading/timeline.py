@@ -34,7 +34,7 @@ NEVER = Moment(inf, 0)
 
 
 class FirstOf(Sequence[Any]):
-    """The first items of a sequence, each passed through `wrap`. It costs only as it is read."""
+    """A lazy view of the first items of a sequence, each passed through `wrap`."""
 
     def __init__(
         self, items: Sequence[Any], count: int, wrap: Callable[[Any], Any] = lambda item: item
@@ -66,7 +66,7 @@ class FirstOf(Sequence[Any]):
 
 
 class Timeline:
-    """Of the records that an index holds now. Make a new one when it has grown."""
+    """The order of the calls that an index holds now. Make a new one when the index has grown."""
 
     is_live = False
 
@@ -75,11 +75,11 @@ class Timeline:
         self.size = index.size
         index.inherit_contexts()
         self.calls = index.calls()
-        #: Those that may yet change. Only a history that is being enforced keeps any apart.
+        #: Set by `hb.enforce` while it judges: the calls that are running or about to run.
         self.running: Collection[ToolCall] = ()
         self.has_servers = bool(index.served.ends)
         self._by_time = index.orders_by_time()
-        #: How often `earlier` has been read.
+        #: How often a call's `earlier` has been read, which shows that a rule relates calls.
         self.times_looked_back = 0
         self._spans: dict[ToolCall, Span] = {}
         #: For each hand-off, the latest moment on each host that is known to be before it.
@@ -94,7 +94,8 @@ class Timeline:
         return self._spans[call]
 
     def start_of_turn(self, turn: RecordedTurn) -> Moment:
-        position = self.index.first_position.get(turn, 0)  # or it is around those that are here
+        # 0 for a turn outside the index
+        position = self.index.first_position.get(turn, 0)
         return self._moment(turn.started_at, position, self.index.host_of.get(turn), turn.id)
 
     def _moment(
@@ -156,7 +157,7 @@ class Timeline:
         return horizon
 
     def hosts_before(self, moment: Moment) -> list[str | None]:
-        """Return its own host, and those from which hand-offs or clients lead to it."""
+        """Return the moment's host, and the hosts whose hand-offs or client calls led to it."""
         starts = self._no_later_than(moment)
         hosts = [host for start in starts for host in (start.host, *self._horizon(start.turn_id))]
         return list(dict.fromkeys(hosts))
@@ -176,13 +177,16 @@ class Timeline:
         start = self.span(call).start
         seen, ends, latest_ends = self._by_end
         count = bisect_left(ends, start) if ends else 0
-        if count and latest_ends[count - 1] < start:  # just the first to begin have ended
+        if count and latest_ends[count - 1] < start:  # the calls that have ended began first
             return FirstOf(seen, count)
         return [other for other in seen if self.is_before(self.span(other).end, start)]
 
     @cached_property
     def _by_end(self) -> tuple[list[ToolCall], list[Moment], list[Moment]]:
-        """The calls that production sees; on one host their ends, sorted, and the latest so far."""
+        """The calls that are not bypassed, their sorted ends, and the latest end up to each call.
+
+        For a folder the last two are empty, since hosts' clocks cannot be compared.
+        """
         seen = [call for call in self.calls if not call.bypassed]
         ends = [] if self.index.is_from_folder else [self.span(call).end for call in seen]
         return seen, sorted(ends), list(accumulate(ends, max))
@@ -195,7 +199,7 @@ class Timeline:
         return any(self.is_before(self.span(other).end, start) is None for other in self.calls)
 
     def responses(self, call: ToolCall) -> Mapping[Any, Any]:
-        """Return the requested calls that a call is or runs inside, by response's position."""
+        """Return the requested calls that a call is or runs inside, by model call's position."""
         if not self._response_of:
             return {}
         chain = self.index.call_and_ancestors(call)
@@ -207,7 +211,7 @@ class Timeline:
         return any(theirs.get(at, call) != call for at, call in self.responses(one).items())
 
     def as_call(self, request: RequestedCall) -> ToolCall:
-        """Return the call that answered a request, or else one that paused as it was asked for."""
+        """Return the call that answered a request, or else an interrupted stand-in for it."""
         if request.call is not None:
             return request.call
         return self._stand_in(request, has_paused=True)

@@ -18,8 +18,8 @@ class Sighting:
         self.record = dict(record)
         self.requests: list[RequestedCall] = []
         self.is_repeated = False
-        #: A try that was turned away does not count: the client may retry, and a recording then
-        #: leaves it out. One that began, used tokens or was given up does.
+        #: A try that the provider rejected does not count, since the client may retry and a
+        #: recording leaves it out. A try that used tokens or was cancelled does count.
         has_used_tokens = any(record.get(name) for name in _COUNTS)
         self.is_counted = not record.get("error") or has_used_tokens or "cancelled" in record
 
@@ -27,7 +27,7 @@ class Sighting:
         """Take an adapter's counts for a reply that the runner did not read to its end."""
         if self.record.get("unfinished") and not self.record.get("scripted"):
             names = ["input_tokens", "cache_tokens"]
-            if "stream_id" not in self.record:  # a stream that was left has no total
+            if "stream_id" not in self.record:  # an abandoned stream has no total
                 names.append("output_tokens")
             self.record |= {name: reported[name] for name in names if name in reported}
 
@@ -54,7 +54,7 @@ class Witnessed:
         return sighting
 
     def take_outsiders(self) -> list[Sighting]:
-        """Remove and return those that were made outside any turn and tool call."""
+        """Remove and return the sightings that were outside any turn and tool call."""
         outsiders = [each for each in self._waiting if each.record.get("outside")]
         self._waiting = [each for each in self._waiting if not each.record.get("outside")]
         for each in outsiders:
@@ -62,7 +62,7 @@ class Witnessed:
         return outsiders
 
     def take_repeated_by(self, record: Record, requests: list[RequestedCall]) -> Sighting | None:
-        """Remove the sighting that an `llm` record repeats. Of equally good ones, the latest."""
+        """Remove and return the sighting that an `llm` record repeats. In a tie, the latest."""
         scores = [(_likeness(each, record, requests), n) for n, each in enumerate(self._waiting)]
         score, place = max(scores, default=((), 0))
         if not score:
@@ -72,7 +72,7 @@ class Witnessed:
 
 
 def _likeness(sighting: Sighting, record: Record, ours: list[RequestedCall]) -> tuple[int, ...]:
-    """Return the evidence that they are of one call, the strongest first, or nothing if not."""
+    """Score how likely a sighting and an `llm` record are one call. `()` means they are not."""
     witnessed, theirs = sighting.record, sighting.requests
     same_turn = witnessed.get("turn_id") == record.get("turn_id")
     if witnessed.get("unfinished"):
@@ -82,7 +82,7 @@ def _likeness(sighting: Sighting, record: Record, ours: list[RequestedCall]) -> 
         return (0,) if same_turn and same_model and not is_cached else ()
     if witnessed.get("error") and not record.get("error"):
         return ()
-    # A caller may give up a whole reply, or fail to parse it.
+    # The outcomes may differ: a caller may cancel a complete reply, or fail to parse it.
     same_outcome = bool(witnessed.get("error")) == bool(record.get("error"))
     if not (same_outcome or same_turn):
         return ()
@@ -101,7 +101,10 @@ def _likeness(sighting: Sighting, record: Record, ours: list[RequestedCall]) -> 
 
 
 def not_yet_known(repeated: list[RequestedCall], known: list[RequestedCall]) -> list[RequestedCall]:
-    """Return the requests that only the adapter listed. It may have made up a missing id."""
+    """Return the requests that only the adapter listed, and update the `known` ones from it.
+
+    They are paired by id and then by name, since the adapter may have made up a missing id.
+    """
     repeated, known = repeated.copy(), known.copy()
     for field in ("call_id", "fn"):
         for request in repeated.copy():

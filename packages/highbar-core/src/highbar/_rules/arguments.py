@@ -33,7 +33,7 @@ def parameter_of(path: str, recorded: Container[str]) -> tuple[str, str | None]:
 
 
 class Place(NamedTuple):
-    """As far as a path leads: the value there, and the steps that it lacks."""
+    """How far a path could be followed: the pointer and the value there, and the steps left."""
 
     pointer: str
     value: Any
@@ -46,7 +46,7 @@ def follow_path(args: dict[str, Any], path: str) -> Place:
 
 
 def _follow(pointer: str, value: Any, rest: str | None) -> Place:
-    """It stops at a list, unless the next step is an index."""
+    """Follow the rest of a path into a value. Stop at a list, unless the next step is an index."""
     while rest is not None:
         holder = structured(value)
         key, after = first_step(rest, holder if type(holder) is dict else ())
@@ -64,7 +64,11 @@ def _follow(pointer: str, value: Any, rest: str | None) -> Place:
 def compare_argument(
     comparison: Comparison, expected: Any, args: dict[str, Any], path: str
 ) -> Mismatch | None:
-    """What a path lacks is expected as nested dicts, so a misspelt step is noticed as a key is."""
+    """Compare the argument at a path with what is expected.
+
+    Steps that cannot be followed become nested dicts around `expected`, so that a misspelt step is
+    reported as a misspelt key would be.
+    """
     key, rest = parameter_of(path, args)
     place = Place("", None) if rest is None else follow_path(args, path)
     for step in reversed(place.rest):
@@ -75,7 +79,7 @@ def compare_argument(
 
 
 def read_argument(call: ToolCall, path: str) -> tuple[str, Any, Mismatch | None]:
-    """Return an argument's pointer, its value or `ABSENT`, and why that is not known.
+    """Return an argument's pointer, its value or `ABSENT`, and any reason to doubt that value.
 
     A path that leads into every item of a list gives a list.
     """

@@ -38,7 +38,7 @@ class Assertion:
 
     @property
     def is_about_each_call(self) -> bool:
-        """Whether it neither relates calls nor counts them."""
+        """Whether it judges each call alone, without relating calls or counting them."""
         return False
 
     def is_about(self, call: ToolCall) -> bool:
@@ -85,7 +85,7 @@ class Guardrail(Assertion):
         return RelationKind.NOT_FOLLOWED in kinds or self.view.counts_from_the_end
 
     def suspects(self, selection: Selection) -> dict[ToolCall, Mismatch | None]:
-        """Return each call that matches, with None, or that may, with why."""
+        """Map each matching call to None, and each call that may match to the reason for doubt."""
         suspects = {}
         for call in selection.attempts(self.allow_blocked):
             if selection.evidence.can_offend(call) and not (
@@ -97,7 +97,7 @@ class Guardrail(Assertion):
         return suspects
 
     def check_calls(self, selection: Selection) -> Undecided:
-        """Raise if a call matches. Return those that may."""
+        """Raise if a call matches. Otherwise return the calls that may match."""
         with SayingWhere(self.place):
             return self._judge_calls(selection)
 
@@ -151,7 +151,7 @@ class Called(Assertion):
     def judge(self, selection: Selection) -> ToolCall | None:
         evidence, matcher, times = selection.evidence, self.matcher, self.times
         calls = list(filter(matcher.is_same_tool, selection.matching.timeline.calls))
-        ids = {call.id for call in calls}  # a function's own recursion is no second call of it
+        ids = {call.id for call in calls}  # a function's recursion is not a second call
         calls = [call for call in calls if not (call.bypassed and call.parent_id in ids)]
         mismatches = {call: selection.mismatch(matcher, call, must_succeed=True) for call in calls}
         found = [call for call, mismatch in mismatches.items() if mismatch is None]
@@ -160,7 +160,7 @@ class Called(Assertion):
         how_often = "" if times is None else f" {_count_times(times)}"
         how_often += str(selection.view)
         rule = f"{matcher} was called{how_often}"
-        if times is None or len(found) <= times:  # with too many, no missing call could help
+        if times is None or len(found) <= times:  # with too many, it fails whatever is missing
             claim = Claim(
                 [matcher],
                 allow_errors=bool(found) and len(found) == times,  # those calls show that it ran
@@ -279,7 +279,7 @@ def _check_sequence(selection: Selection, assertion: ExactCalls) -> None:
 def _ways_to_fit(
     timeline: Timeline, calls: list[ToolCall], items: list[CallMatcher | None], ordered: bool
 ) -> tuple[Callable[[Pattern], bool], Callable[[Pattern], bool]]:
-    """Return whether a pattern fits in some order that the calls may have had, and then in all."""
+    """Return two tests of a pattern: that it fits some possible order, and that it fits all."""
     hosts = {timeline.index.host_of.get(call) for call in calls}
     if ordered and len(hosts) > 1:
         across = HostOrder(timeline, calls)
@@ -307,7 +307,7 @@ def _pattern(
 
 
 def _any_further_call_fits(items: list[CallMatcher | None], ordered: bool) -> bool:
-    """Whether a pattern that holds would hold with any call more, so that none can be missed."""
+    """Whether the pattern would fit with any extra call, so that a missed call is harmless."""
     if not ordered or not items:
         return None in items
     has_open_ends = items[0] is None and items[-1] is None

@@ -79,7 +79,7 @@ def describe_expected(expected: Any, *keys: str, tools: Iterable[str] = ()) -> s
 
 
 def deciding_mismatch(mismatches: Iterable[Mismatch | None]) -> Mismatch | None:
-    """One part that certainly differs settles it, whatever is unknown of the others."""
+    """Return the first certain mismatch, or else the first uncertain one."""
     first_doubt = None
     for mismatch in mismatches:
         if mismatch is not None and mismatch.certain:
@@ -97,7 +97,7 @@ class Comparison:
     """
 
     def __init__(self, degraded: tuple[str, ...], coerce: bool, is_guardrail: bool = False) -> None:
-        #: As in the record.
+        #: The record's fields of these names, which the caller may set.
         self.partial: tuple[str, ...] = ()
         self.types: Mapping[str, str] = {}
         self._degraded = degraded
@@ -146,7 +146,7 @@ class Comparison:
         return next((each for each in others if each and not each.certain), mismatch)
 
     def _compare_present(self, expected: Any, actual: Any, pointer: str) -> Mismatch | None:
-        reads_json = self._coerce or pointer == "/result"  # stacks and releases differ in that
+        reads_json = self._coerce or pointer == "/result"  # only some adapters parse JSON results
         if reads_json and isinstance(actual, (dict, list)):
             expected = structured(expected)  # an adapter may have parsed the text that is expected
         if type(expected) in SCALARS or isinstance(expected, Decimal):
@@ -272,7 +272,7 @@ class Comparison:
 
 
 def ask(predicate: Callable[[Any], object], value: object) -> bool:
-    """Return a predicate's answer. A coroutine or a generator would count as true unseen."""
+    """Return a predicate's answer. Raise for a coroutine or generator, which is always truthy."""
     answer = predicate(value)
     if inspect.iscoroutine(answer) or inspect.isgenerator(answer):
         answer.close()
@@ -281,7 +281,7 @@ def ask(predicate: Callable[[Any], object], value: object) -> bool:
 
 
 def copy_of(value: Any) -> Any:
-    """Keep a predicate from changing what later assertions see. `deepcopy` is far slower."""
+    """Copy a value so that a predicate cannot change the trace. `deepcopy` is far slower."""
     if type(value) in (dict, list):
         return marshal.loads(marshal.dumps(value))
     return value
@@ -309,7 +309,7 @@ def _mismatch_unless(matches: bool, pointer: str, expected: Any, actual: Any) ->
 
 
 def degraded_mismatch(pointer: str, degraded: Iterable[str] = ()) -> Mismatch:
-    """`degraded` are the record's pointers, which may say what part of the value it is."""
+    """Return the doubt about a degraded value. `degraded` may show that a credential caused it."""
     problem = (
         "is degraded (cut, redacted, omitted or described) in the trace."
         " Match on another value, or change max_value_bytes, redact, keep or omit"
@@ -333,7 +333,7 @@ def left_out_mismatch(pointer: str) -> Mismatch:
 
 
 def is_mock_any(expected: object) -> bool:
-    """`unittest.mock` is slow to import, and whoever holds its `ANY` has imported it."""
+    """Whether this is `mock.ANY`. It avoids the slow import, which any user of `ANY` has done."""
     return expected is getattr(sys.modules.get("unittest.mock"), "ANY", ABSENT)
 
 
@@ -359,7 +359,7 @@ def misspelt(pointer: str, other: str) -> Mismatch:
 
 
 def near_spelling(key: str, others: list[str]) -> str | None:
-    """Return a key that is one slip of the pen away. Ids and very short keys differ on purpose."""
+    """Return one of `others` that looks like a typo of `key`. Ids and short keys do not count."""
     plain = _spelling_aside(key)
     for other in others:
         theirs = _spelling_aside(other)

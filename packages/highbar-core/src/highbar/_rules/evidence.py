@@ -1,4 +1,4 @@
-"""What is known of one test. `_proofs` decides whether that is enough."""
+"""What is known of one test. `proofs.py` decides whether that is enough."""
 
 from __future__ import annotations
 
@@ -41,23 +41,23 @@ class Evidence:
         self.counts = counts
         #: The declarations that hold for this test, each under a key of its own.
         self.in_force: dict[object, Declarations] = {}
-        #: Those of any writer, also of one that did not run the test.
+        #: All declarations, including those of writers that did not run the test.
         self.ever_declared: list[Declarations] = []
         #: Signs that records are lost. Each could hide any call.
         self.losses: list[str] = []
         #: The tools of untagged calls that could be this test's. None stands for any tool.
         self.untagged: set[str | None] = set()
-        #: Where records are grouped by a key: whether a turn within this group's time lacks it,
-        #: and called a tool. None stands for any tool, and `MODEL` for a model call.
+        #: Under `check --by`: tells whether a turn that lacks the key called a given tool within
+        #: this group's time. None stands for any tool, and `MODEL` for a model call.
         self.lacks_the_key: Callable[[str | None], bool] | None = None
         self.has_untagged_model_call = False
         self.stale_calls: list[StaleCall] = []
-        #: The `gap` records that are untagged or stale, and so could be this test's.
+        #: The `gap` records that could be this test's, being untagged or tagged with an ended test.
         self.stray_gaps: list[Record] = []
         #: The same for `handoff` records, and the turn that first ran each hand-off to its end.
         self.stray_handoffs: list[Record] = []
         self.ended_runs: dict[str | None, str | None] = {}
-        #: Where records are grouped by a key: the hand-offs that were read, but lack it.
+        #: Under `check --by`: the ids of the hand-offs that were read, but are in other groups.
         self.other_handoff_ids: set[str] = set()
         #: The calls of shared fixtures that were set up for an earlier test.
         self.fixture_calls: list[ToolCall] = []
@@ -65,11 +65,11 @@ class Evidence:
         self.surrounding_turns: set[str] = set()
         #: The work that a test started and that outlasted its wait: its name, by its id.
         self.running_work: dict[str, str] = {}
-        #: Whether another process is expected to write the first record, which may take a while.
+        #: Whether another process is to write the test's first record, which may take a while.
         self.awaits_record = True
         #: Under `check`, the rule that is running. Refused and approved calls are no breach there.
         self.rule: str | None = None
-        #: Under `check --where`, whether a call is of another tenant or the like than is wanted.
+        #: Under `check --where`, tells whether a call's context has another value than is wanted.
         self.is_left_out: Callable[[ToolCall], bool] | None = None
         self._timeline: Timeline | None = None
 
@@ -123,7 +123,7 @@ class Evidence:
         return [turn for turn in turns if turn.open and turn.id not in around_us]
 
     def outstanding_handoffs(self) -> list[Record]:
-        """Return those that no turn has resumed, and the stray ones that are not settled."""
+        """Return the test's hand-offs that no turn has resumed, and unfinished `stray_handoffs`."""
         handoffs = self.index.handoffs
         outstanding = [handoffs.records[each] for each in handoffs.not_taken_up()]
         for record in self.stray_handoffs:
@@ -133,7 +133,7 @@ class Evidence:
         return outstanding
 
     def turns_without_sender(self) -> list[RecordedTurn]:
-        """With one file, the sender may simply be a service that records elsewhere."""
+        """Return the turns whose hand-off is missing. With one file, it may be in another trace."""
         if self.index.is_one_file and not self.index.is_from_folder:
             return []
         handoffs = self.index.handoffs

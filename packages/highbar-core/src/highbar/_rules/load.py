@@ -45,7 +45,7 @@ def load(*paths: str | os.PathLike[str], test: str | int | None = None) -> Trace
         raise TypeError("load() needs the path of a trace file or an envelope. Is tracing on?")
     names = list(dict.fromkeys(os.fspath(path) for path in paths))
     tag = None if test is None else str(test)
-    # A pipe can be read only once, so there nothing is skipped.
+    # Skipping may call for a second read, which a pipe does not allow.
     can_skip = tag is not None and all(os.path.isfile(n) or os.path.isdir(n) for n in names)
     evidence, complaints = read_evidence(names, tag, can_skip)
     if can_skip and (
@@ -68,7 +68,7 @@ def read_evidence(names: list[str], test: str | None, can_skip: bool) -> tuple[E
             loader = _FileLoader(evidence, source, repeats)
             loader.read(can_skip)
         if source.is_in_folder and loader.has_record:
-            # A worker's tools are watched, though it was sent no work. Its newest file says which.
+            # A host's tools count as traced even if it got no work. Its newest file lists them.
             evidence.in_force[place.host] = loader.declarations.since_last_hello
         if source.envelope is not None:
             for loss in describe_envelope_losses(source.envelope):
@@ -109,7 +109,7 @@ class _FileLoader:
         self.declarations = DeclarationLog()
         self._has_own_record = False
         self.first_damage: Damage | None = None
-        #: A loss before the test's first record, which may turn out to be none of its own.
+        #: A loss before the test's first record. It is dropped if that record is a turn's start.
         self._early_loss: str | None = None
         #: Untagged calls and gaps, which fall within the test's time if a record of it follows.
         self._untagged: dict[str, Record] = {}
@@ -152,7 +152,7 @@ class _FileLoader:
         elif kind in SIGNS_OF_A_RUN and self._is_own(record):
             self._add_own_record(record)
         elif kind in (*MAY_BE_UNTAGGED, "handoff") and tag_of(record) is None:
-            if is_envelope:  # all of it is one run, so it has the calls of any hand-off
+            if is_envelope:  # an envelope is one run, so it has any hand-off's calls
                 if kind != "handoff":
                     self._evidence.add_untagged(record)
             elif record.get("started_by") == self._test:  # by a thread that outlived its turn
@@ -166,7 +166,10 @@ class _FileLoader:
                 self._untagged.setdefault(str(names), record)
 
     def _is_own(self, record: Record) -> bool:
-        """A tag that is too long for a token is only in the sender's records."""
+        """Whether a record is this test's, by its tag or else by the hand-off that it resumes.
+
+        A tag that is too long for a hand-off's token is only in the sender's records.
+        """
         tag, index = tag_of(record), self._evidence.index
         if tag is not None or self._test is None:
             return self._test in (None, tag)

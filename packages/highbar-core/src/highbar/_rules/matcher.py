@@ -74,7 +74,7 @@ class CallMatcher:
     The methods look at one call alone. `Matching` adds the conditions, which need the whole trace.
     """
 
-    #: Of the tools, any of which will do.
+    #: The tools' names, any of which matches.
     names: tuple[str, ...]
     args: dict[str, Any]
     result: Any = ABSENT
@@ -113,15 +113,15 @@ class CallMatcher:
 
     @property
     def relates(self) -> bool:
-        """Whether it turns on other calls or turns, apart from what a predicate may read."""
+        """Whether matching depends on other calls or turns, apart from what a predicate reads."""
         return not all(isinstance(each, Predicate) for each in self.conditions)
 
     def others(self) -> list[CallMatcher]:
-        """Return what its conditions look for."""
+        """Return the matchers of the other calls that its conditions look for."""
         return [other for each in self.all_conditions() for other in looked_for_by(each)]
 
     def incriminating(self) -> list[CallMatcher]:
-        """Return those of `others` of which one more call could make this match, or may."""
+        """Return those of `others` for which one more call could turn this into a match."""
         excuses = [
             other
             for each in self.conditions

@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class Matching:
-    """It remembers what it has worked out about the evidence, and takes in new calls."""
+    """Matches calls against the whole trace. It caches its indexes, and adds new calls to them."""
 
     def __init__(self, evidence: Evidence, allow_blocked: bool = False) -> None:
         self.evidence = evidence
@@ -30,7 +30,7 @@ class Matching:
         self._allow_blocked = allow_blocked
         self._related: dict[tuple[Relation, bool], RelatedCalls] = {}
         self._sources: dict[TakenFrom, Sources] = {}
-        #: How many of the timeline's calls, or messages, each of those has taken in.
+        #: How many of the timeline's calls or messages each index above has been given.
         self._taken_in: dict[object, int] = {}
         self._doubts: dict[Relation | TakenFrom | None, list[str]] = {}
 
@@ -47,7 +47,7 @@ class Matching:
         return self.add_conditions(found, matcher, call, coerce)
 
     def may_yet_succeed(self, call: ToolCall) -> bool:
-        """While rules are enforced, such a call counts as if it will."""
+        """Under `hb.enforce`, a call that is running or has not run is assumed to succeed."""
         return self.timeline.is_live and (call.unfinished or isinstance(call, SupposedCall))
 
     def news_for(self, reader: object, items: Sequence[T]) -> Sequence[T]:
@@ -58,7 +58,7 @@ class Matching:
     def add_conditions(
         self, found: Mismatch | None, matcher: CallMatcher, call: ToolCall, coerce: bool = False
     ) -> Mismatch | None:
-        """Go on from how the call alone differs. Nothing is tried after a certain mismatch."""
+        """Apply the conditions after `found`, the call's own mismatch. Stop at a certain one."""
         for condition in matcher.conditions:
             if found is not None and found.certain:
                 break
@@ -129,7 +129,7 @@ class Matching:
     def _candidates(
         self, matcher: CallMatcher, calls: Iterable[ToolCall], coerce: bool, is_excuse: bool
     ) -> dict[ToolCall, Mismatch | None]:
-        """Return each call that matches, with None, or that may, with why."""
+        """Map each matching call to None, and each call that may match to the reason for doubt."""
         candidates = {}
         for call in filter(matcher.is_same_tool, calls):
             if not (is_excuse and call.bypassed):
@@ -180,8 +180,8 @@ class Matching:
         return timeline.is_before(timeline.span(source).end, start)
 
     def _why_one_may_be_unseen(self, condition: Relation | TakenFrom | None) -> list[str]:
-        """Of the calls that a condition looks for, or with None of any earlier call."""
-        if self.timeline.is_live:  # no call runs before it is in the history
+        """Say why a call that a condition looks for may be unrecorded. None means any call."""
+        if self.timeline.is_live:  # `hb.enforce` sees every call before it runs
             return []
         if condition not in self._doubts:
             others = looked_for_by(condition) if condition else ()
@@ -218,7 +218,7 @@ class Matching:
         return "\n".join(reasons)
 
     def _near_miss(self, relation: Relation, call: ToolCall) -> str:
-        """Say why the nearest call of the other tool is no excuse."""
+        """Say why the nearest call of the other tool does not satisfy the `unless`."""
         others = [c for c in self.timeline.calls if relation.other.is_same_tool(c) and c != call]
         if not others:
             return ""

@@ -41,7 +41,7 @@ class Requested(Assertion):
 class Budget(Assertion):
     """`assert_at_most`."""
 
-    #: On tool calls, within any `per` seconds; and on the model's calls and tokens, by name.
+    #: `limits` are on tool calls, within any `per` seconds. `model_limits` has the keys of `NOUNS`.
     limits: tuple[Limit, ...]
     per: float | None
     model_limits: dict[str, int]
@@ -84,7 +84,7 @@ def _check_requested(selection: Selection, matcher: CallMatcher) -> RequestedCal
 def _request_mismatch(
     selection: Selection, matcher: CallMatcher, request: RequestedCall
 ) -> Mismatch | None:
-    """The arguments are the model's own. The rest is about the call that answered it."""
+    """Match arguments against the request, and the rest against the call that answered it."""
     call = selection.matching.timeline.as_call(request)
     outcome = replace(matcher, names=(call.fn,), args={}).mismatch(call)
     found = [matcher.mismatch(request), outcome, selection.request_exclusion(request)]

@@ -1,4 +1,4 @@
-"""Finding the model calls that failed, and that no retry or fallback made good."""
+"""Finding the model calls that failed, with no successful retry or fallback."""
 
 from __future__ import annotations
 

@@ -67,7 +67,7 @@ class CallOrder:
         ended = self._ended_before(number)
         together = self._batches.asked_for_with(number)
         before = ended & ~together
-        # One that was asked for with it still comes first if a third call stands between them.
+        # A call from the same model response still comes first if a third call ran between the two.
         between = ended & together & ((1 << before.bit_length()) - 1)
         for other in reversed(list(members(between))):
             if self._began_after(other) & ~self._batches.asked_for_with(other) & before:
@@ -96,9 +96,9 @@ class CallOrder:
 
 
 class _Batches:
-    """The calls that may change places, since one response asked for them within one turn.
+    """The calls that may swap places, since one response asked for them within one turn.
 
-    What runs inside such a call is as free to do so as that call is.
+    A call that runs inside one of them may move with it.
     """
 
     def __init__(self, timeline: Timeline, calls: list[ToolCall]) -> None:

@@ -14,7 +14,7 @@ _MAX_CALLS = 500  # each is compared with every other
 
 class _TableOrder:
     def __init__(self, before: list[int]) -> None:
-        """`before` has, for each call, some that come before it. What follows is added."""
+        """`before` has each call's direct predecessors. The indirect ones are added here."""
         self._before = before = before.copy()
         for middle in range(len(before)):
             for number, calls in enumerate(before):
@@ -65,7 +65,7 @@ class HostOrder:
         return not order.has_circle() and fits(pattern, self._count, order)
 
     def _are_interchangeable(self, alike: int) -> bool:
-        """Whether some calls, such as a group's tasks, all stand alike to every other call."""
+        """Whether some calls, such as parallel tasks, have the same order to every other call."""
         before_them = {self._possible[number] & ~alike for number in members(alike)}
         others = (calls for number, calls in enumerate(self._possible) if not alike >> number & 1)
         return len(before_them) == 1 and all(calls & alike in (0, alike) for calls in others)

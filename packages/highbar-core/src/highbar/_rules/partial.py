@@ -1,4 +1,4 @@
-"""Values of which a record may lack a part, as a predicate is given them."""
+"""Noticing when a predicate reads a part of a value that the record may have left out."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Misses:
         self.looked_through: list[str] = []
 
     def first(self, rules_a_call_out: bool) -> str | None:
-        """To have seen all that is there is reason for doubt only if nothing was found."""
+        """Return the first such place. Looping over a dict counts only if `rules_a_call_out`."""
         places = self.asked_for + (self.looked_through if rules_a_call_out else [])
         return next(iter(places), None)
 
@@ -57,7 +57,7 @@ def with_unknown_keys(value: Any, pointer: str, partial: tuple[str, ...], misses
 
 
 class PartialDict(dict[str, Any]):
-    #: Is given each key that is asked for and absent.
+    #: Called with each key that is asked for and absent, or `_EVERY_KEY` if the whole dict is read.
     note: Callable[[object], None] | None = None
 
     def __contains__(self, key: object) -> bool:

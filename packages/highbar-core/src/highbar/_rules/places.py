@@ -45,7 +45,7 @@ def place_of_the_rule(is_checked_later: bool) -> str | None:
 
 @lru_cache(256)
 def source_of_lambda(code: CodeType, path: str) -> str | None:
-    """Return its text on one line, or None if its file cannot be read."""
+    """Return a lambda's source on one line, or None if its file cannot be read."""
     source = "".join(linecache.getlines(path))
     starts = {(line, column) for line, _, column, _ in code.co_positions()}
     with suppress(SyntaxError, ValueError):
@@ -54,7 +54,7 @@ def source_of_lambda(code: CodeType, path: str) -> str | None:
             for node in ast.walk(_parsed(source))
             if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno
         ]
-        # Of several on one line, it is the one whose body its code comes from.
+        # Of several lambdas on one line, prefer the one whose body has the code's positions.
         lambdas.sort(key=lambda node: starts.isdisjoint(_starts_in(node.body)))
         for node in lambdas:
             return " ".join((ast.get_source_segment(source, node) or "").split())

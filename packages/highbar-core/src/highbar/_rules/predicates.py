@@ -35,7 +35,7 @@ class PredicateRun:
         #: Whether it read `earlier`, so that a call of any tool could change its answer.
         self.has_read_earlier = False
         self.misses = Misses()
-        # Kept, since the predicate may catch the exception.
+        # Why a value that the predicate used is unknown. Kept, since it may catch the exception.
         self._unknown_used: str | None = None
 
     def mismatch(self, predicate: Predicate, call: ToolCall, is_guardrail: bool) -> Mismatch | None:
@@ -78,7 +78,7 @@ for _name in _OPERATORS:
 
 
 def _known(value: Any) -> Any:
-    """Refuse as a placeholder is fetched, since `is None` would not ask it."""
+    """Raise as soon as a placeholder is fetched, since `is None` calls none of its methods."""
     if type(value) is _Placeholder:
         _use(value)
     return value

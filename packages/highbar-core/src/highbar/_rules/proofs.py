@@ -33,7 +33,7 @@ class Claim:
     is_about_every_tool: bool = False
     #: Whether calls that are still to come could not undo it.
     is_about_the_past: bool = False
-    #: What it does not depend on, but must not misspell.
+    #: Matchers that it does not depend on, but whose tool and argument names are still checked.
     also_named: list[CallMatcher] = field(default_factory=list)
     allow_errors: bool = False
     allow_blocked: bool = False
@@ -48,7 +48,7 @@ class Claim:
     allows: Callable[[RequestedCall], bool] = lambda request: False
 
     def depends_on_tool(self, name: str | None) -> bool:
-        """None stands for a tool whose name is not known."""
+        """Whether a call of this tool could undo the claim. None stands for an unknown tool."""
         if self.is_about_every_tool or (name is None and self.is_about_models):
             return True
         return any(name is None or name in matcher.names for matcher in self.matchers)
@@ -213,7 +213,7 @@ def describe_gaps(gaps: Iterable[Record], claim: Claim) -> Iterator[str]:
 def no_record_is_missing(evidence: Evidence, so_far: bool = False) -> Iterator[str]:
     """4. All that was written is here, and no more is to come."""
     yield from evidence.losses
-    if not so_far or evidence.index.is_from_folder:  # there, earlier lines may be yet to arrive
+    if not so_far or evidence.index.is_from_folder:  # a folder may still lack older lines
         turns, handoffs = evidence.open_turns(), evidence.outstanding_handoffs()
         yield from describe_work_under_way(evidence, turns, handoffs)
         yield from describe_running_work(evidence.running_work.values())
@@ -263,7 +263,7 @@ def describe_work_under_way(
 
 
 def the_expectation_could_match(evidence: Evidence, claim: Claim) -> Iterator[str]:
-    """5. Its arguments exist, and no match turns on a value that is not there to compare."""
+    """5. The expected arguments exist, and no match depends on a value that the trace lacks."""
     for name, matcher in claim.named_tools():
         if not (matcher.args or matcher.compared):
             continue

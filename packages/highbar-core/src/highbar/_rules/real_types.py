@@ -22,7 +22,7 @@ _READERS: dict[str, Callable[[str], object]] = {
 
 
 def with_real_types(value: Any, pointer: str, types: Mapping[str, str]) -> Any:
-    """Rebuild, in place, what a record's `types` name in a copy of the value at `pointer`."""
+    """Restore, in place, the types that a record's `types` lists inside the value at `pointer`."""
     ours = pointer.split("/")
     for place, name in types.items():
         steps = place.split("/")
@@ -54,7 +54,7 @@ def _change(value: Any, steps: list[str], read: Callable[[Any], object]) -> Any:
 def _reader_for(name: str) -> Callable[[Any], object]:
     if name in _READERS:
         return _READERS[name]
-    # Among the loaded classes, since a trace must not make us import anything.
+    # Look only among loaded classes, since a trace must not make us import anything.
     classes = [cls for cls in _enums(Enum) if f"enum:{cls.__module__}:{cls.__qualname__}" == name]
     return lambda value: _member(classes[-1], value) if classes else value
 

@@ -26,7 +26,7 @@ class _Values(NamedTuple):
     """The arguments of one call that `same` names, by their places in `same`."""
 
     known: dict[int, Any]
-    #: Why the others cannot be compared.
+    #: Why the arguments that are not in `known` cannot be compared.
     problem: Mismatch | None
 
 
@@ -38,11 +38,11 @@ class _Kind(NamedTuple):
     is_certain: bool
 
 
-#: None for the whole trace, or a response's position, or a call that others ran inside.
+#: What candidates are filed under: None for all, a model response's position, or a parent call.
 _Within = Hashable
-#: Candidates by where they are, the likeliest first.
+#: The candidates under each `_Within`, the likeliest first.
 _Lists = dict[_Within, list[ToolCall]]
-#: By the values of `same`, and by host: only within one can calls be sorted by time.
+#: By the values of `same`, and then by host, since only one host's calls can be sorted by time.
 _Index = dict[Hashable, dict[str | None, _Lists]]
 
 
@@ -50,7 +50,7 @@ class RelatedCalls:
     """The calls that match one relation's `other`, indexed by the values that `same` names.
 
     Args:
-        candidates: Each call that matches `other`, with None, or that may, with the reason.
+        candidates: Maps each call that matches `other` to None, and each that may to the doubt.
         coerce: Whether `same` treats 42 and "42" as equal.
     """
 
@@ -81,7 +81,7 @@ class RelatedCalls:
         return sorted(calls, key=lambda call: span(call).start, reverse=latest_first)
 
     def add(self, call: ToolCall, doubt: Mismatch | None) -> None:
-        """Take one more candidate, which is the least likely so far. That costs a constant time."""
+        """Add a candidate after all the others, as the least likely. This takes constant time."""
         self._candidates[call] = doubt
         self._values[call] = _values_of(call, self._relation.same.values())
         kind = _Kind(frozenset(self._values[call].known), doubt is None)
@@ -121,7 +121,7 @@ class RelatedCalls:
         return []
 
     def find(self, call: ToolCall) -> Found | None:
-        """Return a call that stands in the relation to this one, or failing that one that may."""
+        """Return a call that has the relation to `call`, or else a call that may have it."""
         ours = _values_of(call, self._relation.same)
         doubtful = None
         for other in self._likeliest(call, ours):
@@ -137,7 +137,7 @@ class RelatedCalls:
         return doubtful
 
     def _likeliest(self, call: ToolCall, ours: _Values) -> Iterator[ToolCall]:
-        """Yield the likeliest of each kind on each host that matters."""
+        """Yield the likeliest candidate of each `_Kind`, on each host that matters."""
         for kind in self._by_kind:
             # Compare the values that are known on both sides.
             places = tuple(place for place in ours.known if place in kind.known_places)
@@ -147,7 +147,7 @@ class RelatedCalls:
             near = self._timeline.hosts_before(self._timeline.span(call).start) if by_host else []
             yield from filter(None, (first(by_host[host]) for host in near if host in by_host))
             far = filter(None, (first(by_host[host]) for host in by_host if host not in near))
-            # No far call is known to come before this one, so one is as good as any other.
+            # No call on a far host is known to come before `call`, so the first will do.
             is_settled = self._kind is not RelationKind.NOT_FOLLOWED
             yield from islice(far, 1 if is_settled and not self._timeline.has_servers else None)
 
@@ -170,7 +170,7 @@ class RelatedCalls:
         return unordered
 
     def _in_place(self, call: ToolCall, lists: _Lists) -> Iterator[ToolCall]:
-        """Yield the calls that came before or after this one, as is wanted."""
+        """Yield the candidates that came before `call`, or after it, as the relation asks."""
         timeline = self._timeline
         ancestors = timeline.index.call_and_ancestors(call)
         others, place = lists.get(None, []), 0
@@ -178,14 +178,15 @@ class RelatedCalls:
         while place < len(others):
             other, place = others[place], place + 1
             if self.is_in_time(call, other) is False:
-                if self._timeline.is_live and not is_excuse:  # they came as they ended
+                if self._timeline.is_live and not is_excuse:  # listed by end, not by start
                     continue
-                break  # and no later one in the list is
+                break  # the list is sorted, so the rest are not in time either
             if other in ancestors:
                 continue
             if not (is_excuse and timeline.were_asked_for_together(call, other)):
                 yield other
-            elif len(ancestors) == 1:  # or one in the run may share its parent
+            # Skip the response's other calls. A nested call cannot: one may share its parent.
+            elif len(ancestors) == 1:
                 place = self._runs.get((id(others), other), [place])[0]
         if self._kind is RelationKind.NOT_FOLLOWED:
             yield from lists.get(call, ())

@@ -28,13 +28,13 @@ _MAX_DOUBTS = 6
 def failure(
     evidence: Evidence, rule: str, message: str, marks: Marks, offenders: Iterable[ToolCall] = ()
 ) -> AssertionError:
-    """`marks` may also point out calls that did no wrong, such as one that nearly matches."""
+    """Build a broken assertion's error. `marks` may also point out a call that nearly matches."""
     message = f"{message}\n\n{format_trace(evidence, marks)}"
     return as_error(Verdict(BROKEN, rule, tuple(offenders), message=message))
 
 
 def broken_rule(evidence: Evidence, rule: str, message: str, marks: Marks) -> AssertionError:
-    """Of a long conversation, show only the turns that the first offenders are in."""
+    """Like `failure`, but a long conversation is cut to the turns of the first offenders."""
     index = evidence.index
     if len(index.turns) <= _MAX_TURNS_FOR_A_RULE:
         return failure(evidence, rule, message, marks, marks)
@@ -45,7 +45,7 @@ def broken_rule(evidence: Evidence, rule: str, message: str, marks: Marks) -> As
 
 
 def say_what_was_refused(offenders: Iterable[ToolCall]) -> str:
-    """Enforcing must not hide a worse prompt, so a refused call fails a guardrail too."""
+    """Explain that a refused call fails a guardrail too, so that enforcing hides no regression."""
     rules = dict.fromkeys(call.rule for call in offenders if isinstance(call, RefusedCall))
     if not rules:
         return ""
@@ -140,7 +140,7 @@ def _call_lines(
 
 
 def _was_edited(request: RequestedCall, call: ToolCall) -> bool:
-    """A default that was filled in, or "5" that became 5, is no edit."""
+    """Whether the call differs from the request. An added default, or "5" as 5, does not count."""
     comparison = Comparison(call.degraded + request.degraded, coerce=True)
     shared = {key: value for key, value in request.args.items() if key in call.args}
     mismatch = comparison.compare(shared, call.args, "/args")

@@ -124,7 +124,7 @@ class _Search:
         return True
 
     def _failed_with_fewer(self, state: _State) -> bool:
-        """What failed at a `...` with some calls used, fails there with more of them used."""
+        """Whether this `...` has failed with only some of these calls used. More cannot help."""
         return any(not fewer & ~state.used for fewer in self._used_at_ellipsis[state.place])
 
     def _next_states(self, state: _State) -> Iterator[_State]:
@@ -144,7 +144,8 @@ class _Search:
             choices ^= chosen
             before, after = self._order.before(call), self._order.after(call)
             skipped = before & ~used
-            # A later call would have to skip these, or before a `...` would only use up more.
+            # Rule out the calls after this one: choosing one would skip a call that no `...` can
+            # take, or, just before a `...`, would only use up more calls.
             if (skipped | chosen) & unskippable or ends_stretch:
                 choices &= ~after
             if skipped & unskippable:
@@ -171,5 +172,5 @@ class _Search:
 
 
 def _fingerprint(*numbers: int) -> bytes:
-    """Stand for some sets of calls, each of which takes a bit for every call in the trace."""
+    """Return a short hash of some sets of calls, since each set takes a bit for every call."""
     return hashlib.sha256(pickle.dumps(numbers)).digest()

@@ -1,4 +1,4 @@
-"""Whether a value stands in a tool's result or a user's message, for `unless_taken_from`."""
+"""Whether a value appears in a tool's result or a user's message, for `unless_taken_from`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Sources:
 
     def __init__(self) -> None:
         self._by_word: dict[str, list[_Text]] = defaultdict(list)
-        #: Those of which a part is not known, and so may hold any value.
+        #: The sources with an unknown part, which may hold any value.
         self._incomplete: list[tuple[Source, Mismatch]] = []
 
     def add_call(self, call: ToolCall, doubt: Mismatch | None) -> None:
@@ -60,7 +60,7 @@ class Sources:
                 self._by_word[word].append(entry)
 
     def find(self, text: str, is_in_time: Callable[[Source], bool | None]) -> Found | None:
-        """Return a source that has one of `texts_in` a value, or failing that one that may."""
+        """Return a source that contains `text`, or else one that may. `text` is from `texts_in`."""
         doubtful = None
         lists = [self._by_word.get(word, ()) for word in _WORD.findall(text) or [text]]
         for entry in min(lists, key=len):
@@ -79,7 +79,7 @@ def texts_in(value: Any, with_keys: bool = False) -> Iterator[str]:
     while remaining:
         value = remaining.pop()
         if isinstance(value, dict):
-            # In an argument, a key that is no field's name is data, as in `{address: amount}`.
+            # In an argument, a key that is not an identifier is data, as in `{address: amount}`.
             remaining += [*value.values(), *(x for x in value if with_keys or not x.isidentifier())]
         elif isinstance(value, list):
             remaining += value

@@ -13,7 +13,7 @@ from .._reading.text import short_text
 from .arguments import read_argument
 from .compare import ABSENT, Mismatch, as_decimal
 
-#: Sums are exact, whatever the host's own context is.
+#: Keeps sums exact, whatever decimal context the app has set.
 _EXACT = decimal.Context(prec=2_000, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[])
 _MAX_DIGITS = 500
 _ZERO, _ONE = Decimal(0), Decimal(1)
@@ -31,7 +31,7 @@ class Limit(NamedTuple):
 
 
 class Share(NamedTuple):
-    """What one call adds. With a doubt it may add less, or if its amount is None, anything."""
+    """What one call adds to a total. With a doubt it may not count. An unknown amount is None."""
 
     amount: Decimal | None
     doubt: Mismatch | None
@@ -49,7 +49,7 @@ def share_of(call: ToolCall, limit: Limit, may_not_count: Mismatch | None) -> Sh
 
 
 class Sum(NamedTuple):
-    """Of some shares: what is certain, what is at most added to that, and how many are unknown."""
+    """A total of shares: the certain part, the most that doubts add, and how many are unknown."""
 
     certain: Decimal = _ZERO
     doubtful: Decimal = _ZERO
@@ -74,7 +74,7 @@ class Sum(NamedTuple):
 
 
 class Tally:
-    """The sum of the shares of the last `per` seconds, or with None of all."""
+    """The sum of the shares in the last `per` seconds, or of all shares if `per` is None."""
 
     def __init__(self, per: float | None) -> None:
         self._per = per
@@ -91,7 +91,7 @@ class Tally:
         return self._per is not None and round(now - time, 6) >= self._per
 
     def sum_at(self, now: float) -> Sum:
-        """What has left the window by now is forgotten."""
+        """Return the sum for the window that ends at `now`, and forget older shares."""
         while self._in_window and self.is_too_old(self._in_window[0][0], now):
             self._sum = self._sum.plus(heappop(self._in_window)[2], -1)
         return self._sum

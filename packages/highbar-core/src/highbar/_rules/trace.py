@@ -33,13 +33,13 @@ class EvidenceSource(Protocol):
         """Return what is known by now."""
 
     def settled(self) -> Evidence:
-        """Return the same, after waiting for open turns and calls."""
+        """Return what is known after waiting for open turns and calls."""
 
     def check(self, assertion: Assertion) -> Any:
-        """Raise unless it holds, and return what it found."""
+        """Raise unless the assertion holds, and return what it found."""
 
     def forbid(self, guardrail: Guardrail) -> None:
-        """The same, but once nothing more is to come."""
+        """Check a guardrail once no more records are to come."""
 
 
 class Trace:
@@ -130,7 +130,7 @@ class Trace:
         succeeded: bool | None = None,
         turn: int | None = None,
     ) -> Trace:
-        """Return a view of some calls. It keeps all doubts, and its relations see every call.
+        """Return a view of some calls. Relations and missing evidence still concern all calls.
 
             trace.only("refund", succeeded=True).assert_at_most(calls=1)
             trace.only(turn=-1).assert_not_called("refund")

@@ -31,7 +31,7 @@ LEFT_OUT = Mismatch("", certain=True, problem="it is not in this view")
 
 @dataclass(frozen=True)
 class View:
-    """Each `only` adds to these. With none, it is the whole trace."""
+    """The filters that calls of `only` have added. With none, the view is the whole trace."""
 
     matchers: tuple[CallMatcher, ...] = ()
     outcomes: tuple[bool, ...] = ()
@@ -72,7 +72,7 @@ def _may_be_one_tool(name: str, other: str) -> bool:
 
 
 def _outermost_turns(index: RecordIndex) -> list[RecordedTurn]:
-    """Return none if they are on several hosts, and their order is not known."""
+    """Return the outermost turns in order, or `[]` if several hosts leave their order unknown."""
     turns = [turn for turn in index.turns if index.outermost(turn) is turn]
     if not index.is_from_folder:
         return turns
@@ -80,7 +80,8 @@ def _outermost_turns(index: RecordIndex) -> list[RecordedTurn]:
     if len({index.host_of[turn] for turn in turns}) <= 1:
         return sorted(turns, key=lambda turn: turn.started_at or 0)
     tests = {each.rpartition("_")[0] for each in handoff_ids.values()}
-    if len(tests) == 1 and tests.pop().startswith(SENT_BY_A_TEST):  # it numbers its requests
+    # A test numbers its requests, so their hand-off ids give the order.
+    if len(tests) == 1 and tests.pop().startswith(SENT_BY_A_TEST):
         return sorted(turns, key=handoff_ids.__getitem__)
     return []
 
@@ -88,7 +89,7 @@ def _outermost_turns(index: RecordIndex) -> list[RecordedTurn]:
 class Selection:
     """A view of some evidence. Assertions see calls through this."""
 
-    #: Words for a failure's message.
+    #: Added to a failure's message, to say when the assertion broke.
     when = ""
 
     def __init__(

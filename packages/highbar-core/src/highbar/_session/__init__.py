@@ -1,1 +1,1 @@
-"""A run of tests: whose each record is, background work, stubs, and checking again."""
+"""A run of tests: which test owns each record, background work, stubs and late calls."""

@@ -19,7 +19,7 @@ from typing import Any
 
 from .. import _bridge
 
-#: Its timer ends only after the test does.
+#: Modules whose threads are not tracked. The timer of pytest-timeout ends only after the test does.
 _RUNNERS_OWN = ("pytest_timeout",)
 
 
@@ -28,13 +28,13 @@ class Work:
     id: str
     #: Such as "the thread 'mailer' (shop.send_all)".
     label: str
-    #: The test that waits for it, and whose its calls are. A daemon thread has none.
+    #: The test that waits for it and owns its calls. A daemon thread has none.
     owner: str | None
-    #: The test whose stubs and script it keeps.
+    #: The test that started it. That test's stubs and scripted model still apply to it.
     starter: str | None
     #: When it, or the work that started it, began: a number from `Background.now`.
     began: int
-    #: A timer or a job, as against a thread, which may be a worker.
+    #: True for a timer or a pool's job. False for a thread, which may be a long-lived worker.
     is_one_off: bool
     turn_id: str | None
     is_timer: bool = False
@@ -85,7 +85,7 @@ class Background:
                     yield work
                 else:
                     self._unfinished.pop(work, None)
-                    work.is_pending = bool  # which lets go of its thread or its result
+                    work.is_pending = bool  # drops the reference to its thread or result
 
     def _begin(self, label: str, is_one_off: bool) -> Work:
         number, parent = self.now(), self.current()
@@ -96,7 +96,7 @@ class Background:
         if parent is not None and parent.owner is not None:
             work.owner, work.starter, work.began = parent.owner, parent.starter, parent.began
             work.is_one_off, work.turn_id = parent.is_one_off, parent.turn_id or turn_id
-        elif parent is not None and not is_one_off:  # a worker's jobs are for whoever it serves
+        elif parent is not None and not is_one_off:  # a worker's jobs are the running test's
             work.starter = parent.starter or self.test
         self._by_id[work.id] = work
         return work

@@ -24,7 +24,7 @@ _armed: weakref.WeakSet[FunctionType] = weakref.WeakSet()
 
 
 def watch(path: str) -> None:
-    """Begin to record such runs, for the tools that write to this file."""
+    """Begin to record direct calls of tools' functions, for the tools that write to this file."""
     global _may_have_garbage
     _watched_paths.append(path)
     _may_have_garbage = True
@@ -54,7 +54,7 @@ def _arm(function: FunctionType) -> None:
     is_standard = package in sys.stdlib_module_names and function.__code__.co_filename.startswith(
         (sys.base_prefix, "<frozen")
     )
-    if not is_standard:  # which every library calls, this one included
+    if not is_standard:  # every library calls the standard library, highbar included
         with _bridge.guard("watch a tool's function"):
             trampolines.arm(function, _run)
             _armed.add(function)
@@ -81,7 +81,7 @@ def _run(
 
 
 def _callers() -> Iterator[FrameType]:
-    """Yield the frames that led to a trampoline, as far back as the way into a tool."""
+    """Yield the frames that led to a trampoline, back to the nearest `TracedTool.intercept`."""
     frame: FrameType | None = sys._getframe()
     while frame is not None and frame.f_code.co_qualname != "TracedTool.intercept":
         yield frame
@@ -91,6 +91,6 @@ def _callers() -> Iterator[FrameType]:
 def _is_a_tests_own(function: FunctionType, callers: list[FrameType], is_stubbed: bool) -> bool:
     if _bridge.is_inside_a_call():
         return False
-    # A function that an adapter was shown has no `__wrapped__`, so its own name must do.
+    # A tool that an adapter traces has no `__wrapped__`, so a test can only call it by its name.
     by_its_name = not is_stubbed and not _bridge.enclosing_ids()
     return any(is_called_by_a_test(frame, function, by_its_name) for frame in callers)

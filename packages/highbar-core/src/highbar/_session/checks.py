@@ -21,7 +21,7 @@ __tracebackhide__ = True
 
 
 class LiveChecks:
-    """What is behind a `WatchedTrace`."""
+    """The `EvidenceSource` of a `WatchedTrace`."""
 
     def __init__(self, growing: GrowingEvidence, stubs: Stubs) -> None:
         self.stubs = stubs
@@ -33,7 +33,7 @@ class LiveChecks:
         self._passed: list[Passed] = []
         self._end_of_body = NOT_YET
         self._end_of_test = inf
-        #: What the evidence was when all checks last held.
+        #: The evidence's `version()` when all checks last held.
         self._held_at: object = None
 
     @property
@@ -53,7 +53,8 @@ class LiveChecks:
             if isinstance(assertion, Guardrail):
                 self._check_without_waiting(assertion)
             if blocks_other_tasks() and self.growing.is_unsettled():
-                # Only those tasks may be able to settle it, so the rest must wait for the end.
+                # Waiting would block the asyncio tasks that could end the open turns and calls. So
+                # check what is possible now, and the rest when the test ends.
                 with suppress(CannotVerify):
                     if assertion.returns_a_call:
                         return self._pass(assertion, self.current())
@@ -99,7 +100,7 @@ class LiveChecks:
             raise
 
     def end_body(self) -> None:
-        """What follows is no next step of the test's. Only the first call counts."""
+        """Mark the end of the test's body. Calling this again changes nothing."""
         if self._end_of_body is NOT_YET and self.has_checks:
             evidence = self.growing.delivered()
             self._end_of_body = _now(evidence)
@@ -113,10 +114,10 @@ class LiveChecks:
             self._end_of_test = self.current().index.size
 
     def check_all(self, calls_only: bool) -> None:
-        """With `calls_only`, the test did not get to its end."""
+        """Run all checks. With `calls_only`, for a test that stopped early, only look at calls."""
         if not self.has_checks or self._held_at == self.growing.version():
             return
-        if calls_only:  # what was still to follow is not the agent's fault
+        if calls_only:  # drop checks that need calls which the test never reached
             self._forbidden = [each for each in self._forbidden if not each.needs_the_end()]
             self._passed = [each for each in self._passed if _is_due_anyway(each.assertion)]
         self.end_body()
@@ -136,7 +137,7 @@ class LiveChecks:
 
     def _check_again(self, passed: Passed, calls_only: bool) -> None:
         assertion = passed.assertion
-        # A fixture's clean-up may not break a guardrail, but it is left out of a count.
+        # Calls in a fixture's clean-up count against a guardrail, but not against other assertions.
         is_guardrail = isinstance(assertion, Guardrail)
         last_own_step = self._end_of_body.position if is_guardrail else self._end_of_test
 
@@ -174,7 +175,7 @@ class LiveChecks:
             raise
 
     def _has_suspect_call(self, guardrail: Guardrail) -> bool:
-        """Whether a call was seen that may be the forbidden one, as against none being seen."""
+        """Whether a call that may be the forbidden one was seen, rather than evidence missing."""
         selection = guardrail.select(self.current())
         claim = selection.complete(guardrail.claim(selection, {}))
         if any(no_call_is_misfiled(selection.evidence, claim)):

@@ -1,4 +1,8 @@
-"""An assertion that has passed is checked again, without the test's own next steps."""
+"""Checking a passed assertion again when late records arrive.
+
+A record after the assertion is *late* if it comes from work that began before the assertion, or if
+it follows the test's own code. Otherwise it is from a *next step* of the test, and is left out.
+"""
 
 from __future__ import annotations
 
@@ -27,9 +31,9 @@ from .background import background
 class Mark(NamedTuple):
     """A moment in a test."""
 
-    #: How many records it had.
+    #: How many records the test had by then.
     position: float
-    #: To compare with `Work.began`.
+    #: A number from `Background.now`, to compare with `Work.began`.
     number: float
 
 
@@ -40,8 +44,8 @@ NOT_YET = Mark(inf, inf)
 class Passed:
     assertion: Assertion
     at: Mark
-    #: The turns that it could not wait for, since they need the event loop that it was blocking.
-    #: None if it waited for all.
+    #: The turns that the assertion could not wait for, since it was blocking their event loop. None
+    #: if it waited for all.
     unsettled_turns: frozenset[str | None] | None = field(default=None)
 
 
@@ -83,7 +87,7 @@ class LateSelection(Selection):
         ]
 
     def doubts(self, claim: Claim) -> list[str]:
-        """The rest was proven when the assertion passed."""
+        """Return the doubts about late records. The rest was proven when the assertion passed."""
         if self._passed.unsettled_turns is not None:
             return super().doubts(claim)
         evidence, claim = self.evidence, self.complete(claim)
@@ -97,7 +101,10 @@ class LateSelection(Selection):
         ]
 
     def has_news(self) -> bool:
-        """If not, the assertion is not run again: what it refers to may have changed since."""
+        """Whether anything came late. Only then is the assertion run again.
+
+        An object that it refers to may have changed since it passed.
+        """
         if self._passed.unsettled_turns is not None or self.doubts(Claim([], True)):
             return True
         first = self._index.first_position
@@ -170,7 +177,8 @@ class LateSelection(Selection):
             or (work and work.began > asserted.number)
         ):
             return False
-        # An older thread may be a worker. In a test with turns, it then serves one that is open.
+        # A thread from before the assertion may be a worker. In a test with turns, its record is
+        # late unless a later turn is open, which the worker may be serving.
         return bool(index.turns) and not self._is_in_a_next_turn(position)
 
     def _is_in_a_next_turn(self, position: int) -> bool:

@@ -16,7 +16,7 @@ _MAX_WRAPPERS = 32
 def is_called_by_a_test(frame: FrameType, function: FunctionType, by_its_name: bool) -> bool:
     """Whether this frame is a test's or a fixture's, and its statement calls the function.
 
-    That counts as `tool.__wrapped__(...)`, and with `by_its_name` also as `refund(...)`.
+    The call may be written as `tool.__wrapped__(...)`, and with `by_its_name` as `refund(...)`.
     """
     for test in _tests_in(frame.f_code.co_filename):
         if test.lineno <= frame.f_lineno <= (test.end_lineno or 0):
@@ -53,7 +53,7 @@ def _names_for_wrapped(test: ast.AST) -> Iterator[str]:
 
 
 def _callees(test: ast.AST, line: int) -> Iterator[ast.expr]:
-    """Yield what is called on a line, or in the arguments of what is."""
+    """Yield the callee of each call on a line, including calls in its arguments."""
     for node in ast.walk(test):
         if isinstance(node, ast.Call) and node.lineno <= line <= (node.end_lineno or 0):
             yield from (each.func for each in ast.walk(node) if isinstance(each, ast.Call))
@@ -75,7 +75,8 @@ def _value_of(node: ast.expr, frame: FrameType) -> object:
         holder = _value_of(node.value, frame)
         if type(holder) is dict:
             return holder.get(_value_of(node.slice, frame))
-    if isinstance(node, ast.Call):  # `hb.tool(f).__wrapped__` or `Shop().refund`, not looked into
+    # Calls such as `hb.tool(f)` or `Shop()` are not run, so their value could be anything.
+    if isinstance(node, ast.Call):
         return _ANYTHING
     return None
 

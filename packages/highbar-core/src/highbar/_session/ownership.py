@@ -20,7 +20,7 @@ from .watched_test import WatchedTest
 class Owner(NamedTuple):
     #: None for another runner's test, or one that has no use for its records.
     test: WatchedTest | None
-    #: Whether the tag is stale if `test` is not the one that is running.
+    #: Whether the record counts as stale if `test` is not the running test.
     may_be_stale: bool = False
     #: As in `StaleCall`.
     is_cleared: Callable[[], bool] | None = None
@@ -28,9 +28,9 @@ class Owner(NamedTuple):
 
 
 class _ResumedTurns:
-    """An open turn that resumes a hand-off is its test's own work, even after that test has ended.
+    """The open turns that resume a hand-off.
 
-    That is, unless the hand-off was itself stale.
+    Their calls are not stale even after their test has ended, unless the hand-off itself was.
     """
 
     def __init__(self) -> None:
@@ -53,7 +53,7 @@ class _ResumedTurns:
 
 
 class OwnersInProcess:
-    """A record follows its call, turn, job or parent. Otherwise it is the latest test's."""
+    """A record has the test of its call, turn, job or parent, or else the latest test."""
 
     def __init__(self, tests: dict[str | None, WatchedTest]) -> None:
         self._tests = tests
@@ -61,7 +61,7 @@ class OwnersInProcess:
         self._resumed = _ResumedTurns()
 
     def share(self, ids: set[str]) -> None:
-        """Let these open turns and calls, which a fixture holds, be whichever test's is running."""
+        """Give a fixture's open turns and calls to whichever test is running."""
         for each in ids:
             self._by_id.pop(each, None)
 
@@ -72,7 +72,7 @@ class OwnersInProcess:
 
     def _find(self, record: Record, latest: WatchedTest | None) -> Owner:
         own_id, turn_id = as_text(record.get("id")), as_text(record.get("turn_id"))
-        if record["type"] in TURN_TYPES:  # a new turn is fresh, whichever it began in
+        if record["type"] in TURN_TYPES:  # by default, a new turn is the latest test's
             parent_id = as_text(record.get("parent_turn_id"))
             if "handoff_id" in record:
                 latest = self._by_id.get(str(record["handoff_id"]), latest)
@@ -80,7 +80,7 @@ class OwnersInProcess:
                 latest = self._by_id.get(str(record["serves"]), latest)
             elif parent_id in self._resumed.open_ids:
                 latest = self._by_id[parent_id]
-            elif record.get("agent_run"):  # which, unlike a turn of the app's, says nothing new
+            elif record.get("agent_run"):  # the app did not open it, so it inherits as a call does
                 latest = self._owner_of_new(record, parent_id, latest).test
             return Owner(self._by_id.setdefault(turn_id or "", latest) if turn_id else latest)
         if own_id in self._by_id:
@@ -110,7 +110,8 @@ class OwnersOnServer:
 
     def __init__(self, tests: dict[str | None, WatchedTest]) -> None:
         self._tests = tests
-        #: Open turns that were given their tag on purpose, after its test had ended.
+        #: Open turns whose calls are never stale: a request's background work, and turns that were
+        #: explicitly tagged with a test that had ended.
         self._fresh_turns: set[str | None] = set()
         #: The tags of other runners' tests that have had a turn since we began to watch.
         self._parallel_tags: set[str | None] = set()
@@ -126,12 +127,12 @@ class OwnersOnServer:
         tag, turn_id = tag_of(record), as_text(record.get("turn_id"))
         test = self._tests.get(tag)
         if record["type"] in TURN_TYPES:
-            # A server takes its client's tag, even a stale one, so its turn is never fresh.
+            # A served call keeps its client's test, even if that test has ended.
             has_ended = test is not running and "serves" not in record
             self._note_turn(record, tag, turn_id, has_ended)
             return Owner(test)
         call_id = as_text(record.get("id"))
-        if call_id in self._open_calls:  # only when a call began counts
+        if call_id in self._open_calls:  # a call's start decides whether it is stale
             if not record.get("unfinished"):
                 self._open_calls.remove(call_id)
             return Owner(test)
@@ -145,7 +146,8 @@ class OwnersOnServer:
             return Owner(test, may_be_stale=True)
         if turn_id is None or tag in self._parallel_tags:
             return Owner(None)
-        # It is from an earlier run of the tests, unless it is a request that is about to end.
+        # An unknown tag is from an earlier run of the tests, unless a turn with that tag ends
+        # later. Then it was another runner's request, which began before we watched.
         return Owner(None, True, is_cleared=lambda: tag in self._parallel_tags)
 
     def _note_turn(

@@ -1,4 +1,4 @@
-"""Noticing that `mock.patch` or `monkeypatch` has replaced a traced tool, and so its recording."""
+"""Noticing that `mock.patch` or `monkeypatch` replaced a traced tool, which hides its calls."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class PatchedTools:
         from unittest import mock  # slow to import
 
         self._on_patch = on_patch
-        #: By what will undo the patch.
+        #: The names of the replaced tools, by the patcher that will restore them.
         self._replaced: weakref.WeakKeyDictionary[object, set[str]] = weakref.WeakKeyDictionary()
         self._undo: list[tuple[type, str, object]] = []
         patch, patch_dict = getattr(mock, "_patch", None), getattr(mock, "_patch_dict", None)
@@ -102,7 +102,7 @@ def _tools_in(value: Any) -> set[str]:
 
 
 def _functions_in(value: Any, depth: int) -> Iterator[FunctionType]:
-    """Look through registries, decorators and frameworks' tools. A lazy object is not woken."""
+    """Yield the functions in registries, decorators and tools, without evaluating lazy objects."""
     kind = type(value)
     if kind is FunctionType:
         yield value

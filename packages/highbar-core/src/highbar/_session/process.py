@@ -1,4 +1,4 @@
-"""Recording in the process that runs the tests, and the ways in which it can go astray."""
+"""Switching tracing on in the process that runs the tests, and noticing when it misses calls."""
 
 from __future__ import annotations
 
@@ -36,7 +36,8 @@ class ProcessRecording:
         self._path = path
         self._variables = dict.fromkeys((VARIABLE, TEST_VARIABLE), path)
         self._previous = {name: os.environ.get(name) for name in self._variables}
-        #: Whether the other `Highbar`s write there too, and children with a clean environment.
+        #: Whether `Highbar`s that ignore the environment write to the file too, and so do child
+        #: processes whose environment lacks the variable.
         self.sees_all = False
         self._times_off = 0
         self._has_stray_child = False

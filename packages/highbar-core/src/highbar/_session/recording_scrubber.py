@@ -55,8 +55,8 @@ SECRET_LISTENERS.append(_note_traced)
 class RecordingScrubber:
     """For a test runner: scrubs one test's model traffic as this process's traces are scrubbed.
 
-    A value that it or a trace has once found under a secret key is removed from all that it is
-    given later.
+    Once this scrubber or a trace has found a value under a secret key, that value is removed from
+    everything that is scrubbed later.
 
     Args:
         rules: The `rules` that a recording was made with, to treat today's requests alike. By
@@ -64,7 +64,7 @@ class RecordingScrubber:
     """
 
     def __init__(self, rules: Mapping[str, Any] | None = None) -> None:
-        #: Whether it has taken anything out.
+        #: Whether any secret has been removed.
         self.has_scrubbed = False
         self._is_live = rules is None
         rules = rules or {}
@@ -82,7 +82,7 @@ class RecordingScrubber:
 
     @property
     def rules(self) -> dict[str, Any]:
-        """What it goes by, as JSON. A replay needs it, since it may load other `Highbar`s."""
+        """The rules in use, as JSON. A replay needs them, since it may load other `Highbar`s."""
         omit = {tool: sorted(names) for tool, names in sorted(self._omit.items()) if names}
         return {"redact": sorted(self._keys.redact), "keep": sorted(self._keys.keep), "omit": omit}
 
@@ -140,10 +140,10 @@ class RecordingScrubber:
         return self._omit.get(tool, frozenset())
 
     def _by_key_again(self, value: Any, found: list[Secret], is_printed: bool) -> Any:
-        """Do as `_by_key` does, but once for each item of a conversation."""
+        """Like `_by_key`, but with a cache for the items that a conversation repeats."""
         scrubbers = _Scrubbers(self._keys, found)
         for tool in [tool for tool, names in self._omit.items() if not names]:
-            del self._omit[tool]  # it may have been created since
+            del self._omit[tool]  # look again: the tool may have been defined since
             self._omitted_by(tool)
         field = next((n for n in _CONVERSATIONS if isinstance(value, dict) and n in value), "")
         if not field or not isinstance(value[field], list) or value.keys() & _CALL_KEYS:
@@ -153,7 +153,7 @@ class RecordingScrubber:
         if rules != self._rules_of_items:
             self._items, self._rules_of_items = {True: {}, False: {}}, rules
         known = self._items[is_printed]
-        # In version 2, equal values give equal bytes.
+        # In marshal's version 2, equal values give equal bytes.
         keys = list(map(marshal.dumps, value[field], repeat(2)))
         for key, item in zip(keys, value[field], strict=True):
             if key not in known:

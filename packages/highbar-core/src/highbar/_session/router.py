@@ -23,7 +23,7 @@ from .watched_test import Spool, WatchedTest
 
 
 class Router:
-    """Reads each line once. `ProcessRouter` and `ServerRouter` say whose a record is."""
+    """Reads each line once. `ProcessRouter` and `ServerRouter` decide which test owns a record."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -32,13 +32,12 @@ class Router:
         self._lock = RLock()
         self._spool = Spool()
         self._counts = RecordCounts()
-        #: By file of a folder. With one file, it is under None.
+        #: The declarations of each host in a folder. A single file's are under None.
         self._declarations: dict[str | None, DeclarationLog] = {}
         self._ever_declared: list[Declarations] = []
         self._ended_runs: dict[str | None, str | None] = {}
         self._tests: dict[str | None, WatchedTest] = {}
-        #: The test that began last, and the same for as long as it runs. Both are None for a test
-        #: that has no use for its records.
+        #: The test that began last, and the test that is running. Both are None after `skip`.
         self._latest: WatchedTest | None = None
         self._running: WatchedTest | None = None
         self._in_memory: set[WatchedTest] = set()
@@ -117,7 +116,8 @@ class Router:
     def _declare(self, record: Record) -> None:
         log = self._log_of(host_in(record))
         log.add(record)
-        # A folder's host may be a new one. What ends during a test still holds for that test.
+        # A new host may join a folder mid-test. An ended declaration still holds for the running
+        # test.
         if self._running is not None and (self.is_folder or record["type"] == "undeclared"):
             self._put_in_force(self._running, log)
 

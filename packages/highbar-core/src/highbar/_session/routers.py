@@ -45,7 +45,7 @@ class ProcessRouter(Router):
             _note_patch(test, name)
 
     def _put_in_force(self, test: WatchedTest, log: DeclarationLog) -> None:
-        # Every child process says `hello`, so here that voids nothing.
+        # Every child process writes a `hello`, so here a `hello` ends no earlier declaration.
         test.evidence.in_force[log, log.endings] = log.not_ended
 
     def _owner_of(self, record: Record) -> Owner:
@@ -61,7 +61,7 @@ class ProcessRouter(Router):
     @contextmanager
     def sharing(self, with_turns: bool, has_clean_up: bool) -> Iterator[SharedRun]:
         saw_all, began = self._process.sees_all, background().now()
-        self._process.see_all(True)  # a later test may need it, even if this one does not
+        self._process.see_all(True)  # a later test may need the fixture's records
         self.read()
         open_before = _bridge.turns_open_in_this_thread()
         shared = self._shared.begin(self._running)

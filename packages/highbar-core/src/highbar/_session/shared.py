@@ -1,4 +1,4 @@
-"""What a fixture of a wider scope did in its set-up, for each test that asks for it."""
+"""The records that a shared fixture made in its set-up, kept for each test that uses it."""
 
 from __future__ import annotations
 
@@ -61,7 +61,7 @@ class SharedRuns:
                 each.owner = each.starter = None
 
     def add(self, record: Record, line: bytes, is_the_running_tests: bool) -> list[WatchedTest]:
-        """Return the tests that share a record."""
+        """Keep a record if it is a shared fixture's, and return the tests that share it."""
         run = self._run_of(record) if self._by_id else None
         if run is not None:
             run._lines.append((record, line))

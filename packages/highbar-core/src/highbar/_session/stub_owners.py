@@ -1,4 +1,4 @@
-"""Whose stubs hold for the running code: the running test's, or those of the test that began it."""
+"""Finding the stubs for the running code: the running test's, then those of its thread's test."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from .stubs import Stubs, ToolStub
 
 
 class StubOwners:
-    """Does nothing to the process until a test stubs a tool."""
+    """Holds each test's stubs. It installs no hook until a test stubs a tool."""
 
     def __init__(self) -> None:
         self._running: Stubs | None = None
@@ -30,7 +30,7 @@ class StubOwners:
         _bridge.clear_stubbed_caches()
 
     def switch_on(self) -> None:
-        """This is never undone: a test's thread may outlive the run, and be joined at exit."""
+        """Install the hook. It is never removed, since a test's thread may outlive the run."""
         if self._find not in _bridge.STUB_FINDERS:
             _bridge.STUB_FINDERS.insert(0, self._find)
 
@@ -46,7 +46,7 @@ class StubOwners:
         return stub
 
     def report_leftovers(self) -> None:
-        """Warn here, and not as the stub answers: a warning may be set to raise."""
+        """Warn of stubs that answered late. Warning during the call could raise into the agent."""
         while self._leftovers_used:
             stub = self._leftovers_used.pop()
             message = (

@@ -42,7 +42,7 @@ class ToolStub:
 
 
 def _parameters_of(side_effect: Any) -> set[str] | None:
-    """Return None unless it is a function that takes only certain names."""
+    """Return a function's parameter names, or None if it takes `**kwargs` or has no signature."""
     try:
         parameters = inspect.signature(side_effect).parameters
     except (TypeError, ValueError):
@@ -59,7 +59,7 @@ class Stubs:
         self.left_to_run: set[str] = set()
         #: How many records the test had when each name was first stubbed.
         self._since: dict[str, int] = {}
-        self._all: list[ToolStub] = []  # those that were replaced too
+        self._all: list[ToolStub] = []  # including stubs that a later one replaced
 
     def find(self, name: str) -> ToolStub | None:
         if not name.startswith(OTHER_TOOLS):

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._bridge import first_step
 
-#: Is given the function, a copy of it with its own code, and the arguments.
+#: Takes the function, a copy of it that has the original code, and the arguments.
 Hook = Callable[[FunctionType, FunctionType, tuple[Any, ...], dict[str, Any]], Any]
 
 _PLACEHOLDER = "the trampoline"
@@ -34,7 +34,7 @@ _KINDS = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATO
 
 
 class Trampoline:
-    """A constant in the code that stands in, which holds the function's own."""
+    """Holds a function's original code. It is stored as a constant of the replacement code."""
 
     # The function's module may have given the built-in names to something else.
     Stop, Anything = StopAsyncIteration, BaseException
@@ -46,7 +46,7 @@ class Trampoline:
         self._hook = hook
 
     def __reduce__(self) -> tuple[object, ...]:
-        """A function that is pickled by value, as for a worker, only runs its own code there."""
+        """A function that is pickled by value, as for a worker, runs there without the hook."""
         return Trampoline, (self.code, None, None)
 
     def run(self, scope: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

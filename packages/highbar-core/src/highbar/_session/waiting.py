@@ -39,7 +39,7 @@ def pause() -> None:
 
 
 async def let_tasks_run() -> None:
-    """A frozen clock would make `asyncio.sleep` hang."""
+    """Pause, and let other tasks run. `asyncio.sleep` would hang under a frozen clock."""
     pause()
     for _ in range(_STEPS_OF_THE_LOOP):
         await (_one_step() if _asyncio_tasks() else sys.modules["trio"].lowlevel.checkpoint())
@@ -75,7 +75,7 @@ class GrowingEvidence:
         return self._router.evidence_of(self._test)
 
     def delivered(self) -> Evidence:
-        """Return what has been written by now. In a folder, only waiting brings all of that."""
+        """Return what has been written by now. For a folder, wait for its lines to arrive."""
         if self._router.is_folder:
             return self.settled()
         return self.current()
@@ -92,7 +92,7 @@ class GrowingEvidence:
         return not self._given_up_on.issuperset(self._pending(self.current()))
 
     def give_up(self) -> None:
-        """What has once outlasted the timeout is not waited for again."""
+        """Stop waiting, now and later, for whatever is still pending."""
         self._given_up_on |= self._pending(self.current())
 
     def settled(self) -> Evidence:
@@ -127,7 +127,7 @@ class GrowingEvidence:
 
 
 def _unfinished_calls(evidence: Evidence) -> set[ToolCall]:
-    """Leave out the calls that the assertion itself runs inside: they cannot end before it."""
+    """Return the unfinished calls, except those that the assertion itself is running inside."""
     unfinished = {call for call in evidence.index.calls() if call.unfinished}
     around_us = enclosing_ids()
     call = next((call for call in unfinished if call.id in around_us), None)

@@ -22,7 +22,7 @@ class Watch:
     """Hands each test its own records.
 
     Args:
-        path: The trace file. Unless `live`, recording into it is switched on for this process
+        path: The trace file. Unless `live`, tracing to it is switched on for this process
             and its children.
         live: Whether a server writes the file, which may then be a folder with a file for each
             host. Records belong to tests by their tags.
@@ -41,7 +41,7 @@ class Watch:
         self._background = background()
         self._outer_test = self._background.test  # a test may itself run tests
         self._checks: LiveChecks | None = None
-        #: The work that only the test's last wait is for.
+        #: Work that a fixture's clean-up may stop. Only the last `wait` waits for it.
         self._put_off: set[Work] = set()
         #: The seconds that an async test's body has used up of the next wait.
         self._seconds_waited = 0.0
@@ -123,7 +123,7 @@ class Watch:
 
     @contextmanager
     def lasting(self) -> Iterator[None]:
-        """Wrap the set-up of a fixture that has a clean-up. Only the last wait is for its work."""
+        """Wrap the set-up of a fixture with a clean-up. Only the last `wait` waits for its work."""
         before = set(self._work())
         try:
             yield
@@ -173,6 +173,6 @@ class Watch:
         return self._router.variables_for_child(environment)
 
     def close(self) -> None:
-        """Put recording back as it was."""
+        """End the running test, and put tracing back as it was."""
         self.end()
         self._router.close()

@@ -65,7 +65,8 @@ class WatchedTrace(Trace):
                 "With a folder of traces, all of a request's records may still be on their way."
                 " Use trace.headers_for_request() for each request, so that the test waits for it"
             )
-        self._test.evidence.awaits_record = True  # else a server that traces elsewhere would pass
+        # Otherwise the test would pass against a server that traces to another file.
+        self._test.evidence.awaits_record = True
         return {TEST_HEADER: self.id}
 
     def headers_for_request(self) -> dict[str, str]:
@@ -192,7 +193,8 @@ class WatchedTrace(Trace):
         """
         try:
             self._checks.check_all(calls_only)
-        finally:  # a tool that really ran matters most, and a broken guardrail is chained to it
+        # A stub's failure matters most, so it is raised last, with any other chained to it.
+        finally:
             self._checks.check_stubs(calls_only)
 
     def check_as(self, other: WatchedTrace) -> None:
@@ -204,12 +206,12 @@ class WatchedTrace(Trace):
         self._checks.check_as(other._checks)
 
     def recording(self) -> tuple[dict[str, Any], bool]:
-        """Return a bare recording for `highbar.archive`, and whether it is complete."""
+        """Return the records as a dict for `highbar.archive`, and whether they are complete."""
         evidence = self._checks.current()
         records, declared = self._test.records(), Declarations.merged(evidence.in_force.values())
         unfinished = {call.id for call in evidence.index.calls() if call.unfinished}
         still_open = [r for r in records if r["type"] == "tool_start" and r.get("id") in unfinished]
-        # A gap from set-up is older than the test, whose start an envelope takes from its events.
+        # An envelope starts at its first event, so gaps from before the test get the test's start.
         start = {"ts": records[0].get("ts")} if records else {}
         recording = {
             "events": [gap | start for gap in declared.gaps.values()] + records,

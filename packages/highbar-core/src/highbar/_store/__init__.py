@@ -1,1 +1,1 @@
-"""Finished traces of any size, grouped on disk: into families of turns, or by a context key."""
+"""Finished traces of any size, grouped on disk by related turns or by a context key."""

@@ -1,4 +1,4 @@
-"""Reading chunks back into an index, in any process that shares the store's folder."""
+"""Reading the chunks that `first_step` wrote, in any process that shares the store's folder."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ _MAX_IN_MEMORY = 4_000_000
 
 
 class Chunks:
-    """`parts` are the files that hold the chunks, by `Head.file`."""
+    """Reads chunks by their heads. `parts` are the files that hold them, indexed by `Head.file`."""
 
     def __init__(self, parts: list[str]) -> None:
         self._parts = parts
@@ -47,7 +47,7 @@ class Chunks:
     def records_of(self, heads: Iterable[Head]) -> Iterator[Record]:
         """Yield each record once, in the order in which they were written."""
         is_new = Repeats().is_new
-        # Chunks were written as their turns ended, but are read as they began.
+        # Chunks were written in the order in which their turns ended. Read them by their start.
         chunks = map(self._numbered, sorted(heads, key=lambda head: (head.file, head.position)))
         for record in _interleaved(chunks):
             if is_new(record):
@@ -95,7 +95,7 @@ class _Spool:
         weakref.finalize(self, self.file.close)
 
     def keep(self, value: Any) -> tuple[_Spool, int, int]:
-        """No recorded value is a tuple, so this stands for it."""
+        """Write a value to disk, and return its place as a tuple, which no recorded value is."""
         return self, self.file.tell(), self.file.write(marshal.dumps(value))
 
 

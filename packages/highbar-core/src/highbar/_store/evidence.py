@@ -18,7 +18,7 @@ from .store import Store
 
 
 class StoreFacts:
-    """All that the step for a share needs, besides the share. It is saved in the store's folder."""
+    """What a worker needs to build any group's evidence. It is saved in the store's folder."""
 
     def __init__(self, store: Store, where: str, by: str | None, overlaps: Overlaps) -> None:
         self.files: list[FileFacts] = store.files
@@ -26,13 +26,13 @@ class StoreFacts:
         self._by = by
         self._wanted = store.where
         self._overlaps = overlaps
-        # A worker's tools are watched, though it was sent no work. Its newest file says which.
+        # A host's tools count as traced even if it got no work. Its newest file lists them.
         in_folders = [
             each for each in store.files if each.place.folder and each.why_no_record is None
         ]
         latest = {each.place.host: each.declarations.since_last_hello for each in in_folders}
         self._everywhere = Declarations.merged(latest.values())
-        if by is None:  # then a batch is only part of the one group
+        if by is None:  # the one group may be judged in batches, each lacking some tools
             called = set().union(*(each.called for each in store.files)) - {ANY_TOOL, MODEL}
             self._everywhere.add({"type": "tools", "names": sorted(called)})
         self._ever = Declarations.merged(each.declarations.ever for each in store.files)
@@ -62,7 +62,8 @@ class StoreFacts:
         evidence.other_handoff_ids = set(group.senders)
         if group.key is not None:
             evidence.lacks_the_key = partial(self._overlaps_with, *span_of(group))
-        #: By host, where the group's first record is, if nothing before it can be the group's.
+        #: By host, the file and position at which the group begins. It is (-1, -1) unless the group
+        #: begins with a turn's start, since earlier losses could then be its own.
         began_at: dict[str, tuple[int, float]] = {}
         for head in sorted(group.heads, key=lambda head: (head.file, head.position)):
             file = self.files[head.file]
@@ -105,7 +106,7 @@ class StoreFacts:
 
 @functools.lru_cache(1)
 def load_facts(path: str) -> StoreFacts:
-    """The folder is this command's own, and only its owner can write there."""
+    """Unpickling is safe here: this command made the folder, and only its owner can write there."""
     with open(path, "rb") as file:
         facts: StoreFacts = pickle.load(file)
     return facts

@@ -1,7 +1,8 @@
-"""The step for each file: scan it, and write its records in chunks that can be found again.
+"""The store's first step: scan a file, and write its records in chunks that can be found again.
 
-A *chunk* is part or all of one turn or episode, with one value of each key. Its `Head` says enough
-to link and group it without reading it. Any process that shares the folder can run this step.
+A *chunk* is part or all of one turn or *episode* (calls in no turn), with one value for each
+context key that was asked for. Its `Head` says enough to link and group it without reading it. Any
+process that shares the store's folder can run this step.
 """
 
 from __future__ import annotations
@@ -40,12 +41,12 @@ ANY_TOOL = "\0any"
 
 class Head(NamedTuple):
     file: int
-    #: Where its records are in the file's part, and how many bytes they took in the trace.
+    #: Where the chunk is in `FileFacts.part`, and how many bytes its records took in the trace.
     offset: int
     length: int
     size: int
     position: int
-    #: Which of the file's `since_hello` held as it began, and as it ended.
+    #: Indexes into `FileFacts.since_hello`: the declarations at the chunk's start and at its end.
     hellos: tuple[int, ...]
     unit: str
     #: Its value for each of the store's keys.
@@ -63,18 +64,18 @@ class Head(NamedTuple):
     handoffs: tuple[str, ...]
     #: The ids of its calls, which a server's turn may name.
     calls: tuple[str, ...]
-    #: What it called or asked for.
+    #: The names of the tools that it called, with `MODEL` if it has a model call.
     tools: tuple[str, ...]
     may_have_failed: bool
     #: Whether its turn has a message, a reply or an error.
     has_text: bool
     has_tag: bool
-    #: A framework's `session_id`, if it has the tag that replaced that.
+    #: The `session_id` that a framework set, if a `tag` record in this chunk replaced it.
     replaced_session: str | None
 
     @property
     def writer(self) -> str:
-        """A process's ids all begin alike."""
+        """The process that wrote the chunk: the prefix that all of that process's ids have."""
         return (self.calls[0] if self.calls else self.unit).partition("-")[0]
 
 
@@ -88,7 +89,7 @@ class FileFacts:
     """What a file holds besides its turns."""
 
     place: TraceFile
-    #: The files that have its chunks, and their heads.
+    #: The paths of the temporary files that hold its chunks and their heads.
     part: str = ""
     heads: str = ""
     #: Why it could not be read at all, and whether it could not even be opened.
@@ -101,19 +102,19 @@ class FileFacts:
     envelope: dict[str, Any] | None = None
     problems: list[str] = field(default_factory=list)
     more_problems: int = 0
-    #: Each gap's description, with its test. One from set-up is every test's.
+    #: Each gap's description, its test, and whether it is a declaration and so holds for all tests.
     gaps: dict[tuple[str, str | None, bool], None] = field(default_factory=dict)
     declarations: DeclarationLog = field(default_factory=DeclarationLog)
-    #: What `since_last_hello` has been, in order.
+    #: Each value that `declarations.since_last_hello` has had, in order.
     since_hello: list[Declarations] = field(default_factory=list)
-    #: The latest loss that could be any group's, and those that are one test's.
+    #: The latest loss that could affect any group, and the losses known to be one test's.
     last_loss: Loss | None = None
     losses_by_test: dict[str, str] = field(default_factory=dict)
     keys: KeysSeen = field(default_factory=KeysSeen)
     tests: dict[str, None] = field(default_factory=dict)
     called: set[str] = field(default_factory=set)
     has_servers: bool = False
-    #: When each process wrote last, which is as long as its open turns were seen to run.
+    #: When each process last wrote. A turn that it left open is taken to last until then.
     last_heard: dict[str, float] = field(default_factory=dict)
 
 
@@ -125,7 +126,7 @@ def store_file(
     keys: Keys,
     on_progress: Progress | None = None,
 ) -> FileFacts:
-    """`real_path` is absolute, since this may run on another machine."""
+    """Write a file's chunks to `folder`. `real_path` is absolute, for a worker on another host."""
     facts = FileFacts(place)
     # A new name each time, since a worker that was given up for dead may still be writing.
     descriptor, facts.part = tempfile.mkstemp(dir=folder)
@@ -200,7 +201,7 @@ class _Writer:
             self._facts.more_problems += 1
 
     def _add_other(self, record: Record, position: int) -> bool:
-        """Take what is no call, turn or model call. Return whether it belongs to a unit."""
+        """Take a record that is not a call, turn or model call. Return whether a chunk needs it."""
         facts, kind = self._facts, record["type"]
         is_standing = is_declaration(record)
         if kind == "gap" and len(facts.gaps) < _MAX_LISTED:
@@ -260,7 +261,7 @@ class _Writer:
 
 
 def _head_of(records: list[Record], *known: Any) -> Head:
-    """`known` are the fields before `start`."""
+    """Build a chunk's head. `known` are the values of the `Head` fields before `start`."""
     start, end = inf, -inf
     has_start = has_end = has_text = has_tag = may_have_failed = False
     origin = counted_in = replaced_session = None
@@ -331,11 +332,11 @@ def _other_names_in(record: Record) -> list[str]:
 
 
 def _names_of(head: Head, records: list[Record]) -> list[str]:
-    """Chunks that share one of these are of one family."""
+    """Return the ids that link a chunk to others. Chunks that share an id are in one family."""
     names = [head.unit, *head.handoffs]
     if head.origin is not None:
         names += [head.origin, *filter(None, [head.counted_in])]
     for record in records:
-        if "turn_id" not in record:  # then only ids tie a start to its end, or a line to its repeat
+        if "turn_id" not in record:  # only its ids link it to its other records and its parent
             names += filter(None, [as_text(record.get("id")), as_text(record.get("parent_id"))])
     return names

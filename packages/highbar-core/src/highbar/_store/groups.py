@@ -1,4 +1,7 @@
-"""Sorting the store's chunks into the groups that rules are run on, and those into shares."""
+"""Sorting the store's chunks into the groups that rules are run on.
+
+A *share* is a list of groups that one worker judges in one step.
+"""
 
 from __future__ import annotations
 
@@ -16,14 +19,14 @@ from .._format import SESSION_KEY
 from .first_step import Head
 from .store import Family, Store, as_bytes
 
-#: About how many bytes of the traces one step takes on.
+#: About how many bytes of the traces go into one share.
 SHARE_SIZE = 1_000_000
 
 
 class Group(NamedTuple):
     key: str | None
     heads: list[Head]
-    #: For a turn or an episode that lacks the key, and so is judged alone: its name.
+    #: The name of a turn or an episode that lacks the `--by` key, and so is judged alone.
     keyless: str | None = None
     #: How many of each turn's records are in other groups.
     elsewhere: dict[str, int] | None = None
@@ -31,12 +34,12 @@ class Group(NamedTuple):
     senders: tuple[str, ...] = ()
     #: The chunks in other groups from which its turns may inherit tags or a message.
     around: tuple[Head, ...] = ()
-    #: Whether any of it has all the values of `--where`.
+    #: Whether any of its chunks has all the values that `--where` asks for.
     is_wanted: bool = True
 
 
 class Overlaps:
-    """When there were calls that lack the key, for each tool and under None for any."""
+    """The time spans of calls that lack the `--by` key: by tool, and under None for all tools."""
 
     def __init__(self) -> None:
         self._starts: dict[str | None, array[float]] = defaultdict(_new_array)
@@ -82,7 +85,7 @@ def each_family(store: Store) -> Iterator[Group]:
 
 
 def as_one_group(parts: Iterable[Group], max_size: float = inf) -> Iterator[Group]:
-    """Yield all as one group, or in batches of whole parts."""
+    """Join the parts into one group, or into batches of about `max_size` bytes."""
     batch, size, is_the_first = [], 0, True
     for part in parts:
         batch.append(part)
@@ -137,7 +140,7 @@ def _unpacked(data: bytes) -> Group:
 
 
 def _end_of(heads: list[Head]) -> float:
-    """A chunk that leaves its turn open has no end, but a later one may have."""
+    """Return when the chunks end, or infinity if they leave a turn or a call open."""
     ended = {head.unit for head in heads if head.has_end}
     ends = [head.end for head in heads if head.end < inf or head.unit not in ended]
     return max(ends, default=inf)
@@ -196,7 +199,7 @@ def split(family: Family, store: Store, by: str | None, keeps_all: bool = False)
 
 
 def _with_the_rest(groups: list[Group], family: Family) -> Iterator[Group]:
-    """Tell each part of a family what it must know of the others."""
+    """Give each group of a split family its `elsewhere`, `senders` and `around`."""
     totals, came_from = _counts(family), _sources(family)
     sent = {name for head in family for name in (*head.handoffs, *head.calls)}
     telling: dict[str, list[Head]] = defaultdict(list)
@@ -218,14 +221,14 @@ def _with_the_rest(groups: list[Group], family: Family) -> Iterator[Group]:
 
 
 def _sources(family: Family) -> dict[str, Head]:
-    """Return, for each turn, the chunk that sent it, or one of the turn that it began in."""
+    """Return, for each turn, the chunk with its hand-off or client's call, or of its outer turn."""
     named = {name: head for head in family for name in (*head.handoffs, *head.calls)}
     named |= {head.unit: head for head in sorted(family, key=lambda x: (x.has_end, x.has_start))}
     return {head.unit: named[head.origin] for head in family if head.origin in named}
 
 
 def _values_of(family: Family, place: int, key: str | None) -> list[str | None]:
-    """Return each chunk's value for a key. One with none takes its turn's, or its sender's."""
+    """Return each chunk's value for a key. A chunk with none inherits its turn's or sender's."""
     values = [head.values[place] if key else None for head in family]
     if len(set(values)) == 1:
         return values

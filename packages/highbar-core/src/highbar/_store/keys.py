@@ -12,7 +12,7 @@ from .._reading.text import short_text
 
 _MAX_KEYS_LISTED = 20
 
-#: The key of `--by` or None, and then those of `--where`; and a record's value for each.
+#: `Keys` is the `--by` key or None, then the `--where` keys. `Values` has a value for each.
 Keys = tuple[str | None, ...]
 Values = tuple[str | None, ...]
 #: Each key of `--where`, with the value that is wanted.
@@ -24,15 +24,15 @@ def matches(where: Where, context: dict[str, Any], degraded: tuple[str, ...]) ->
 
 
 def differs(where: Where, context: dict[str, Any], degraded: tuple[str, ...]) -> bool:
-    """Whether it has another value for a key. To have none is not to differ."""
+    """Whether a context has another value than `where` wants. A missing value does not count."""
     return any(value_of(key, context, degraded) not in (None, value) for key, value in where)
 
 
 def value_of(key: str, context: dict[str, Any], degraded: tuple[str, ...]) -> str | None:
-    """Return None if it has none. `42` is the same as `"42"`, and empty text is none."""
+    """Return a context key's value as text, or None if it is absent, empty or degraded."""
     value = context.get(key)
     if value is None or (degraded and is_degraded(key, degraded)):
-        return None  # or all groups would become the one named "[redacted]"
+        return None  # otherwise all redacted values would form one group
     if isinstance(value, str):
         return value or None
     return json.dumps(value, sort_keys=True, ensure_ascii=False)

@@ -45,7 +45,7 @@ def open_store(
     """Read the files. Chunks are kept apart by the context keys of `by` and `where`."""
     files = trace_files(paths)
     parent = None
-    if workers.are_remote:  # the traces' folder is all that they are known to share
+    if workers.are_remote:  # the traces' folder is the only one that they must share
         parent = os.path.abspath(
             files[0].folder or os.path.dirname(paths[0]) if files else paths[0]
         )
@@ -81,14 +81,14 @@ class Store:
         self.files: list[FileFacts] = []
         self.keys = KeysSeen()
         self.chunks = Chunks([])
-        #: For each file, the first of those that are shown under one heading with it.
+        #: For each file, the number of the first file that is shown under the same heading.
         self.sections: list[int] = []
         self.database = sqlite3.connect("")  # on disk, and deleted when it is closed
         self.database.executescript(
             "PRAGMA journal_mode = OFF;"
             " CREATE TABLE heads (head BLOB); CREATE TABLE names (name BLOB, chunk INT);"
         )
-        #: For each chunk, another of its family. The first of a family has itself.
+        #: A union-find: each chunk points to an earlier one of its family, and the first to itself.
         self._leaders = array("q")
 
     def close(self) -> None:
@@ -158,7 +158,8 @@ class Store:
     def _place_families(self) -> None:
         count = len(self._leaders)
         sections, places = array("q", [0]) * count, array("d", [0]) * count
-        ranks = bytearray(count)  # the best claim to place each family, of its chunks so far
+        # Each family is sorted by its highest-ranking chunk. This is the highest rank so far.
+        ranks = bytearray(count)
         for chunk, head in enumerate(self._heads()):
             leader = self._leader_of(chunk)
             is_outermost = head.origin is None or head.origin.startswith(SENT_BY_A_TEST)
@@ -175,7 +176,7 @@ class Store:
         self.database.executemany("INSERT INTO places VALUES (?, ?, ?)", rows)
 
     def families(self) -> Iterator[tuple[int, Family]]:
-        """Yield each with its section: a file's as they ended, and a folder's as they began."""
+        """Yield each family with its section: by end for a file, and by start for a folder."""
         rows = self.database.execute(
             "SELECT section, leader, head FROM places JOIN heads ON heads.rowid = places.rowid"
             " ORDER BY section, place, leader, heads.rowid"

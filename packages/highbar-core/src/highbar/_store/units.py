@@ -23,7 +23,7 @@ class Unit:
     def __init__(self, name: str) -> None:
         self.name = name
         self.records: list[Record] = []
-        #: Where each stands in its file.
+        #: The position of each record in its file.
         self.positions: list[int] = []
         self.size = 0
 
@@ -36,7 +36,7 @@ class _Episode:
         self.open_calls: set[str] = set()
         self.unanswered = 0
         self.size = 0
-        #: Another writer gives no ids, so its calls belong to the next turn with their context.
+        #: Calls from a writer that gives no ids belong to the next turn with their context.
         self.awaits_a_turn = True
 
     def add(self, record: Record, size: int) -> None:
@@ -111,7 +111,10 @@ class Units:
             self._remote.pop(as_text(record.get("id")), None)
 
     def _client_of(self, record: Record) -> str | None:
-        """A server with only `@hb.tool` records a client's call with no turn and no link."""
+        """Return the unit of the client's call that a server's record may be for.
+
+        A server with only `@hb.tool` records the call with no turn and no link to its client.
+        """
         if record["type"] not in CALL_TYPES:
             return None
         for client, unit in self._remote.values():
@@ -139,14 +142,14 @@ class Units:
             self._on_unit(unit)
 
     def flush_all(self) -> None:
-        """What follows of a unit is passed on under the same name."""
+        """Pass on all that is waiting. A unit's later records are passed on under the same name."""
         self.end_idle_episodes()
         for name in list(self.waiting):
             self.flush(name)
 
 
 def context_key(record: Record) -> str:
-    """Return a text that is the same for records with no turn's id that belong together."""
+    """Return the key by which records that have no turn id are grouped."""
     context = record.get("context")
     if not context:
         return "untagged turn" if record["type"] == "turn" else "untagged calls"

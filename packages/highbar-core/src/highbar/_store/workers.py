@@ -1,4 +1,4 @@
-"""Who runs the steps: this process, local ones or a Dask cluster. Results keep their order."""
+"""Running steps in this process, in local processes or on Dask. Results keep their order."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Workers:
         return self.run_some_here((step, False) for step in steps)
 
     def run_some_here(self, steps: Iterable[tuple[Callable[[], T], bool]]) -> Iterator[T]:
-        """Each step comes with whether only this process can run it."""
+        """Like `run`, but each step has a flag that says whether it must run in this process."""
         running: deque[Future[T]] = deque()
         for step, is_here in steps:
             if self._executor is None or is_here:

@@ -1,5 +1,5 @@
 """The viewer behind `highbar-trace show`.
 
-`pipeline` reads records, `grouping` collects them into `TurnView`s, and `filters` chooses among
-those. An `Output` then shows them: `terminal`, `json_lines` or `page`.
+`views` collects an index's records into `TurnView`s, and `showing` applies the `filters` to those.
+An `Output` then shows them: `terminal`, `json_lines` or `page`.
 """

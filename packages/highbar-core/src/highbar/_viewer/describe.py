@@ -122,7 +122,7 @@ def call_notes(view: TurnView, call: ToolCall) -> list[str]:
 
 
 def call_remarks(call: ToolCall) -> list[str]:
-    """Return the rules in spite of which a call ran, and why its outcome is not known."""
+    """Return the enforced rules that a call broke, and why its outcome is not known."""
     remarks = []
     if call.flagged:
         remarks.append(f"flagged by {', '.join(call.flagged)}")

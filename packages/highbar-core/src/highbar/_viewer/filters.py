@@ -14,9 +14,9 @@ from .._store.keys import Where, differs, matches
 from .turn_view import TurnView, went_wrong
 
 _JSON_ESCAPE = re.compile(r"\\(?:u[0-9a-f]{0,4}|.)")
-#: With two letters in a row it is no part of a number, and so is stored as text.
+#: A word with two letters in a row cannot be part of a number, so the store holds it as text.
 _WORD = re.compile(r"[a-z0-9_-]*[a-z_]{2}[a-z0-9_-]*")
-#: What is shown as a word, but not stored as one.
+#: Values that are shown as words, but that the store does not hold as text.
 _NOT_TEXT = ("true", "false", "null", "-infinity", "nan")
 
 
@@ -67,11 +67,11 @@ class Filters:
         return self._has_tool_or_failure(view) and self._is_in_time(view) and self._has_text(view)
 
     def rules_out(self, view: TurnView) -> bool:
-        """Whether it has another value than is wanted, and so is not shown even beside a match."""
+        """Whether a view has another value than `--where` wants, and is hidden even by a match."""
         return differs(self.where, view.context, view.degraded)
 
     def _has_values(self, view: TurnView) -> bool:
-        """A call may have context of its own."""
+        """Whether the view, or any of its calls, has all the values that `--where` wants."""
         parts = [(call.context, call.degraded) for call in view.calls]
         if view.turn is not None or not parts:
             parts.append((view.context, view.degraded))

@@ -49,7 +49,7 @@ class PageOutput:
         self._sources: list[dict[str, Any]] = []
         self._offenders: Container[str | None] = ()
         self._suspects: Container[str | None] = ()
-        #: By the call that answered it. An inner turn's call may answer an outer turn's request.
+        #: Each request, by the call that answered it, which may be in an inner turn.
         self._requests: dict[str | ToolCall, RequestedCall] = {}
         self._cards = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `finalize`)
         weakref.finalize(self, _discard, self._cards)
@@ -74,7 +74,7 @@ class PageOutput:
         """Begin a test, or a group that was checked.
 
         `test` has its `name`, `outcome`, `message` and `cautions`. It may have a `note`, and
-        `isRun` if it is one run of the last test without that.
+        `isRun` if it is one of several runs, which follow their test's own entry.
         """
         self._sources.append(test)
         self._offenders, self._suspects = offenders, suspects
@@ -172,7 +172,7 @@ class PageOutput:
 
 
 def may_be_overwritten(path: str) -> bool:
-    """Whether there is nothing at a path to lose, or only an earlier page."""
+    """Whether a path holds nothing that would be lost, or only an earlier page."""
     if not os.path.isfile(path) or not os.path.getsize(path):
         return True
     with open(path, "rb") as file:

@@ -57,7 +57,7 @@ function preview(text, length) {
   return element("bdi", "", highlighted(withDirectionControlsEscaped(shown) || '""'));
 }
 
-// One that is left open would reorder the rest of a summary, such as a value's closing quote.
+// An unclosed direction control would reorder the rest of a summary, such as a closing quote.
 function withDirectionControlsEscaped(text) {
   return text.replace(/[\u202a-\u202e\u2066-\u2069]/g, (control) => `\\u${control.charCodeAt(0).toString(16)}`);
 }

@@ -101,7 +101,7 @@ def call_row(
 
 
 def _differs(request: RequestedCall, call: ToolCall) -> bool:
-    """An argument that only the call has is no difference, since it may be a default."""
+    """Whether a call differs from its request. Extra arguments are ignored, as likely defaults."""
     if request.fn not in names_of(call):
         return True
     return any(

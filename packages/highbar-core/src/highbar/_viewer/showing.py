@@ -1,4 +1,4 @@
-"""Filtering a family's views, and passing those that are left to an output."""
+"""Filtering the views of related turns, and passing those that are left to an output."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ class Showing:
         self._summary = summary
 
     def show(self, views: list[TurnView]) -> None:
-        """A match is shown with the turns that it comes from, and those that come from it."""
+        """Show each view that matches, with the turns that led to it and those that it led to."""
         for view in views:
             self._summary.add_called_tools(view)  # even if the view is filtered out
         matches = {view for view in views if self._filters.narrow(view)}
@@ -27,7 +27,7 @@ class Showing:
         for view in reversed(views):
             if view in matches or view in above:
                 above.add(view.parent)
-        #: For each view, how deep those that come from it stand.
+        #: For each view, the depth at which its children are shown.
         depths: dict[TurnView | None, int] = {}
         for view in views:
             depths[view] = view.depth = depths.get(view.parent, 0)

@@ -46,12 +46,16 @@ class Status:
         self.print_message(problem)
 
     def report_gap(self, gap: str) -> None:
-        """A gap is no damage, and is named once."""
+        """Report a gap once. Unlike damage, it does not change the exit code."""
         if gap not in self.problems and len(self.problems) < _MAX_PROBLEMS:
             self.report_problem(gap, EXIT_OK)
 
     def report_damage(self, files: list[FileFacts]) -> str | None:
-        """Return what to say if files are empty. In a folder that is usual, unless all are."""
+        """Report the files' damage, and return a message if files are empty.
+
+        An empty file in a folder is usual, so a folder is mentioned only if all its files are
+        empty.
+        """
         for facts in files:
             if facts.why_no_record and (facts.is_array or not (facts.is_empty or facts.problems)):
                 self.report_problem(facts.why_no_record)

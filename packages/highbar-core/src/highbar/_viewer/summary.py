@@ -32,7 +32,7 @@ class Summary:
         self._marked: Counter[str] = Counter()
         self._hidden_turn_count = 0
         self._failed_turn_count = 0
-        #: Whether the next views are of a followed turn that was shown before its late calls.
+        #: Under `--follow`, whether the next views repeat a turn in order to show its late calls.
         self.is_repeating = False
         self._unfinished: set[str | None] = set()
 
@@ -73,13 +73,13 @@ class Summary:
                 self._unfinished.add(call.id)
 
     def never_called(self) -> list[str]:
-        """Return none where that cannot be backed."""
+        """Return the declared tools that were never called, or `[]` if calls may be missing."""
         if self.may_lack_calls:
             return []
         return sorted(self._declared - self._called_tools)
 
     def why_nothing_matched(self, has_test: bool) -> str | None:
-        """If there are filters and they left nothing, say what they could have been."""
+        """If the filters matched nothing, say so, and list the tests or tools that there are."""
         if self._has_shown_any or not self._filters.as_options():
             return None
         text = f"nothing matches {self._filters.as_options()}"

@@ -26,7 +26,7 @@ _ANSI_CODES: dict[Style, str] = {
 _DEFAULT_COLUMNS = 100
 _MIN_COLUMNS = 60
 _LINES_AT_ONCE = 1_000
-_MAX_DEPTH = 3  # of handed-on work; deeper is indented no further
+_MAX_DEPTH = 3  # inner and resumed turns are indented no further than this
 _SEPARATOR = " · "
 
 # These line up the message, the calls' names, the reply and the footer in one column.

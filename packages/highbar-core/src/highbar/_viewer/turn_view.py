@@ -14,7 +14,7 @@ def failed_or_unfinished(call: ToolCall) -> bool:
 
 
 def went_wrong(call: ToolCall) -> bool:
-    """What `--failed` looks for. A refused or flagged call is not counted as a failure."""
+    """What `--failed` looks for: a call that failed, never ended, or was refused or flagged."""
     return failed_or_unfinished(call) or isinstance(call, RefusedCall) or bool(call.flagged)
 
 
@@ -27,13 +27,13 @@ class TurnView:
     turn_id: str | None
     context: dict[str, Any]
     started_at: float | None
-    #: With the refused ones in their places.
+    #: The calls in order, including refused ones.
     calls: list[ToolCall] = field(default_factory=list)
     #: All that a model requested in it, each with the call that answered it.
     requests: list[RequestedCall] = field(default_factory=list)
     model_calls: list[Record] = field(default_factory=list)
     usage: dict[str, Any] = field(default_factory=dict)
-    #: In a folder, whose file it is from.
+    #: In a folder, the host whose file holds the turn.
     host: str | None = None
     #: Its `handoff` records, and the ids of those that no turn resumes.
     handoffs: list[Record] = field(default_factory=list)
@@ -41,7 +41,7 @@ class TurnView:
     #: The id of the hand-off that it resumes, and that hand-off if it was read.
     handoff_id: str | None = None
     sender: Record | None = None
-    #: The turn that sent it or that it began in, and how many such are shown above it.
+    #: The turn that handed it off or that it began in, and how many ancestors are shown above it.
     parent: TurnView | None = None
     depth: int = 0
 
@@ -71,7 +71,7 @@ class TurnView:
         return self.has_failure() or any(map(went_wrong, self.calls))
 
     def is_empty(self) -> bool:
-        """Whether there is nothing worth showing, as with a health check or a stray 404."""
+        """Whether there is nothing worth showing, as with a health check or a 404."""
         if self.calls or self.model_calls or self.handoffs or self.sender:
             return False
         turn = self.turn

@@ -1,4 +1,4 @@
-"""Making the views of the turns in an index, each followed by those that come from it."""
+"""Making the views of an index's turns, each followed by its inner turns and handed-off work."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from .turn_view import TurnView
 
 
 def views_of(index: RecordIndex) -> list[TurnView]:
-    """Return them depth first. The outermost are in the order in which they ended."""
+    """Return the views depth first. The outermost are in the order in which they ended."""
     return _Views(index).in_order()
 
 
@@ -26,7 +26,7 @@ class _Views:
         #: Where each view's last record is.
         self._ends: dict[TurnView, int] = {}
         self._by_name: dict[str, TurnView] = {}
-        #: Another writer's turns have no ids: by context, each with its position.
+        #: The turns of writers that give no ids: by context, each with the position of its end.
         self._without_ids: dict[str, list[tuple[int, TurnView]]] = defaultdict(list)
         for turn in index.turns:
             self._add_turn(turn)
@@ -62,7 +62,7 @@ class _Views:
         return self._view_for(turn_id, record.get("context", {}), position, time)
 
     def _shown_in(self, turn_id: str | None) -> str | None:
-        """A server's turn is part of its client's."""
+        """Return the turn to show a record in. A server's turn is shown as part of its client's."""
         for _ in self._served:
             if turn_id not in self._served:
                 break

@@ -43,7 +43,7 @@ def build_recording_envelope(
     """Return the envelope of a run as a plain dict, without storing it.
 
     Args:
-        source: A recorder, or a bare recording: a dict of `events`, `snapshot` and `structure`.
+        source: A recorder, or a dict of `events`, `snapshot` and `structure`.
         complete: Whether the run was recorded to its end. This is required.
         run_id: The run's id. By default, the one on the events.
         session_id: The conversation that the run is part of. By default, the one on the events.
@@ -52,7 +52,7 @@ def build_recording_envelope(
         started_at: When the run began, as epoch seconds, or as ISO 8601 text or a `datetime` with
             a time zone. By default, the time of the first event, if none was dropped.
         ended_at: When it ended, likewise. By default, the time of the last event, if `complete`.
-        dropped_events: How many events are missing. A recorder knows; a bare recording needs it.
+        dropped_events: How many events are missing. Required unless `source` is a recorder.
         first_retained_event_index: The place of the first event in the whole run, from 0.
             A recorder knows.
         configuration: A dict of `agentId` and `manifest`. By default, what was recorded.
@@ -110,7 +110,7 @@ def persist_recording(
     """Build the envelope of a run, store it, and return where it is.
 
     Args:
-        source: A recorder, or a bare recording: a dict of `events`, `snapshot` and `structure`.
+        source: A recorder, or a dict of `events`, `snapshot` and `structure`.
         sink: What stores the envelope, such as a `FileRecordingSink`.
         facts: The keywords of `build_recording_envelope`, of which `complete` is required.
     """
@@ -139,7 +139,7 @@ def _policy_id(mode: str, policy: RedactionPolicy | None) -> str:
 
 
 def _capture(source: object) -> Capture:
-    """Return a copy of the source's recording, which the privacy modes are free to change."""
+    """Return a copy of what the source recorded, which the privacy modes are free to change."""
     if isinstance(source, Recorder):
         return state_of(source).capture()
     if not isinstance(source, Mapping) or not isinstance(source.get("events"), (list, tuple)):

@@ -19,7 +19,7 @@ _MAX_PARTS_OF_SECRETS = 20_000
 
 
 class Capture(NamedTuple):
-    """A recording, with how many earlier events it lacks. For a bare recording that is unknown."""
+    """A run's records, and how many earlier events were dropped: None unless a recorder counted."""
 
     recording: Recording
     dropped_events: int | None

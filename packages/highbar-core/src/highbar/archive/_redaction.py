@@ -111,7 +111,7 @@ class _Redactor:
         redacted: Record = {}
         for name, value in fields.items():
             content = _content_of(name, value, table)
-            if content is None:  # then its name could be a secret too
+            if content is None:  # an unknown field's name could be a secret too
                 redacted.update(self.scrubber.scrub({name: value}, pointer))
             else:
                 redacted[name] = self._field(name, content, value, f"{pointer}/{name}")
@@ -121,7 +121,7 @@ class _Redactor:
         match content:
             case Content.NUMBER | Content.OWN_TEXT:
                 return value  # a policy's key "id" or "status" means the user's, not ours
-            case Content.RULE_NAMES:  # nor does its key "approved"
+            case Content.RULE_NAMES:  # likewise for a policy's key "approved"
                 return self.scrubber.scrub(value, pointer)
             case Content.FIELDS:
                 return self._fields(value, FIELDS, pointer)
@@ -147,7 +147,7 @@ class _Redactor:
     def _shorten_pointer(self, pointer: str) -> str:
         """End a pointer before any key that holds a secret or lies inside a removed value."""
         steps = pointer.split("/")
-        kept = steps[:2]  # the nothing before the first slash, and the field's name
+        kept = steps[:2]  # the empty text before the first slash, and the field's name
         for step in steps[2:]:
             key = step.replace("~1", "/").replace("~0", "~")
             if self.scrubber.scrub_text(key) != key or kept[-1] in self.scrubber.keys:
@@ -159,7 +159,7 @@ class _Redactor:
 def _cut_reasons(events: list[Record], redacted: list[Record]) -> set[str]:
     """Return the reasons of refusals that may quote the start of a removed argument.
 
-    No search for the whole value finds that, there or in an error that repeats the reason.
+    A search for the whole value would miss it, in the reason and in any error that repeats it.
     """
     return {
         str(event["reason"])

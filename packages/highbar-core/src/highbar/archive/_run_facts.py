@@ -27,7 +27,7 @@ class StatedFacts(NamedTuple):
 
 
 def run_section(events: list[Record], stated: StatedFacts, counted_drops: int | None) -> Record:
-    """`counted_drops` is how many events a recorder dropped, or None for a bare recording."""
+    """Build `run`. `counted_drops` is how many events a recorder dropped, or None without one."""
     if not isinstance(stated.complete, bool):
         raise IndeterminateRunFactError(
             "complete", "only the caller knows whether the run was recorded to its end, as a bool"
