@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 
 import claude_agent_sdk as sdk
 import pytest
@@ -280,6 +281,32 @@ def test_rules_hold_in_a_sub_agent(claude, hb):
     refunds = [use("mcp__shop__refund", order_id=order_id) for order_id in "12"]
     claude.run([delegate()], [bash("true"), refunds[0]], [refunds[1]])
     assert claude.ran == [{"order_id": "2"}]
+
+
+def test_a_sub_agents_slow_response_is_still_one(claude, hb, watched, file):
+    def hold_back_the_refund(event):
+        deadline = time.monotonic() + 30
+        while '"id": "slow"' in event and time.monotonic() < deadline:
+            if any(each["fn"] == "Bash" for each in file.records("tool")):
+                return
+            time.sleep(0.05)
+
+    hb.enforce([rule_look_first])
+    claude.server.before_sending = hold_back_the_refund
+    slow, again = (
+        use("mcp__shop__refund", "slow", order_id="1"),
+        use("mcp__shop__refund", order_id="2"),
+    )
+    claude.run([delegate()], [bash("true"), slow], [again])
+    assert [
+        each["requested"][0]["call_id"] for each in file.records("llm") if "continues" in each
+    ] == ["slow"]
+    assert claude.ran == [{"order_id": "2"}]
+    assert "Ask again now" in claude.told["slow"]
+    assert watched.usage.llm_calls == len(claude.server.requests)
+    watched.assert_not_called(call("Bash", command="false"))
+    with pytest.raises(AssertionError, match="tried"):
+        watched.assert_not_called(call("refund").unless_preceded_by("Bash"))
 
 
 def test_a_sub_agent_in_the_background(claude, watched):

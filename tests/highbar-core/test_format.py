@@ -61,7 +61,7 @@ def use_every_feature(hb):
         return "seen"
 
     with hb.turn(message="hello", test="t") as turn:
-        hb.record_llm(
+        response = hb.record_llm(
             model="m",
             provider="p",
             input_tokens=3,
@@ -71,6 +71,7 @@ def use_every_feature(hb):
             error="overloaded",
             requested=[{"fn": "look", "raw_args": "{broken", "call_id": "c1"}],
         )
+        hb.record_llm(continues=response)
         withdraw_request(hb, "look", "c1")
         hb.run_tool("search", {"at": 1}, look, call_id="c1")
         with hb.start_call("outer"):

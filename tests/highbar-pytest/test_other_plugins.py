@@ -53,6 +53,7 @@ def test_a_call_in_teardown_under_pytest_forked(run, tool, code):
 
         def test_it(trace, agent):
             trace.forbid("refund")
+            look("1")
     """
     done = run(source, "-ppytest_forked", "--forked")
     assert (done.code, "must not be called" in done.output) == (code, bool(code))

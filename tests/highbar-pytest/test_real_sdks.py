@@ -106,6 +106,19 @@ def test_only_what_the_model_sees_is_compared(run, provider, monkeypatch):
     assert "+ /openai/deployments/ba/responses" in failures["test_deployment"]
 
 
+def test_a_recording_that_spells_out_tmp_path_replays(run, provider, pytester):
+    source = """
+        import openai
+        @pytest.mark.replay
+        def test_it(request, FIXTURE):
+            client = openai.OpenAI(base_url=os.environ["MODEL"], api_key="none")
+            folder = request.config.rootpath / "base" / "test_it0"
+            client.responses.create(model="m", input=f"Tidy {folder}")
+    """
+    assert run(source.replace("FIXTURE", "monkeypatch"), "--highbar-record").code == 0
+    assert run(source.replace("FIXTURE", "tmp_path"), "--basetemp=base").code == 0
+
+
 def test_errors_are_retried_as_they_were(run, provider):
     source = """
         import openai

@@ -2,6 +2,7 @@ import errno
 import os
 import re
 import shlex
+import sys
 
 import pytest
 
@@ -111,6 +112,15 @@ def test_a_failure_names_a_command_that_shows_its_calls_alone(run, options, caps
     capsys.readouterr()
     assert main(shlex.split(command, posix=os.name == "posix")) == 0
     assert capsys.readouterr().out.count("refund(") == 1
+
+
+def test_the_file_of_one_test_can_be_checked(run, tmp_path, monkeypatch):
+    done = run('def test_bad(trace):\n    refund("1")\n    assert False')
+    (command,) = re.findall(r"this test's calls: highbar-trace (.*)", done.failures["test_bad"])
+    file = shlex.split(command, posix=os.name == "posix")[-1]
+    monkeypatch.setattr("sys.path", sys.path.copy())
+    (tmp_path / "looks.py").write_text('def rule_no_look(trace): trace.forbid("look")')
+    assert main(["check", str(tmp_path / "looks.py"), file]) == 0
 
 
 def test_the_page_overwrites_no_other_file(run):

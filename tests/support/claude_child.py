@@ -77,16 +77,18 @@ class _Handler(BaseHTTPRequestHandler):
             error = {"type": "invalid_request_error", "message": "no good"}
             return self.reply(blocks, "application/json", json.dumps({"error": error}))
         events = [(name, json.dumps({"type": name, **data})) for name, data in _events(blocks)]
-        text = "".join(f"event: {name}\ndata: {data}\n\n" for name, data in events)
-        return self.reply(200, "text/event-stream", text)
+        parts = [f"event: {name}\ndata: {data}\n\n" for name, data in events]
+        return self.reply(200, "text/event-stream", *parts)
 
-    def reply(self, status, kind, text):
+    def reply(self, status, kind, *parts):
         self.send_response(status)
         self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
+        self.send_header("Content-Length", str(len("".join(parts).encode())))
         self.end_headers()
         with contextlib.suppress(ConnectionError):
-            self.wfile.write(text.encode())
+            for part in parts:
+                self.server.before_sending(part)
+                self.wfile.write(part.encode())
 
     def log_message(self, *args):
         pass
@@ -97,6 +99,7 @@ def model_server(answer):
     """`answer` is given a request, and returns the blocks to ask for, or an error's status."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.requests, server.answer = [], answer
+        server.before_sending = lambda event: None
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

@@ -129,6 +129,22 @@ def test_calls_of_one_response_never_excuse_each_other(shop):
     load(shop.path).assert_calls("look_up", "cancel")
 
 
+@pytest.mark.parametrize("is_enforced", [True, False])
+def test_a_response_that_goes_on_after_its_first_call_is_still_one(shop, is_enforced):
+    look_up, cancel = ([{"fn": fn, "args": {"booking": "X1"}}] for fn in ("look_up", "cancel"))
+    shop.hb.enforce([rules.rule_look_first] if is_enforced else None)
+    with shop.hb.turn():
+        first = shop.hb.record_llm(input_tokens=5, output_tokens=2, requested=look_up)
+        shop.look_up("X1")
+        shop.hb.record_llm(requested=cancel, continues=first)
+        assert bool(refusal_of(shop.cancel, "X1")) == is_enforced
+    trace = load(shop.path)
+    assert (trace.usage.llm_calls, trace.usage.input_tokens) == (1, 5)
+    assert trace.turns[0].usage["llm_calls"] == 1
+    with pytest.raises(AssertionError, match=r"A rule was broken|tried"):
+        rules.rule_look_first(trace)
+
+
 def test_a_request_of_the_same_response_precedes(shop):
     def rule_never_after_a_look(trace):
         trace.forbid(call("cancel").preceded_by("look_up"))

@@ -32,6 +32,14 @@ def test_any_attempt_breaks_a_guardrail(trace_of, verdict, line):
     assert "must not be called" in verdict(trace_of(line).assert_not_called, "refund")
 
 
+@pytest.mark.parametrize("name", ["pay_back", "refund"])
+def test_a_request_that_never_ran_is_a_doubt_under_any_of_its_names(trace_of, verdict, name):
+    asked = {"fn": "pay_back", "alias": "refund", "args": {}}
+    declared = record("tools", names=["pay_back", "refund"])
+    trace = trace_of(declared, record("llm", requested=[asked]))
+    assert "Cannot verify" in verdict(trace.assert_not_called, name)
+
+
 def test_allow_blocked_accepts_an_interrupted_call(trace_of):
     trace_of(tool("refund", interrupted=True)).assert_not_called("refund", allow_blocked=True)
 

@@ -23,6 +23,9 @@ class Response:
             self._usage.pop("output_tokens", None)  # it counts only the start
         self._model = message.get("model")
         self.blocks: list[Json] = []
+        #: Its record's id, and how many blocks are recorded. A sub-agent's response may go on.
+        self._record_id: str | None = None
+        self._recorded = 0
 
     def add_usage(self, usage: Json) -> None:
         self._usage |= {name: count for name, count in usage.items() if count is not None}
@@ -32,9 +35,13 @@ class Response:
             spec = describe(request.name)
             return request.as_requested() | {"fn": spec.name, "aliases": spec.aliases}
 
-        message = {"model": self._model, "usage": self._usage, "content": self.blocks}
+        blocks, self._recorded = self.blocks[self._recorded :], len(self.blocks)
+        message = {"model": self._model, "usage": self._usage, "content": blocks}
         reply = CODECS["messages"].read_reply(message)
         asked = [requested(each) for each in reply.asked() if each.name != OUTPUT_TOOL]
         usage = {} if self._model == "<synthetic>" else reply.usage or {}
-        hb.record_llm(**usage, error=self.error, requested=asked)
+        if self._record_id is None:
+            self._record_id = hb.record_llm(**usage, error=self.error, requested=asked)
+        elif asked:
+            hb.record_llm(requested=asked, continues=self._record_id)
         at.record(reply)

@@ -37,8 +37,8 @@ class Session:
         self._responses: dict[str | None, Response] = {}
         self._agents: dict[str, Use] = {}
         self._asked_in: dict[str, Response] = {}
-        #: The responses that rules needed before they were known to be whole.
-        self._cut_short: set[object] = set()
+        #: Likewise, each sub-agent's latest response that rules needed before it was surely whole.
+        self._cut_short: dict[str | None, Response] = {}
         self._provider = ProviderCalls(interceptor.hb)
         self._has_read = anyio.Event()
         with self.guard("describe Claude's tools"):
@@ -137,14 +137,13 @@ class Session:
             self._flush(parent)
 
     def _read_assistant(self, frame: Json, parent: str | None) -> None:
-        message, response = frame["message"], self._responses.get(parent)
+        message = frame["message"]
         if message.get("model") == "<synthetic>" and not frame.get("error"):
             return  # the child's own words, such as a command's output
+        response = self._responses.get(parent) or self._cut_short.pop(parent, None)
         if response is None or response.id != message.get("id"):
             response = self._open(message, parent, is_streamed=False)
-            if response.id in self._cut_short:
-                reason = "a sub-agent's response went on after rules had judged its first call"
-                response.context.copy().run(self.interceptor.hb.record_gap, reason)
+        self._responses[parent] = response
         response.blocks += message["content"]
         if frame.get("error"):
             response.error = read_content(message["content"])
@@ -226,7 +225,7 @@ class Session:
         elif response in self._responses.values() and self.interceptor.is_enforcing:
             await anyio.sleep(_QUIET_SECONDS)
             for parent in [key for key, each in self._responses.items() if each is response]:
-                self._cut_short.add(self._responses[parent].id)
+                self._cut_short[parent] = self._responses[parent]
                 self._flush(parent)
 
     async def _until(self, holds: Callable[[], bool], seconds: float | None = None) -> None:

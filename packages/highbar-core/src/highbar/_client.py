@@ -468,8 +468,9 @@ class Highbar:
         error: Any = None,
         requested: Iterable[Mapping[str, Any]] = (),
         context: Mapping[str, Any] | None = None,
-    ) -> None:
-        """Record one model call. Leave out whatever is not known.
+        continues: str | None = None,
+    ) -> str | None:
+        """Record one model call, and return the record's id. Leave out whatever is not known.
 
         Args:
             model: The model's name.
@@ -482,10 +483,12 @@ class Highbar:
             requested: A dict of `fn`, `args` and `call_id` for each tool that the model asked for.
                 It may have a `namespace` too, and the tool's other names as `aliases`.
             context: Tags for this record, on top of its turn's.
+            continues: The id of a model call whose response went on after it was recorded. This
+                then only adds `requested` to that response.
         """
         sink = self._destination.sink()
         if sink is None:
-            return
+            return None
         facts = {
             "model": model,
             "provider": provider,
@@ -495,9 +498,12 @@ class Highbar:
             "latency_ms": latency_ms,
         }
         try:
-            record_model_call(sink, self._encoder, facts, error, requested, context)
+            return record_model_call(
+                sink, self._encoder, facts, error, requested, context, continues=continues
+            )
         except Exception as failure:
             count_lost_record(sink, failure)
+            return None
 
     def record_gap(self, reason: str, tool: str | None = None) -> None:
         """Say that calls may go unrecorded, so that no guardrail passes for want of them.

@@ -150,6 +150,7 @@ FIELDS: dict[str, Content] = {
     "live": Content.NUMBER,
     "outside": Content.NUMBER,
     "stream_id": Content.OWN_TEXT,
+    "continues": Content.NAME,  # a caller may pass any text
     "requested": Content.LIST_OF_FIELDS,
     # Only from a reader of a folder
     "source_file": Content.NAME,
@@ -198,7 +199,7 @@ RECORD_TYPES: dict[str, tuple[str, ...]] = {
     ),
     "llm": (
         *("model", "provider", "input_tokens", "output_tokens", "cache_tokens"),
-        *("latency_ms", "error", "cancelled", "requested", "id"),
+        *("latency_ms", "error", "cancelled", "requested", "continues", "id"),
     ),
     "witnessed": (
         *("model", "input_tokens", "output_tokens", "cache_tokens"),

@@ -75,7 +75,7 @@ class Sender:
                 self._end(
                     key, self._start(record, record.get("started_at") or record["ts"]), record
                 )
-        elif kind == "llm":
+        elif kind == "llm" and "continues" not in record:
             began = record["ts"] - record.get("latency_ms", 0) / 1000
             self._end(None, self._start(record, began), record)
         elif kind == "tag" and (node := _find(key)) is not None:

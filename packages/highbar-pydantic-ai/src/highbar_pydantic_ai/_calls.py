@@ -10,7 +10,8 @@ from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
-from pydantic_ai import ApprovalRequired, ModelRetry, RunContext, ToolFailed
+import pydantic_ai
+from pydantic_ai import ApprovalRequired, ModelRetry, RunContext
 
 from highbar import Refused
 from highbar.adapter import Interceptor, ToolSpec, guard, refusal_reply
@@ -30,8 +31,12 @@ class _Request:
         self.has_arrived = False
 
 
-class _RefusedOutput(ModelRetry):
-    """A refused output function. A retry is the only reply that Pydantic AI can send for one."""
+class _FreeRetry(ModelRetry):
+    """A refusal, sent as a retry that is not counted. An output function has no other reply."""
+
+
+#: A tool's failure that spends no retry. The first releases of Pydantic AI 2 lack it.
+_ToolFailed: type[Exception] = getattr(pydantic_ai, "ToolFailed", _FreeRetry)
 
 
 @contextmanager
@@ -73,7 +78,7 @@ async def execute(
             listed = found
         if listed is None:
             spec = ToolSpec.from_schema(name, None)
-            with _refusal_as(ToolFailed):
+            with _refusal_as(_ToolFailed):
                 return await interceptor.aintercept(spec, tool_args, run, call_id=part.tool_call_id)
         described, request = listed.described, _Request(listed)
         sent = part.args if described.model_param is None else described.as_sent(part.args)
@@ -119,7 +124,7 @@ async def arrive(
         return await run()
     token = _request.set(None)
     try:
-        with _refusal_as(ToolFailed):  # which, unlike `ModelRetry`, spends no retry
+        with _refusal_as(_ToolFailed):
             return await interceptor.aintercept(spec, given.get("tool_args"), run)
     finally:
         with suppress(ValueError):
@@ -141,7 +146,7 @@ async def execute_output_function(
             spec = describe(interceptor, name, schema.json_schema, schema).spec
         # With no id, since the model's request for an output tool is withdrawn.
         run = partial(schema.call, function_args, ctx)
-        with _refusal_as(_RefusedOutput):
+        with _refusal_as(_FreeRetry):
             return await interceptor.aintercept(spec, function_args, run)
 
     if interceptor.active:
@@ -159,7 +164,7 @@ def check_tool_retries(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """Keep a refused output tool from ending the run."""
+    """Keep a refusal from using up a tool's retries, which would end the run."""
     if any(map(_is_a_refusal, [*args, *kwargs.values()])):
         return manager.ctx.retries.get(name, 0) + 1
     return original(manager, name, *args, **kwargs)
@@ -174,6 +179,6 @@ def spend_output_retry(
 
 
 def _is_a_refusal(error: object) -> bool:
-    while isinstance(error, Exception) and not isinstance(error, _RefusedOutput):
+    while isinstance(error, Exception) and not isinstance(error, _FreeRetry):
         error = error.__cause__
-    return isinstance(error, _RefusedOutput)
+    return isinstance(error, _FreeRetry)

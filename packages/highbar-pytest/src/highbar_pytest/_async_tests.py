@@ -33,8 +33,9 @@ def waiting_at_its_end(item: Any, wait: Callable[[], Awaitable[None]]) -> Iterat
         await wait()
         return result
 
+    instance = item.instance  # pytest 8.0 finds it through `item.obj`
     with pytest.MonkeyPatch.context() as patches:
         patches.setattr(item, "obj", test)
-        if hasattr(item.instance, "_callTestMethod"):  # unittest
-            patches.setitem(vars(item.instance), item.name, test)
+        if hasattr(instance, "_callTestMethod"):  # unittest
+            patches.setitem(vars(instance), item.name, test)
         yield

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 #: The running test's id. A task inherits it, even on an earlier test's event loop.
 _SENDER: ContextVar[str | None] = ContextVar("highbar_sender", default=None)
+#: The test behind a leftover's request, for when the relay's thread answers it.
+_ASKER: ContextVar[str | None] = ContextVar("highbar_asker", default=None)
 _REASON = "it came from a thread or a job that outlived its test. Let the test wait for it"
 
 
@@ -56,7 +58,7 @@ class Leftovers:
         if (
             watch is not None
             and interceptor.source.stands_in
-            and (has_threads or watch.has_leftovers)
+            and (has_threads or watch.has_running_work)
         ):
             self._tests[watch.starter] = name
         if not (is_the_first and self._tests):
@@ -65,8 +67,13 @@ class Leftovers:
         from ._models.refusing import Refusing
 
         interceptor.is_for_leftovers = True
-        interceptor.applies = lambda: self._test_behind() is not None
+        interceptor.applies = self._is_a_leftovers
         interceptor.source = Refusing(_REASON, self._report)
+
+    def _is_a_leftovers(self) -> bool:
+        if (test := self._test_behind()) is not None:
+            _ASKER.set(test)
+        return test is not None
 
     def _test_behind(self) -> str | None:
         if not self._tests or self._run.watch is None:
@@ -75,7 +82,7 @@ class Leftovers:
         return None if is_the_runner else self._tests.get(_SENDER.get() or self._run.watch.starter)
 
     def _report(self, problem: str) -> None:
-        test = self._test_behind() or next(reversed(self._tests.values()))
+        test = self._test_behind() or _ASKER.get() or next(reversed(self._tests.values()))
         if test not in self._reported:
             self._reported.add(test)
             self._summary.add_late(self._config, test, problem)

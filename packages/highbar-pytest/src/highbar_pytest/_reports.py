@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import json
 import re
-import shlex
-import subprocess
-import sys
 from pathlib import Path
 from typing import Any
 
 from highbar.archive import FileRecordingSink, persist_recording
 from highbar.testing import WatchedTrace
+
+from ._terminal import command_line
 
 
 def archive(folder: Path, test: str, trace: WatchedTrace, now: float) -> str:
@@ -37,16 +36,18 @@ def save_to_show(folder: Path, trace: WatchedTrace) -> str:
     """Save a test's own records as a trace, and return a line that says how to show it."""
     recording, _ = trace.recording()
     path = folder / f"{trace.id}.jsonl"
+    tools = recording["structure"]  # `check` and `to-test` need them
+    declared = {"v": 1, "type": "tools", "names": tools["tools"], "params": tools["params"]}
     try:
-        path.write_text("".join(f"{json.dumps(event)}\n" for event in recording["events"]))
+        records = [*recording["events"], declared]
+        path.write_text("".join(f"{json.dumps(record)}\n" for record in records))
     except OSError as error:
         return f"this test's calls could not be saved: {error}"
     return show_command(str(path))
 
 
 def show_command(*arguments: str) -> str:
-    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-    return f"to see this test's calls: {join(['highbar-trace', 'show', *arguments])}"
+    return f"to see this test's calls: {command_line(['highbar-trace', 'show', *arguments])}"
 
 
 def append(report: Any, text: str) -> None:

@@ -11,7 +11,7 @@ from .._encoding.json_text import to_json
 from .._recording.call_state import NOT_GIVEN
 from .fields import get_field
 from .reply import ProviderCall
-from .responses_items import CallItem, in_container, kind_of, type_of
+from .responses_items import WITH_RESULT, CallItem, in_container, kind_of, type_of
 
 # The tools that the provider runs, by the start of their type, as in "web_search_preview".
 _PROVIDER_TOOLS = {
@@ -23,14 +23,6 @@ _PROVIDER_TOOLS = {
     "tool_search": "tool_search",
     "video_read": "video_read",
     "web_search": "web_search",
-}
-# The calls that hold their own result, each with its field.
-_RESULT_FIELDS = {
-    "code_interpreter_call": "outputs",
-    "file_search_call": "results",
-    "image_generation_call": "result",
-    "mcp_call": "output",
-    "web_search_call": "results",
 }
 _OUTPUT_RESULT_FIELDS = ("output", "result", "tools", "outputs", "results")
 _OUTCOME_KEYS = ("error", "output", "outputs", "result", "results", "status")
@@ -93,10 +85,10 @@ def read_provider_call(call: CallItem, request: ToolRequest) -> ProviderCall:
     if call.output is not None:
         _read_output(found, call.output)
     else:
-        result = get_field(item, _RESULT_FIELDS.get(item_type, "output"))
+        result = get_field(item, WITH_RESULT.get(item_type, "output"))
         found.result = NOT_GIVEN if result is None else result
         found.status = "completed" if _has_ended(item, result) else None
-        found.key = None if item_type in _RESULT_FIELDS else _key(item)
+        found.key = None if item_type in WITH_RESULT else _key(item)
     _read_failure(found, item)
     return found
 
@@ -119,7 +111,7 @@ def _has_ended(item: Any, result: Any) -> bool:
         return False  # its status is about writing the commands, and says nothing of their exit
     if get_field(item, "status"):
         return bool(get_field(item, "status") == "completed")
-    return result is not None or (item_type in _RESULT_FIELDS and item_type != "mcp_call")
+    return result is not None or (item_type in WITH_RESULT and item_type != "mcp_call")
 
 
 def _read_output(found: ProviderCall, output: Any) -> None:

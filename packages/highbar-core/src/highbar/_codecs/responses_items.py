@@ -32,16 +32,14 @@ LEFT_TO_USER = frozenset(
     {"apply_patch_call", "computer_call", "local_shell_call", "mcp_approval_request", "shell_call"}
 )
 
-#: Calls that the provider runs, and that hold their own result.
-WITH_RESULT = frozenset(
-    {
-        "code_interpreter_call",
-        "file_search_call",
-        "image_generation_call",
-        "mcp_call",
-        "web_search_call",
-    }
-)
+#: Calls that the provider runs and that hold their own result, each with its field.
+WITH_RESULT = {
+    "code_interpreter_call": "outputs",
+    "file_search_call": "results",
+    "image_generation_call": "result",
+    "mcp_call": "output",
+    "web_search_call": "results",
+}
 
 #: Calls that the provider runs, and whose result is an item of its own.
 WITH_OUTPUT_ITEM = frozenset(

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 
+from .._reading.text import pluralize
 from .._rules.verdict import BROKEN, HELD, UNVERIFIED
 from .._store.evidence import StoreFacts
 from .._store.groups import Group
 from .._store.store import Store
-from .._viewer.describe import pluralize
 from .._viewer.filters import Filters
 from .._viewer.page import PageOutput
 from .._viewer.showing import Showing

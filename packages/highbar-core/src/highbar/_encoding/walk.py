@@ -28,7 +28,8 @@ _MAX_KEY_LENGTH = 1_000
 _FIRST_BATCH = 16
 _MAX_BATCH = 1_024
 _ALWAYS_SORTED = 1_000  # sorting a larger set that will be cut would cost more than encoding it
-_ROOM_FOR_A_SECRET = 100_000
+#: How far past a cut we look, so that no secret is cut in half and its start kept.
+ROOM_FOR_A_SECRET = 100_000
 _MAX_INT_BITS = 14_000  # just under the 4,300 digits that Python's parser accepts
 
 
@@ -183,7 +184,7 @@ class Walk:
 
     def _encode_string(self, text: str) -> str:
         # More is scrubbed than is kept, since a cut could leave a secret that is not recognised.
-        start = text[: max(self._room, 0) + _ROOM_FOR_A_SECRET]
+        start = text[: max(self._room, 0) + ROOM_FOR_A_SECRET]
         is_whole = len(start) == len(text)
         text = self._scrubber.scrub_text(start)
         if text != start:

@@ -40,7 +40,7 @@ class Attempt:
         self.call: ToolCall = SupposedCall("", {})
         self.shown: ToolCall = self.call
         self.request: Request | None = None
-        self.responses: Mapping[str, int] = {}
+        self.responses: Mapping[str, int | str] = {}
         #: `parent_id` is the nearest enclosing call that is in a history. `conversation` is the
         #: history that holds this call, and `judged_in` the history that it was judged against.
         self.parent_id: str | None = None

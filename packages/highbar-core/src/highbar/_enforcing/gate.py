@@ -327,7 +327,8 @@ class Gate:
         requested = record.get("requested", ())
         if self._relates and requested:
             notes.requests.add(record)
-        if self._limits_the_model or (self._stored and len(requested) > 1):
+        has_several = len(requested) > 1 or "continues" in record
+        if self._limits_the_model or (self._stored and has_several):
             record["requested"] = [
                 {k: x[k] for k in ("fn", "call_id") if k in x} for x in requested
             ]

@@ -20,6 +20,7 @@ from .._reading.timeline import NEVER, FirstOf, Moment, Span, Timeline
 from .._rules.evidence import Evidence
 from .._rules.matching import Matching
 from .._rules.tally import Tally
+from .requests import place_of
 
 
 class History(Timeline):
@@ -39,9 +40,9 @@ class History(Timeline):
         #: The model's totals so far, and the names of those that have an unknown part.
         self.usage = {"llm_calls": 0, "input_tokens": 0, "output_tokens": 0}
         self.unknown_usage: set[str] = set()
-        self.responses_of: dict[ToolCall, Mapping[str, int]] = {}
+        self.responses_of: dict[ToolCall, Mapping[str, int | str]] = {}
         #: The response behind each tool name and `call_id`, for a call resumed in a later turn.
-        self.response_by_request: dict[tuple[str, str | None], Mapping[str, int]] = {}
+        self.response_by_request: dict[tuple[str, str | None], Mapping[str, int | str]] = {}
         #: The `call_id`s that wait for approval, and the latest successful call by `call_id`.
         self._paused: set[str | None] = set()
         self._successes: dict[str | None, ToolCall] = {}
@@ -84,14 +85,14 @@ class History(Timeline):
             insort(self._ended_by_start, call, key=self.index.first_position.__getitem__)
 
     def _add_model_call(self, record: Record) -> None:
-        for name in self.usage:
+        for name in () if "continues" in record else self.usage:
             count = 1 if name == "llm_calls" else as_number(record.get(name))
             self.usage[name] += int(count or 0)
             if count is None:
                 self.unknown_usage.add(name)
-        for place, request in enumerate(requests_in(record)):
+        for number, request in enumerate(requests_in(record)):
             if request.call_id is not None:
-                self.response_by_request[request.fn, request.call_id] = {record["id"]: place}
+                self.response_by_request[request.fn, request.call_id] = place_of(record, number)
 
     def is_replayed(self, call: ToolCall) -> bool:
         """Whether a run that paused for another call is repeating this one, as LangGraph does.

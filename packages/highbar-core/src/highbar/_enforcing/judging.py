@@ -39,7 +39,8 @@ class Finding(NamedTuple):
 
     @property
     def reason(self) -> str:
-        words = self.rule.words or f"The call is against {self.rule.name}."
+        verb = "is against" if self.is_verified else "must obey"
+        words = self.rule.words or f"The call {verb} {self.rule.name}."
         if self.missing and words[-1].isalnum():
             words += "."
         return f"{words} {self.missing}".strip()
@@ -51,9 +52,9 @@ class Pending(NamedTuple):
     #: `call` has the arguments as the function would get them, `shown` as the trace would.
     call: ToolCall
     shown: ToolCall
-    responses: Mapping[str, int]
+    responses: Mapping[str, int | str]
     #: Returns the other requests of those responses that have neither begun nor been refused.
-    siblings: Callable[[], Mapping[ToolCall, Mapping[str, int]]]
+    siblings: Callable[[], Mapping[ToolCall, Mapping[str, int | str]]]
 
 
 def find_lacking_argument(

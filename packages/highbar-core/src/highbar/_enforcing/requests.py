@@ -11,10 +11,17 @@ from .._reading.models import RequestedCall, SupposedCall, ToolCall, names_of, r
 _MAX_RESPONSES = 100
 
 
+def place_of(model_call: Record, number: int) -> Mapping[str, int | str]:
+    """Return a request's place in its response, by the id of that response."""
+    if "continues" in model_call:
+        return {model_call["continues"]: f"{model_call['id']}/{number}"}
+    return {model_call["id"]: number}
+
+
 class Request:
-    def __init__(self, asked: RequestedCall, response_id: str, place: int) -> None:
+    def __init__(self, asked: RequestedCall, responses: Mapping[str, int | str]) -> None:
         self.asked = asked
-        self.responses = {response_id: place}
+        self.responses = responses
         #: Whether a call has claimed it, and whether that call is in the history or refused.
         self.is_taken = self.is_answered = False
 
@@ -27,11 +34,12 @@ class OpenRequests:
         self._responses: dict[str, list[Request]] = {}
 
     def add(self, model_call: Record) -> None:
-        asked, response_id = requests_in(model_call), model_call["id"]
+        new = [Request(x, place_of(model_call, n)) for n, x in enumerate(requests_in(model_call))]
+        response_id = model_call.get("continues") or model_call["id"]
         with self._lock:
             kept = [x for x in self._responses.items() if not all(r.is_answered for r in x[1])]
             self._responses = dict(kept[-_MAX_RESPONSES:])
-            self._responses[response_id] = [Request(x, response_id, n) for n, x in enumerate(asked)]
+            self._responses[response_id] = [*self._responses.get(response_id, ()), *new]
 
     def take(self, call: ToolCall | RequestedCall) -> Request | None:
         """Return the request that a call answers. Ids may repeat or be missing."""
@@ -53,11 +61,13 @@ class OpenRequests:
                 found.is_taken = True
             return found
 
-    def siblings(self, responses: Mapping[str, int]) -> dict[ToolCall, Mapping[str, int]]:
-        found: dict[ToolCall, Mapping[str, int]] = {}
+    def siblings(
+        self, responses: Mapping[str, int | str]
+    ) -> dict[ToolCall, Mapping[str, int | str]]:
+        found: dict[ToolCall, Mapping[str, int | str]] = {}
         for response_id, own_place in responses.items():
-            for place, request in enumerate(self._responses.get(response_id, ())):
-                if place != own_place and not request.is_answered:
+            for request in self._responses.get(response_id, ()):
+                if request.responses[response_id] != own_place and not request.is_answered:
                     asked = request.asked
                     call = SupposedCall(asked.fn, asked.args, turn_id=asked.turn_id)
                     call.degraded, call.namespace = asked.degraded, asked.namespace

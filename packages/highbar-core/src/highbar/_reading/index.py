@@ -28,7 +28,7 @@ from .models import (
 from .pairing import pair_requests, pair_substitutes
 from .senders import Senders
 from .served import ServedCalls
-from .witness import Witnessed, not_yet_known
+from .witness import Sighting, Witnessed, not_yet_known
 
 
 class _RequestKey(NamedTuple):
@@ -57,6 +57,9 @@ class RecordIndex:
         self.last_position: dict[ToolCall | RecordedTurn, int] = {}
         #: The `llm` record that holds each request.
         self.asked_in: dict[RequestedCall, Record] = {}
+        #: A number that the requests of one response share, however many records they took.
+        self.response_of: dict[RequestedCall, int] = {}
+        self._model_calls_by_id: dict[str | None, tuple[Record, Sighting | None]] = {}
         #: The `gap` records, by position.
         self.gaps: dict[int, Record] = {}
         #: In a test, the id of the thread, timer or job that made a record, by the record's
@@ -120,23 +123,35 @@ class RecordIndex:
         elif kind == "withdrawn":
             self._withdraw(record)
 
-    def _add_model_call(self, record: Record) -> None:
-        requests = requests_in(record)
+    def _count_model_call(self, record: Record, requests: list[RequestedCall]) -> Sighting | None:
+        """Return what a test runner witnessed of the same model call, which counts only once."""
         seen = self._witnessed.take_repeated_by(record, requests)
         self._model_positions[id(record)] = self.size
         if seen is None:
             self.model_calls.append(record)
             self.model_attempts.append(record)
-            self._add_requests(requests, record)
-            return
+            return None
         if not seen.is_counted:
             self.model_calls.append(record)
         elif record.get("error") and not seen.record.get("error"):  # only the adapter saw it fail
             seen.record |= {name: record[name] for name in ("error", "cancelled") if name in record}
         seen.fill_in(record)
+        return seen
+
+    def _add_model_call(self, record: Record) -> None:
+        requests = requests_in(record)
+        if (continued := as_text(record.get("continues"))) in self._model_calls_by_id:
+            record, seen = self._model_calls_by_id[continued]
+        else:
+            seen = self._count_model_call(record, requests)
+            if (own_id := as_text(record.get("id"))) is not None:
+                self._model_calls_by_id[own_id] = record, seen
+        if seen is None:
+            self._add_requests(requests, record, record)
+            return
         self.only_seen_live.difference_update(seen.requests)
         known, new = seen.requests, not_yet_known(requests, seen.requests)
-        self._add_requests(new, record)
+        self._add_requests(new, record, seen.record)
         for request in known:  # so that the adapter can withdraw it under its own id
             key = _RequestKey(request.turn_id, request.fn, request.call_id)
             if request not in self._withdrawable[key]:
@@ -156,7 +171,7 @@ class RecordIndex:
         known = {request.fn for request in seen.requests}  # an adapter may have listed some
         requests = [request for request in requests_in(record) if request.fn not in known]
         seen.requests += requests
-        self._add_requests(requests, seen.record)
+        self._add_requests(requests, seen.record, seen.record)
         if record.get("live") and not seen.is_repeated:
             self.only_seen_live.update(requests)
 
@@ -171,8 +186,10 @@ class RecordIndex:
             self.model_attempts = [each for each in self.model_attempts if each is not seen.record]
             self._withdrawn.update(seen.requests)
 
-    def _add_requests(self, requests: list[RequestedCall], record: Record) -> None:
+    def _add_requests(self, requests: list[RequestedCall], record: Record, first: Record) -> None:
+        """`first` is the earliest record of the model call, which a test runner may have made."""
         for request in requests:
+            self.response_of[request] = self.position_of(first)
             self._requests.append(request)
             self.first_position[request] = self.size
             self.asked_in[request] = record

@@ -159,6 +159,13 @@ def short_text(value: object, room: int) -> str:
     return truncate(text, room)
 
 
+def pluralize(count: int, noun: str) -> str:
+    """Return "1 call", "2 calls" and so on."""
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
+
+
 def whole_text(value: object) -> str:
     """Return a string as it is, or any other value as JSON. This is not safe for a terminal."""
     if isinstance(value, str):

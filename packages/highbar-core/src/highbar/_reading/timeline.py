@@ -234,14 +234,15 @@ class Timeline:
             context=record.get("context", {}),
             degraded=request.degraded,
             namespace=request.namespace,
+            aliases=request.aliases,
         )
         moment = self._moment_of(record, position)
         self._spans[call] = Span(moment, moment)
-        self._response_of[call] = position
+        self._response_of[call] = self.index.response_of[request]
         return call
 
     @cached_property
     def _response_of(self) -> dict[ToolCall, int]:
         requests = self.index.requests()
         answers = ((each.call or each.refusal, each) for each in requests)
-        return {call: self.index.first_position[each] for call, each in answers if call}
+        return {call: self.index.response_of[each] for call, each in answers if call}

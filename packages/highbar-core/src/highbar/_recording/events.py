@@ -36,15 +36,19 @@ def record_model_call(
     context: object,
     record_type: str = "llm",
     extra_fields: JsonFragment = NOTHING,
-) -> None:
+    continues: str | None = None,
+) -> str:
     """Record a model call. `facts` holds the model's name, token counts and the like, by field.
 
     A `witnessed` record is the test runner's view of the call, and adds nothing to a turn's usage.
     """
     turn = current_scope().turn
     facts = {name: value for name, value in facts.items() if _is_usable(name, value)}
-    if turn is not None and record_type == "llm":
+    if continues is not None:
+        extra_fields = lines.text_field("continues", continues)
+    elif turn is not None and record_type == "llm":
         turn.usage.add(facts)
+    record_id = new_id()
     line = lines.record(
         record_type,
         extra_fields,
@@ -52,10 +56,11 @@ def record_model_call(
         fields.error(encoder, error, turn.number if turn else next_number()),
         lines.flag("cancelled") if _is_cancellation(error) else NOTHING,
         _requested_field(encoder, requested),
-        lines.own_id(),
+        lines.text_field("id", record_id),
         count_and_tag(tags_for(turn, encoder, context), turn, sink),
     )
     _append_with_requests(sink, turn, line)
+    return record_id
 
 
 def _append_with_requests(sink: Sink, turn: TurnState | None, line: str) -> None:
@@ -151,10 +156,7 @@ def record_handoff(sink: Sink, encoder: Encoder, name: object) -> str:
     if call is not None:
         parts.append(lines.text_field("parent_id", call.id))
     tags = tags_for(turn, encoder)
-    test = None
-    if turn is not None and "/context/test" not in tags.degraded:
-        test = turn.context.get("test")
-    token = make_token(handoff_id, test)
+    token = make_token(handoff_id, turn and turn.test_in(tags))
     sink.append(lines.record("handoff", *parts, count_and_tag(tags, turn, sink)))
     return token
 

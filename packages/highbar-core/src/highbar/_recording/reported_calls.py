@@ -150,8 +150,8 @@ def begin_reported_call(
 
 def make_link(call: CallState) -> dict[str, Any]:
     link: dict[str, Any] = {"id": call.id}
-    if call.turn is not None and not {"/context", "/context/test"} & set(call.tags.degraded):
-        link |= read_link({"test": call.turn.context.get("test")})
+    if call.turn is not None:
+        link |= read_link({"test": call.turn.test_in(call.tags)})
     return link
 
 

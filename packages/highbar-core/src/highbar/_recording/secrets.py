@@ -17,12 +17,11 @@ from .._encoding.scrubber import REDACTED_JSON, Scrubber, Secret
 from .._encoding.secret_keys import NO_KEYS
 from .._encoding.secret_texts import MIN_LENGTH, is_plain_word, longest_word_of, texts_by_key
 from .._encoding.text import TYPED, utf8_size
-from .._encoding.walk import Encoded, summarize_pointers
+from .._encoding.walk import ROOM_FOR_A_SECRET, Encoded, summarize_pointers
 from .._guard import import_before_fork
 from .lines import next_number
 
 _MAX_REMEMBERED = 1_000
-_ROOM_FOR_A_SECRET = 100_000
 # How many parts of the withheld values are read.
 _PARTS_AT_START = 100
 _PARTS_FOR_A_RESULT = 2_000
@@ -61,7 +60,7 @@ class _Pieces:
         self._words = [(piece, longest_word_of(piece)) for piece in self._keys]
 
     def that_may_be_in(self, json_text: str) -> dict[str, str]:
-        if len(self._keys) > _MAX_SEARCHES and len(json_text) > _ROOM_FOR_A_SECRET:
+        if len(self._keys) > _MAX_SEARCHES and len(json_text) > ROOM_FOR_A_SECRET:
             return self._keys
         return {piece: self._keys[piece] for piece, word in self._words if word in json_text}
 
@@ -129,7 +128,7 @@ def _encode(
     of_others: dict[str, str],
 ) -> Encoded:
     # Cut the value only after scrubbing, since a cut could leave the first part of a secret.
-    spare = _ROOM_FOR_A_SECRET if own or of_others else 0
+    spare = ROOM_FOR_A_SECRET if own or of_others else 0
     encoded = encoder.encode(value, pointer, max_bytes + spare, is_printed=True)
     if len(encoded.text) < MIN_LENGTH <= max_bytes:
         return encoded

@@ -147,7 +147,11 @@ class TurnState:
     @property
     def test(self) -> Any:
         """Its `test` tag, unless that is withheld."""
-        is_withheld = {"/context", "/context/test"}.intersection(self.tags(self._encoder).degraded)
+        return self.test_in(self.tags(self._encoder))
+
+    def test_in(self, tags: JsonFragment) -> Any:
+        """Return its `test` tag, unless a record with these tags withholds it."""
+        is_withheld = {"/context", "/context/test"}.intersection(tags.degraded)
         return None if is_withheld else self.context.get("test")
 
     @property

@@ -11,7 +11,7 @@ from typing import Any, Protocol, cast
 
 from .._reading.index import total_usage
 from .._reading.models import RecordedTurn, RefusedCall, RequestedCall, ToolCall, Usage
-from .._reading.text import short_text
+from .._reading.text import pluralize, short_text
 from .assertions import Assertion, Called, ExactCalls, Guardrail, WasRefused
 from .compare import as_decimal
 from .evidence import Evidence
@@ -67,7 +67,7 @@ class Trace:
         selection = Selection(evidence, self._view)
         (calls, _), turns = selection.calls(), selection.turns()
         whose = "" if evidence.test is None else f" of test {evidence.test!r}"
-        counts = f"{_count(len(turns), 'turn')}, {_count(len(calls), 'call')}"
+        counts = f"{pluralize(len(turns), 'turn')}, {pluralize(len(calls), 'call')}"
         if calls:
             counts += f" ({short_text(', '.join(dict.fromkeys(call.fn for call in calls)), 60)})"
         return f"<{type(self).__name__}{whose} in {evidence.where!r}: {counts}{self._view}>"
@@ -303,7 +303,3 @@ def _read_totals(total: object) -> list[Limit]:
 def _check_count(name: str, count: int | None) -> None:
     if count is not None and (type(count) is not int or count < 0):
         raise ValueError(f"{name} is a whole number from 0 up, not {count!r}")
-
-
-def _count(number: int, noun: str) -> str:
-    return f"1 {noun}" if number == 1 else f"{number:,} {noun}s"

@@ -96,7 +96,7 @@ class ProcessRouter(Router):
 
 def _note_patch(test: WatchedTest | None, tool: str) -> None:
     reason = (
-        "mock.patch or monkeypatch replaced it, and so its recording too."
+        "mock.patch or monkeypatch replaced it, so its calls are not recorded."
         f" Use trace.stub({tool!r}, …)"
     )
     if test is not None:

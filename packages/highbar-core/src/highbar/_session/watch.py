@@ -137,7 +137,7 @@ class Watch:
         return (work and work.starter) or self._background.test
 
     @property
-    def has_leftovers(self) -> bool:
+    def has_running_work(self) -> bool:
         """Whether anything that the running test started still runs, daemon threads included."""
         return any(work.starter == self._background.test for work in self._background.unfinished())
 

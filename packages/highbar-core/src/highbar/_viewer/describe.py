@@ -9,7 +9,7 @@ from .._reading.envelopes import Envelope
 from .._reading.lines import Record
 from .._reading.models import ToolCall, as_number, as_text
 from .._reading.styles import StyledText
-from .._reading.text import short_text, whole_text
+from .._reading.text import pluralize, short_text, whole_text
 from .._tokens import SENT_BY_A_TEST
 from .turn_view import TurnView
 
@@ -19,13 +19,6 @@ _MAX_DEGRADED_FIELDS = 4
 _MAX_MODEL_ERRORS = 3
 _MAX_TIMESTAMP = 2**37  # in the year 6325; `datetime` raises after 9999
 _TOKEN_LABELS = {"input_tokens": "in", "cached_input_tokens": "cached", "output_tokens": "out"}
-
-
-def pluralize(count: int, noun: str) -> str:
-    """Return "1 call", "2 calls" and so on."""
-    if count == 1:
-        return f"1 {noun}"
-    return f"{count:,} {noun}s"
 
 
 def envelope_heading(envelope: Envelope) -> list[StyledText]:

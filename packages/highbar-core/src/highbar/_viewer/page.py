@@ -22,6 +22,7 @@ from .._reading import render
 from .._reading.envelopes import Envelope
 from .._reading.files import is_a_page
 from .._reading.models import RequestedCall, ToolCall
+from .._reading.text import pluralize
 from . import describe, page_data
 from .status import EXIT_OK, Status
 from .summary import Summary
@@ -134,8 +135,8 @@ class PageOutput:
 
     def finish(self) -> None:
         if self._calls_left_out or self._turns_left_out:
-            calls = describe.pluralize(self._calls_left_out, "call")
-            turns = describe.pluralize(self._turns_left_out, "turn")
+            calls = pluralize(self._calls_left_out, "call")
+            turns = pluralize(self._turns_left_out, "turn")
             advice = "Select less with --grep, --since or --until."
             self._status.report_problem(
                 f"The page is full: {calls} and {turns} are left out. {advice}", EXIT_OK
@@ -184,12 +185,12 @@ def _cautions(envelope: Envelope) -> list[str]:
     run, mode = envelope["run"], envelope["privacy"]["mode"]
     cautions = []
     if not run["complete"]:
-        cautions.append("This recording is incomplete: the run may have made more calls.")
+        cautions.append("This envelope is incomplete: the run may have made more calls.")
     if run["droppedEvents"]:
-        dropped = describe.pluralize(run["droppedEvents"], "event")
-        cautions.append(f"This recording dropped {dropped}, so calls may be missing.")
+        dropped = pluralize(run["droppedEvents"], "event")
+        cautions.append(f"This envelope dropped {dropped}, so calls may be missing.")
     if mode != "full":
-        cautions.append(f"This recording is {mode}: values are withheld.")
+        cautions.append(f"This envelope is {mode}: values are withheld.")
     return cautions
 
 

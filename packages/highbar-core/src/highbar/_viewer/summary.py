@@ -7,8 +7,7 @@ from collections.abc import Iterable
 
 from .._reading.declarations import Declarations
 from .._reading.models import RefusedCall, names_of
-from .._reading.text import short_text
-from .describe import pluralize
+from .._reading.text import pluralize, short_text
 from .filters import Filters
 from .turn_view import TurnView, failed_or_unfinished
 

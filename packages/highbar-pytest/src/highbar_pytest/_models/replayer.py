@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,11 +56,16 @@ class Replayer(Source):
         self._scrubber = RecordingScrubber(loaded.scrubbed) if loaded.scrubbed else None
         self._scrubber_for_messages = RecordingScrubber()
         self._results = ResultOrder(loaded.entries)
+        self._entries = loaded.entries
         self._total = len(loaded.entries)
         self.has_replies = bool(loaded.entries)
-        self._unused = [
+
+    @cached_property
+    def _unused(self) -> list[_Unused]:
+        # Made at the first request, since `tmp_path` is not known until its fixture has run.
+        return [
             _Unused(number, entry, *self._split(self._comparable(entry.request), is_saved=True))
-            for number, entry in enumerate(loaded.entries, 1)
+            for number, entry in enumerate(self._entries, 1)
         ]
 
     def _comparable(self, request: ModelRequest) -> ModelRequest:
