@@ -64,6 +64,44 @@ async def drain(made):
     return await made if inspect.iscoroutine(made) else made
 
 
+@pytest.mark.parametrize("is_direct", [True, False])
+@pytest.mark.parametrize("kind", ["plain", "coroutine", "generator", "async generator"])
+def test_a_stub_can_call_its_own_tools_function(hb, trace, kind, is_direct):
+    def returns(a):
+        return [a]
+
+    def yields(a):
+        yield a
+
+    async def yields_async(a):
+        yield a
+
+    async def use():
+        made = tool(1)
+        if inspect.isasyncgen(made):
+            return [each async for each in made]
+        return list(await made if inspect.iscoroutine(made) else made)
+
+    functions = {"plain": returns, "generator": yields, "async generator": yields_async}
+    function = functions.get(kind, coroutine)
+    tool = hb.tool(function, name="look")
+    trace.stub("look", side_effect=function if is_direct else lambda a: function(a))
+    assert asyncio.run(use()) == [1]
+    assert seen(trace) == [("look", {"a": 1}, False)]
+
+
+def test_a_stub_cannot_run_another_stubbed_tool(hb, trace):
+    def pay():
+        raise SystemExit
+
+    hb.tool(pay)
+    look = hb.tool(lambda: None, name="look")
+    trace.stub("pay", return_value="stub")
+    trace.stub("look", side_effect=pay)
+    assert look() == "stub"
+    assert seen(trace) == [("look", {}, False), ("pay", {}, True)]
+
+
 @pytest.mark.parametrize("function", [plain, coroutine, generator, async_generator])
 def test_each_kind_of_function_is_seen_and_looks_the_same(hb, trace, function):
     expected = asyncio.run(drain(function(1)))

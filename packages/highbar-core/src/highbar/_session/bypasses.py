@@ -77,6 +77,8 @@ def _run(
             bypass = find(is_recursive)
         if bypass is not None and _is_a_tests_own(function, callers, bypass.is_stubbed):
             bypass = None
+        if bypass is not None and bypass.is_inside_own_call and _is_under_a_stub(callers):
+            bypass = None  # the test's `side_effect` asks for the real function
     return original(*args, **kwargs) if bypass is None else bypass.run(original)
 
 
@@ -86,6 +88,10 @@ def _callers() -> Iterator[FrameType]:
     while frame is not None and frame.f_code.co_qualname != "TracedTool.intercept":
         yield frame
         frame = frame.f_back
+
+
+def _is_under_a_stub(callers: list[FrameType]) -> bool:
+    return any(frame.f_code.co_qualname.partition(".")[0] == "answer_as" for frame in callers)
 
 
 def _is_a_tests_own(function: FunctionType, callers: list[FrameType], is_stubbed: bool) -> bool:

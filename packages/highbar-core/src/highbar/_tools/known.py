@@ -39,10 +39,13 @@ def names_of(function: FunctionType) -> set[str]:
 class Bypass:
     """A run of a tool's function that no call accounts for."""
 
-    def __init__(self, run: Callable[[FunctionType], Any], is_stubbed: bool) -> None:
+    def __init__(
+        self, run: Callable[[FunctionType], Any], is_stubbed: bool, is_inside_own_call: bool
+    ) -> None:
         #: Is given a copy of the function with its own code, and runs that as a recorded call.
         self.run = run
         self.is_stubbed = is_stubbed
+        self.is_inside_own_call = is_inside_own_call
 
 
 def find_bypass(
@@ -85,7 +88,8 @@ def find_bypass(
     options = Options()
     options.marks = lines.flag("bypassed")
     options.may_join = not is_recursive
-    return Bypass(run, is_stubbed)
+    current = innermost_call(current_scope())
+    return Bypass(run, is_stubbed, current is not None and current.view.name in names)
 
 
 def _is_watched(destination: Destination, paths: Collection[str]) -> bool:
