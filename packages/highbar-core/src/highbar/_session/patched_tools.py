@@ -112,6 +112,8 @@ def _functions_in(value: Any, depth: int) -> Iterator[FunctionType]:
     if kind in (dict, list, tuple):
         parts = list(value.values() if kind is dict else value)[:_MAX_ITEMS]
         depth = min(depth, _MAX_DEPTH // 2 + 1)
+    elif kind is FunctionType:  # quicker, since each test's own hooks come through here too
+        parts = [part for name, part in vars(value).items() if name in _HOLDERS]
     else:
         parts = [_held_by(value, name) for name in (*_HOLDERS, "_run", "_arun")]
     for part in parts:
