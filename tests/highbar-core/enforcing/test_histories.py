@@ -6,6 +6,7 @@ import shutil
 import sqlite3
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -81,6 +82,34 @@ def test_a_store_that_hangs_is_given_up_on(complaints):
     assert may_cancel(enforcing(Hanging(), rules.rule_one_cancellation, mode="report"))
     released.set()
     assert "did not answer in time" in complaints.take()
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_calls_end_is_stored_before_it_returns_while_the_store_is_busy(is_async):
+    class Slow:
+        def append(self, key, entries, **options):
+            is_busy.set()
+            time.sleep(0.05)
+            stored.extend(entries)
+            return "one", []
+
+    def look_up(booking):
+        is_busy.clear()
+        other.start()
+        assert is_busy.wait(60)
+        return "the end"
+
+    async def look_up_async(booking):
+        return look_up(booking)
+
+    is_busy, stored = threading.Event(), []
+    shop = enforcing(Slow(), rules.rule_look_first)
+    other = threading.Thread(target=shop.look_up, args=["X2"])
+    tool = shop.hb.tool(look_up_async if is_async else look_up, name="look_up")
+    with shop.hb.turn(session_id="s1"):
+        asyncio.run(tool("X1")) if is_async else tool("X1")
+        assert "the end" in "".join(stored)
+        other.join()
 
 
 def test_without_by_handed_off_work_has_no_history(shop, complaints):

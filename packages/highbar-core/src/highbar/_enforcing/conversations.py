@@ -95,6 +95,7 @@ class Conversation:
         #: `_notes` are in neither `_history` nor the store yet. `_unsent` are only in `_history`.
         self._notes: deque[Record] = deque()
         self._unsent: deque[str] = deque(maxlen=_MAX_UNSENT)
+        #: Whether the last try at the store failed. Until one works, nobody waits for a `flush`.
         self._is_down = False
         #: Time spent in the rules' predicates, which does not count against the store's deadline.
         self._seconds_judging = 0.0
@@ -185,10 +186,13 @@ class Conversation:
         """Read others' new entries and try to store ours, with `entry`. Return whether we did."""
         entries = [*self._unsent, *([json.dumps(entry)] if entry else ())]
         known, length = self._seen
-        self._is_down = True
-        generation, unseen = store.append(
-            self.key, entries, self._seen, only_if_unchanged, deadline
-        )
+        try:
+            generation, unseen = store.append(
+                self.key, entries, self._seen, only_if_unchanged, deadline
+            )
+        except BaseException:
+            self._is_down = True
+            raise
         self._is_down = False
         records = list(map(json.loads, unseen))
         has_expired = bool(known) and generation != known
