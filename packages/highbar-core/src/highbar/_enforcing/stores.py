@@ -115,7 +115,7 @@ class SqliteStore:
         try:
             self._create_file()
             with closing(
-                sqlite3.connect(self._path, _BUSY_SECONDS, isolation_level=None)
+                sqlite3.connect(self._path, timeout=_BUSY_SECONDS, isolation_level=None)
             ) as opened:
                 yield opened
         finally:
