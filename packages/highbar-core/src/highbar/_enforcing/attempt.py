@@ -24,7 +24,7 @@ from .._rules.real_types import with_real_types
 from .._tools.arguments import Arguments
 from .conversations import Conversation
 from .judging import Finding
-from .requests import Request
+from .requests import Request, ResponsePlaces
 from .turns import WHOLE_VALUES
 
 _MARKS = ("flagged", "approved")
@@ -40,7 +40,7 @@ class Attempt:
         self.call: ToolCall = SupposedCall("", {})
         self.shown: ToolCall = self.call
         self.request: Request | None = None
-        self.responses: Mapping[str, int | str] = {}
+        self.responses: ResponsePlaces = {}
         #: `parent_id` is the nearest enclosing call that is in a history. `conversation` is the
         #: history that holds this call, and `judged_in` the history that it was judged against.
         self.parent_id: str | None = None

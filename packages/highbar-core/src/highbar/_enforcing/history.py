@@ -20,7 +20,7 @@ from .._reading.timeline import NEVER, FirstOf, Moment, Span, Timeline
 from .._rules.evidence import Evidence
 from .._rules.matching import Matching
 from .._rules.tally import Tally
-from .requests import place_of
+from .requests import ResponsePlaces, place_of
 
 
 class History(Timeline):
@@ -40,9 +40,9 @@ class History(Timeline):
         #: The model's totals so far, and the names of those that have an unknown part.
         self.usage = {"llm_calls": 0, "input_tokens": 0, "output_tokens": 0}
         self.unknown_usage: set[str] = set()
-        self.responses_of: dict[ToolCall, Mapping[str, int | str]] = {}
+        self.responses_of: dict[ToolCall, ResponsePlaces] = {}
         #: The response behind each tool name and `call_id`, for a call resumed in a later turn.
-        self.response_by_request: dict[tuple[str, str | None], Mapping[str, int | str]] = {}
+        self.response_by_request: dict[tuple[str, str | None], ResponsePlaces] = {}
         #: The `call_id`s that wait for approval, and the latest successful call by `call_id`.
         self._paused: set[str | None] = set()
         self._successes: dict[str | None, ToolCall] = {}

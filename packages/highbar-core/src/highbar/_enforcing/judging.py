@@ -17,6 +17,7 @@ from .._rules.model_assertions import NOUNS, Budget
 from .._rules.tally import Limit, Share, Tally, share_of
 from .._rules.view import Selection
 from .history import History
+from .requests import ResponsePlaces
 from .rules import Check, Rule
 
 _UNKNOWN_VALUE = "something that the rule needs is not known"
@@ -52,9 +53,9 @@ class Pending(NamedTuple):
     #: `call` has the arguments as the function would get them, `shown` as the trace would.
     call: ToolCall
     shown: ToolCall
-    responses: Mapping[str, int | str]
+    responses: ResponsePlaces
     #: Returns the other requests of those responses that have neither begun nor been refused.
-    siblings: Callable[[], Mapping[ToolCall, Mapping[str, int | str]]]
+    siblings: Callable[[], Mapping[ToolCall, ResponsePlaces]]
 
 
 def find_lacking_argument(

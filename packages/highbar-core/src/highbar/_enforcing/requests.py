@@ -10,8 +10,12 @@ from .._reading.models import RequestedCall, SupposedCall, ToolCall, names_of, r
 
 _MAX_RESPONSES = 100
 
+#: By a response's id, the place in it of a call's request, or of an enclosing call's. A place is
+#: text if the request came in a record that continues the response.
+ResponsePlaces = Mapping[str, int | str]
 
-def place_of(model_call: Record, number: int) -> Mapping[str, int | str]:
+
+def place_of(model_call: Record, number: int) -> ResponsePlaces:
     """Return a request's place in its response, by the id of that response."""
     if "continues" in model_call:
         return {model_call["continues"]: f"{model_call['id']}/{number}"}
@@ -19,7 +23,7 @@ def place_of(model_call: Record, number: int) -> Mapping[str, int | str]:
 
 
 class Request:
-    def __init__(self, asked: RequestedCall, responses: Mapping[str, int | str]) -> None:
+    def __init__(self, asked: RequestedCall, responses: ResponsePlaces) -> None:
         self.asked = asked
         self.responses = responses
         #: Whether a call has claimed it, and whether that call is in the history or refused.
@@ -61,10 +65,8 @@ class OpenRequests:
                 found.is_taken = True
             return found
 
-    def siblings(
-        self, responses: Mapping[str, int | str]
-    ) -> dict[ToolCall, Mapping[str, int | str]]:
-        found: dict[ToolCall, Mapping[str, int | str]] = {}
+    def siblings(self, responses: ResponsePlaces) -> dict[ToolCall, ResponsePlaces]:
+        found: dict[ToolCall, ResponsePlaces] = {}
         for response_id, own_place in responses.items():
             for request in self._responses.get(response_id, ()):
                 if request.responses[response_id] != own_place and not request.is_answered:

@@ -13,7 +13,10 @@ from typing import Any
 from .. import _bridge
 
 #: Where decorators and frameworks' tools keep their functions.
-_HOLDERS = ("__wrapped__", "__func__", "func", "coroutine", "function", "fn", "on_invoke_tool")
+_HOLDERS = (
+    *("__wrapped__", "__func__", "func", "coroutine", "function", "fn", "on_invoke_tool"),
+    *("_run", "_arun"),
+)
 _METHODS = (FunctionType, staticmethod, classmethod)
 _MAX_DEPTH = 6
 _MAX_ITEMS = 1_000
@@ -115,7 +118,7 @@ def _functions_in(value: Any, depth: int) -> Iterator[FunctionType]:
     elif kind is FunctionType:  # quicker, since each test's own hooks come through here too
         parts = [part for name, part in vars(value).items() if name in _HOLDERS]
     else:
-        parts = [_held_by(value, name) for name in (*_HOLDERS, "_run", "_arun")]
+        parts = [_held_by(value, name) for name in _HOLDERS]
     for part in parts:
         yield from _functions_in(part, depth - 1)
 

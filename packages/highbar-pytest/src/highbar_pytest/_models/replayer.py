@@ -57,7 +57,6 @@ class Replayer(Source):
         self._scrubber_for_messages = RecordingScrubber()
         self._results = ResultOrder(loaded.entries)
         self._entries = loaded.entries
-        self._total = len(loaded.entries)
         self.has_replies = bool(loaded.entries)
 
     @cached_property
@@ -146,8 +145,8 @@ class Replayer(Source):
     def _describe_miss(self, request: ModelRequest, fixed: list[str]) -> str:
         if not self._unused:
             return (
-                f"Model call {self._requests} is not in {self._name},"
-                f" which has only {self._total}. It is {request.describe()}.\n{_RECORD_AGAIN}"
+                f"Model call {self._requests} is not in {self._name}, which has only"
+                f" {len(self._entries)}. It is {request.describe()}.\n{_RECORD_AGAIN}"
             )
         # Compare with the most similar recorded request, since conversations may run in parallel.
         parts = set(fixed)
@@ -156,7 +155,7 @@ class Replayer(Source):
         )
         changes = [self._changes(unused, request) for unused in near[:_COMPARED]]
         nearest = min(changes, key=diff.size)
-        heading = f"Model call {self._requests} of {self._total} differs from {self._name}:"
+        heading = f"Model call {self._requests} of {len(self._entries)} differs from {self._name}:"
         return "\n".join([heading, *diff.show(nearest), _RECORD_AGAIN])
 
     def _changes(self, unused: _Unused, request: ModelRequest) -> list[diff.Change]:
@@ -190,11 +189,11 @@ class Replayer(Source):
         if self._problem is not None:
             return [self._problem]
         if not self._requests:
-            return [f"{NO_MODEL_CALL}\n{self._name} has {self._total}, all unused."]
+            return [f"{NO_MODEL_CALL}\n{self._name} has {len(self._entries)}, all unused."]
         if not self._unused:
             return []
         numbers = ", ".join(str(unused.number) for unused in self._unused)
         return [
-            f"The test made only {self._requests} of the {self._total} model calls in {self._name}."
-            f" Unused: {numbers}.\n{_RECORD_AGAIN}"
+            f"The test made only {self._requests} of the {len(self._entries)} model calls"
+            f" in {self._name}. Unused: {numbers}.\n{_RECORD_AGAIN}"
         ]
